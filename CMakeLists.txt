@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(ringsum VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RINGSUM_TESTS "Build the unit tests" OFF)
+option(RINGSUM_CUDA "Build the CUDA engine if nvcc is found" ON)
+option(RINGSUM_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/Dependencies.cmake)
+include(cmake/Rooms.cmake)
+
+foreach(room common geometry plan codec source engine output pipeline synth cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
+    add_subdirectory(src/${room})
+  endif()
+endforeach()
+
+if(RINGSUM_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

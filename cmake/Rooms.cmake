@@ -1,0 +1,13 @@
+add_library(ringsum_options INTERFACE)
+target_include_directories(ringsum_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+# Contraction is off so that no result depends on where the compiler chose to fuse a multiply-add.
+target_compile_options(ringsum_options INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RINGSUM_WERROR}>>:-Werror>")
+
+# One static library for each folder of src/. USES lists all that it may include.
+function(ringsum_room name)
+  cmake_parse_arguments(ROOM "" "" "SOURCES;USES" ${ARGN})
+  add_library(ringsum_${name} STATIC ${ROOM_SOURCES})
+  target_link_libraries(ringsum_${name} PUBLIC ringsum_options ${ROOM_USES})
+endfunction()

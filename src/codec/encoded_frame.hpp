@@ -1,0 +1,48 @@
+// A frame as sources hand it to engines: bytes, and what they mean.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+
+#include "common/pixel_type.hpp"
+
+namespace ringsum {
+
+// Engines decode these two. Sources turn everything else into `raw`, in the calling thread.
+enum class Encoding : uint8_t {
+  raw,             // row-major little-endian pixels
+  bitshuffle_lz4,  // one chunk of HDF5 filter 32008, header included, with any block size
+};
+
+// Engines pull the bytes piece by piece, straight into cache-sized or pinned buffers.
+class FrameBytes {
+ public:
+  virtual ~FrameBytes() = default;
+  virtual size_t size() const = 0;
+  // Fills `out` from `offset`; both lie within size(). Throws FrameError.
+  virtual void read(size_t offset, std::span<uint8_t> out) const = 0;
+  // All the bytes if they are in memory already, or null.
+  virtual const uint8_t* data() const { return nullptr; }
+  // Memory that this object keeps alive, so that engines can bound how many frames they hold.
+  virtual size_t held_bytes() const { return 0; }
+};
+
+struct PixelFormat {
+  PixelType type = PixelType::uint32;
+  // Values outside these bounds are invalid: the file's underload and saturation values.
+  double lowest_valid = -std::numeric_limits<double>::infinity();
+  double highest_valid = std::numeric_limits<double>::infinity();
+
+  bool operator==(const PixelFormat&) const = default;
+};
+
+struct EncodedFrame {
+  Encoding encoding = Encoding::raw;
+  PixelFormat format;
+  std::shared_ptr<const FrameBytes> bytes;
+};
+
+}  // namespace ringsum

@@ -1,0 +1,1 @@
+ringsum_room(common SOURCES cores.cpp parallel.cpp USES fmt::fmt Threads::Threads)

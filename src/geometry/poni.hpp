@@ -1,0 +1,22 @@
+// PONI files.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "common/notify.hpp"
+#include "geometry/geometry.hpp"
+
+namespace ringsum {
+
+// Both throw InputError. `origin` names the text in messages; files that it refers to are also
+// looked for beside it.
+Geometry read_poni(const std::filesystem::path& path, const Notify& notify);
+Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
+                    const Notify& notify);
+
+// Text from which parse_poni and pyFAI both get this geometry back exactly.
+std::string format_poni(const Geometry& geometry);
+
+}  // namespace ringsum

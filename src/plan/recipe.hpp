@@ -1,0 +1,75 @@
+// Everything that decides the numbers, apart from the frames themselves.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+#include "common/image.hpp"
+#include "geometry/geometry.hpp"
+#include "geometry/pixel_locator.hpp"  // Polarization
+#include "geometry/unit.hpp"
+
+namespace ringsum {
+
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
+enum class Split { none, bbox, full };
+
+struct Binning {
+  Unit unit = find_unit("q_nm^-1");
+  int64_t radial_bins = 1000;
+  int64_t azimuthal_bins = 0;  // 0 for a 1D pattern
+  bool with_1d = false;        // a cake, and the 1D pattern too
+  Split split = Split::full;
+  std::optional<Range> radial_range;   // in `unit`
+  std::optional<Range> azimuth_range;  // degrees, upwards from low; wraps
+};
+
+// Images are in the frames' storage order, and empty when not wanted.
+struct Corrections {
+  Mask mask;  // adds to the detector's gaps
+  Image<float> dark;
+  Image<float> flat;
+  Image<float> absorption;
+  bool solid_angle = true;
+  std::optional<Polarization> polarization;
+};
+
+// Pixels within `tolerance` of `value` are invalid. Replaces the detector's own dummy.
+struct Dummy {
+  double value = 0;
+  double tolerance = 0;
+};
+
+// `hybrid` reports Poisson errors, but clips outliers by the azimuthal spread.
+enum class ErrorModel { none, poisson, azimuthal, hybrid, variance };
+
+struct SigmaClip {
+  double threshold = 5;
+  int iterations = 5;
+};
+
+struct Statistics {
+  ErrorModel errors = ErrorModel::none;
+  Image<float> variance;  // of each pixel in one frame, for ErrorModel::variance
+  std::optional<SigmaClip> sigma_clip;
+  std::optional<Range> percentile;  // 0 to 100
+  float empty = std::numeric_limits<float>::quiet_NaN();
+};
+
+struct Recipe {
+  Geometry geometry;
+  Shape frame;
+  bool flip_rows = false;  // the geometry, with its gaps, describes the frames upside down
+  Binning binning;
+  Corrections corrections;
+  std::optional<Dummy> dummy;
+  Statistics statistics;
+  int64_t frames_per_row = 1;  // frames added up, pixel by pixel, into one pattern
+};
+
+}  // namespace ringsum

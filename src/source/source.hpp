@@ -1,0 +1,88 @@
+// The frames that a list of inputs names, as one numbered series.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codec/encoded_frame.hpp"
+#include "common/image.hpp"
+#include "common/notify.hpp"
+
+namespace ringsum {
+
+struct SourceOptions {
+  std::vector<std::string> inputs;  // files, file.h5::/path, folders and patterns
+  std::optional<std::string> channel;
+  bool use_file_mask = true;
+};
+
+// A run of consecutive frames stored, or meant to be stored, in one place.
+struct SourcePart {
+  std::filesystem::path file;
+  std::string dataset;      // empty for an image file
+  int64_t first_frame = 0;  // in the series
+  int64_t frames = 0;
+};
+
+struct FrameOrigin {
+  int64_t part = 0;
+  int64_t index = 0;  // within the part's dataset or file
+};
+
+// The geometry that the input states, in the terms of a PONI file: metres and radians.
+struct StatedGeometry {
+  std::string origin;  // for the notice
+  double distance = 0;
+  double poni1 = 0, poni2 = 0;
+  double rot1 = 0, rot2 = 0, rot3 = 0;
+  double pixel1 = 0, pixel2 = 0;
+  int orientation = 3;
+  std::optional<double> wavelength;
+  bool flags_invalid_pixels = false;  // as in Detector
+};
+
+// A motor, counter or monitor: one value for each frame of the series, NaN where there is none.
+struct FrameValues {
+  std::string name;
+  std::string units;
+  std::vector<double> values;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual Shape shape() const = 0;
+  // Frames that are promised but missing count too.
+  virtual int64_t frame_count() const = 0;
+  virtual const std::vector<SourcePart>& parts() const = 0;
+  virtual FrameOrigin origin(int64_t frame) const = 0;
+  // Every file that the series is made from, masters and missing ones included.
+  virtual std::vector<std::filesystem::path> files() const = 0;
+
+  // Thread-safe. Throws FrameError.
+  virtual EncodedFrame open_frame(int64_t frame) const = 0;
+
+  // The input's own bad pixels, and those that no module covers; empty if there are none.
+  virtual Mask pixel_mask() const = 0;
+  // Throws InputError, saying what is lacking.
+  virtual StatedGeometry geometry() const = 0;
+  // `path` is a dataset or a counter's name in each input, or file.h5::/path for the whole series.
+  // Throws InputError if it is found nowhere.
+  virtual FrameValues monitor(const std::string& path) const = 0;
+  virtual std::vector<FrameValues> motors_and_counters() const = 0;
+};
+
+// Throws InputError.
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify);
+
+// One image, such as a dark or a mask, from any format that frames come in. `input` is a file or
+// file.h5::/path. Both throw InputError.
+Image<float> read_image(const std::string& input);
+Mask read_mask(const std::string& input);
+
+}  // namespace ringsum

@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+
+# Each NAME_test.cpp is a program that tests the room of that name.
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+foreach(source ${sources})
+  get_filename_component(program ${source} NAME_WE)
+  string(REGEX REPLACE "_.*" "" room ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE ringsum_${room} GTest::gtest_main)
+  target_compile_options(${program} PRIVATE -O1)
+  add_test(NAME ${program} COMMAND ${program})
+endforeach()
