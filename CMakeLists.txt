@@ -18,7 +18,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
-foreach(room common geometry plan codec source engine output pipeline synth cli)
+foreach(room common geometry plan codec source/images source engine output pipeline config synth cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
     add_subdirectory(src/${room})
   endif()

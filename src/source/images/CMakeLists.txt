@@ -1,0 +1,2 @@
+add_library(ringsum_images INTERFACE)
+target_link_libraries(ringsum_images INTERFACE ringsum_common)
