@@ -1,0 +1,33 @@
+"""Fixtures for the tests that drive the program as a user would."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import support
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `engine` runs once for each kernel and GPU, given its list of flags."""
+    if "engine" in metafunc.fixturenames:
+        engines = support.engines()
+        metafunc.parametrize("engine", engines.values(), ids=list(engines))
+
+
+@pytest.fixture(scope="session")
+def ringsum():
+    """ringsum("integrate", ..., status=0) runs $RINGSUM, or else build/ringsum."""
+    assert support.PROGRAM.is_file(), f"{support.PROGRAM} is not built"
+    return support.run
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real detector files, which is not part of the project."""
+    if "RINGSUM_CORPUS" in os.environ:
+        return Path(os.environ["RINGSUM_CORPUS"])
+    for folder in (support.ROOT, *support.ROOT.parents[:2]):
+        if (folder / "shared" / "corpus").is_dir():
+            return folder / "shared" / "corpus"
+    pytest.skip("the corpus of real files is absent; RINGSUM_CORPUS can name it")
