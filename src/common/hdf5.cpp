@@ -1,0 +1,178 @@
+#include "common/hdf5.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "common/limits.hpp"
+
+namespace ringsum::hdf5 {
+namespace {
+
+// libhdf5 lets this variable override its callers, and reads it once, when it starts.
+void start_without_file_locks() {
+  constexpr const char* variable = "HDF5_USE_FILE_LOCKING";
+  const char* setting = std::getenv(variable);
+  const std::string saved = setting != nullptr ? setting : "";
+  if (setting != nullptr) unsetenv(variable);
+  H5open();
+  H5Pclose(H5Pcreate(H5P_FILE_ACCESS));  // newer versions start each package on its first use
+  if (setting != nullptr) setenv(variable, saved.c_str(), 1);
+}
+
+std::recursive_mutex& library_mutex() {
+  static auto* const mutex = [] {
+    start_without_file_locks();
+    return new std::recursive_mutex;  // never destroyed, as handles may be closed during exit
+  }();
+  return *mutex;
+}
+
+bool is_number(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_ENUM;
+}
+
+// `read(memory_type, buffer)` is H5Aread or H5Dread.
+template <class Read>
+std::vector<double> numbers_of(const Handle& type, const Handle& space, const Read& read) {
+  const hssize_t count = H5Sget_simple_extent_npoints(space);
+  if (!is_number(type) || count <= 0 || count > limits::frames) return {};
+  std::vector<double> values(count);
+  if (read(H5T_NATIVE_DOUBLE, values.data()) < 0) return {};
+  return values;
+}
+
+template <class Read>
+std::vector<std::string> variable_strings(hid_t type, size_t count, const Read& read) {
+  std::vector<char*> texts(count);
+  if (read(type, texts.data()) < 0) return {};
+  std::vector<std::string> values;
+  for (char* text : texts) {
+    values.emplace_back(text != nullptr ? text : "");
+    H5free_memory(text);
+  }
+  return values;
+}
+
+template <class Read>
+std::vector<std::string> fixed_strings(hid_t type, size_t count, const Read& read) {
+  const size_t width = H5Tget_size(type);
+  if (width == 0 || width > limits::header_bytes / count) return {};
+  std::vector<char> texts(width * count);
+  if (read(type, texts.data()) < 0) return {};
+  std::vector<std::string> values;
+  for (size_t start = 0; start < texts.size(); start += width) {
+    std::string& text = values.emplace_back(&texts[start], strnlen(&texts[start], width));
+    text.erase(text.find_last_not_of(' ') + 1);
+  }
+  return values;
+}
+
+template <class Read>
+std::vector<std::string> strings_of(const Handle& type, const Handle& space, const Read& read) {
+  const hssize_t count = H5Sget_simple_extent_npoints(space);
+  if (H5Tget_class(type) != H5T_STRING || count <= 0 || count > limits::header_bytes) return {};
+  return H5Tis_variable_str(type) > 0 ? variable_strings(type, count, read)
+                                      : fixed_strings(type, count, read);
+}
+
+Handle open_attribute(hid_t object, const char* name) {
+  return H5Aexists(object, name) > 0 ? Handle(H5Aopen(object, name, H5P_DEFAULT)) : Handle();
+}
+
+template <class T>
+std::optional<T> first_of(std::vector<T> values) {
+  if (values.empty()) return std::nullopt;
+  return std::move(values.front());
+}
+
+}  // namespace
+
+Lock::Lock() : held_(library_mutex()) {
+  // A thread-safe libhdf5 keeps this setting for each thread.
+  thread_local bool silenced = false;
+  if (!std::exchange(silenced, true)) H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+std::string last_error() {
+  const Lock lock;
+  std::string innermost;
+  const auto keep_first = [](unsigned, const H5E_error2_t* error, void* data) -> herr_t {
+    auto& text = *static_cast<std::string*>(data);
+    if (text.empty() && error->desc != nullptr) text = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &innermost);
+  // A failed system call is described at length, with the useful part quoted.
+  constexpr std::string_view marker = "error message = '";
+  if (const size_t at = innermost.find(marker); at != std::string::npos) {
+    const size_t start = at + marker.size();
+    return innermost.substr(start, innermost.find('\'', start) - start);
+  }
+  return innermost.empty() ? "libhdf5 gives no reason" : innermost;
+}
+
+Handle::~Handle() {
+  if (!valid()) return;
+  const Lock lock;
+  H5Idec_ref(id_);
+}
+
+Handle open_read_only(const std::filesystem::path& path) {
+  const Lock lock;
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS), "cannot start libhdf5");
+  H5Pset_fapl_sec2(access);
+  H5Pset_file_locking(access, false, true);
+  return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "cannot open it as HDF5"};
+}
+
+std::vector<std::string> string_attributes(hid_t object, const char* name) {
+  const Lock lock;
+  const Handle attribute = open_attribute(object, name);
+  if (!attribute.valid()) return {};
+  return strings_of(Handle(H5Aget_type(attribute)), Handle(H5Aget_space(attribute)),
+                    [&](hid_t type, void* out) { return H5Aread(attribute, type, out); });
+}
+
+std::vector<double> number_attributes(hid_t object, const char* name) {
+  const Lock lock;
+  const Handle attribute = open_attribute(object, name);
+  if (!attribute.valid()) return {};
+  return numbers_of(Handle(H5Aget_type(attribute)), Handle(H5Aget_space(attribute)),
+                    [&](hid_t type, void* out) { return H5Aread(attribute, type, out); });
+}
+
+std::vector<std::string> read_strings(hid_t dataset) {
+  const Lock lock;
+  return strings_of(Handle(H5Dget_type(dataset)), Handle(H5Dget_space(dataset)),
+                    [&](hid_t type, void* out) {
+                      return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out);
+                    });
+}
+
+std::vector<double> read_numbers(hid_t dataset) {
+  const Lock lock;
+  return numbers_of(Handle(H5Dget_type(dataset)), Handle(H5Dget_space(dataset)),
+                    [&](hid_t type, void* out) {
+                      return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, out);
+                    });
+}
+
+std::optional<std::string> string_attribute(hid_t object, const char* name) {
+  return first_of(string_attributes(object, name));
+}
+
+std::optional<double> number_attribute(hid_t object, const char* name) {
+  return first_of(number_attributes(object, name));
+}
+
+std::vector<int64_t> dimensions(hid_t dataset) {
+  const Lock lock;
+  const Handle space(H5Dget_space(dataset), "cannot read the dataset's shape");
+  hsize_t sizes[H5S_MAX_RANK];
+  const int rank =
+      check(H5Sget_simple_extent_dims(space, sizes, nullptr), "cannot read the dataset's shape");
+  return {sizes, sizes + rank};
+}
+
+}  // namespace ringsum::hdf5
