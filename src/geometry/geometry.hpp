@@ -16,6 +16,7 @@ struct Geometry {
   double rot2 = 0;
   double rot3 = 0;
   std::optional<double> wavelength;
+  bool parallax = false;  // needs the wavelength and the detector's sensor
 };
 
 }  // namespace ringsum

@@ -10,11 +10,17 @@
 
 namespace ringsum {
 
+class Settings;
+
 // Both throw InputError. `origin` names the text in messages; files that it refers to are also
 // looked for beside it.
 Geometry read_poni(const std::filesystem::path& path, const Notify& notify);
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
                     const Notify& notify);
+
+// The geometry among other settings, which are left unused for the caller to judge.
+Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
+                       const Notify& notify);
 
 // Text from which parse_poni and pyFAI both get this geometry back exactly.
 std::string format_poni(const Geometry& geometry);

@@ -5,15 +5,35 @@
 
 namespace ringsum {
 
-enum class Quantity { two_theta, q, r };
+// The base units are radians, metres and 1/nm. A corner or centre that lies exactly on the beam
+// is infinite in d_spacing, log10_q and log_q.
+enum class Quantity {
+  two_theta,
+  q,
+  r,
+  d_spacing,
+  d_star_squared,
+  log10_q,
+  log_q,
+  log1p_q,
+  log1p_q_angstrom,
+  arcsinh_q,
+  arcsinh_q_angstrom,
+  qx,
+  qy,
+};
 
 struct Unit {
   std::string_view name;       // "q_A^-1"
   std::string_view long_name;  // "q", for the axis in a NeXus file
-  std::string_view symbol;     // "1/angstrom", likewise
+  std::string_view symbol;     // "1/angstrom", likewise; empty for a pure number
   Quantity quantity;
   double scale;   // from the base unit, in which pixels are located and binned, to this one
   bool positive;  // never below 0
+
+  bool needs_wavelength() const {
+    return quantity != Quantity::two_theta && quantity != Quantity::r;
+  }
 };
 
 // Throws InputError, listing the known names.

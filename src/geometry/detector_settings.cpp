@@ -1,0 +1,270 @@
+#include "geometry/detector_settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/error.hpp"
+#include "common/limits.hpp"
+#include "geometry/detector_file.hpp"
+#include "geometry/detector_model.hpp"
+#include "geometry/spline.hpp"
+#include "geometry/text.hpp"
+
+namespace ringsum {
+namespace {
+
+std::optional<Shape> read_shape(Settings& config, std::string_view key) {
+  std::vector<double> sizes = config.numbers(key);
+  if (sizes.empty()) return std::nullopt;
+  if (sizes.size() == 1 && key == "binning") sizes.push_back(sizes[0]);
+  const auto is_count = [](double size) { return size >= 1 && size == std::floor(size); };
+  if (sizes.size() != 2 || !is_count(sizes[0]) || !is_count(sizes[1])) {
+    config.refuse(key, "expected [rows, columns], two whole numbers above 0");
+  }
+  if (sizes[0] * sizes[1] > limits::frame_pixels) {
+    config.refuse(key, fmt::format("the limit is {} pixels", limits::frame_pixels));
+  }
+  return Shape{static_cast<int64_t>(sizes[0]), static_cast<int64_t>(sizes[1])};
+}
+
+std::optional<double> read_pixel_size(Settings& config, int axis) {
+  const std::string old_key = fmt::format("PixelSize{}", axis);
+  const std::string key = config.has(old_key) ? old_key : fmt::format("pixel{}", axis);
+  const auto size = config.number(key);
+  if (size && (*size < 1e-12 || *size >= 1)) {
+    config.refuse(key, "expected a pixel size in metres, such as 75e-6");
+  }
+  return size;
+}
+
+std::filesystem::path locate(Settings& config, std::string_view key,
+                             const std::filesystem::path& origin, const Notify& notify) {
+  const std::string reference = config.text(key).value_or("");
+  const auto path = find_referenced_file(reference, origin);
+  if (!path) config.refuse(key, "there is no such file, nor one of that name beside this file");
+  if (*path != std::filesystem::absolute(reference) &&
+      *path != std::filesystem::absolute(origin.parent_path() / reference)) {
+    notify(fmt::format("{}: {} does not exist; using {}", config.source(), in_quotes(reference),
+                       path->string()));
+  }
+  return *path;
+}
+
+Detector base_detector(Settings& poni, Settings& config, const std::filesystem::path& origin,
+                       const Notify& notify) {
+  const std::string name = poni.text("Detector").value_or("Detector");
+  if (lower_case(name) == "detector") return {};
+  if (lower_case(name) == "nexusdetector") {
+    return read_detector_file(locate(config, "filename", origin, notify), notify);
+  }
+  try {
+    return named_detector(name);
+  } catch (const InputError& error) {
+    if (!find_referenced_file(name, origin)) poni.refuse(error.what());
+  }
+  return read_detector_file(locate(poni, "Detector", origin, notify), notify);
+}
+
+// On a model whose pixels have a fixed size, larger pixels mean binning.
+void apply_pixel_sizes(Settings& config, Detector& detector) {
+  const auto pixel1 = read_pixel_size(config, 1);
+  const auto pixel2 = read_pixel_size(config, 2);
+  if (detector.file) return;
+  detector.pixel1 = pixel1.value_or(detector.pixel1);
+  detector.pixel2 = pixel2.value_or(detector.pixel2);
+  if (detector.model == nullptr) return;
+  const DetectorFamily& family = detector.model->family;
+  if (family.grid == PixelGrid::hexagonal) {
+    detector.pixel2 = config.number("pitch").value_or(detector.pixel2);
+    detector.pixel1 = detector.pixel2 * (family.pixel1 / family.pixel2);
+  } else if (family.scans_a_plate) {
+    const Shape plate = detector.model->shape;
+    detector.unbinned = {std::llround(plate.rows * family.pixel1 / detector.pixel1),
+                         std::llround(plate.columns * family.pixel2 / detector.pixel2)};
+  } else if (!family.free_pixel_size) {
+    detector.binning = {std::max(std::llround(detector.pixel1 / family.pixel1), 1LL),
+                        std::max(std::llround(detector.pixel2 / family.pixel2), 1LL)};
+  }
+}
+
+void apply_spline(Settings& config, Detector& detector, const std::filesystem::path& origin,
+                  const Notify& notify) {
+  if (!config.has("SplineFile")) return;
+  if (detector.file || detector.module.pixels() > 0 ||
+      (detector.model && detector.model->family.grid != PixelGrid::uniform)) {
+    config.refuse("SplineFile", fmt::format("a spline cannot be applied to {}", detector.name));
+  }
+  detector.spline =
+      std::make_shared<Spline>(read_spline(locate(config, "SplineFile", origin, notify)));
+  detector.pixel1 = detector.spline->pixel1;
+  detector.pixel2 = detector.spline->pixel2;
+  detector.unbinned = detector.spline->shape();
+  detector.binning = {1, 1};
+}
+
+void apply_binning(Settings& config, Detector& detector) {
+  const auto binning = read_shape(config, "binning");
+  if (!binning || *binning == detector.binning) return;
+  const DetectorFamily family =
+      detector.model && !detector.spline ? detector.model->family : DetectorFamily{};
+  if (detector.file || family.grid == PixelGrid::hexagonal) {
+    config.refuse("binning", fmt::format("the pixels of {} cannot be binned", detector.name));
+  }
+  detector.pixel1 = binned_pixel(family, detector.pixel1 / detector.binning.rows, binning->rows);
+  detector.pixel2 =
+      binned_pixel(family, detector.pixel2 / detector.binning.columns, binning->columns);
+  detector.binning = *binning;
+}
+
+void settle_shape(const Settings& config, Detector& detector) {
+  if (detector.file) return;
+  if (detector.unbinned == Shape{}) {
+    if (detector.model == nullptr) return;
+    config.refuse(
+        "max_shape",
+        fmt::format("{} is a product line; name the model, or give its shape", detector.name));
+  }
+  const Shape shape{detector.unbinned.rows / detector.binning.rows,
+                    detector.unbinned.columns / detector.binning.columns};
+  if (shape.rows < 1 || shape.columns < 1 || shape.rows > limits::frame_pixels / shape.columns) {
+    config.refuse(fmt::format("this pixel size and binning give {} an impossible shape, {}",
+                              detector.name, to_string(shape)));
+  }
+  detector.shape = shape;
+}
+
+void apply_orientation(Settings& config, Detector& detector, const Notify& notify) {
+  const int64_t orientation = config.integer("orientation", 0, 8).value_or(0);
+  if (orientation > 4) config.refuse("orientation", "only orientations 1 to 4 are supported");
+  if (orientation != 0) detector.orientation = static_cast<int>(orientation);
+  if (detector.orientation == 3) return;
+  if (detector.file && !detector.file->corners.empty()) {
+    config.refuse(fmt::format(
+        "orientation {} is ambiguous for {}, which lists its pixels' corners: pyFAI mirrors "
+        "them in some calculations and not in others. Calibrate with orientation 3",
+        detector.orientation, detector.file->path.string()));
+  }
+  if (detector.model && detector.model->family.ignores_orientation) {
+    notify(fmt::format("{}: orientation {} has no effect on {}, as in pyFAI", config.source(),
+                       detector.orientation, detector.name));
+    detector.orientation = 3;
+  }
+}
+
+void apply_sensor(Settings& config, Detector& detector) {
+  if (!config.has("sensor")) return;
+  Settings sensor = config.object("sensor");
+  const auto material = sensor.text("material");
+  if (!material) sensor.refuse("material", "name it, as in \"material\": \"Si\"");
+  const double thickness = sensor.number("thickness").value_or(0);
+  if (thickness < 0 || thickness >= 0.1) {
+    sensor.refuse("thickness", "expected metres, such as 450e-6");
+  }
+  if (const std::string keys = sensor.unused_keys(); !keys.empty()) {
+    sensor.refuse(fmt::format("unknown keys: {}", keys));
+  }
+  detector.sensor = Sensor{*material, thickness > 0 ? std::optional(thickness) : std::nullopt};
+}
+
+void configure(Settings& config, Detector& detector, const std::filesystem::path& origin,
+               const Notify& notify) {
+  for (const char* key : {"x_offset_file", "y_offset_file"}) {
+    if (!config.has(key)) continue;
+    config.refuse(key,
+                  "offset files are not supported; save the detector from pyFAI as a NeXus file, "
+                  "and name that as the Detector");
+  }
+  apply_pixel_sizes(config, detector);
+  detector.unbinned = read_shape(config, "max_shape").value_or(detector.unbinned);
+  if (detector.module.pixels() > 0) {
+    detector.module = read_shape(config, "module_size").value_or(detector.module);
+  }
+  apply_spline(config, detector, origin, notify);
+  apply_binning(config, detector);
+  settle_shape(config, detector);
+  apply_orientation(config, detector, notify);
+  apply_sensor(config, detector);
+  if (!(detector.pixel1 > 0 && detector.pixel2 > 0)) {
+    config.refuse(
+        "no pixel size is given; name the detector, or give pixel1 and pixel2 in Detector_config "
+        "(PixelSize1 and PixelSize2 in version 1), in metres");
+  }
+}
+
+std::string format_shape(std::string_view key, Shape shape) {
+  return fmt::format(", \"{}\": [{}, {}]", key, shape.rows, shape.columns);
+}
+
+// Where the pixel size implies the binning, that is all pyFAI writes or expects.
+std::string format_grid(const Detector& detector) {
+  if (detector.file) return "\"filename\": " + json_string(detector.file->path.string());
+  const DetectorModel* model = detector.model;
+  const bool binned = detector.binning != Shape{1, 1};
+  const bool stated =
+      binned && (detector.spline ||
+                 (model && (model->family.free_pixel_size || model->family.scans_a_plate)));
+  const Shape divisor = stated ? detector.binning : Shape{1, 1};
+  std::string text = fmt::format("\"pixel1\": {}, \"pixel2\": {}", detector.pixel1 / divisor.rows,
+                                 detector.pixel2 / divisor.columns);
+  if (stated) text += format_shape("binning", detector.binning);
+  if (detector.spline)
+    return text + ", \"splineFile\": " + json_string(detector.spline->path.string());
+  if (model == nullptr)
+    return detector.shape ? text + format_shape("max_shape", *detector.shape) : text;
+  const bool whole_plate =
+      model->family.scans_a_plate &&
+      std::abs(detector.unbinned.rows * detector.pixel1 / divisor.rows / model->family.pixel1 -
+               model->shape.rows) < 1 &&
+      detector.unbinned.rows == detector.unbinned.columns && detector.pixel1 == detector.pixel2;
+  if (model->family.scans_a_plate ? !whole_plate : detector.unbinned != model->shape)
+    text += format_shape("max_shape", detector.unbinned);
+  if (detector.module != model->family.module) text += format_shape("module_size", detector.module);
+  return text;
+}
+
+std::string format_sensor(const Sensor& sensor) {
+  return fmt::format(", \"sensor\": {{\"material\": {}{}}}", json_string(sensor.material),
+                     sensor.thickness ? fmt::format(", \"thickness\": {}", *sensor.thickness) : "");
+}
+
+}  // namespace
+
+Detector read_detector(Settings& poni, const std::filesystem::path& origin, const Notify& notify) {
+  if (!poni.has("Detector_config")) {
+    Detector detector = base_detector(poni, poni, origin, notify);
+    // Version 1 describes a detector whose pixel size is free by that size alone.
+    if (detector.model && detector.model->family.free_pixel_size && poni.has("PixelSize1")) {
+      detector = {};
+    }
+    configure(poni, detector, origin, notify);
+    return detector;
+  }
+  // What version 1 left in a file to which a later calibration was appended.
+  for (const char* key : {"PixelSize1", "PixelSize2", "SplineFile"}) {
+    if (!poni.has(key)) continue;
+    poni.ignore(key);
+    notify(
+        fmt::format("{}: {} is ignored, because Detector_config replaces it", poni.source(), key));
+  }
+  Settings config = poni.object("Detector_config");
+  Detector detector = base_detector(poni, config, origin, notify);
+  configure(config, detector, origin, notify);
+  if (const std::string keys = config.unused_keys(); !keys.empty()) {
+    notify(fmt::format("{}: ignoring keys that {} does not have: {}", config.source(),
+                       detector.name, keys));
+  }
+  return detector;
+}
+
+std::string format_detector(const Detector& detector) {
+  const std::string_view name = detector.file    ? "NexusDetector"
+                                : detector.model ? detector.model->name
+                                                 : "Detector";
+  return fmt::format("Detector: {}\nDetector_config: {{{}, \"orientation\": {}{}}}\n", name,
+                     format_grid(detector), detector.orientation,
+                     detector.sensor ? format_sensor(*detector.sensor) : "");
+}
+
+}  // namespace ringsum

@@ -1,0 +1,19 @@
+// A detector to and from the keys of a PONI file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "common/notify.hpp"
+#include "geometry/detector.hpp"
+#include "geometry/settings.hpp"
+
+namespace ringsum {
+
+// From Detector and Detector_config, or version 1's keys. Files are also sought beside `origin`.
+Detector read_detector(Settings& poni, const std::filesystem::path& origin, const Notify& notify);
+
+// The Detector and Detector_config lines.
+std::string format_detector(const Detector& detector);
+
+}  // namespace ringsum

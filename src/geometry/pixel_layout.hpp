@@ -1,0 +1,39 @@
+// Where the pixels lie in the detector's own plane, a row at a time.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "geometry/detector.hpp"
+
+namespace ringsum {
+
+// The corners of pixel (i, j) are A (i, j), B (i+1, j), C (i+1, j+1) and D (i, j+1).
+enum class Spot { a, b, c, d, centre };
+
+// Metres from the detector's origin, across the rows (1) and across the columns (2).
+struct PlanePoints {
+  std::vector<double> along1;
+  std::vector<double> along2;
+};
+
+class PixelLayout {
+ public:
+  virtual ~PixelLayout() = default;
+
+  // Whether neighbours share corners. If so, only A, B and the centre may be asked for, and A and
+  // B come with one more point at the end of the row.
+  virtual bool contiguous() const = 0;
+
+  // That spot of each pixel in the row, with the detector's orientation applied.
+  virtual void points(int64_t row, Spot spot, PlanePoints& out) = 0;
+
+  // Multiplies by the pixels' areas over the nominal one, where a distortion changes them.
+  virtual void scale_by_area(int64_t /*row*/, std::span<float> /*values*/) {}
+};
+
+// The detector must outlive the layout.
+std::unique_ptr<PixelLayout> make_pixel_layout(const Detector& detector, Shape frame);
+
+}  // namespace ringsum

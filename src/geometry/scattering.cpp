@@ -1,0 +1,130 @@
+#include "geometry/scattering.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "geometry/arctangent.hpp"
+
+namespace ringsum {
+namespace {
+
+constexpr double pi = std::numbers::pi;
+
+template <class Value, class Formula>
+void for_each_point(const LabPoints& points, std::vector<Value>& out, Formula formula) {
+  const size_t count = points.x.size();
+  out.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    out[i] = static_cast<Value>(formula(points.x[i], points.y[i], points.z[i]));
+  }
+}
+
+// Of half the angle between the beam and a ray. 1 - cos is put in whichever form does not cancel.
+inline double half_angle_sine(double across_squared, double z) {
+  const double length = std::sqrt(across_squared + z * z);
+  const double sum = length + std::abs(z);
+  return std::sqrt((z > 0 ? across_squared : sum * sum) / (2 * length * sum));
+}
+
+void convert_from_q(Quantity quantity, std::vector<double>& values) {
+  const auto convert = [&](auto formula) {
+    for (double& q : values) q = formula(q);
+  };
+  switch (quantity) {
+    case Quantity::d_spacing:
+      return convert([](double q) { return 2e-9 * pi / q; });
+    case Quantity::d_star_squared:
+      return convert([](double q) { return q * q * (1 / (4 * pi * pi)); });
+    case Quantity::log10_q:
+      return convert([](double q) { return std::log10(1e9 * q); });
+    case Quantity::log_q:
+      return convert([](double q) { return std::log(q); });
+    case Quantity::log1p_q:
+      return convert([](double q) { return std::log1p(q); });
+    case Quantity::log1p_q_angstrom:
+      return convert([](double q) { return std::log1p(0.1 * q); });
+    case Quantity::arcsinh_q:
+      return convert([](double q) { return std::asinh(q); });
+    case Quantity::arcsinh_q_angstrom:
+      return convert([](double q) { return std::asinh(0.1 * q); });
+    default:
+      return;
+  }
+}
+
+}  // namespace
+
+// The terms are in pyFAI's order, so that a point on the azimuth's cut falls on the same side.
+void to_laboratory(const Geometry& geometry, const PlanePoints& points, LabPoints& out) {
+  const double c1 = std::cos(geometry.rot1), s1 = std::sin(geometry.rot1);
+  const double c2 = std::cos(geometry.rot2), s2 = std::sin(geometry.rot2);
+  const double c3 = std::cos(geometry.rot3), s3 = std::sin(geometry.rot3);
+  const double distance = geometry.distance;
+  const size_t count = points.along1.size();
+  const auto fill = [&](std::vector<double>& axis, auto formula) {
+    axis.resize(count);
+    for (size_t i = 0; i < count; ++i) axis[i] = formula(points.along1[i], points.along2[i]);
+  };
+  fill(out.x, [=](double u, double v) {
+    return u * c2 * s3 + v * (c1 * c3 + s1 * s2 * s3) - distance * (c1 * s2 * s3 - c3 * s1);
+  });
+  fill(out.y, [=](double u, double v) {
+    return u * c2 * c3 + v * (c3 * s1 * s2 - c1 * s3) - distance * (c1 * c3 * s2 + s1 * s3);
+  });
+  fill(out.z, [=](double u, double v) { return u * s2 - v * c2 * s1 + distance * c1 * c2; });
+}
+
+void solid_angles(const PlanePoints& points, double distance, std::vector<float>& out) {
+  const size_t count = points.along1.size();
+  out.resize(count);
+  for (size_t i = 0; i < count; ++i) {
+    const double u = points.along1[i];
+    const double v = points.along2[i];
+    const double cosine = distance / std::sqrt(distance * distance + (u * u + v * v));
+    out[i] = static_cast<float>(cosine * cosine * cosine);
+  }
+}
+
+void radial_values(const LabPoints& points, Quantity quantity, double wavelength,
+                   std::vector<double>& out) {
+  const double largest_q = 4e-9 * pi / wavelength;
+  switch (quantity) {
+    case Quantity::two_theta:
+      return for_each_point(points, out, [](double x, double y, double z) {
+        return arctangent(std::sqrt(x * x + y * y), z);
+      });
+    case Quantity::r:
+      return for_each_point(points, out,
+                            [](double x, double y, double) { return std::sqrt(x * x + y * y); });
+    case Quantity::qx:
+      return for_each_point(points, out, [=](double x, double, double z) {
+        return std::copysign(largest_q * half_angle_sine(x * x, z), x);
+      });
+    case Quantity::qy:
+      return for_each_point(points, out, [=](double, double y, double z) {
+        return std::copysign(largest_q * half_angle_sine(y * y, z), y);
+      });
+    default:
+      for_each_point(points, out, [=](double x, double y, double z) {
+        return largest_q * half_angle_sine(x * x + y * y, z);
+      });
+      convert_from_q(quantity, out);
+  }
+}
+
+void azimuths(const LabPoints& points, std::vector<double>& out) {
+  for_each_point(points, out, [](double x, double y, double) { return arctangent(y, x); });
+}
+
+// (1 + cos^2(2 theta) - factor cos(2 (chi + offset)) sin^2(2 theta)) / 2, without the angles.
+void polarization_factors(const LabPoints& points, Polarization polarization,
+                          std::vector<float>& out) {
+  const double straight = polarization.factor * std::cos(2 * polarization.offset);
+  const double diagonal = polarization.factor * std::sin(2 * polarization.offset);
+  for_each_point(points, out, [=](double x, double y, double z) {
+    const double polarized = straight * (x * x - y * y) - diagonal * 2 * x * y;
+    return 0.5 * (1 + (z * z - polarized) / (x * x + y * y + z * z));
+  });
+}
+
+}  // namespace ringsum

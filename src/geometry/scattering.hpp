@@ -1,0 +1,30 @@
+// From points on the detector to scattering coordinates and corrections, in loops that vectorise.
+#pragma once
+
+#include <vector>
+
+#include "geometry/geometry.hpp"
+#include "geometry/pixel_layout.hpp"
+#include "geometry/pixel_locator.hpp"  // Polarization
+#include "geometry/unit.hpp"
+
+namespace ringsum {
+
+// Metres from the sample, z along the beam.
+struct LabPoints {
+  std::vector<double> x;
+  std::vector<double> y;
+  std::vector<double> z;
+};
+
+// Plane points are given from the point of normal incidence.
+void to_laboratory(const Geometry& geometry, const PlanePoints& points, LabPoints& out);
+void solid_angles(const PlanePoints& points, double distance, std::vector<float>& out);
+
+void radial_values(const LabPoints& points, Quantity quantity, double wavelength,
+                   std::vector<double>& out);
+void azimuths(const LabPoints& points, std::vector<double>& out);
+void polarization_factors(const LabPoints& points, Polarization polarization,
+                          std::vector<float>& out);
+
+}  // namespace ringsum

@@ -1,0 +1,135 @@
+#include "geometry/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <fstream>
+#include <system_error>
+
+#include "common/error.hpp"
+#include "common/limits.hpp"
+
+namespace ringsum {
+namespace {
+
+// Characters beyond the basic plane come out as their two halves, which no key or number holds.
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  std::string text;
+  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
+    const unsigned high = static_cast<unsigned char>(bytes[i + (big_endian ? 0 : 1)]);
+    const unsigned code = high << 8 | static_cast<unsigned char>(bytes[i + (big_endian ? 1 : 0)]);
+    if (code < 0x80) {
+      text += static_cast<char>(code);
+      continue;
+    }
+    if (code < 0x800) {
+      text += static_cast<char>(0xC0 | code >> 6);
+    } else {
+      text += static_cast<char>(0xE0 | code >> 12);
+      text += static_cast<char>(0x80 | (code >> 6 & 0x3F));
+    }
+    text += static_cast<char>(0x80 | (code & 0x3F));
+  }
+  return text;
+}
+
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+}  // namespace
+
+std::string read_small_file(const std::filesystem::path& path, std::string_view kind) {
+  const auto refusal = [&](std::string_view cause) {
+    return InputError(fmt::format("cannot read the {} {}: {}", kind, path.string(), cause));
+  };
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  while (file) {
+    char block[4096];
+    file.read(block, sizeof block);
+    bytes.append(block, file.gcount());
+    if (std::ssize(bytes) > limits::header_bytes) {
+      throw refusal(fmt::format("it is larger than {} MiB, so it is some other kind of file",
+                                limits::header_bytes >> 20));
+    }
+  }
+  if (!file.eof()) throw refusal(std::generic_category().message(errno));
+  return bytes;
+}
+
+std::string plain_text(std::string_view bytes) {
+  std::string text(bytes);
+  if (bytes.starts_with("\xFF\xFE")) text = from_utf16(bytes, false);
+  if (bytes.starts_with("\xFE\xFF")) text = from_utf16(bytes, true);
+  constexpr std::pair<std::string_view, std::string_view> replacements[] = {
+      {"\uFEFF", ""}, {"\u00A0", " "}, {"\u2212", "-"}, {"\r\n", "\n"}, {"\r", "\n"}};
+  for (const auto& [from, to] : replacements) text = replaced(text, from, to);
+  return text;
+}
+
+std::optional<std::filesystem::path> find_referenced_file(std::string_view reference,
+                                                          const std::filesystem::path& origin) {
+  const std::filesystem::path folder = origin.parent_path();
+  const std::filesystem::path portable = replaced(reference, "\\", "/");
+  for (const std::filesystem::path& candidate :
+       {std::filesystem::path(reference), folder / portable, folder / portable.filename()}) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(candidate, ignored)) {
+      return std::filesystem::absolute(candidate);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\n\v\f\x1A";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
+    parts.push_back(text.substr(0, at));
+    text.remove_prefix(at + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return value;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr size_t longest = 160;
+  std::string shown(text.substr(0, longest));
+  std::replace_if(
+      shown.begin(), shown.end(), [](unsigned char byte) { return byte < ' ' || byte == 0x7F; },
+      '?');
+  return fmt::format("'{}{}'", shown, text.size() > longest ? "..." : "");
+}
+
+}  // namespace ringsum
