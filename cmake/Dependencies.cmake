@@ -9,6 +9,7 @@ pkg_check_modules(LZ4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 # Without these the formats they serve are refused by name, or read more slowly (libdeflate).
-pkg_check_modules(TIFF IMPORTED_TARGET libtiff-4)
+pkg_check_modules(TIFF IMPORTED_TARGET libtiff-4>=4.5)
 pkg_check_modules(BLOSC IMPORTED_TARGET blosc)
 pkg_check_modules(DEFLATE IMPORTED_TARGET libdeflate)
+find_package(BZip2)

@@ -10,3 +10,7 @@ foreach(source ${sources})
   target_compile_options(${program} PRIVATE -O1)
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
+
+add_executable(image_probe image_probe.cpp)
+target_link_libraries(image_probe PRIVATE ringsum_images)
+target_compile_options(image_probe PRIVATE -O1)

@@ -1,2 +1,18 @@
-add_library(ringsum_images INTERFACE)
-target_link_libraries(ringsum_images INTERFACE ringsum_common)
+ringsum_room(images
+  SOURCES buffer.cpp byte_offset.cpp cbf.cpp content.cpp edf.cpp header_text.cpp image_file.cpp
+          mask_formats.cpp md5.cpp npy.cpp reader.cpp tiff.cpp unpack.cpp
+  USES ringsum_common ZLIB::ZLIB)
+
+if(TIFF_FOUND)
+  target_sources(ringsum_images PRIVATE tiff_handle.cpp)
+  target_link_libraries(ringsum_images PRIVATE PkgConfig::TIFF)
+  target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_TIFF)
+endif()
+if(DEFLATE_FOUND)
+  target_link_libraries(ringsum_images PRIVATE PkgConfig::DEFLATE)
+  target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_DEFLATE)
+endif()
+if(BZIP2_FOUND)
+  target_link_libraries(ringsum_images PRIVATE BZip2::BZip2)
+  target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_BZIP2)
+endif()

@@ -38,7 +38,7 @@ struct ImageInfo {
   std::string stored_type;             // such as "float64" or "bool"
   std::string compression;             // "none", "byte offset", "gzip", ...
   int64_t frames = 0;                  // a frame that is promised but cut short counts too
-  std::optional<double> saturation;    // for display only: like pyFAI, frames do not apply it
+  std::optional<double> saturation;    // each frame's own value is its format's highest_valid
 };
 
 // Holds no descriptor and no pixels between calls, so a series may keep many thousands.

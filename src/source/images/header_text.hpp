@@ -1,0 +1,54 @@
+// Reading the text in image headers.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "source/images/content.hpp"
+#include "source/images/image_file.hpp"
+
+namespace ringsum::images {
+
+// NUL counts as a blank: some writers pad headers with it.
+inline constexpr std::string_view blanks{" \t\r\n\f\v\0", 7};
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+// Empty pieces are left out.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+// Short, printable and in quotes, for a message.
+std::string quote(std::string_view text);
+
+// The whole text must be the number.
+std::optional<double> to_number(std::string_view text);
+// Throws FrameError, naming `what`, unless the text is a whole number of zero or more.
+int64_t to_count(std::string_view text, std::string_view what);
+
+// The text from `offset` up to and with the first of `endings`, or to the end of the file if there
+// is none. Throws FrameError past the limit on headers.
+std::string read_until(const Content& content, size_t offset,
+                       std::initializer_list<std::string_view> endings);
+
+// Entries of the form KEY, `assign`, VALUE. Keys match in any letter case, and the last one wins.
+class Fields {
+ public:
+  Fields(std::string_view text, std::string_view separators, char assign);
+
+  std::optional<std::string_view> find(std::string_view key) const;
+  // These throw FrameError if the key is absent and has no fallback.
+  std::string_view text(std::string_view key) const;
+  int64_t count(std::string_view key, std::optional<int64_t> fallback = std::nullopt) const;
+  // The entries that hold a number, perhaps with a unit after it.
+  std::vector<HeaderValue> numbers() const;
+
+ private:
+  std::vector<std::pair<std::string_view, std::string_view>> entries_;  // views of the text
+};
+
+// The numbers of a DECTRIS header, with lines like "# Exposure_time 0.1 s", and its count cutoff.
+std::vector<HeaderValue> dectris_values(std::string_view text);
+std::optional<double> dectris_saturation(std::string_view text);
+
+}  // namespace ringsum::images

@@ -1,0 +1,219 @@
+// TIFF. libtiff reads the directories and decompresses; plain pixels are read where they lie.
+#include "source/images/damage.hpp"
+#include "source/images/reader.hpp"
+
+#ifdef RINGSUM_HAVE_TIFF
+
+#include <algorithm>
+
+#include "source/images/header_text.hpp"
+#include "source/images/tiff_handle.hpp"
+
+namespace ringsum::images {
+namespace {
+
+struct Page {
+  uint64_t directory = 0;
+  Layout layout;                       // a 1-bit pixel is a boolean
+  std::optional<size_t> plain_offset;  // of pixels that are uncompressed and in one piece
+  std::optional<double> saturation;
+  std::string fault;  // why the page cannot be read
+};
+
+Sample parse_sample(const TiffHandle& tiff) {
+  if (const int samples = tiff.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL); samples != 1) {
+    fail("the TIFF has {} samples in each pixel (colour or alpha): save it as greyscale", samples);
+  }
+  if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) fail("TIFF volumes are not supported");
+  const int bits = tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
+  if (bits == 1) return {Sample::boolean};
+  const bool big = TIFFIsBigEndian(tiff.get());
+  switch (tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT)) {
+    case SAMPLEFORMAT_UINT:
+    case SAMPLEFORMAT_VOID:
+      return checked_sample(Sample::unsigned_integer, bits, big);
+    case SAMPLEFORMAT_INT:
+      return checked_sample(Sample::signed_integer, bits, big);
+    case SAMPLEFORMAT_IEEEFP:
+      return checked_sample(Sample::floating, bits, big);
+    default:
+      fail("complex TIFF pixels are not supported");
+  }
+}
+
+std::string compression_name(const TiffHandle& tiff) {
+  const uint16_t scheme = tiff.field<uint16_t>(TIFFTAG_COMPRESSION);
+  if (scheme == COMPRESSION_ADOBE_DEFLATE) return "deflate";
+  const TIFFCodec* codec = TIFFFindCODEC(scheme);
+  return codec ? lower_case(codec->name) : fmt::format("number {}", scheme);
+}
+
+std::optional<size_t> find_plain_pixels(const TiffHandle& tiff, const Layout& layout) {
+  if (tiff.field<uint16_t>(TIFFTAG_COMPRESSION) != COMPRESSION_NONE || TIFFIsTiled(tiff.get()) ||
+      tiff.field<uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB ||
+      layout.sample.kind == Sample::boolean) {
+    return std::nullopt;
+  }
+  const uint64_t start = TIFFGetStrileOffset(tiff.get(), 0);
+  const uint64_t strip_bytes = TIFFStripSize64(tiff.get());
+  if (start == 0 || strip_bytes == 0) return std::nullopt;
+  for (uint64_t strip = 0, done = 0; done < layout.bytes(); ++strip, done += strip_bytes) {
+    const uint64_t needed = std::min(strip_bytes, layout.bytes() - done);
+    if (TIFFGetStrileOffset(tiff.get(), strip) != start + done ||
+        TIFFGetStrileByteCount(tiff.get(), strip) < needed) {
+      return std::nullopt;
+    }
+  }
+  return start;
+}
+
+Page parse_page(const TiffHandle& tiff) {
+  Page page;
+  page.directory = TIFFCurrentDirOffset(tiff.get());
+  try {
+    page.layout = {checked_shape(tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH),
+                                 tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH)),
+                   parse_sample(tiff)};
+    if (!TIFFIsCODECConfigured(tiff.field<uint16_t>(TIFFTAG_COMPRESSION))) {
+      fail("libtiff cannot decode this TIFF's compression ({})", compression_name(tiff));
+    }
+    page.plain_offset = find_plain_pixels(tiff, page.layout);
+    // A float image with a detector's header has been processed: the cutoff no longer applies.
+    if (page.layout.sample.kind != Sample::floating) {
+      page.saturation = dectris_saturation(tiff.description());
+    }
+  } catch (const FrameError& error) {
+    page.fault = error.what();
+  }
+  return page;
+}
+
+// A strip or a tile.
+struct Piece {
+  int64_t top, left;
+  Shape inside;  // the part that lies in the image
+  size_t row_bytes;
+};
+
+void place(const uint8_t* decoded, const Piece& piece, const Layout& layout, uint8_t* image) {
+  const size_t width = layout.sample.bytes;
+  for (int64_t row = 0; row < piece.inside.rows; ++row) {
+    const uint8_t* in = decoded + row * piece.row_bytes;
+    uint8_t* out = image + ((piece.top + row) * layout.shape.columns + piece.left) * width;
+    if (layout.sample.kind != Sample::boolean) {
+      std::copy_n(in, piece.inside.columns * width, out);
+      continue;
+    }
+    for (int64_t i = 0; i < piece.inside.columns; ++i) out[i] = in[i / 8] >> (7 - i % 8) & 1;
+  }
+}
+
+// The pixels come out in the machine's byte order.
+Buffer decode(TiffHandle& tiff, const Layout& layout) {
+  const Shape shape = layout.shape;
+  const bool tiled = TIFFIsTiled(tiff.get());
+  const int64_t strip_rows = tiff.field<uint32_t>(TIFFTAG_ROWSPERSTRIP);
+  const Shape step = tiled ? checked_shape(tiff.field<uint32_t>(TIFFTAG_TILELENGTH),
+                                           tiff.field<uint32_t>(TIFFTAG_TILEWIDTH))
+                           : checked_shape(std::min(strip_rows, shape.rows), shape.columns);
+  if (step.pixels() > std::max(4 * shape.pixels(), int64_t{1} << 24)) {
+    fail("tiles of {} are far larger than the image", to_string(step));
+  }
+  const bool bits = layout.sample.kind == Sample::boolean;
+  const size_t row_bytes = bits ? (step.columns + 7) / 8 : step.columns * layout.sample.bytes;
+  const bool in_place = !tiled && !bits;
+  Buffer image(layout.bytes());
+  const Buffer scratch(in_place ? 0 : step.rows * row_bytes);
+  uint32_t number = 0;
+  for (int64_t top = 0; top < shape.rows; top += step.rows) {
+    for (int64_t left = 0; left < shape.columns; left += step.columns) {
+      const Shape inside{std::min(step.rows, shape.rows - top),
+                         std::min(step.columns, shape.columns - left)};
+      uint8_t* target = in_place ? image.data() + top * row_bytes : scratch.data();
+      tiff.read_piece(number++, {target, (tiled ? step.rows : inside.rows) * row_bytes});
+      if (!in_place) place(target, {top, left, inside, row_bytes}, layout, image.data());
+    }
+  }
+  return image;
+}
+
+class TiffFile final : public Reader {
+ public:
+  TiffFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+    TiffHandle tiff(content);
+    pages_.push_back(parse_page(tiff));
+    const Page first = pages_[0];
+    if (!first.fault.empty()) fail("{}", first.fault);
+    const std::string compression = compression_name(tiff);
+    const std::string description = tiff.description();
+    find_further_pages(tiff);
+    int64_t frames = pages_.size();
+    // ImageJ counts its images, and past 4 GB writes a directory for the first one only.
+    if (description.starts_with("ImageJ=")) {
+      const int64_t stated = Fields(description, "\n", '=').count("images", frames);
+      frames_follow_first_ = stated > 1 && frames == 1 && first.plain_offset;
+      frames = std::max(frames, stated);
+    }
+    describe(ImageFormat::tiff, content, first.layout, frames, compression, first.saturation);
+  }
+
+ private:
+  void find_further_pages(TiffHandle& tiff) {
+    try {
+      while (tiff.next_directory()) {
+        const bool thumbnail = tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE;
+        if (!thumbnail) pages_.push_back(parse_page(tiff));
+      }
+    } catch (const FrameError& error) {
+      pages_.emplace_back().fault =
+          fmt::format("{}; any later frames of the file are lost too", error.what());
+    }
+  }
+
+  const Page& page_of(int64_t index) const {
+    if (frames_follow_first_) return pages_[0];
+    if (index >= std::ssize(pages_)) fail("the TIFF has fewer pages than its description states");
+    if (!pages_[index].fault.empty()) fail("{}", pages_[index].fault);
+    return pages_[index];
+  }
+
+  StoredFrame stored_frame(const Content& content, int64_t index) const override {
+    const Page& page = page_of(index);
+    Layout layout = page.layout;
+    if (page.plain_offset) {
+      const size_t skipped = frames_follow_first_ ? index * layout.bytes() : 0;
+      return {layout, content.window(*page.plain_offset + skipped, layout.bytes()),
+              page.saturation};
+    }
+    TiffHandle tiff(content, page.directory);
+    layout.sample.big_endian = false;
+    return {layout, share(decode(tiff, layout)), page.saturation};
+  }
+
+  std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {
+    const std::string description = TiffHandle(content, page_of(index).directory).description();
+    if (description.starts_with("ImageJ=")) return {};  // display settings, not measurements
+    std::vector<HeaderValue> values = dectris_values(description);
+    return values.empty() ? Fields(description, "\r\n", '=').numbers() : values;
+  }
+
+  std::vector<Page> pages_;
+  bool frames_follow_first_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageFile> open_tiff(const std::filesystem::path& file, const Content& content) {
+  return std::make_unique<TiffFile>(file, content);
+}
+
+}  // namespace ringsum::images
+
+#else
+
+std::unique_ptr<ringsum::ImageFile> ringsum::images::open_tiff(const std::filesystem::path&,
+                                                               const Content&) {
+  fail("this build cannot read TIFF: install libtiff-dev and build again");
+}
+
+#endif

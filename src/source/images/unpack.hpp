@@ -1,0 +1,21 @@
+// General-purpose compression, around a whole file or one EDF frame. Throws FrameError.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "source/images/buffer.hpp"
+
+namespace ringsum::images {
+
+enum class Packing : uint8_t { none, gzip, zlib, bzip2 };
+
+std::string_view name(Packing packing);
+
+// `likely_size` is a guess that saves time when right; more than `limit` bytes is an error.
+Buffer unpack(Packing packing, std::span<const uint8_t> packed, size_t likely_size, size_t limit);
+
+// As much of the first `size` bytes as `packed`, which may be the start of a stream, yields.
+Buffer unpack_start(Packing packing, std::span<const uint8_t> packed, size_t size);
+
+}  // namespace ringsum::images
