@@ -1,0 +1,58 @@
+// Dumps what the geometry room makes of a PONI file, for the tests to compare with pyFAI.
+//
+//     geometry_probe PONI FOLDER ROWS COLUMNS UNIT FLIP_ROWS [ROW...]
+//
+// ROWS 0 stands for the detector's own shape. Prints the shape, whether the detector flags invalid
+// pixels, and the geometry as a PONI file. FOLDER gets raw arrays: the mask, and the listed rows.
+#include <fmt/core.h>
+
+#include <fstream>
+#include <string>
+
+#include "common/error.hpp"
+#include "geometry/pixel_locator.hpp"
+#include "geometry/poni.hpp"
+
+using namespace ringsum;
+
+namespace {
+
+template <class Value>
+void append(const std::filesystem::path& path, const std::vector<Value>& values) {
+  std::ofstream(path, std::ios::binary | std::ios::app)
+      .write(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Value));
+}
+
+void probe(const std::vector<std::string>& words) {
+  const Geometry geometry =
+      read_poni(words.at(1), [](const std::string& notice) { fmt::print(stderr, "{}\n", notice); });
+  const std::filesystem::path folder = words.at(2);
+  Shape frame{std::stoll(words.at(3)), std::stoll(words.at(4))};
+  if (frame.rows == 0) frame = geometry.detector.shape.value_or(Shape{40, 50});
+  fmt::print("{} {} {:d}\n{}", frame.rows, frame.columns, geometry.detector.flags_invalid_pixels,
+             format_poni(geometry));
+  append(folder / "mask", gap_mask(geometry.detector, frame).values);
+
+  const RowRequest everything{true, true, true, true, Polarization{0.9, 0.3}};
+  PixelLocator locator(geometry, frame, find_unit(words.at(5)), words.at(6) == "1", everything);
+  for (size_t i = 7; i < words.size(); ++i) {
+    const PixelRow& row = locator.locate(std::stoll(words[i]));
+    append(folder / "radial", row.radial);
+    append(folder / "chi", row.chi);
+    append(folder / "corner_radial", row.corner_radial);
+    append(folder / "corner_chi", row.corner_chi);
+    append(folder / "solid_angle", row.solid_angle);
+    append(folder / "polarization", row.polarization);
+  }
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  try {
+    probe({words, words + count});
+  } catch (const InputError& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  }
+}
