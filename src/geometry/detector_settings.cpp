@@ -42,13 +42,8 @@ std::optional<double> read_pixel_size(Settings& config, int axis) {
 std::filesystem::path locate(Settings& config, std::string_view key,
                              const std::filesystem::path& origin, const Notify& notify) {
   const std::string reference = config.text(key).value_or("");
-  const auto path = find_referenced_file(reference, origin);
+  const auto path = find_referenced_file(reference, origin, notify);
   if (!path) config.refuse(key, "there is no such file, nor one of that name beside this file");
-  if (*path != std::filesystem::absolute(reference) &&
-      *path != std::filesystem::absolute(origin.parent_path() / reference)) {
-    notify(fmt::format("{}: {} does not exist; using {}", config.source(), in_quotes(reference),
-                       path->string()));
-  }
   return *path;
 }
 
@@ -62,9 +57,10 @@ Detector base_detector(Settings& poni, Settings& config, const std::filesystem::
   try {
     return named_detector(name);
   } catch (const InputError& error) {
-    if (!find_referenced_file(name, origin)) poni.refuse(error.what());
+    const auto path = find_referenced_file(name, origin, notify);
+    if (!path) poni.refuse(error.what());
+    return read_detector_file(*path, notify);
   }
-  return read_detector_file(locate(poni, "Detector", origin, notify), notify);
 }
 
 // On a model whose pixels have a fixed size, larger pixels mean binning.

@@ -22,6 +22,8 @@ class Settings {
   bool has(std::string_view key) const;
   int times_given(std::string_view key) const;
 
+  void set(std::string_view key, std::string_view value);
+
   // Each of these marks its key as used.
   std::optional<std::string> text(std::string_view key);
   std::optional<double> number(std::string_view key);  // finite
@@ -48,7 +50,6 @@ class Settings {
   };
 
   explicit Settings(std::string source) : source_(std::move(source)) {}
-  void set(std::string_view key, std::string_view value);
   double to_number(std::string_view key, std::string_view value) const;
 
   std::string source_;

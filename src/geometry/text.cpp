@@ -76,17 +76,22 @@ std::string plain_text(std::string_view bytes) {
 }
 
 std::optional<std::filesystem::path> find_referenced_file(std::string_view reference,
-                                                          const std::filesystem::path& origin) {
+                                                          const std::filesystem::path& origin,
+                                                          const Notify& notify) {
+  const auto is_file = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(path, ignored);
+  };
   const std::filesystem::path folder = origin.parent_path();
   const std::filesystem::path portable = replaced(reference, "\\", "/");
-  for (const std::filesystem::path& candidate :
-       {std::filesystem::path(reference), folder / portable, folder / portable.filename()}) {
-    std::error_code ignored;
-    if (std::filesystem::is_regular_file(candidate, ignored)) {
-      return std::filesystem::absolute(candidate);
-    }
+  for (const std::filesystem::path& path : {std::filesystem::path(reference), folder / portable}) {
+    if (is_file(path)) return std::filesystem::absolute(path);
   }
-  return std::nullopt;
+  const std::filesystem::path beside = folder / portable.filename();
+  if (!is_file(beside)) return std::nullopt;
+  notify(fmt::format("{}: {} does not exist; using {}", origin.string(), in_quotes(reference),
+                     beside.string()));
+  return std::filesystem::absolute(beside);
 }
 
 std::string_view trim(std::string_view text) {

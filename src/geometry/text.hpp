@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/notify.hpp"
+
 namespace ringsum {
 
 // The file's bytes. Throws InputError, calling the file a `kind`.
@@ -17,9 +19,10 @@ std::string read_small_file(const std::filesystem::path& path, std::string_view 
 std::string plain_text(std::string_view bytes);
 
 // Where a file that `origin` refers to is: as written, else beside `origin`, with or without the
-// folders that it had on the machine that wrote `origin`.
+// folders that it had on the machine that wrote `origin`. The last is a guess, so `notify` hears.
 std::optional<std::filesystem::path> find_referenced_file(std::string_view reference,
-                                                          const std::filesystem::path& origin);
+                                                          const std::filesystem::path& origin,
+                                                          const Notify& notify);
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
