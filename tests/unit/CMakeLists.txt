@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # Each NAME_test.cpp is a program that tests the room of that name.
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 foreach(source ${sources})

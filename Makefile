@@ -1,0 +1,78 @@
+# Shortcuts over CMake that first install whatever they lack. See docs/contributing.md.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+# "no" leaves system packages alone.
+INSTALL ?= yes
+# An interpreter that has the packages of requirements.txt. The default is set up on first use.
+PYTHON ?= .venv/bin/python
+FUZZ_SECONDS ?= 60
+# Such as "cbf edf". Empty for all.
+FUZZ_TARGETS ?=
+
+export CMAKE_GENERATOR ?= Ninja
+export JOBS
+
+packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
+venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
+checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+  '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
+
+.NOTPARALLEL:
+.PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean
+
+all:
+	@$(packages) build
+	cmake -B $(BUILD) $(CMAKE_FLAGS)
+	cmake --build $(BUILD) -j $(JOBS) --target ringsum
+
+demo: all
+	rm -rf $(BUILD)/demo
+	$(BUILD)/ringsum synth $(BUILD)/demo --workload powder --frames 32
+	$(BUILD)/ringsum integrate $(BUILD)/demo/*.h5 --poni $(BUILD)/demo/*.poni -o $(BUILD)/demo/result.h5
+
+test: $(venv)
+	@$(packages) build test
+	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build $(BUILD) -j $(JOBS)
+	scripts/run-tests.sh $(BUILD) $(PYTHON) $(PYTEST_FLAGS)
+
+lint: $(venv)
+	@$(packages) build test lint
+	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(CMAKE_FLAGS)
+	scripts/lint.sh $(BUILD) $(PYTHON)
+
+format: $(venv)
+	@$(packages) lint
+	scripts/lint.sh $(BUILD) $(PYTHON) --reformat
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address: sanitizers = address,undefined
+sanitize-thread: sanitizers = thread
+sanitize-address sanitize-thread: sanitize-%: $(venv)
+	@$(packages) build test
+	cmake -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) $(checked_flags)
+	cmake --build $(BUILD)-$* -j $(JOBS)
+	scripts/sanitized.sh scripts/run-tests.sh $(BUILD)-$* $(PYTHON) $(PYTEST_FLAGS)
+
+fuzz: $(venv)
+	@$(packages) build fuzz
+	cmake -B $(BUILD)-fuzz -DCMAKE_CXX_COMPILER=clang++ -DRINGSUM_FUZZERS=ON \
+	  -DRINGSUM_SANITIZE=address,undefined $(checked_flags)
+	cmake --build $(BUILD)-fuzz -j $(JOBS) --target $(or $(FUZZ_TARGETS:%=%_fuzz),fuzzers)
+	PYTHONPATH=tests $(PYTHON) fuzz/make_seeds.py $(BUILD)-fuzz/corpus
+	scripts/sanitized.sh scripts/fuzz.sh $(BUILD)-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz
+
+# The distribution's Python, for which every pinned package has a wheel.
+.venv/installed: requirements.txt
+	@$(packages) python
+	@echo "Installing the Python packages of requirements.txt into .venv"
+	$(or $(wildcard /usr/bin/python3),python3) -m venv .venv
+	.venv/bin/python -m pip install --quiet --prefer-binary -r requirements.txt
+	touch $@

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs the C++ and the Python tests against one build, and fails if either does.
+# Usage: run-tests.sh BUILD PYTHON [PYTEST_FLAG...]
+set -uo pipefail
+build=$1 python=$2
+shift 2
+jobs=${JOBS:-$(nproc)}
+status=0
+
+ctest --test-dir "$build" -j "$jobs" --output-on-failure --no-tests=error || status=1
+
+workers=()
+if "$python" -c 'import xdist' 2> /dev/null; then workers=(-n "$jobs" --dist loadfile); fi
+RINGSUM=$build/ringsum OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+  "$python" -m pytest "${workers[@]}" "$@" || status=1
+exit $status

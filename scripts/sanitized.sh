@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Runs a command in the environment that sanitized programs need.
+set -euo pipefail
+
+# The default status of a finding is 1, which a test may expect for other reasons.
+export ASAN_OPTIONS=exitcode=66:${ASAN_OPTIONS:-}
+export UBSAN_OPTIONS=exitcode=66:print_stacktrace=1:${UBSAN_OPTIONS:-}
+export TSAN_OPTIONS=exitcode=66:halt_on_error=1:${TSAN_OPTIONS:-}
+
+# The runtimes of g++ 12 and clang 14 crash under the wider address randomisation of new kernels.
+if setarch --addr-no-randomize true 2> /dev/null; then
+  exec setarch --addr-no-randomize "$@"
+fi
+exec "$@"
