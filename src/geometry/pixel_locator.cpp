@@ -50,19 +50,21 @@ struct PixelLocator::State {
 
 void PixelLocator::State::place(int64_t row, Spot spot) {
   layout->points(row, spot, plane);
-  // Off its fast path pyFAI starts from float32 corners. Near the beam that moves the end of a d or
-  // log q axis, and with it every bin, so the same is done here.
+  // Off its fast path pyFAI multiplies index by pixel size in float32. Near the beam that moves the
+  // end of a d or log q axis, and with it every bin, so the same is done here.
   const bool plain =
       quantity == Quantity::two_theta || quantity == Quantity::q || quantity == Quantity::r;
   const bool rounded = spot != Spot::centre && (!plain || parallax);
-  const auto measure_from = [rounded](double origin, std::vector<double>& positions) {
+  const auto measure_from = [rounded](double origin, double pixel, std::vector<double>& positions) {
     if (rounded) {
-      for (double& position : positions) position = static_cast<float>(position);
+      for (double& position : positions) {
+        position = static_cast<float>(position / pixel) * static_cast<float>(pixel);
+      }
     }
     for (double& position : positions) position -= origin;
   };
-  measure_from(geometry.poni1, plane.along1);
-  measure_from(geometry.poni2, plane.along2);
+  measure_from(geometry.poni1, geometry.detector.pixel1, plane.along1);
+  measure_from(geometry.poni2, geometry.detector.pixel2, plane.along2);
 }
 
 void PixelLocator::State::project() {
