@@ -66,16 +66,21 @@ void visit_sample(Sample sample, Visitor&& visitor) {
   return by_width(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
 }
 
-// Reversing bytes as 16-bit words is the form that compilers vectorise for any x86-64.
-template <size_t width>
-void reverse_bytes(std::span<uint8_t> bytes) {
-  constexpr size_t words = width / 2;
-  for (size_t at = 0; at < bytes.size(); at += width) {
-    uint16_t in[words], out[words];
-    std::memcpy(in, bytes.data() + at, width);
-    for (size_t word = 0; word < words; ++word) out[word] = std::rotl(in[words - 1 - word], 8);
-    std::memcpy(bytes.data() + at, out, width);
+template <class Word>
+void swap_halves(std::span<uint8_t> bytes) {
+  for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
+    Word word;
+    std::memcpy(&word, bytes.data() + at, sizeof word);
+    word = static_cast<Word>(word << (4 * sizeof word) | word >> (4 * sizeof word));
+    std::memcpy(bytes.data() + at, &word, sizeof word);
   }
+}
+
+// Unlike one byte swap, these passes are vectorised for any x86-64.
+void reverse_bytes(std::span<uint8_t> bytes, size_t width) {
+  if (width >= 2) swap_halves<uint16_t>(bytes);
+  if (width >= 4) swap_halves<uint32_t>(bytes);
+  if (width >= 8) swap_halves<uint64_t>(bytes);
 }
 
 // Writes convert(pixel) to `out` for the pixels from `first` on, through a piece that stays cached.
@@ -90,9 +95,7 @@ void convert_pixels(const StoredFrame& frame, size_t first, std::span<uint8_t> o
     const size_t count = std::min(piece_pixels, pixels - done);
     const std::span<uint8_t> stored = piece.span().first(count * sizeof(T));
     frame.bytes->read((first + done) * sizeof(T), stored);
-    if constexpr (sizeof(T) > 1) {
-      if (frame.layout.sample.big_endian) reverse_bytes<sizeof(T)>(stored);
-    }
+    if (frame.layout.sample.big_endian) reverse_bytes(stored, sizeof(T));
     uint8_t* target = out.data() + done * sizeof(Result);
     for (size_t i = 0; i < count; ++i) {
       T value;
