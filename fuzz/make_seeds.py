@@ -20,7 +20,7 @@ def image_seeds() -> Seeds:
     dectris = "# Exposure_time 1 s\r\n# Count_cutoff 900 counts\r\n"
     general = b"{\nEDF_DataFormatVersion = 2.42 ;\nDim_3 = 1 ;\n}\n"
     seeds = {
-        "cbf": [cbf_bytes(stack, md5=False, text=dectris) for stack in stacks]
+        "cbf": [cbf_bytes(stack, text=dectris) for stack in stacks]
         + [cbf_bytes(stack, compress=False) for stack in floats],
         "edf": [edf_bytes(stack, motor_mne="x y", motor_pos="1 2") for stack in stacks + floats]
         + [general + edf_bytes(stacks[1], pack=zlib.compress, Compression="Z")],

@@ -1,7 +1,5 @@
 """Image files as bytes, in variants that no library writes on request."""
 
-import base64
-import hashlib
 import io
 import struct
 import zlib
@@ -47,7 +45,7 @@ def byte_offset(frame):
     return b"".join(out)
 
 
-def cbf_bytes(frames, compress=True, md5=True, text=""):
+def cbf_bytes(frames, compress=True, text=""):
     out = f"###CBF: VERSION 1.5\r\ndata_test\r\n{text}".encode()
     for frame in frames:
         data = byte_offset(frame) if compress else frame.tobytes()
@@ -66,8 +64,6 @@ def cbf_bytes(frames, compress=True, md5=True, text=""):
             f"X-Binary-Size-Fastest-Dimension: {frame.shape[1]}",
             f"X-Binary-Size-Second-Dimension: {frame.shape[0]}",
         ]
-        if md5:
-            lines.append(f"Content-MD5: {base64.b64encode(hashlib.md5(data).digest()).decode()}")
         out += "\r\n".join(lines).encode() + b"\r\n\r\n\x0c\x1a\x04\xd5" + data
         out += b"\r\n--CIF-BINARY-FORMAT-SECTION----\r\n;\r\n"
     return out

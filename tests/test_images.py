@@ -1,9 +1,7 @@
 """Image and mask files give fabio's or numpy's pixels, or a message with the true cause."""
 
-import base64
 import bz2
 import gzip
-import hashlib
 import struct
 import subprocess
 import zlib
@@ -13,7 +11,7 @@ import numpy as np
 import pytest
 
 import support
-from image_writers import byte_offset, cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
+from image_writers import cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
 
 INTEGERS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
 TYPES = [*INTEGERS, "f4", "f8"]
@@ -174,24 +172,11 @@ def test_byte_offset_with_every_escape(probe, dtype):
         probe(cbf_bytes(frames)).expect(frames)
 
 
-def test_cbf_checksum_at_every_padding_length(probe):
-    frames = [np.ones((1, size), "i4") for size in (1, 55, 56, 63, 64, 65, 119, 120)]
-    for frame in frames:
-        probe(cbf_bytes([frame])).expect([frame])
-
-
-def test_cbf_with_a_changed_byte(probe):
-    frame = np.zeros((8, 8), "i4")
-    good = cbf_bytes([frame])
-    assert base64.b64encode(hashlib.md5(byte_offset(frame)).digest()) in good
-    assert "Content-MD5" in probe(good.replace(b"\xd5\0", b"\xd5\1"))["error.0"]
-
-
-def test_cbf_without_checksum_must_use_its_bytes_exactly(probe):
+def test_cbf_must_use_its_bytes_exactly(probe):
     frame = np.full((8, 8), 1, "i4")
     frame[0, 0] = 1000
     frame[-1, -1] = 9
-    good = cbf_bytes([frame], md5=False)
+    good = cbf_bytes([frame])
     assert "left after" in probe(good.replace(b"\xd5\x80", b"\xd5\x01"))["error.0"]
     assert "end before" in probe(good.replace(b"\0\x08\r\n", b"\0\x80\r\n"))["error.0"]
 

@@ -1,6 +1,6 @@
 ringsum_room(images
   SOURCES buffer.cpp byte_offset.cpp cbf.cpp content.cpp edf.cpp header_text.cpp image_file.cpp
-          mask_formats.cpp md5.cpp npy.cpp reader.cpp tiff.cpp unpack.cpp
+          mask_formats.cpp npy.cpp reader.cpp tiff.cpp unpack.cpp
   USES ringsum_common ZLIB::ZLIB)
 
 if(TIFF_FOUND)

@@ -4,7 +4,6 @@
 #include "source/images/byte_offset.hpp"
 #include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
-#include "source/images/md5.hpp"
 #include "source/images/reader.hpp"
 
 namespace ringsum::images {
@@ -17,7 +16,6 @@ struct Section {
   bool compressed = false;
   size_t data_offset = 0;
   size_t data_size = 0;
-  std::string md5;  // empty if the header has none
   std::optional<double> saturation;
 };
 
@@ -89,7 +87,6 @@ Section parse_section(std::string_view text, size_t offset) {
   }
   section.data_offset = offset + text.size();
   section.data_size = mime.count("X-Binary-Size");
-  section.md5 = mime.find("Content-MD5").value_or("");
   section.saturation = dectris_saturation(text);
   check_sizes(section, mime);
   return section;
@@ -126,12 +123,12 @@ class CbfFile final : public Reader {
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
     const Section section = parse_section(header(content, index), header_offsets_[index]);
-    Buffer stored = content.load(section.data_offset, section.data_size);
-    if (!section.md5.empty() && md5_base64(stored.span()) != section.md5) {
-      fail("the pixels do not match the header's Content-MD5 checksum");
+    if (!section.compressed) {
+      return {section.layout, content.window(section.data_offset, section.data_size),
+              section.saturation};
     }
-    if (!section.compressed) return {section.layout, share(std::move(stored)), section.saturation};
-
+    // Content-MD5 is not checked: that takes twice as long as reading and decoding together.
+    const Buffer stored = content.load(section.data_offset, section.data_size);
     Buffer pixels(section.layout.bytes());
     const auto rest = stored.span().subspan(
         decode_byte_offset(stored.span(), section.layout.sample.bytes, pixels.span()));
