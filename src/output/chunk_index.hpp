@@ -1,0 +1,46 @@
+// The chunk index of a dataset that is chunked along its first axis: a version 1 B-tree.
+//
+// The tree is written whole before the run, with every entry pointing at one blank chunk. So rows
+// that were never written read as blank however the run ended, at no cost in disk space, and
+// storing a chunk changes one entry, which lies within one page.
+#pragma once
+
+#include <cstdint>
+
+#include "output/growing_hdf5.hpp"
+
+namespace ringsum {
+
+struct ChunkGrid {
+  int rank = 0;  // of the dataset; 3 at most
+  int64_t chunks = 0;
+  int64_t rows_per_chunk = 0;
+};
+
+struct StoredChunk {
+  uint64_t address = 0;
+  uint64_t bytes = 0;
+};
+
+class ChunkIndex {
+ public:
+  // Gives an empty dataset its tree. Nothing else may append to the file meanwhile.
+  static void create(GrowingHdf5& file, uint64_t object_header, ChunkGrid grid, Bytes blank);
+
+  // Throws RunError unless the tree is one that create() wrote.
+  ChunkIndex(const GrowingHdf5& file, uint64_t object_header, ChunkGrid grid);
+
+  // 0 for a chunk that is still blank.
+  uint64_t address(int64_t chunk) const;
+  void set(int64_t chunk, StoredChunk stored) const;
+
+ private:
+  uint64_t entry_address(int64_t chunk) const;
+
+  const GrowingHdf5& file_;
+  ChunkGrid grid_;
+  uint64_t first_leaf_ = 0;
+  uint64_t blank_ = 0;
+};
+
+}  // namespace ringsum

@@ -1,0 +1,11 @@
+// A NeXus output that is valid at every instant, with true statuses.
+#pragma once
+
+#include "output/sink.hpp"
+
+namespace ringsum {
+
+std::unique_ptr<Sink> open_nexus_sink(const std::filesystem::path& path,
+                                      const Description& description, IfPresent if_present);
+
+}  // namespace ringsum

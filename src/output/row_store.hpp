@@ -1,0 +1,57 @@
+// A chunked dataset whose rows many threads write, in any order, without libhdf5.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "output/chunk_index.hpp"
+
+namespace ringsum {
+
+constexpr int64_t cause_bytes = 256;
+
+struct RowLayout {
+  enum class Element { float32, cause };  // blank as NaN and as empty text
+
+  std::string path;
+  std::vector<int64_t> shape;  // rows first
+  Element element = Element::float32;
+  bool compressed = false;  // with bitshuffle-LZ4
+
+  int64_t row_bytes() const;
+  ChunkGrid grid() const;
+};
+
+class RowStore {
+ public:
+  // Rows that have their room in the file but cannot be seen yet.
+  struct Staged {
+    int64_t first = 0;
+    std::vector<StoredChunk> chunks;  // where each row is a chunk of its own
+    std::vector<std::byte> rows;      // otherwise
+  };
+
+  static void create(GrowingHdf5& file, uint64_t object_header, const RowLayout& layout);
+  RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout);
+
+  // Takes all the disk space that the rows need, which start `stride` bytes apart.
+  Staged stage(int64_t first, int64_t count, const std::byte* rows, int64_t stride);
+  void commit(const Staged& staged);
+
+  // Whether none of these rows can have been written.
+  bool is_blank(int64_t first, int64_t count);
+
+ private:
+  uint64_t place_chunk(int64_t chunk);
+
+  GrowingHdf5& file_;
+  RowLayout layout_;
+  ChunkGrid grid_;
+  ChunkIndex index_;
+  std::vector<std::byte> blank_;  // where a chunk has several rows
+  std::mutex placing_;
+};
+
+}  // namespace ringsum

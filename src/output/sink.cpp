@@ -1,0 +1,63 @@
+#include "output/sink.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/error.hpp"
+#include "output/nexus_sink.hpp"
+#include "output/text_sink.hpp"
+
+namespace ringsum {
+
+namespace fs = std::filesystem;
+
+OutputFormat output_format(const fs::path& path) {
+  std::string extension = path.extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  if (extension == ".h5" || extension == ".hdf5" || extension == ".nxs") return OutputFormat::nexus;
+  if (extension == ".xy") return OutputFormat::xy;
+  if (extension == ".xye") return OutputFormat::xye;
+  if (extension == ".dat") return OutputFormat::dat;
+  if (extension == ".csv") return OutputFormat::csv;
+  throw InputError(
+      fmt::format("the output's name, '{}', must end in .h5, .hdf5 or .nxs for NeXus, or in .xy, "
+                  ".xye, .dat or .csv for text",
+                  path.string()));
+}
+
+std::vector<fs::path> output_files(const fs::path& path, const Description& description) {
+  if (output_format(path) == OutputFormat::nexus) return {path};
+  return text_files(path, description);
+}
+
+void check_writable(const fs::path& file, IfPresent if_present) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(file, ignored);
+  const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
+  const auto refuse = [&](const char* reason) {
+    throw InputError(fmt::format("cannot write {}: {}", file.string(), reason));
+  };
+  if (!fs::is_directory(folder, ignored)) refuse("its folder does not exist");
+  if (access(folder.c_str(), W_OK) != 0) refuse("its folder is read-only");
+  if (!fs::exists(status)) return;
+  if (!fs::is_regular_file(status)) refuse("it exists, and is not a plain file");
+  if (if_present == IfPresent::refuse) {
+    refuse("it exists; --overwrite replaces it, and --resume finishes it");
+  }
+  if (access(file.c_str(), W_OK) != 0) refuse("it is read-only");
+}
+
+std::unique_ptr<Sink> open_sink(const fs::path& path, const Description& description,
+                                IfPresent if_present) {
+  for (const fs::path& file : output_files(path, description)) check_writable(file, if_present);
+  if (output_format(path) == OutputFormat::nexus) {
+    return open_nexus_sink(path, description, if_present);
+  }
+  return open_text_sink(path, description, if_present);
+}
+
+}  // namespace ringsum

@@ -1,0 +1,15 @@
+// Patterns as text, a file for each row, with the record of the run in NAME.EXT.json beside them.
+#pragma once
+
+#include "output/sink.hpp"
+
+namespace ringsum {
+
+// A file for each row, and then the record.
+std::vector<std::filesystem::path> text_files(const std::filesystem::path& path,
+                                              const Description& description);
+
+std::unique_ptr<Sink> open_text_sink(const std::filesystem::path& path,
+                                     const Description& description, IfPresent if_present);
+
+}  // namespace ringsum
