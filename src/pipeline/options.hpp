@@ -1,6 +1,7 @@
 // Everything a user can ask of one run. The command line and --config both fill this struct.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
@@ -27,6 +28,12 @@ struct MapShape {
 
 // Of cakes in a NeXus file. `automatic` compresses the large ones.
 enum class Compression { automatic, none, bitshuffle_lz4 };
+
+// As the flags spell them, in the order of the enumerations.
+inline constexpr std::array split_names = {"none", "bbox", "full"};
+inline constexpr std::array error_model_names = {"none", "poisson", "azimuthal", "hybrid",
+                                                 "variance"};
+inline constexpr std::array compression_names = {"auto", "none", "bitshuffle-lz4"};
 
 // Fields are named after their flags. An image is a file or file.h5::/path; empty means none.
 struct Options {

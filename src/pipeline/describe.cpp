@@ -1,0 +1,156 @@
+#include "pipeline/describe.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <numeric>
+#include <sstream>
+#include <unordered_map>
+
+#include "geometry/poni.hpp"
+#include "pipeline/settings.hpp"
+
+namespace ringsum {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Below this, being readable without a plugin is worth more than the space.
+constexpr int64_t compress_from_bytes = int64_t{256} << 20;
+
+template <class T>
+std::string checksum_line(const char* name, const std::vector<T>& values) {
+  if (values.empty()) return fmt::format("{}: none", name);
+  const auto* bytes = reinterpret_cast<const Bytef*>(values.data());
+  return fmt::format("{}: CRC-32 {:08x}", name, crc32_z(0, bytes, values.size() * sizeof(T)));
+}
+
+// Distinct texts, numbered as they first come.
+class Numbering {
+ public:
+  explicit Numbering(std::vector<std::string>& texts) : texts_(texts) {}
+
+  int32_t place_of(const std::string& text) {
+    const auto [entry, is_new] = places_.try_emplace(text, static_cast<int32_t>(texts_.size()));
+    if (is_new) texts_.push_back(text);
+    return entry->second;
+  }
+
+ private:
+  std::vector<std::string>& texts_;
+  std::unordered_map<std::string, int32_t> places_;
+};
+
+void stamp_files(RunRecord& record) {
+  for (const std::string& file : record.files) {
+    struct stat status = {};
+    const bool exists = stat(file.c_str(), &status) == 0;
+    record.file_bytes.push_back(exists ? status.st_size : -1);
+    record.file_times.push_back(status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
+  }
+}
+
+void describe_frames(const Job& job, Description& description) {
+  RunRecord& record = description.record;
+  Numbering files(record.files);
+  Numbering datasets(description.datasets);
+  const fs::path folder = fs::current_path();
+  const auto place_of = [&](const fs::path& file) {
+    return files.place_of((folder / file).lexically_normal());
+  };
+  for (const fs::path& file : job.source->files()) place_of(file);
+  std::vector<std::pair<int32_t, int32_t>> places;
+  for (const SourcePart& part : job.source->parts()) {
+    places.emplace_back(place_of(part.file), datasets.place_of(part.dataset));
+  }
+  stamp_files(record);
+
+  for (int64_t frame = 0; frame < job.grouping.frames; ++frame) {
+    const FrameOrigin origin = job.source->origin(job.number(frame));
+    description.number.push_back(job.number(frame));
+    record.source_file.push_back(places[origin.part].first);
+    description.source_dataset.push_back(places[origin.part].second);
+    record.source_index.push_back(origin.index);
+  }
+  for (FrameValues& motor : job.source->motors_and_counters()) {
+    description.motors.push_back(
+        {std::move(motor.name), std::move(motor.units), job.select(motor.values)});
+  }
+}
+
+void describe_monitor(const Job& job, Description& description) {
+  const std::vector<double>& values = job.monitor.values;
+  if (values.empty()) return;
+  description.record.monitor = values;
+  description.monitor_units = job.monitor.units;
+  for (int64_t row = 0; row < job.grouping.rows(); ++row) {
+    description.row_monitor.push_back(
+        std::accumulate(values.begin() + job.grouping.first_frame(row),
+                        values.begin() + job.grouping.first_frame(row + 1), 0.0));
+  }
+}
+
+bool compresses(Compression compression, const Description& description) {
+  const int64_t row_bytes = description.axes.cake_bins() * int64_t{sizeof(float)};
+  if (row_bytes == 0 || compression == Compression::none) return false;
+  return compression == Compression::bitshuffle_lz4 ||
+         description.grouping.rows() > compress_from_bytes / row_bytes;
+}
+
+void extend_fingerprint(const Recipe& recipe, Description& description) {
+  std::vector<std::string>& lines = description.record.fingerprint;
+  lines.push_back(fmt::format("version: {}", program_version));
+  lines.push_back(fmt::format("frames: {}", description.grouping.frames));
+  lines.push_back(fmt::format("compression: {}", description.compress_cakes ? "on" : "off"));
+  std::istringstream poni(description.poni);
+  for (std::string line; std::getline(poni, line);) lines.push_back(line);
+  lines.push_back(checksum_line("mask", recipe.corrections.mask.values));
+  lines.push_back(checksum_line("dark", recipe.corrections.dark.values));
+  lines.push_back(checksum_line("flat", recipe.corrections.flat.values));
+  lines.push_back(checksum_line("absorption", recipe.corrections.absorption.values));
+  lines.push_back(checksum_line("variance", recipe.statistics.variance.values));
+  // These also stand for a spline or detector file that the geometry names.
+  lines.push_back(checksum_line("radial bins", description.axes.radial.edges));
+  lines.push_back(checksum_line("azimuthal bins", description.axes.azimuthal.edges));
+}
+
+// Two scans of one file may differ in nothing else.
+void fingerprint_datasets(const Options& options, RunRecord& record) {
+  for (const std::string& input : options.inputs) {
+    const size_t mark = input.find("::");
+    if (mark != std::string::npos)
+      record.fingerprint.push_back("dataset: " + input.substr(mark + 2));
+  }
+}
+
+}  // namespace
+
+Description describe(const Options& options, const Job& job, const Plan& plan) {
+  const Recipe& recipe = plan.recipe;
+  Description description{};
+  description.axes = plan.axes;
+  description.unit = recipe.binning.unit;
+  description.has_errors = recipe.statistics.errors != ErrorModel::none;
+  description.grouping = job.grouping;
+  description.compress_cakes = compresses(options.compression, description);
+  if (options.map) description.map = {options.map->slow, options.map->fast, options.snake};
+
+  description.detector = recipe.geometry.detector.name;
+  description.wavelength = recipe.geometry.wavelength;
+  description.solid_angle_applied = recipe.corrections.solid_angle;
+  description.polarization_applied = recipe.corrections.polarization.has_value();
+  description.poni = format_poni(recipe.geometry);
+
+  RecordedOptions recorded = record_options(options);
+  description.settings = std::move(recorded.settings);
+  description.arguments = std::move(recorded.arguments);
+  description.record.fingerprint = std::move(recorded.fingerprint);
+  extend_fingerprint(recipe, description);
+  fingerprint_datasets(options, description.record);
+  describe_frames(job, description);
+  describe_monitor(job, description);
+  return description;
+}
+
+}  // namespace ringsum

@@ -1,0 +1,13 @@
+// Gathers what an output says about its run.
+#pragma once
+
+#include "output/description.hpp"
+#include "pipeline/job.hpp"
+#include "pipeline/options.hpp"
+#include "plan/plan.hpp"
+
+namespace ringsum {
+
+Description describe(const Options& options, const Job& job, const Plan& plan);
+
+}  // namespace ringsum

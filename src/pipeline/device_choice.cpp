@@ -1,0 +1,139 @@
+#include "pipeline/device_choice.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "common/error.hpp"
+#include "common/parallel.hpp"
+#include "engine/devices.hpp"
+
+namespace ringsum {
+namespace {
+
+// Rough figures, which only have to tell a short job from a long one.
+constexpr double pixels_per_core_second = 1e9;
+constexpr double gpu_repaid_after_seconds = 1.5;  // CUDA takes about one to start
+
+double cost_per_pixel(const Options& options) {
+  if (options.sigma_clip || options.percentile) return 8;
+  return options.azimuthal_bins > 0 ? 3 : 1;
+}
+
+// `wanted` is empty for all of them.
+DeviceChoice::StartedGpus start_gpus(std::vector<int> wanted) {
+  const GpuList found = find_cuda_gpus();
+  DeviceChoice::StartedGpus started;
+  started.why_none = found.why_none;
+  if (found.gpus.empty()) return started;
+  if (wanted.empty()) {
+    for (const Gpu& gpu : found.gpus) wanted.push_back(gpu.index);
+  }
+  std::vector<std::string> faults(wanted.size());
+  parallel_for(std::ssize(wanted), static_cast<int>(wanted.size()), [&](int64_t at, int) {
+    try {
+      if (std::ranges::count(found.gpus, wanted[at], &Gpu::index) == 0) {
+        throw DeviceError("there is no such GPU; `ringsum devices` lists them");
+      }
+      start_cuda_gpu(wanted[at]);
+    } catch (const DeviceError& error) {
+      faults[at] = fmt::format("cuda:{} cannot be used: {}", wanted[at], error.what());
+    }
+  });
+  for (size_t at = 0; at < wanted.size(); ++at) {
+    faults[at].empty() ? started.indices.push_back(wanted[at])
+                       : started.faults.push_back(faults[at]);
+  }
+  return started;
+}
+
+int gpu_index(std::string_view name) {
+  constexpr std::string_view prefix = "cuda:";
+  int index = -1;
+  if (name.starts_with(prefix)) {
+    const char* end = name.data() + name.size();
+    if (std::from_chars(name.data() + prefix.size(), end, index).ptr != end) index = -1;
+  }
+  if (index >= 0) return index;
+  if (name.starts_with("opencl")) throw InputError("this version has no OpenCL engine");
+  throw InputError(fmt::format(
+      "--device takes auto, or a list of cpu, cuda and cuda:N; '{}' does not belong", name));
+}
+
+}  // namespace
+
+DeviceChoice::DeviceChoice(const Options& options, int threads)
+    : options_(options), threads_(threads) {
+  if (!options.devices.empty() && options.devices != std::vector<std::string>{"auto"}) {
+    read_list(options.devices);
+    reason_ = "asked for with --device";
+  } else if (!options.kernel.empty()) {
+    use_cpu_ = true;
+    reason_ = "asked for with --kernel";
+  } else {
+    automatic_ = true;
+  }
+  if (all_gpus_) gpus_.clear();
+  if (all_gpus_ || !gpus_.empty()) starting_ = std::async(std::launch::async, start_gpus, gpus_);
+}
+
+void DeviceChoice::read_list(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (name == "cpu") {
+      use_cpu_ = true;
+    } else if (name == "cuda") {
+      all_gpus_ = true;
+    } else if (const int index = gpu_index(name); std::ranges::count(gpus_, index) == 0) {
+      gpus_.push_back(index);
+    }
+  }
+}
+
+void DeviceChoice::weigh_job(double pixels) {
+  if (!automatic_) return;
+  const double cpu_seconds = pixels * cost_per_pixel(options_) / pixels_per_core_second / threads_;
+  if (cpu_seconds < gpu_repaid_after_seconds) {
+    reason_ = "too short a job to start a GPU for";
+  } else {
+    reason_ = "the job is long enough to repay starting CUDA";
+    starting_ = std::async(std::launch::async, start_gpus, std::vector<int>());
+  }
+}
+
+Crew DeviceChoice::open(const std::shared_ptr<const Plan>& plan, const Notify& warn) {
+  Crew crew;
+  crew.threads = threads_;
+  const auto open_cpu = [plan, kernel = options_.kernel, threads = threads_] {
+    return open_cpu_engine(plan, kernel, threads);
+  };
+  if (use_cpu_) crew.engines.push_back(open_cpu());
+  if (starting_.valid()) open_gpus(plan, crew, warn);
+  if (crew.engines.empty()) crew.engines.push_back(open_cpu());
+  if (crew.engines.front()->device() != "cpu") crew.open_spare = open_cpu;
+  return crew;
+}
+
+void DeviceChoice::open_gpus(const std::shared_ptr<const Plan>& plan, Crew& crew,
+                             const Notify& warn) {
+  StartedGpus started = starting_.get();
+  if (started.indices.empty() && started.faults.empty()) {
+    reason_ = "no GPU: " + started.why_none;
+    if (!automatic_) throw InputError("--device asks for CUDA, but there is " + reason_);
+    return;
+  }
+  for (const int index : started.indices) {
+    try {
+      crew.engines.push_back(open_cuda_engine(plan, index, threads_));
+    } catch (const std::runtime_error& error) {
+      started.faults.push_back(fmt::format("cuda:{} cannot be used: {}", index, error.what()));
+    }
+  }
+  for (const std::string& fault : started.faults) {
+    if (!automatic_) throw InputError(fault);
+    warn(fault);
+    if (crew.engines.empty()) reason_ = fault;
+  }
+}
+
+}  // namespace ringsum

@@ -1,0 +1,17 @@
+// Keeps a run from writing to anything that it reads, under whatever name.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "pipeline/options.hpp"
+
+namespace ringsum {
+
+// Throws InputError if one of `outputs`, or the report, is a file that the options name or one of
+// `frame_files`, or if the report is one of `outputs`.
+void protect_inputs(const Options& options, const std::vector<std::string>& frame_files,
+                    const std::vector<std::filesystem::path>& outputs);
+
+}  // namespace ringsum

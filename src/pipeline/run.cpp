@@ -1,0 +1,95 @@
+#include "pipeline/run.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+
+#include "common/cores.hpp"
+#include "common/error.hpp"
+#include "pipeline/check_options.hpp"
+#include "pipeline/describe.hpp"
+#include "pipeline/device_choice.hpp"
+#include "pipeline/load_recipe.hpp"
+#include "pipeline/protect_inputs.hpp"
+
+namespace ringsum {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+IfPresent if_present(const Options& options) {
+  if (options.resume) return IfPresent::resume;
+  return options.overwrite ? IfPresent::overwrite : IfPresent::refuse;
+}
+
+// What is plain before the inputs are opened. The names of text files are not known yet.
+void refuse_early(const Options& options) {
+  check_options(options);
+  protect_inputs(options, {}, {options.output});
+  const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
+  check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
+}
+
+void announce_output(const Options& options, const Description& description, const Notify& notify) {
+  if (description.compress_cakes && options.compression == Compression::automatic) {
+    notify(
+        "the cakes are large, so they are compressed: import hdf5plugin to read them with h5py, "
+        "or give --compression none");
+  }
+  const OutputFormat format = output_format(options.output);
+  if ((format == OutputFormat::xy || format == OutputFormat::xye) && options.unit != "2th_deg") {
+    notify(fmt::format("the first column is {}; GSAS-II and TOPAS expect --unit 2th_deg",
+                       options.unit));
+  }
+}
+
+void close_output(Sink& sink, Summary& summary) try {
+  sink.close();
+} catch (const RunError& error) {
+  if (summary.error.empty()) summary.error = error.what();
+}
+
+}  // namespace
+
+Summary run_integration(const Options& options, const Observer& observer) {
+  const Clock::time_point start = Clock::now();
+  const Notify& notify = observer.notify;
+  refuse_early(options);
+  const int threads = options.threads > 0 ? options.threads : allowed_cores();
+  DeviceChoice devices(options, threads);
+
+  const std::optional<Geometry> geometry = given_geometry(options, notify);
+  const std::unique_ptr<Source> source = open_source({.inputs = options.inputs,
+                                                      .channel = options.channel,
+                                                      .use_file_mask = options.use_file_mask},
+                                                     notify);
+  const Job job = make_job(options, *source, notify);
+  devices.weigh_job(static_cast<double>(job.grouping.frames) *
+                    static_cast<double>(source->shape().pixels()));
+
+  Recipe recipe = load_recipe(options, geometry, *source, notify);
+  recipe.frames_per_row = job.grouping.frames_per_row;
+  const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
+  const Description description = describe(options, job, *plan);
+  protect_inputs(options, description.record.files, output_files(options.output, description));
+  Crew crew = devices.open(plan, observer.warn);
+
+  // Last, so that a run which is refused leaves an earlier output as it was.
+  const std::unique_ptr<Sink> sink = open_sink(options.output, description, if_present(options));
+  announce_output(options, description, notify);
+  const double setup_seconds = seconds_since(start);
+
+  Summary summary =
+      dispatch(job, {plan->axes.bins(), description.has_errors}, std::move(crew), *sink, observer);
+  close_output(*sink, summary);
+  summary.device_reason = devices.reason();
+  summary.setup_seconds = setup_seconds;
+  summary.seconds = seconds_since(start);
+  return summary;
+}
+
+}  // namespace ringsum
