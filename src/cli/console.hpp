@@ -1,0 +1,41 @@
+// Standard error: messages, and a progress bar below them.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "pipeline/observer.hpp"
+
+namespace ringsum {
+
+class Console {
+ public:
+  Console();
+
+  // Silences notes and progress.
+  void set_quiet(bool quiet) { quiet_ = quiet; }
+
+  void note(const std::string& text);
+  void warning(const std::string& text);
+  void error(const std::string& text);
+  // A bar on a terminal, and otherwise a line now and then.
+  void progress(Progress progress);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void print(const char* label, const std::string& text);
+
+  bool is_terminal_;
+  bool quiet_ = false;
+  bool bar_shown_ = false;
+  std::optional<Clock::time_point> first_progress_;
+  int64_t done_at_first_ = 0;
+  Clock::time_point last_logged_;
+};
+
+// "1 frame", "2 frames".
+std::string counted(int64_t count, const char* noun);
+
+}  // namespace ringsum

@@ -1,0 +1,108 @@
+// The `integrate` command: signals in, and the run's outcome out in words.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/report.hpp"
+#include "pipeline/run.hpp"
+
+namespace ringsum {
+namespace {
+
+constexpr size_t most_failures_shown = 20;
+
+std::atomic<bool> stop_requested = false;
+
+// A second Ctrl-C kills at once, which the output also survives.
+void stop_on_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction action = {};
+    sigaction(signal, nullptr, &action);
+    if (signal == SIGHUP && action.sa_handler == SIG_IGN) continue;  // under nohup
+    action.sa_handler = [](int) { stop_requested = true; };
+    action.sa_flags = SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0);
+    sigaction(signal, &action, nullptr);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+std::string describe(const Failure& failure) {
+  const std::string place =
+      failure.file.string() + (failure.dataset.empty() ? "" : "::" + failure.dataset);
+  const char* what =
+      failure.status == FrameStatus::bad_monitor ? "flagged" : status_name(failure.status);
+  if (failure.count == 1) {
+    return fmt::format("frame {} (index {} of {}) is {}: {}", failure.first_number,
+                       failure.first_index, place, what, failure.cause);
+  }
+  return fmt::format("frames {} to {} (indices {} to {} of {}) are {}: {}", failure.first_number,
+                     failure.last_number, failure.first_index, failure.last_index, place, what,
+                     failure.cause);
+}
+
+void tell_failures(const Options& options, const Summary& summary, Console& console) {
+  int64_t untold = summary.frames_failed;
+  for (size_t at = 0; at < std::min(summary.failures.size(), most_failures_shown); ++at) {
+    console.warning(describe(summary.failures[at]));
+    untold -= summary.failures[at].count;
+  }
+  if (untold > 0) {
+    console.warning(fmt::format("{} failed too; --report and a NeXus output name them all",
+                                counted(untold, "more frame")));
+  }
+  if (options.sum > 1 && summary.frames_failed > 0) {
+    console.warning(fmt::format("a row needs all of its frames: {} of {} are whole",
+                                summary.rows_ok, counted(summary.rows, "row")));
+  }
+}
+
+std::string closing_line(const Summary& summary) {
+  std::string devices;
+  int64_t frames = 0;
+  for (const DeviceUse& device : summary.devices) {
+    frames += device.frames;
+    devices +=
+        fmt::format("{}{} ({}, {}{})", devices.empty() ? "" : " and ", device.name, device.kernel,
+                    counted(device.threads, "thread"), device.failure.empty() ? "" : ", failed");
+  }
+  const std::string share =
+      summary.frames_ok == summary.frames ? "" : fmt::format("{} of ", summary.frames_ok);
+  const std::string resumed =
+      summary.frames_resumed == 0 ? "" : fmt::format(" ({} earlier)", summary.frames_resumed);
+  return fmt::format("{}{} integrated{} in {:.2f} s, {:.1f} frames/s, on {}; {}", share,
+                     counted(summary.frames, "frame"), resumed, summary.seconds,
+                     static_cast<double>(frames) / summary.seconds, devices, summary.device_reason);
+}
+
+int exit_status(const Summary& summary) {
+  if (!summary.error.empty() || summary.frames_not_done() > 0) return exit_failed;
+  return summary.frames_failed > 0 ? exit_frames_lost : exit_ok;
+}
+
+}  // namespace
+
+int run_integrate(const Options& options, Console& console) {
+  if (!options.report.empty()) check_report(options.report);
+  stop_on_signals();
+  const Summary summary =
+      run_integration(options, {.notify = [&](const std::string& text) { console.note(text); },
+                                .warn = [&](const std::string& text) { console.warning(text); },
+                                .progress = [&](Progress progress) { console.progress(progress); },
+                                .stop = &stop_requested});
+  tell_failures(options, summary, console);
+  if (!summary.error.empty()) console.error(summary.error);
+  if (summary.frames_not_done() > 0) {
+    console.error(fmt::format("{} with {} not done; the same command with --resume goes on",
+                              summary.error.empty() ? "interrupted" : "stopped",
+                              counted(summary.frames_not_done(), "frame")));
+  }
+  console.note(closing_line(summary));
+  const int status = exit_status(summary);
+  if (!options.report.empty()) write_report(options.report, summary, status);
+  return status;
+}
+
+}  // namespace ringsum
