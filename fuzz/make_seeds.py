@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from geometry_seeds import geometry_seeds
 from image_writers import byte_offset, cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
 
 Seeds = dict[str, list[bytes]]
@@ -37,7 +38,7 @@ def image_seeds() -> Seeds:
 
 
 def main(folder: Path) -> None:
-    for target, files in image_seeds().items():
+    for target, files in (image_seeds() | geometry_seeds()).items():
         (folder / target).mkdir(parents=True, exist_ok=True)
         for number, content in enumerate(files):
             (folder / target / f"seed-{number}").write_bytes(content)

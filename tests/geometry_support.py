@@ -1,4 +1,4 @@
-"""Runs geometry_probe, which is built with the unit tests, and reads what it dumps."""
+"""What the geometry tests share. geometry_probe is built with the unit tests."""
 
 import subprocess
 import tempfile
@@ -71,3 +71,25 @@ def assert_same_corners(found, integrator, metres=3e-8):
     theirs = integrator.corner_array(found.shape, unit="r_m", scale=False).astype(float)
     ours = found.corner_radial * np.exp(1j * found.corner_chi.astype(float))
     assert np.abs(ours - theirs[..., 0] * np.exp(1j * theirs[..., 1])).max() < metres
+
+
+def spline_text(height, width):
+    """Fit2D's fixed columns, in which a minus sign touches the number before it."""
+    random = np.random.default_rng(0)
+
+    def columns(values):
+        fields = [f"{value:14.7E}" for value in values]
+        return "".join("".join(fields[i : i + 5]) + "\n" for i in range(0, len(fields), 5))
+
+    def surface(inner_x, inner_y):
+        x, y = [0] * 4 + inner_x + [width] * 4, [0] * 4 + inner_y + [height] * 4
+        coefficients = random.uniform(-1.5, 1.5, (len(x) - 4) * (len(y) - 4))
+        return f"{len(x):6}{len(y):6}\n{columns(x)}{columns(y)}{columns(coefficients)}"
+
+    return (
+        "SPATIAL DISTORTION SPLINE INTERPOLATION COEFFICIENTS\n\n"
+        f"  VALID REGION\n{columns([0, 0, width, height])}\n"
+        f"  GRID SPACING, X-PIXEL SIZE, Y-PIXEL SIZE\n{columns([2500, 47, 52])}\n"
+        f"  X-DISTORTION\n{surface([20, 33], [25])}\n"
+        f"  Y-DISTORTION\n{surface([], [10, 30])}"
+    )

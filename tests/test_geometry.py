@@ -8,7 +8,14 @@ import pytest
 from pyFAI import units
 from pyFAI.detectors.sensors import ALL_MATERIALS
 
-from geometry_support import POLARIZATION, Refused, assert_same_corners, assert_same_mask, probe
+from geometry_support import (
+    POLARIZATION,
+    Refused,
+    assert_same_corners,
+    assert_same_mask,
+    probe,
+    spline_text,
+)
 from support import write_poni
 
 SHAPE = (48, 64)
@@ -95,26 +102,8 @@ def test_parallax(tmp_path, material, thickness, wavelength):
     assert np.abs(found.radial - without.radial).max() > 1e-7
 
 
-def write_spline(path, seed=0):
-    """Fit2D's fixed columns, in which a minus sign touches the number before it."""
-    random = np.random.default_rng(seed)
-
-    def columns(values):
-        fields = [f"{value:14.7E}" for value in values]
-        return "".join("".join(fields[i : i + 5]) + "\n" for i in range(0, len(fields), 5))
-
-    def surface(inner_x, inner_y):
-        x, y = [0] * 4 + inner_x + [SHAPE[1]] * 4, [0] * 4 + inner_y + [SHAPE[0]] * 4
-        coefficients = random.uniform(-1.5, 1.5, (len(x) - 4) * (len(y) - 4))
-        return f"{len(x):6}{len(y):6}\n{columns(x)}{columns(y)}{columns(coefficients)}"
-
-    path.write_text(
-        "SPATIAL DISTORTION SPLINE INTERPOLATION COEFFICIENTS\n\n"
-        f"  VALID REGION\n{columns([0, 0, SHAPE[1], SHAPE[0]])}\n"
-        f"  GRID SPACING, X-PIXEL SIZE, Y-PIXEL SIZE\n{columns([2500, 47, 52])}\n"
-        f"  X-DISTORTION\n{surface([20, 33], [25])}\n"
-        f"  Y-DISTORTION\n{surface([], [10, 30])}"
-    )
+def write_spline(path):
+    path.write_text(spline_text(*SHAPE))
     return path
 
 

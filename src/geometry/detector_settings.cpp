@@ -63,6 +63,13 @@ Detector base_detector(Settings& poni, Settings& config, const std::filesystem::
   }
 }
 
+// Before binning.
+Shape whole_shape(const DetectorModel& model, double pixel1, double pixel2) {
+  if (!model.family.scans_a_plate) return model.shape;
+  return {std::llround(model.shape.rows * model.family.pixel1 / pixel1),
+          std::llround(model.shape.columns * model.family.pixel2 / pixel2)};
+}
+
 // On a model whose pixels have a fixed size, larger pixels mean binning.
 void apply_pixel_sizes(Settings& config, Detector& detector) {
   const auto pixel1 = read_pixel_size(config, 1);
@@ -76,9 +83,7 @@ void apply_pixel_sizes(Settings& config, Detector& detector) {
     detector.pixel2 = config.number("pitch").value_or(detector.pixel2);
     detector.pixel1 = detector.pixel2 * (family.pixel1 / family.pixel2);
   } else if (family.scans_a_plate) {
-    const Shape plate = detector.model->shape;
-    detector.unbinned = {std::llround(plate.rows * family.pixel1 / detector.pixel1),
-                         std::llround(plate.columns * family.pixel2 / detector.pixel2)};
+    detector.unbinned = whole_shape(*detector.model, detector.pixel1, detector.pixel2);
   } else if (!family.free_pixel_size) {
     detector.binning = {std::max(std::llround(detector.pixel1 / family.pixel1), 1LL),
                         std::max(std::llround(detector.pixel2 / family.pixel2), 1LL)};
@@ -193,30 +198,31 @@ std::string format_shape(std::string_view key, Shape shape) {
   return fmt::format(", \"{}\": [{}, {}]", key, shape.rows, shape.columns);
 }
 
-// Where the pixel size implies the binning, that is all pyFAI writes or expects.
+// Elsewhere the pixel size implies the binning, and that is all that pyFAI writes or expects.
+bool must_state_binning(const Detector& detector) {
+  if (detector.binning == Shape{1, 1}) return false;
+  if (detector.spline) return true;
+  const DetectorModel* model = detector.model;
+  return model != nullptr && (model->family.free_pixel_size || model->family.scans_a_plate);
+}
+
 std::string format_grid(const Detector& detector) {
   if (detector.file) return "\"filename\": " + json_string(detector.file->path.string());
-  const DetectorModel* model = detector.model;
-  const bool binned = detector.binning != Shape{1, 1};
-  const bool stated =
-      binned && (detector.spline ||
-                 (model && (model->family.free_pixel_size || model->family.scans_a_plate)));
-  const Shape divisor = stated ? detector.binning : Shape{1, 1};
-  std::string text = fmt::format("\"pixel1\": {}, \"pixel2\": {}", detector.pixel1 / divisor.rows,
-                                 detector.pixel2 / divisor.columns);
+  const bool stated = must_state_binning(detector);
+  const double pixel1 = detector.pixel1 / (stated ? detector.binning.rows : 1);
+  const double pixel2 = detector.pixel2 / (stated ? detector.binning.columns : 1);
+  std::string text = fmt::format(R"("pixel1": {}, "pixel2": {})", pixel1, pixel2);
   if (stated) text += format_shape("binning", detector.binning);
-  if (detector.spline)
-    return text + ", \"splineFile\": " + json_string(detector.spline->path.string());
-  if (model == nullptr)
-    return detector.shape ? text + format_shape("max_shape", *detector.shape) : text;
-  const bool whole_plate =
-      model->family.scans_a_plate &&
-      std::abs(detector.unbinned.rows * detector.pixel1 / divisor.rows / model->family.pixel1 -
-               model->shape.rows) < 1 &&
-      detector.unbinned.rows == detector.unbinned.columns && detector.pixel1 == detector.pixel2;
-  if (model->family.scans_a_plate ? !whole_plate : detector.unbinned != model->shape)
-    text += format_shape("max_shape", detector.unbinned);
-  if (detector.module != model->family.module) text += format_shape("module_size", detector.module);
+  if (detector.spline) {
+    text += ", \"splineFile\": " + json_string(detector.spline->path.string());
+  } else if (const DetectorModel* model = detector.model) {
+    if (detector.unbinned != whole_shape(*model, pixel1, pixel2))
+      text += format_shape("max_shape", detector.unbinned);
+    if (detector.module != model->family.module)
+      text += format_shape("module_size", detector.module);
+  } else if (detector.shape) {
+    text += format_shape("max_shape", *detector.shape);
+  }
   return text;
 }
 

@@ -14,9 +14,8 @@ namespace {
 // pyFAI would go on with a distance of 1 m and the beam on a corner: a plausible, wrong pattern.
 double required_length(Settings& poni, std::string_view key) {
   const auto length = poni.number(key);
-  if (!length) {
-    poni.refuse(key, fmt::format("a PONI file needs a line such as '{}: 0.1', in metres", key));
-  }
+  if (!length)
+    poni.refuse(key, fmt::format("the geometry needs it, in metres, as in '{}: 0.1'", key));
   return *length;
 }
 
