@@ -1,47 +1,22 @@
-"""Writes small valid inputs for the fuzz targets: make_seeds.py FOLDER, with tests/ on the path."""
+"""Writes first inputs for the fuzz targets: make_seeds.py FOLDER, with tests/ on the path.
 
-import bz2
-import gzip
+Each TOPIC_seeds.py here has a function TOPIC_seeds() that maps targets to their inputs.
+"""
+
+import importlib
 import sys
-import zlib
 from pathlib import Path
-
-import numpy as np
-
-from geometry_seeds import geometry_seeds
-from image_writers import byte_offset, cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
-
-Seeds = dict[str, list[bytes]]
-
-
-def image_seeds() -> Seeds:
-    counts = np.random.default_rng(0).poisson(3, (2, 5, 9)) ** 5
-    stacks = [counts.astype(dtype) for dtype in ("u1", ">u2", "<i4", ">i8")]
-    floats = [counts.astype(dtype) for dtype in ("<f4", ">f8")]
-    dectris = "# Exposure_time 1 s\r\n# Count_cutoff 900 counts\r\n"
-    general = b"{\nEDF_DataFormatVersion = 2.42 ;\nDim_3 = 1 ;\n}\n"
-    seeds = {
-        "cbf": [cbf_bytes(stack, text=dectris) for stack in stacks]
-        + [cbf_bytes(stack, compress=False) for stack in floats],
-        "edf": [edf_bytes(stack, motor_mne="x y", motor_pos="1 2") for stack in stacks + floats]
-        + [general + edf_bytes(stacks[1], pack=zlib.compress, Compression="Z")],
-        "npy": [npy_bytes(stack) for stack in [*stacks, *floats, counts > 9]]
-        + [npy_bytes(np.asfortranarray(stacks[1])), npy_bytes(floats[0].astype("f2"))],
-        "tiff": [tiff_bytes(stack, rows=2, text=dectris) for stack in stacks + floats]
-        + [tiff_bytes(stacks[1], tile=16, deflate=True), tiff_bytes(stacks[2], rows=2, gap=2)]
-        + [tiff_bytes(stacks[0][:1], text="ImageJ=1\nimages=2\n", tags={0: {258: 1}})],
-        "mask": [fit2d_bytes(counts[0]), b"# mask\r\n0 1,nan\r\n1e0;0\t-1\n"],
-    }
-    plain = [files[0] for files in seeds.values()]
-    packed = [gzip.compress(file, mtime=0) for file in plain] + [bz2.compress(plain[1])]
-    return seeds | {"image_file": plain + packed, "byte_offset": [b"\x5a" + byte_offset(counts)]}
 
 
 def main(folder: Path) -> None:
-    for target, files in (image_seeds() | geometry_seeds()).items():
-        (folder / target).mkdir(parents=True, exist_ok=True)
-        for number, content in enumerate(files):
-            (folder / target / f"seed-{number}").write_bytes(content)
+    for source in sorted(Path(__file__).parent.glob("*_seeds.py")):
+        if source.samefile(__file__):
+            continue
+        seeds = getattr(importlib.import_module(source.stem), source.stem)()
+        for target, inputs in seeds.items():
+            (folder / target).mkdir(parents=True, exist_ok=True)
+            for number, content in enumerate(inputs):
+                (folder / target / f"{source.stem}-{number}").write_bytes(content)
 
 
 if __name__ == "__main__":
