@@ -29,11 +29,13 @@ std::optional<Shape> read_shape(Settings& config, std::string_view key) {
   return Shape{static_cast<int64_t>(sizes[0]), static_cast<int64_t>(sizes[1])};
 }
 
+bool is_pixel_size(double metres) { return metres >= 1e-12 && metres < 1; }
+
 std::optional<double> read_pixel_size(Settings& config, int axis) {
   const std::string old_key = fmt::format("PixelSize{}", axis);
   const std::string key = config.has(old_key) ? old_key : fmt::format("pixel{}", axis);
   const auto size = config.number(key);
-  if (size && (*size < 1e-12 || *size >= 1)) {
+  if (size && !is_pixel_size(*size)) {
     config.refuse(key, "expected a pixel size in metres, such as 75e-6");
   }
   return size;
@@ -71,6 +73,12 @@ Shape whole_shape(const DetectorModel& model, double pixel1, double pixel2) {
 }
 
 // On a model whose pixels have a fixed size, larger pixels mean binning.
+Shape implied_binning(const Detector& detector) {
+  const DetectorFamily& family = detector.model->family;
+  return {std::max(std::llround(detector.pixel1 / family.pixel1), 1LL),
+          std::max(std::llround(detector.pixel2 / family.pixel2), 1LL)};
+}
+
 void apply_pixel_sizes(Settings& config, Detector& detector) {
   const auto pixel1 = read_pixel_size(config, 1);
   const auto pixel2 = read_pixel_size(config, 2);
@@ -85,8 +93,7 @@ void apply_pixel_sizes(Settings& config, Detector& detector) {
   } else if (family.scans_a_plate) {
     detector.unbinned = whole_shape(*detector.model, detector.pixel1, detector.pixel2);
   } else if (!family.free_pixel_size) {
-    detector.binning = {std::max(std::llround(detector.pixel1 / family.pixel1), 1LL),
-                        std::max(std::llround(detector.pixel2 / family.pixel2), 1LL)};
+    detector.binning = implied_binning(detector);
   }
 }
 
@@ -187,10 +194,14 @@ void configure(Settings& config, Detector& detector, const std::filesystem::path
   settle_shape(config, detector);
   apply_orientation(config, detector, notify);
   apply_sensor(config, detector);
-  if (!(detector.pixel1 > 0 && detector.pixel2 > 0)) {
+  if (detector.pixel1 == 0 || detector.pixel2 == 0) {
     config.refuse(
         "no pixel size is given; name the detector, or give pixel1 and pixel2 in Detector_config "
         "(PixelSize1 and PixelSize2 in version 1), in metres");
+  }
+  if (!is_pixel_size(detector.pixel1) || !is_pixel_size(detector.pixel2)) {
+    config.refuse(fmt::format("the pixels come out as {} x {} metres, which is impossible",
+                              detector.pixel1, detector.pixel2));
   }
 }
 
@@ -203,7 +214,8 @@ bool must_state_binning(const Detector& detector) {
   if (detector.binning == Shape{1, 1}) return false;
   if (detector.spline) return true;
   const DetectorModel* model = detector.model;
-  return model != nullptr && (model->family.free_pixel_size || model->family.scans_a_plate);
+  return model != nullptr && (model->family.free_pixel_size || model->family.scans_a_plate ||
+                              implied_binning(detector) != detector.binning);
 }
 
 std::string format_grid(const Detector& detector) {
