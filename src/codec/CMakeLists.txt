@@ -1,3 +1,12 @@
 ringsum_room(codec
-  SOURCES bitshuffle.cpp compression.cpp transpose.cpp
-  USES ringsum_common PkgConfig::LZ4 PkgConfig::ZSTD)
+  SOURCES bitshuffle.cpp buffer.cpp compression.cpp filters.cpp transpose.cpp
+  USES ringsum_common PkgConfig::LZ4 PkgConfig::ZSTD ZLIB::ZLIB)
+
+if(BLOSC_FOUND)
+  target_link_libraries(ringsum_codec PRIVATE PkgConfig::BLOSC)
+  target_compile_definitions(ringsum_codec PRIVATE RINGSUM_HAVE_BLOSC)
+endif()
+if(DEFLATE_FOUND)
+  target_link_libraries(ringsum_codec PRIVATE PkgConfig::DEFLATE)
+  target_compile_definitions(ringsum_codec PRIVATE RINGSUM_HAVE_LIBDEFLATE)
+endif()

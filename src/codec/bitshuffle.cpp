@@ -31,13 +31,6 @@ void for_each_block(const BitshuffleHeader& header, const Visit& visit) {
   if (header.last_block_elements > 0) visit(header.full_blocks * step, header.last_block_elements);
 }
 
-std::span<const uint8_t> take(std::span<const uint8_t>& rest, size_t count) {
-  if (count > rest.size()) throw_damaged("the bitshuffle chunk ends too early");
-  const auto taken = rest.first(count);
-  rest = rest.subspan(count);
-  return taken;
-}
-
 void decode(std::span<const uint8_t> chunk, size_t element_bytes, std::span<uint8_t> out,
             size_t (*expand)(std::span<const uint8_t>, std::span<uint8_t>)) {
   const BitshuffleHeader header =
@@ -45,23 +38,23 @@ void decode(std::span<const uint8_t> chunk, size_t element_bytes, std::span<uint
   auto rest = chunk.subspan(bitshuffle_header_bytes);
   std::vector<uint8_t> planes(std::min(header.block_elements * element_bytes, out.size()));
   for_each_block(header, [&](size_t first, size_t elements) {
-    const size_t length = load_big_endian(take(rest, length_bytes).data(), length_bytes);
+    const size_t length = load_big_endian(take_bytes(rest, length_bytes).data(), length_bytes);
     const size_t expected = elements * element_bytes;
-    const size_t found = expand(take(rest, length), {planes.data(), expected});
+    const size_t found = expand(take_bytes(rest, length), {planes.data(), expected});
     if (found != expected) {
       throw_damaged(fmt::format("a bitshuffle block holds {} bytes, not {}", found, expected));
     }
     from_bit_planes(planes.data(), elements, element_bytes, &out[first * element_bytes]);
   });
   const size_t loose_bytes = header.loose_elements * element_bytes;
-  std::ranges::copy(take(rest, loose_bytes), out.last(loose_bytes).begin());
+  std::ranges::copy(take_bytes(rest, loose_bytes), out.last(loose_bytes).begin());
 }
 
 }  // namespace
 
 BitshuffleHeader parse_bitshuffle_header(std::span<const uint8_t> first_12_bytes, size_t elements,
                                          int element_bytes) {
-  const uint8_t* header = take(first_12_bytes, bitshuffle_header_bytes).data();
+  const uint8_t* header = take_bytes(first_12_bytes, bitshuffle_header_bytes).data();
   const uint64_t total_bytes = load_big_endian(header, 8);
   const uint64_t block_bytes = load_big_endian(header + 8, 4);
   const size_t width = element_bytes;

@@ -3,13 +3,30 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <memory>
+
+#ifdef RINGSUM_HAVE_BLOSC
+#include <blosc.h>
+#endif
+#ifdef RINGSUM_HAVE_LIBDEFLATE
+#include <libdeflate.h>
+#else
+#include <zlib.h>
+#endif
 
 #include "common/error.hpp"
 
 namespace ringsum {
 
 void throw_damaged(const std::string& cause) { throw FrameError(FrameStatus::damaged, cause); }
+
+std::span<const uint8_t> take_bytes(std::span<const uint8_t>& rest, size_t count) {
+  if (count > rest.size()) throw_damaged("the chunk ends before its blocks do");
+  const auto taken = rest.first(count);
+  rest = rest.subspan(count);
+  return taken;
+}
 
 size_t expand_lz4_block(std::span<const uint8_t> in, std::span<uint8_t> out) {
   if (in.size() > LZ4_MAX_INPUT_SIZE || out.size() > LZ4_MAX_INPUT_SIZE) {
@@ -33,5 +50,62 @@ size_t expand_zstd(std::span<const uint8_t> in, std::span<uint8_t> out) {
   }
   return size;
 }
+
+size_t expand_zlib(std::span<const uint8_t> in, std::span<uint8_t> out) {
+#ifdef RINGSUM_HAVE_LIBDEFLATE
+  thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)>
+      context(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!context) throw std::bad_alloc();
+  size_t size = 0;
+  const bool whole = libdeflate_zlib_decompress(context.get(), in.data(), in.size(), out.data(),
+                                                out.size(), &size) == LIBDEFLATE_SUCCESS;
+#else
+  uLongf size = out.size();
+  const bool whole = uncompress(out.data(), &size, in.data(), in.size()) == Z_OK;
+#endif
+  if (!whole) throw_damaged("the gzip data are corrupt");
+  return size;
+}
+
+// h5py's own compressor, which no distribution ships as a plugin. The top three bits of a control
+// byte give a match's length, with 0 for a run of literals and 7 for "add the next byte".
+size_t expand_lzf(std::span<const uint8_t> in, std::span<uint8_t> out) {
+  size_t done = 0;
+  while (!in.empty()) {
+    const size_t kind = in[0] >> 5, low_bits = take_bytes(in, 1)[0] & 31;
+    const size_t length =
+        kind == 0 ? low_bits + 1 : kind + 2 + (kind == 7 ? take_bytes(in, 1)[0] : 0);
+    if (length > out.size() - done) throw_damaged("the LZF data are corrupt");
+    if (kind == 0) {
+      std::ranges::copy(take_bytes(in, length), &out[done]);
+    } else {
+      const size_t distance = (low_bits << 8 | take_bytes(in, 1)[0]) + 1;
+      if (distance > done) throw_damaged("the LZF data are corrupt");
+      for (size_t i = done; i < done + length; ++i) out[i] = out[i - distance];
+    }
+    done += length;
+  }
+  return done;
+}
+
+#ifdef RINGSUM_HAVE_BLOSC
+bool has_blosc() { return true; }
+
+size_t expand_blosc(std::span<const uint8_t> in, std::span<uint8_t> out) {
+  size_t stated = 0;
+  // The library trusts the header's lengths unless it is asked to check them first.
+  if (blosc_cbuffer_validate(in.data(), in.size(), &stated) != 0 || stated > out.size() ||
+      blosc_decompress_ctx(in.data(), out.data(), stated, 1) != static_cast<int>(stated)) {
+    throw_damaged("the Blosc data are corrupt");
+  }
+  return stated;
+}
+#else
+bool has_blosc() { return false; }
+
+size_t expand_blosc(std::span<const uint8_t>, std::span<uint8_t>) {
+  throw_damaged("this build has no Blosc");
+}
+#endif
 
 }  // namespace ringsum

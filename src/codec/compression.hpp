@@ -11,6 +11,15 @@ namespace ringsum {
 
 size_t expand_lz4_block(std::span<const uint8_t> in, std::span<uint8_t> out);
 size_t expand_zstd(std::span<const uint8_t> in, std::span<uint8_t> out);
+size_t expand_zlib(std::span<const uint8_t> in, std::span<uint8_t> out);
+size_t expand_lzf(std::span<const uint8_t> in, std::span<uint8_t> out);
+size_t expand_blosc(std::span<const uint8_t> in, std::span<uint8_t> out);
+
+// Blosc is optional at build time.
+bool has_blosc();
+
+// Splits `count` bytes off the front of a chunk.
+std::span<const uint8_t> take_bytes(std::span<const uint8_t>& rest, size_t count);
 
 [[noreturn]] void throw_damaged(const std::string& cause);
 

@@ -1,29 +1,16 @@
 #include "common/hdf5.hpp"
 
-#include <cstdlib>
 #include <cstring>
 
+#include "common/hdf5_driver.hpp"
 #include "common/limits.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
 
-// libhdf5 lets this variable override its callers, and reads it once, when it starts.
-void start_without_file_locks() {
-  constexpr const char* variable = "HDF5_USE_FILE_LOCKING";
-  const char* setting = std::getenv(variable);
-  const std::string saved = setting != nullptr ? setting : "";
-  if (setting != nullptr) unsetenv(variable);
-  H5open();
-  H5Pclose(H5Pcreate(H5P_FILE_ACCESS));  // newer versions start each package on its first use
-  if (setting != nullptr) setenv(variable, saved.c_str(), 1);
-}
-
 std::recursive_mutex& library_mutex() {
-  static auto* const mutex = [] {
-    start_without_file_locks();
-    return new std::recursive_mutex;  // never destroyed, as handles may be closed during exit
-  }();
+  // Never destroyed, as handles may be closed during exit.
+  static auto* const mutex = new std::recursive_mutex;
   return *mutex;
 }
 
@@ -121,8 +108,9 @@ Handle::~Handle() {
 Handle open_read_only(const std::filesystem::path& path) {
   const Lock lock;
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), "cannot start libhdf5");
-  H5Pset_fapl_sec2(access);
-  H5Pset_file_locking(access, false, true);
+  check(H5Pset_driver(access, read_only_driver(), nullptr), "cannot start libhdf5");
+  // find_chunk needs reads to reach the driver as they are.
+  check(H5Pset_page_buffer_size(access, 0, 0, 0), "cannot start libhdf5");
   return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "cannot open it as HDF5"};
 }
 

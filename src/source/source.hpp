@@ -20,7 +20,8 @@ struct SourceOptions {
   bool use_file_mask = true;
 };
 
-// A run of consecutive frames stored, or meant to be stored, in one place.
+// The frames that are stored, or meant to be stored, in one place. They are consecutive unless a
+// virtual dataset interleaves them: origin() is right either way.
 struct SourcePart {
   std::filesystem::path file;
   std::string dataset;      // empty for an image file

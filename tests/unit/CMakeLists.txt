@@ -12,3 +12,7 @@ endforeach()
 add_executable(image_probe image_probe.cpp)
 target_link_libraries(image_probe PRIVATE ringsum_images)
 target_compile_options(image_probe PRIVATE -O1)
+
+add_executable(source_probe source_probe.cpp)
+target_link_libraries(source_probe PRIVATE ringsum_source)
+target_compile_options(source_probe PRIVATE -O1)

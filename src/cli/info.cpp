@@ -1,0 +1,227 @@
+#include "cli/info.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "source/series.hpp"
+
+namespace ringsum {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Of each list, for people; the JSON has everything.
+constexpr size_t most_lines = 12;
+
+// What the series gives only on request, or by throwing.
+struct Findings {
+  std::vector<std::string> notices;
+  std::optional<StatedGeometry> geometry;
+  std::string no_geometry;  // why not
+  std::vector<std::string> value_names;
+  int64_t masked_pixels = 0;
+  int64_t lost_frames = 0;
+};
+
+void examine(const Series& series, Findings& findings) {
+  try {
+    findings.geometry = series.geometry();
+  } catch (const InputError& error) {
+    findings.no_geometry = error.what();
+  }
+  for (const FrameValues& values : series.motors_and_counters()) {
+    findings.value_names.push_back(values.name);
+  }
+  const Mask mask = series.pixel_mask();
+  findings.masked_pixels = std::ranges::count(mask.values, 1);
+  for (const Hole& hole : series.holes()) findings.lost_frames += hole.frames;
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json or_null(double bound) { return std::isfinite(bound) ? Json(bound) : Json(); }
+
+Json as_json(const StatedGeometry& g) {
+  return {{"origin", g.origin},
+          {"distance", g.distance},
+          {"poni1", g.poni1},
+          {"poni2", g.poni2},
+          {"rot1", g.rot1},
+          {"rot2", g.rot2},
+          {"rot3", g.rot3},
+          {"pixel1", g.pixel1},
+          {"pixel2", g.pixel2},
+          {"orientation", g.orientation},
+          {"wavelength", or_null(g.wavelength.value_or(NAN))}};
+}
+
+Json as_json(const Scan& scan) {
+  Json masks = Json::array();
+  for (const MaskPlace& mask : scan.masks)
+    masks.push_back(mask.file.string() + "::" + mask.dataset);
+  return {{"file", scan.file.string()},
+          {"dataset", or_null(scan.dataset)},
+          {"frames", scan.frames()},
+          {"channels", scan.channels},
+          {"channel", or_null(scan.channel)},
+          {"underload", or_null(scan.bounds.lowest_valid)},
+          {"saturation", or_null(scan.bounds.highest_valid)},
+          {"masks", masks}};
+}
+
+Json as_json(const SourcePart& part, const Store& store) {
+  return {{"file", part.file.string()},
+          {"dataset", or_null(part.dataset)},
+          {"first_frame", part.first_frame},
+          {"frames", part.frames},
+          {"pixel_type", or_null(store.pixel_type)},
+          {"codec", or_null(store.codec)}};
+}
+
+Json as_json(const Hole& hole) {
+  return {{"first_frame", hole.first_frame},
+          {"frames", hole.frames},
+          {"status", hole.fault->status == FrameStatus::missing ? "missing" : "damaged"},
+          {"file", hole.store->file.string()},
+          {"cause", hole.fault->cause}};
+}
+
+void print_json(const Series& series, const Findings& findings) {
+  Json inputs = Json::array(), parts = Json::array(), gaps = Json::array(), detours = Json::array();
+  for (const Scan& scan : series.scans()) inputs.push_back(as_json(scan));
+  for (size_t i = 0; i < series.parts().size(); ++i) {
+    parts.push_back(as_json(series.parts()[i], *series.stores()[i]));
+  }
+  for (const Hole& hole : series.holes()) gaps.push_back(as_json(hole));
+  for (const Detour& detour : series.detours()) detours.push_back(describe(detour));
+  const Json all = {{"frames", series.frame_count()},
+                    {"frames_lost", findings.lost_frames},
+                    {"shape", {series.shape().rows, series.shape().columns}},
+                    {"inputs", inputs},
+                    {"parts", parts},
+                    {"gaps", gaps},
+                    {"fast_path", detours.empty()},
+                    {"fast_path_problems", detours},
+                    {"masked_pixels", findings.masked_pixels},
+                    {"geometry", findings.geometry ? as_json(*findings.geometry) : Json()},
+                    {"geometry_problem", or_null(findings.no_geometry)},
+                    {"motors_and_counters", findings.value_names},
+                    {"notices", findings.notices},
+                    {"refusal", or_null(series.refusal())}};
+  // Names in files need not be UTF-8.
+  fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_lines(std::string_view label, const std::vector<std::string>& lines) {
+  for (size_t i = 0; i < std::min(lines.size(), most_lines); ++i) {
+    std::string line = lines[i];
+    // A file's own text must not steer the terminal.
+    std::ranges::replace_if(
+        line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+    fmt::print("{:<11}{}\n", i == 0 ? label : "", line);
+  }
+  if (lines.size() > most_lines) {
+    fmt::print("{:<11}and {} more, which --json lists\n", "", lines.size() - most_lines);
+  }
+}
+
+template <class Items, class Describe>
+void print_each(std::string_view label, const Items& items, const std::string& if_none,
+                const Describe& describe_item) {
+  std::vector<std::string> lines;
+  lines.reserve(items.size());
+  for (const auto& item : items) lines.push_back(describe_item(item));
+  print_lines(label, lines.empty() ? std::vector{if_none} : lines);
+}
+
+std::string counted(int64_t frames) {
+  return fmt::format("{} frame{}", frames, frames == 1 ? "" : "s");
+}
+
+std::string scan_line(const Scan& scan) {
+  std::string line = scan.name() + ": " + counted(scan.frames());
+  if (!scan.channel.empty()) line += ", channel " + scan.channel;
+  if (scan.channels.size() > 1) line += fmt::format(" (of {})", fmt::join(scan.channels, ", "));
+  const PixelFormat& bounds = scan.bounds;
+  if (std::isfinite(bounds.lowest_valid))
+    line += fmt::format(", valid from {}", bounds.lowest_valid);
+  if (std::isfinite(bounds.highest_valid))
+    line += fmt::format(", valid up to {}", bounds.highest_valid);
+  return line;
+}
+
+std::vector<std::string> geometry_lines(const Findings& findings) {
+  if (!findings.geometry) return {findings.no_geometry};
+  const StatedGeometry& g = *findings.geometry;
+  return {"from " + g.origin,
+          fmt::format("distance {:g} m, poni1 {:g} m, poni2 {:g} m", g.distance, g.poni1, g.poni2),
+          fmt::format("rot1 {:g}, rot2 {:g}, rot3 {:g} rad, orientation {}", g.rot1, g.rot2, g.rot3,
+                      g.orientation),
+          fmt::format("pixels {:g} x {:g} um, {}", g.pixel1 * 1e6, g.pixel2 * 1e6,
+                      g.wavelength ? fmt::format("wavelength {:g} angstrom", *g.wavelength * 1e10)
+                                   : "no wavelength")};
+}
+
+std::string mask_line(const Series& series, const Findings& findings) {
+  const std::vector<MaskPlace>& masks = series.scans()[0].masks;
+  if (masks.empty() && findings.masked_pixels == 0) return "none";
+  return fmt::format(
+      "{} pixels{}", findings.masked_pixels,
+      masks.empty() ? "" : ", from " + masks[0].file.string() + "::" + masks[0].dataset);
+}
+
+std::vector<std::string> wrapped(const std::vector<std::string>& names) {
+  constexpr size_t width = 85;
+  std::vector<std::string> lines;
+  for (const std::string& name : names) {
+    if (lines.empty() || lines.back().size() + name.size() >= width) {
+      lines.push_back(name);
+    } else {
+      lines.back() += " " + name;
+    }
+  }
+  return lines;
+}
+
+void print_text(const Series& series, const Findings& findings) {
+  const std::string lost = findings.lost_frames > 0 ? fmt::format(", {} of them missing or damaged",
+                                                                  findings.lost_frames)
+                                                    : "";
+  print_lines("Frames", {fmt::format("{} of {} pixels{}", series.frame_count(),
+                                     to_string(series.shape()), lost)});
+  print_each("Inputs", series.scans(), "", scan_line);
+  print_each("Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
+    const Store& store = *series.stores()[&part - series.parts().data()];
+    return fmt::format(
+        "{}: {}, {}", store.name(), counted(part.frames),
+        store.codec.empty() ? "absent" : store.pixel_type + ", codec " + store.codec);
+  });
+  const auto in_words = [](const auto& item) { return describe(item); };
+  print_each("Gaps", series.holes(), "none; chunks are checked only when they are read", in_words);
+  const bool readable = findings.lost_frames < series.frame_count();
+  print_each("Fast path", series.detours(), readable ? "yes" : "unknown", in_words);
+  print_lines("Mask", {mask_line(series, findings)});
+  print_lines("Geometry", geometry_lines(findings));
+  print_lines("Per frame", wrapped(findings.value_names));
+  print_lines("Notices", findings.notices);
+  if (const std::string refusal = series.refusal(); !refusal.empty())
+    print_lines("Refused", {refusal});
+}
+
+}  // namespace
+
+int run_info(const SourceOptions& options, bool json) {
+  Findings findings;
+  const Series series(options, [&](const std::string& text) { findings.notices.push_back(text); });
+  examine(series, findings);
+  if (json) {
+    print_json(series, findings);
+  } else {
+    print_text(series, findings);
+  }
+  return 0;
+}
+
+}  // namespace ringsum

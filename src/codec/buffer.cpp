@@ -1,0 +1,60 @@
+#include "codec/buffer.hpp"
+
+#include <bit>
+#include <map>
+#include <mutex>
+
+namespace ringsum {
+namespace {
+
+// malloc recycles smaller blocks well by itself.
+constexpr size_t smallest_kept = size_t{1} << 16;
+
+struct Spares {
+  std::mutex mutex;
+  std::multimap<size_t, std::unique_ptr<uint8_t[]>> by_capacity;
+};
+
+Spares& spares() {
+  static Spares all;
+  return all;
+}
+
+// Four capacities to each doubling, so that compressed chunks of varying size share memory.
+size_t capacity_for(size_t size) {
+  if (size < smallest_kept) return size;
+  const size_t step = std::bit_floor(size) / 4;
+  return (size + step - 1) / step * step;
+}
+
+uint8_t* allocate(size_t capacity) {
+  if (capacity >= smallest_kept) {
+    const std::scoped_lock lock(spares().mutex);
+    auto& kept = spares().by_capacity;
+    // The newest is the likeliest to be in a cache.
+    if (auto after = kept.upper_bound(capacity);
+        after != kept.begin() && (--after)->first == capacity) {
+      return kept.extract(after).mapped().release();
+    }
+  }
+  return new uint8_t[capacity];
+}
+
+}  // namespace
+
+Buffer::Buffer(size_t size)
+    : memory_(allocate(capacity_for(size)), Recycle{capacity_for(size)}), size_(size) {}
+
+void Buffer::Recycle::operator()(uint8_t* memory) const {
+  std::unique_ptr<uint8_t[]> owned(memory);
+  if (capacity < smallest_kept) return;
+  const std::scoped_lock lock(spares().mutex);
+  spares().by_capacity.emplace(capacity, std::move(owned));
+}
+
+void Buffer::release_spares() {
+  const std::scoped_lock lock(spares().mutex);
+  spares().by_capacity.clear();
+}
+
+}  // namespace ringsum

@@ -1,0 +1,36 @@
+// Uninitialised bytes whose memory is used again, since the page faults of a fresh frame cost more
+// than decoding it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace ringsum {
+
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(size_t size);
+
+  uint8_t* data() const { return memory_.get(); }
+  size_t size() const { return size_; }
+  size_t capacity() const { return memory_.get_deleter().capacity; }
+  std::span<uint8_t> span() const { return {data(), size_}; }
+  void shrink(size_t size) { size_ = size; }
+
+  // Hands the memory that no Buffer is using back to the system.
+  static void release_spares();
+
+ private:
+  struct Recycle {
+    size_t capacity;
+    void operator()(uint8_t* memory) const;
+  };
+
+  std::unique_ptr<uint8_t, Recycle> memory_{nullptr, Recycle{0}};
+  size_t size_ = 0;
+};
+
+}  // namespace ringsum

@@ -1,0 +1,120 @@
+#include "common/input_file.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <deque>
+#include <mutex>
+#include <system_error>
+
+#include "common/error.hpp"
+
+namespace ringsum {
+namespace {
+
+[[noreturn]] void throw_system_error(FrameStatus status, const char* what) {
+  const int code = errno;
+  throw FrameError(status, std::string(what) + ": " + std::generic_category().message(code));
+}
+
+size_t pool_capacity() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<rlim_t>(limit.rlim_cur / 4, 2, 128);
+}
+
+}  // namespace
+
+struct InputFile::Descriptor {
+  explicit Descriptor(const std::filesystem::path& path)
+      : number(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {  // a pipe must not hang us
+    if (number < 0) throw_system_error(FrameStatus::missing, "the file cannot be opened");
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(number); }
+
+  struct stat status() const {
+    struct stat found {};
+    if (fstat(number, &found) != 0) {
+      throw_system_error(FrameStatus::damaged, "the file cannot be read");
+    }
+    return found;
+  }
+
+  const int number;
+};
+
+// A descriptor that leaves the pool stays open until the reads that are using it end.
+struct InputFile::Pool {
+  static Pool& get() {
+    static auto* const pool = new Pool;  // never destroyed, as libhdf5 closes files during exit
+    return *pool;
+  }
+
+  const size_t capacity = pool_capacity();
+  std::mutex mutex;
+  std::deque<const InputFile*> open_files;  // oldest first
+};
+
+InputFile::~InputFile() {
+  Pool& pool = Pool::get();
+  const std::scoped_lock lock(pool.mutex);
+  if (descriptor_) std::erase(pool.open_files, this);
+}
+
+std::shared_ptr<InputFile::Descriptor> InputFile::descriptor() const {
+  Pool& pool = Pool::get();
+  if (const std::scoped_lock lock(pool.mutex); descriptor_) return descriptor_;
+
+  // Opening and closing can be slow, so both happen outside the lock.
+  const auto opened = std::make_shared<Descriptor>(path_);
+  expect_same(opened->status());
+  std::shared_ptr<Descriptor> evicted;
+  const std::scoped_lock lock(pool.mutex);
+  if (descriptor_) return descriptor_;
+  if (pool.open_files.size() >= pool.capacity) {
+    evicted = std::move(pool.open_files.front()->descriptor_);
+    pool.open_files.pop_front();
+  }
+  pool.open_files.push_back(this);
+  return descriptor_ = opened;
+}
+
+void InputFile::expect_same(const struct stat& status) const {
+  const Identity found{status.st_ino,
+                       status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000};
+  const std::scoped_lock lock(Pool::get().mutex);
+  if (!identity_) identity_ = found;
+  // Either may change alone: writers append, and some network file systems renumber their files.
+  if (identity_->inode != found.inode && identity_->modified != found.modified) {
+    throw FrameError(FrameStatus::damaged, "the file was replaced during the run");
+  }
+}
+
+void InputFile::expect_same_file() const {
+  struct stat status {};
+  if (stat(path_.c_str(), &status) != 0) {
+    throw_system_error(FrameStatus::missing, "the file cannot be opened");
+  }
+  expect_same(status);
+}
+
+uint64_t InputFile::size() const { return descriptor()->status().st_size; }
+
+void InputFile::read(uint64_t offset, std::span<uint8_t> out) const {
+  const auto file = descriptor();
+  while (!out.empty()) {
+    const ssize_t count = pread(file->number, out.data(), out.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw_system_error(FrameStatus::damaged, "the file cannot be read");
+    if (count == 0) throw FrameError(FrameStatus::damaged, "the file is truncated");
+    out = out.subspan(count);
+    offset += count;
+  }
+}
+
+}  // namespace ringsum

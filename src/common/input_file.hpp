@@ -1,0 +1,47 @@
+// A file that is only read, through a process-wide pool of descriptors, so that any number of them
+// can be in use under a small limit on open files.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+
+namespace ringsum {
+
+// Every method is thread-safe and throws FrameError.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path) : path_(std::move(path)) {}
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  uint64_t size() const;
+  // Fills all of `out`.
+  void read(uint64_t offset, std::span<uint8_t> out) const;
+  // Offsets mean nothing in another file of the same name. The first call records the file.
+  void expect_same_file() const;
+
+ private:
+  struct Descriptor;
+  struct Pool;
+  struct Identity {
+    ino_t inode;
+    int64_t modified;
+  };
+
+  std::shared_ptr<Descriptor> descriptor() const;
+  void expect_same(const struct stat& status) const;
+
+  std::filesystem::path path_;
+  // Both are guarded by the pool's mutex.
+  mutable std::shared_ptr<Descriptor> descriptor_;
+  mutable std::optional<Identity> identity_;
+};
+
+}  // namespace ringsum

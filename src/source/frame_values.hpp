@@ -1,0 +1,16 @@
+// Motors, counters and monitors: numbers that go with each frame.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "source/scan.hpp"
+#include "source/source.hpp"
+
+namespace ringsum {
+
+// As Source::monitor and Source::motors_and_counters.
+FrameValues read_monitor(const std::vector<Scan>& scans, const std::string& path);
+std::vector<FrameValues> read_all_values(const std::vector<Scan>& scans);
+
+}  // namespace ringsum

@@ -1,0 +1,144 @@
+#include "source/hdf5/lambda.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "common/limits.hpp"
+#include "source/hdf5/node.hpp"
+#include "source/mosaic.hpp"
+#include "source/names.hpp"
+
+namespace ringsum::hdf5 {
+namespace {
+
+struct ModuleName {
+  std::string series;
+  std::string module;
+};
+
+std::optional<ModuleName> module_name(const Scan& scan) {
+  const std::string stem = (scan.file.parent_path() / scan.file.stem()).string();
+  const size_t at = stem.rfind("_m");
+  if (scan.detector.empty() || at == std::string::npos) return std::nullopt;
+  const std::string ending = without_numbers(stem.substr(at));
+  if (ending != "_m#" && ending != "_m#_part#") return std::nullopt;
+  return ModuleName{stem.substr(0, at), stem.substr(at, stem.find('_', at + 1) - at)};
+}
+
+struct ModuleFile {
+  const Scan* scan;
+  Rectangle place;
+  std::vector<int64_t> numbers;  // of its frames, which the modules share
+};
+
+bool is_usable(double number) { return std::abs(number) <= limits::frames; }
+
+// `counted` is how many frames the module's earlier parts held.
+ModuleFile read_module(const Scan& scan, int64_t& counted) {
+  const Node detector = Node::root(scan.file) / scan.detector;
+  const std::vector<double> shift = (detector / "translation/distance").numbers();
+  const StackPointer& stack = scan.stretches[0].stack;
+  if (shift.size() < 2 || !is_usable(shift[0]) || !is_usable(shift[1]) ||
+      stack->dimensions().size() != 3) {
+    throw InputError(scan.file.string() +
+                     " does not say where its module lies; give the modules one at a time");
+  }
+  ModuleFile file{&scan, {std::llround(shift[1]), std::llround(shift[0]), scan.shape()}, {}};
+  const std::vector<double> stated = (detector / "sequence_number").numbers();
+  const bool numbered = std::ssize(stated) == scan.frames() &&
+                        std::ranges::all_of(stated, is_usable) &&
+                        std::ranges::adjacent_find(stated, std::greater_equal()) == stated.end();
+  for (int64_t i = 0; i < scan.frames(); ++i) {
+    file.numbers.push_back(numbered ? std::llround(stated[i]) : counted + i + 1);
+  }
+  counted += scan.frames();
+  return file;
+}
+
+// One piece for each run of consecutive numbers.
+void add_pieces(const ModuleFile& file, int64_t first_number, std::vector<Piece>& pieces) {
+  const std::vector<int64_t>& numbers = file.numbers;
+  for (int64_t start = 0, end = 1; start < std::ssize(numbers); start = end++) {
+    while (end < std::ssize(numbers) && numbers[end] == numbers[end - 1] + 1) ++end;
+    const Region from{{{.start = start, .size = end - start}}, {0, 0, file.place.shape}};
+    const Region to{{{.start = numbers[start] - first_number, .size = end - start}}, file.place};
+    pieces.push_back({file.scan->stretches[0].stack, from, to});
+  }
+}
+
+Scan join(const std::vector<const Scan*>& members, size_t modules) {
+  std::vector<ModuleFile> files;
+  std::map<std::string, int64_t> counted;
+  int64_t top = limits::frames, left = top, first = top, last = -top;
+  for (const Scan* member : members) {
+    const ModuleFile& file =
+        files.emplace_back(read_module(*member, counted[module_name(*member)->module]));
+    top = std::min(top, file.place.row);
+    left = std::min(left, file.place.column);
+    if (file.numbers.empty()) continue;
+    first = std::min(first, file.numbers.front());
+    last = std::max(last, file.numbers.back());
+  }
+
+  Scan joined = *members[0];
+  joined.masks.clear();
+  Shape shape;
+  std::vector<Piece> pieces;
+  for (ModuleFile& file : files) {
+    file.place.row -= top;
+    file.place.column -= left;
+    shape.rows = std::max(shape.rows, file.place.row + file.place.shape.rows);
+    shape.columns = std::max(shape.columns, file.place.column + file.place.shape.columns);
+    add_pieces(file, first, pieces);
+    for (const MaskPlace& mask : file.scan->masks) {
+      joined.masks.push_back(
+          {mask.file, mask.dataset, mask.shape, file.place.row, file.place.column});
+    }
+  }
+  joined.stretches = {
+      whole(make_mosaic({std::max<int64_t>(last - first + 1, 0), shape.rows, shape.columns},
+                        {.file = joined.file, .dataset = joined.dataset}, std::move(pieces)))};
+  joined.notices.push_back(
+      fmt::format("{} Lambda modules, from {} on, are joined into frames of {}", modules,
+                  joined.file.string(), to_string(shape)));
+  return joined;
+}
+
+bool is_lambda(const Scan& scan) {
+  return (Node::root(scan.file) / scan.detector / "description").text().starts_with("Lambda");
+}
+
+}  // namespace
+
+void join_lambda_modules(std::vector<Scan>& scans) {
+  std::map<std::string, std::vector<const Scan*>> members;
+  std::map<std::string, std::set<std::string>> modules;
+  for (const Scan& scan : scans) {
+    if (const auto name = module_name(scan)) {
+      members[name->series].push_back(&scan);
+      modules[name->series].insert(name->module);
+    }
+  }
+  std::erase_if(members, [&](const auto& series) {
+    return modules[series.first].size() < 2 || !is_lambda(*series.second[0]);
+  });
+  if (members.empty()) return;
+
+  std::vector<Scan> result;
+  for (const Scan& scan : scans) {
+    const auto name = module_name(scan);
+    const auto series = name ? members.find(name->series) : members.end();
+    if (series == members.end()) {
+      result.push_back(scan);
+    } else if (series->second[0] == &scan) {
+      result.push_back(join(series->second, modules[series->first].size()));
+    }
+  }
+  scans = std::move(result);
+}
+
+}  // namespace ringsum::hdf5

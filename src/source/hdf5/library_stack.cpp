@@ -1,0 +1,153 @@
+#include "source/hdf5/library_stack.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "source/hdf5/chunk_index.hpp"
+
+namespace ringsum::hdf5 {
+namespace {
+
+// A filter is not told the size to expect. Only the pages that are filled cost memory.
+constexpr size_t largest_lent_chunk = size_t{1} << 30;
+
+template <int Id>
+size_t decode_for_library(unsigned flags, size_t parameter_count, const unsigned* parameters,
+                          size_t size, size_t* capacity, void** bytes) {
+  if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
+  try {
+    Buffer data(size);
+    std::memcpy(data.data(), *bytes, size);
+    undo_filter({Id, {parameters, parameters + parameter_count}}, largest_lent_chunk, data);
+    void* decoded = H5allocate_memory(data.size(), false);
+    if (decoded == nullptr) return 0;
+    std::memcpy(decoded, data.data(), data.size());
+    H5free_memory(std::exchange(*bytes, decoded));
+    return *capacity = data.size();
+  } catch (const std::exception& error) {
+    H5Epush2(H5E_DEFAULT, "", "", 0, H5E_ERR_CLS, H5E_PLINE, H5E_READERROR, "%s", error.what());
+    return 0;
+  }
+}
+
+template <int Id>
+void lend(const char* name) {
+  // It claims to encode, or libhdf5 would refuse to create the datasets that we write chunks into.
+  const H5Z_class2_t filter{H5Z_CLASS_T_VERS,      Id, 1, 1, name, nullptr, nullptr,
+                            decode_for_library<Id>};
+  H5Zregister(&filter);
+}
+
+Store described(const Node& dataset, const Layout& layout) {
+  Store store = store_of(dataset, layout);
+  store.detour = layout.needs_library + ", so libhdf5 decodes it, on one core";
+  if (const Lock lock; layout.kind == H5D_CONTIGUOUS && H5Dget_storage_size(dataset.id()) == 0) {
+    store.fault.cause = "the dataset was never written";
+  }
+  return store;
+}
+
+class LibraryStack final : public Stack {
+ public:
+  LibraryStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches,
+               std::vector<Dependency> dependencies)
+      : Stack(layout.dimensions, described(dataset, layout)),
+        type_(layout.type),
+        chunk_(layout.chunk),
+        caches_(caches),
+        dependencies_(std::move(dependencies)) {
+    type_.big_endian = false;
+    if (!chunk_.empty()) index_.emplace(dataset, layout, caches);
+  }
+
+  EncodedFrame open(int64_t plane) const override {
+    if (const Fault* fault = locate(plane).fault) fault->raise();
+    if (index_) expect_chunks(*index_, plane);
+    const auto dataset = caches_->datasets.get(
+        {this, 0}, 1, 0, [&] { return Node::root(store().file) / store().dataset; });
+    if (!dataset->found()) dataset->fault().raise();
+    try {
+      if (dataset->dimensions().size() != dimensions().size() ||
+          !std::ranges::equal(std::span(dimensions()).last(2),
+                              std::span<const int64_t>(dataset->dimensions()).last(2))) {
+        throw Error("the dataset changed shape during the run");
+      }
+      Buffer samples = read_plane(*dataset, type_, plane);
+      convert_to_pixels(type_, samples);
+      return frame_in_memory(std::move(samples), type_.pixel_type());
+    } catch (const std::runtime_error& error) {
+      throw FrameError(FrameStatus::damaged, error.what());
+    }
+  }
+
+  Location locate(int64_t plane) const override {
+    for (const auto& [source, first, last] : dependencies_) {
+      if (plane >= first && plane <= last && source->store().fault.any()) return source->locate(0);
+    }
+    return Stack::locate(plane);
+  }
+
+  void list_stores(std::vector<const Store*>& stores) const override {
+    stores.push_back(&store());
+    for (const Dependency& dependency : dependencies_) dependency.source->list_stores(stores);
+  }
+
+ private:
+  // libhdf5 would put the fill value in place of a chunk that was never written.
+  void expect_chunks(const ChunkIndex& index, int64_t plane) const {
+    const auto position = unravel(plane, std::span(dimensions()).first(chunk_.size() - 2));
+    int64_t layer = 0;
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      layer = layer * index.grid()[axis] + position[axis] / chunk_[axis];
+    }
+    const int64_t tiles = index.grid().end()[-2] * index.grid().back();
+    for (int64_t tile = 0; tile < tiles; ++tile) index.find(layer * tiles + tile);
+  }
+
+  SampleType type_;
+  std::vector<int64_t> chunk_;
+  std::optional<ChunkIndex> index_;
+  std::shared_ptr<Caches> caches_;
+  std::vector<Dependency> dependencies_;
+};
+
+}  // namespace
+
+void lend_filters() {
+  const Lock lock;
+  static bool lent = false;
+  if (std::exchange(lent, true)) return;
+  lend<filter_id::bitshuffle>("bitshuffle");
+  lend<filter_id::lz4>("LZ4");
+  lend<filter_id::lzf>("LZF");
+  lend<filter_id::zstd>("Zstandard");
+  if (can_undo({filter_id::blosc, {}})) lend<filter_id::blosc>("Blosc");
+}
+
+Buffer read_plane(const Node& dataset, const SampleType& type, int64_t plane) {
+  const Lock lock;
+  const std::vector<int64_t> sizes = dataset.dimensions();
+  const auto position = unravel(plane, std::span(sizes).first(sizes.size() - 2));
+  std::vector<hsize_t> start(position.begin(), position.end()), count(position.size(), 1);
+  start.resize(sizes.size());
+  count.insert(count.end(), sizes.end() - 2, sizes.end());
+
+  constexpr std::string_view failure = "libhdf5 cannot read it";
+  const Handle in_file(H5Dget_space(dataset.id()), failure);
+  const Handle in_memory(H5Screate_simple(std::ssize(count), count.data(), nullptr), failure);
+  check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr),
+        failure);
+  Buffer samples(sizes.end()[-2] * sizes.back() * type.bytes);
+  std::memset(samples.data(), 0, samples.size());  // for datasets that have no fill value
+  check(H5Dread(dataset.id(), type.memory_type(), in_memory, in_file, H5P_DEFAULT, samples.data()),
+        failure);
+  return samples;
+}
+
+StackPointer library_stack(const Node& dataset, const Layout& layout,
+                           const std::shared_ptr<Caches>& caches,
+                           std::vector<Dependency> dependencies) {
+  return std::make_shared<LibraryStack>(dataset, layout, caches, std::move(dependencies));
+}
+
+}  // namespace ringsum::hdf5

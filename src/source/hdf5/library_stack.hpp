@@ -1,0 +1,25 @@
+// Datasets that libhdf5 decodes for us, one thread at a time.
+#pragma once
+
+#include "source/hdf5/layout.hpp"
+
+namespace ringsum::hdf5 {
+
+// Gives libhdf5 our decoders, so that it needs no plugins for them.
+void lend_filters();
+
+// One plane as little-endian samples of `type`. Throws Error.
+Buffer read_plane(const Node& dataset, const SampleType& type, int64_t plane);
+
+// A source of a virtual dataset, and the planes that it may contribute to.
+struct Dependency {
+  StackPointer source;
+  int64_t first_plane = 0;
+  int64_t last_plane = 0;
+};
+
+StackPointer library_stack(const Node& dataset, const Layout& layout,
+                           const std::shared_ptr<Caches>& caches,
+                           std::vector<Dependency> dependencies = {});
+
+}  // namespace ringsum::hdf5

@@ -1,0 +1,228 @@
+#include "source/hdf5/node.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "common/input_file.hpp"
+#include "common/limits.hpp"
+#include "source/names.hpp"
+
+namespace ringsum::hdf5 {
+namespace fs = std::filesystem;
+namespace {
+
+std::string joined(const std::string& group, std::string_view path) {
+  if (path.starts_with('/')) return std::string(path);
+  return group + (group.ends_with('/') ? "" : "/") + std::string(path);
+}
+
+bool is_there(const fs::path& file) {
+  std::error_code ignored;
+  return fs::exists(file, ignored);
+}
+
+std::vector<fs::path> folders_to_search(const fs::path& referrer, const char* prefix_variable) {
+  std::vector<fs::path> folders;
+  const char* setting = std::getenv(prefix_variable);
+  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
+    std::string folder(rest.substr(0, rest.find(':')));
+    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+    constexpr std::string_view origin = "${ORIGIN}";
+    if (folder.starts_with(origin)) {
+      folder.replace(0, origin.size(), (referrer.parent_path() / ".").string());
+    }
+    folders.emplace_back(folder);
+  }
+  folders.push_back(referrer.parent_path());
+  if (std::error_code ignored; fs::is_symlink(referrer, ignored)) {
+    folders.push_back(fs::canonical(referrer, ignored).parent_path());
+  }
+  folders.emplace_back();  // the working directory
+  return folders;
+}
+
+}  // namespace
+
+Node Node::root(const fs::path& file) {
+  Node node;
+  node.file_ = file;
+  node.path_ = std::string("/");
+  if (!is_there(file)) return node.lost("/", {FrameStatus::missing, "the file does not exist"});
+  try {
+    const Lock lock;
+    node.object_ = std::make_shared<Handle>(H5Oopen(open_read_only(file), "/", H5P_DEFAULT),
+                                            "cannot read its root group");
+  } catch (const Error& error) {
+    node.fault_ = {FrameStatus::damaged, error.what()};
+  }
+  return node;
+}
+
+Node Node::lost(std::string path, Fault fault) const {
+  Node node;
+  node.file_ = file_;
+  node.path_ = std::move(path);
+  node.fault_ = std::move(fault);
+  node.linked_ = linked_;
+  return node;
+}
+
+Node Node::operator/(std::string_view path) const {
+  const Lock lock;
+  int links_left = limits::link_depth;
+  return walk(path, links_left);
+}
+
+Node Node::parent() const { return *this / fs::path(path_).parent_path().string(); }
+
+Node Node::walk(std::string_view path, int& links_left) const {
+  Node node = *this;
+  if (path.starts_with('/') && found() && path_ != "/") {
+    node.path_ = std::string("/");
+    node.object_ = std::make_shared<Handle>(H5Oopen(id(), "/", H5P_DEFAULT));
+  }
+  while (!path.empty()) {
+    const std::string name(path.substr(0, path.find('/')));
+    path.remove_prefix(std::min(name.size() + 1, path.size()));
+    if (name.empty() || name == ".") continue;
+    node = name == ".." ? node.parent() : node.step(name, links_left);
+  }
+  return node;
+}
+
+Node Node::step(const std::string& name, int& links_left) const {
+  const std::string path = joined(path_, name);
+  if (!found()) return lost(path, fault_);
+  const htri_t exists = is_group() ? H5Lexists(id(), name.c_str(), H5P_DEFAULT) : 0;
+  if (exists == 0) return lost(path, {FrameStatus::missing, "the file has no " + path});
+  H5L_info_t link;
+  if (exists > 0 && H5Lget_info(id(), name.c_str(), &link, H5P_DEFAULT) >= 0) {
+    if (link.type != H5L_TYPE_HARD) return follow(name, link, links_left);
+    if (Handle object(H5Oopen(id(), name.c_str(), H5P_DEFAULT)); object.valid()) {
+      Node node = lost(path, {});
+      node.object_ = std::make_shared<Handle>(std::move(object));
+      return node;
+    }
+  }
+  Node node =
+      lost(path, {FrameStatus::damaged, "libhdf5 cannot read " + path + ": " + last_error()});
+  node.linked_ = true;
+  return node;
+}
+
+Node Node::follow(const std::string& name, const H5L_info_t& link, int& links_left) const {
+  Node node = lost(joined(path_, name), {FrameStatus::damaged, "a link cannot be read"});
+  const size_t size = std::min<size_t>(link.u.val_size, limits::header_bytes);
+  std::vector<char> value(size + 1);
+  const char *file = nullptr, *path = nullptr;
+  if (--links_left < 0) {
+    node.fault_.cause =
+        fmt::format("its links form a cycle, or nest more than {} deep", limits::link_depth);
+  } else if (H5Lget_val(id(), name.c_str(), value.data(), size, H5P_DEFAULT) >= 0) {
+    if (link.type == H5L_TYPE_SOFT) {
+      node = walk(value.data(), links_left);
+    } else if (H5Lunpack_elink_val(value.data(), size, nullptr, &file, &path) >= 0) {
+      node = root(find_linked_file(file_, file, "HDF5_EXT_PREFIX")).walk(path, links_left);
+    }
+  }
+  node.linked_ = !node.found();
+  return node;
+}
+
+bool Node::is_group() const {
+  const Lock lock;
+  return found() && H5Iget_type(id()) == H5I_GROUP;
+}
+
+bool Node::is_dataset() const {
+  const Lock lock;
+  return found() && H5Iget_type(id()) == H5I_DATASET;
+}
+
+std::vector<std::string> Node::children() const {
+  const Lock lock;
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* data) -> herr_t {
+    static_cast<std::vector<std::string>*>(data)->emplace_back(name);
+    return 0;
+  };
+  if (is_group() && H5Literate(id(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names) < 0) {
+    throw InputError(name() + " cannot be listed: " + last_error());
+  }
+  std::ranges::sort(names, natural_less);
+  return names;
+}
+
+std::string Node::attribute(const char* name) const {
+  return found() ? string_attribute(id(), name).value_or("") : "";
+}
+
+std::vector<int64_t> Node::dimensions() const {
+  try {
+    return is_dataset() ? hdf5::dimensions(id()) : std::vector<int64_t>();
+  } catch (const Error& error) {
+    throw InputError(name() + ": " + error.what());
+  }
+}
+
+std::vector<double> Node::numbers() const {
+  return is_dataset() ? read_numbers(id()) : std::vector<double>();
+}
+
+std::optional<double> Node::number() const {
+  if (std::ranges::any_of(dimensions(), [](int64_t size) { return size != 1; })) return {};
+  const std::vector<double> values = numbers();
+  return values.empty() ? std::nullopt : std::optional(values[0]);
+}
+
+std::string Node::text() const {
+  const auto texts = is_dataset() ? read_strings(id()) : std::vector<std::string>();
+  return texts.empty() ? "" : texts[0];
+}
+
+std::string Node::identity() const {
+  const Lock lock;
+#if H5_VERSION_GE(1, 12, 0)
+  H5O_info2_t info{};
+  const bool known = found() && H5Oget_info3(id(), &info, H5O_INFO_BASIC) >= 0;
+  const auto& address = info.token;
+#else
+  H5O_info_t info{};
+  const bool known = found() && H5Oget_info2(id(), &info, H5O_INFO_BASIC) >= 0;
+  const auto& address = info.addr;
+#endif
+  if (!known) return name();
+  return file_.string() + std::string(reinterpret_cast<const char*>(&address), sizeof address);
+}
+
+fs::path find_linked_file(const fs::path& referrer, const fs::path& name,
+                          const char* prefix_variable) {
+  if (name.is_absolute() && is_there(name)) return name;
+  const fs::path relative = name.is_absolute() ? name.filename() : name;
+  for (const fs::path& folder : folders_to_search(referrer, prefix_variable)) {
+    if (is_there(folder / relative)) return folder / relative;
+  }
+  return referrer.parent_path() / name;
+}
+
+bool has_hdf5_signature(const fs::path& file) {
+  constexpr std::array<uint8_t, 8> signature = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};
+  try {
+    const InputFile input(file);
+    const uint64_t size = input.size();
+    // A user block of 512 bytes, or of that doubled any number of times, may come first.
+    for (uint64_t at = 0; at + signature.size() <= size; at = std::max<uint64_t>(2 * at, 512)) {
+      std::array<uint8_t, 8> found{};
+      input.read(at, found);
+      if (found == signature) return true;
+    }
+    return false;
+  } catch (const FrameError& error) {
+    throw InputError(file.string() + ": " + error.what());
+  }
+}
+
+}  // namespace ringsum::hdf5

@@ -1,0 +1,67 @@
+// Finding objects in HDF5 files. We follow links ourselves, so that we know which file an object is
+// in, and which file is to blame when it is absent.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/hdf5.hpp"
+#include "source/stack.hpp"
+
+namespace ringsum::hdf5 {
+
+// A group or a dataset, or the place where one was expected. It keeps its file open.
+class Node {
+ public:
+  static Node root(const std::filesystem::path& file);
+
+  // Where the links lead, found or not.
+  const std::filesystem::path& file() const { return file_; }
+  const std::string& path() const { return path_; }
+  std::string name() const { return file_.string() + "::" + path_; }
+
+  bool found() const { return object_ != nullptr; }
+  const Fault& fault() const { return fault_; }
+  // Not found, though a link promises it.
+  bool is_broken_link() const { return !found() && linked_; }
+
+  // All of these give nothing for a node that is not found.
+  hid_t id() const { return found() ? hid_t{*object_} : H5I_INVALID_HID; }
+  bool is_group() const;
+  bool is_dataset() const;
+  Node operator/(std::string_view path) const;
+  Node parent() const;
+  std::vector<std::string> children() const;  // in natural order
+  std::string attribute(const char* name) const;
+  std::vector<int64_t> dimensions() const;
+  std::vector<double> numbers() const;
+  std::optional<double> number() const;  // if it holds just one
+  std::string text() const;
+  // Equal for all paths to one object in one file.
+  std::string identity() const;
+
+ private:
+  Node walk(std::string_view path, int& links_left) const;
+  Node step(const std::string& name, int& links_left) const;
+  Node follow(const std::string& name, const H5L_info_t& link, int& links_left) const;
+  Node lost(std::string path, Fault fault) const;
+
+  std::filesystem::path file_;
+  std::string path_;
+  std::shared_ptr<const Handle> object_;
+  Fault fault_;
+  bool linked_ = false;
+};
+
+// Where libhdf5 would look for a file that `referrer` names, with `prefix_variable` the environment
+// variable that lists further folders. If it is nowhere, the likeliest place.
+std::filesystem::path find_linked_file(const std::filesystem::path& referrer,
+                                       const std::filesystem::path& name,
+                                       const char* prefix_variable);
+
+bool has_hdf5_signature(const std::filesystem::path& file);
+
+}  // namespace ringsum::hdf5

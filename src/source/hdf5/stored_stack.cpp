@@ -1,0 +1,263 @@
+#include "source/hdf5/stored_stack.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "codec/compression.hpp"
+#include "common/cores.hpp"
+#include "source/hdf5/chunk_index.hpp"
+#include "source/pixels.hpp"
+
+namespace ringsum::hdf5 {
+namespace {
+
+// Decoded chunks of several frames wait in memory until each of those frames has been asked for.
+constexpr size_t most_bytes_waiting = size_t{1} << 31;
+
+class FileBytes final : public FrameBytes {
+ public:
+  FileBytes(std::shared_ptr<const InputFile> file, uint64_t offset, size_t size)
+      : file_(std::move(file)), offset_(offset), size_(size) {}
+  size_t size() const override { return size_; }
+  void read(size_t offset, std::span<uint8_t> out) const override {
+    file_->read(offset_ + offset, out);
+  }
+
+ private:
+  std::shared_ptr<const InputFile> file_;
+  uint64_t offset_;
+  size_t size_;
+};
+
+EncodedFrame frame_in_file(const std::shared_ptr<const InputFile>& file, uint64_t offset,
+                           size_t size, PixelType type, Encoding encoding) {
+  return {encoding, {.type = type}, std::make_shared<FileBytes>(file, offset, size)};
+}
+
+EncodedFrame converted_frame(const SampleType& type, Buffer samples) {
+  convert_to_pixels(type, samples);
+  return frame_in_memory(std::move(samples), type.pixel_type());
+}
+
+EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
+                                size_t size, const SampleType& type) {
+  if (type.is_pixel_type()) {
+    return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
+  }
+  Buffer samples(size);
+  file->read(offset, samples.span());
+  return converted_frame(type, std::move(samples));
+}
+
+int64_t product(std::span<const int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+}
+
+std::span<const int64_t> leading(const std::vector<int64_t>& sizes) {
+  return std::span(sizes).first(sizes.size() - 2);
+}
+
+bool chunks_hold_whole_frames(const Layout& layout) {
+  return std::ranges::equal(std::span(layout.chunk).last(2), std::span(layout.dimensions).last(2));
+}
+
+Store described(const Node& dataset, const Layout& layout) {
+  Store store = store_of(dataset, layout);
+  const auto& filters = layout.filters;
+  if (!layout.type.is_pixel_type()) {
+    store.detour = "its pixels are " + layout.type.name();
+  } else if (!layout.chunk.empty() && !chunks_hold_whole_frames(layout)) {
+    store.detour = "its chunks do not have the shape of a frame";
+  } else if (!filters.empty() && product(leading(layout.chunk)) > 1) {
+    store.detour = fmt::format("each chunk holds {} frames", product(leading(layout.chunk)));
+  } else if (filters.size() > 1 ||
+             (filters.size() == 1 && !is_bitshuffle_lz4(filters[0], layout.type.bytes))) {
+    store.detour = "it is stored with " + store.codec;
+  }
+  return store;
+}
+
+class ContiguousStack final : public Stack {
+ public:
+  ContiguousStack(const Layout& layout, Store store, uint64_t offset)
+      : Stack(layout.dimensions, std::move(store)),
+        file_(std::make_shared<InputFile>(this->store().file)),
+        type_(layout.type),
+        offset_(offset) {
+    file_->expect_same_file();
+  }
+
+  EncodedFrame open(int64_t plane) const override {
+    if (store().fault.any()) store().fault.raise();
+    const size_t size = shape().pixels() * type_.bytes;
+    return uncompressed_frame(file_, offset_ + plane * size, size, type_);
+  }
+
+ private:
+  std::shared_ptr<const InputFile> file_;
+  SampleType type_;
+  uint64_t offset_;
+};
+
+class ChunkedStack final : public Stack {
+ public:
+  ChunkedStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches)
+      : Stack(layout.dimensions, described(dataset, layout)),
+        layout_(layout),
+        index_(dataset, layout, caches),
+        caches_(caches),
+        tile_{layout.chunk.end()[-2], layout.chunk.back()},
+        tiles_(product(std::span(index_.grid()).last(2))),
+        depth_(product(leading(layout.chunk))),
+        chunk_bytes_(product(layout.chunk) * layout.type.bytes) {
+    if (depth_ == 1) return;
+    static const int workers = allowed_cores();
+    const double wanted = static_cast<double>(chunk_bytes_) * tiles_ * (workers + 1);
+    caches_->chunks.grow_to(std::min<double>(wanted, most_bytes_waiting));
+  }
+
+  EncodedFrame open(int64_t plane) const override {
+    const Layer layer = layer_of(plane);
+    if (tile_ != shape()) return converted_frame(layout_.type, gather(layer, plane));
+    const ChunkPlace place = find(layer.first_chunk);
+    if (filters_applied(place) == 0) {
+      expect_whole_chunk(place.size);
+      const size_t size = chunk_bytes_ / depth_;
+      return uncompressed_frame(index_.file(), place.offset + layer.level * size, size,
+                                layout_.type);
+    }
+    if (depth_ > 1) return converted_frame(layout_.type, gather(layer, plane));
+    if (!engines_can_finish(place)) return converted_frame(layout_.type, decode(place));
+    const PixelType type = layout_.type.pixel_type();
+    if (filters_applied(place) == 1) {
+      return frame_in_file(index_.file(), place.offset, place.size, type, Encoding::bitshuffle_lz4);
+    }
+    return frame_in_memory(undo_filters(place, 1), type, Encoding::bitshuffle_lz4);
+  }
+
+  int64_t prepare(int64_t plane) const override {
+    if (tiles_ > 1 || depth_ > 1) return planes() - plane;  // decoding dwarfs the look-up
+    index_.prepare(plane);
+    return std::min(planes() - plane,
+                    ChunkIndex::window_chunks - plane % ChunkIndex::window_chunks);
+  }
+
+ private:
+  // The chunks that hold a plane are consecutive, and hold it at the same level.
+  struct Layer {
+    int64_t first_chunk;
+    int64_t level;
+    int64_t planes;  // that these chunks hold between them
+  };
+
+  Layer layer_of(int64_t plane) const {
+    if (depth_ == 1) return {plane * tiles_, 0, 1};
+    const std::vector<int64_t> position = unravel(plane, leading(dimensions()));
+    Layer layer{0, 0, 1};
+    for (size_t axis = 0; axis < position.size(); ++axis) {
+      const int64_t size = layout_.chunk[axis], block = position[axis] / size;
+      layer.first_chunk = layer.first_chunk * index_.grid()[axis] + block;
+      layer.level = layer.level * size + position[axis] % size;
+      layer.planes *= std::min(size, dimensions()[axis] - block * size);
+    }
+    layer.first_chunk *= tiles_;
+    return layer;
+  }
+
+  // More than any filter makes of a chunk, however small its blocks.
+  size_t largest_stored() const { return 4 * chunk_bytes_ + 4096; }
+
+  ChunkPlace find(int64_t chunk) const {
+    const ChunkPlace place = index_.find(chunk);
+    if (place.size > largest_stored()) {
+      throw_damaged(fmt::format("its chunk of {} bytes is said to take {} in the file",
+                                chunk_bytes_, place.size));
+    }
+    return place;
+  }
+
+  static bool skips(const ChunkPlace& place, size_t filter) {
+    return (place.skipped_filters >> filter & 1) != 0;
+  }
+
+  size_t filters_applied(const ChunkPlace& place) const {
+    size_t count = 0;
+    for (size_t i = 0; i < layout_.filters.size(); ++i) count += !skips(place, i);
+    return count;
+  }
+
+  bool engines_can_finish(const ChunkPlace& place) const {
+    return layout_.type.is_pixel_type() && !skips(place, 0) &&
+           is_bitshuffle_lz4(layout_.filters[0], layout_.type.bytes);
+  }
+
+  void expect_whole_chunk(size_t size) const {
+    if (size != chunk_bytes_) {
+      throw_damaged(fmt::format("its chunk holds {} bytes, not {}", size, chunk_bytes_));
+    }
+  }
+
+  // Undoes the pipeline from its end, but for the first `kept` filters.
+  Buffer undo_filters(const ChunkPlace& place, size_t kept) const {
+    Buffer data(place.size);
+    index_.file()->read(place.offset, data.span());
+    for (size_t i = layout_.filters.size(); i-- > kept;) {
+      const bool yields_pixels = i == 0 || (i == 1 && layout_.filters[0].id == filter_id::shuffle);
+      if (skips(place, i)) continue;
+      undo_filter(layout_.filters[i], yields_pixels ? chunk_bytes_ : largest_stored(), data);
+    }
+    return data;
+  }
+
+  Buffer decode(const ChunkPlace& place) const {
+    Buffer samples = undo_filters(place, 0);
+    expect_whole_chunk(samples.size());
+    return samples;
+  }
+
+  Buffer gather(const Layer& layer, int64_t plane) const {
+    const size_t width = layout_.type.bytes;
+    Buffer samples(shape().pixels() * width);
+    for (int64_t i = 0; i < tiles_; ++i) {
+      // Threads that share these chunks start at different ones, so they decode side by side.
+      const int64_t tile = (i + plane * 7919) % tiles_, chunk = layer.first_chunk + tile;
+      const auto make = [&] { return decode(find(chunk)); };
+      const auto decoded =
+          depth_ == 1 ? std::make_shared<const Buffer>(make())
+                      : caches_->chunks.get({this, chunk}, chunk_bytes_, layer.planes, make);
+      const int64_t row = tile / index_.grid().back() * tile_.rows;
+      const int64_t column = tile % index_.grid().back() * tile_.columns;
+      const Shape used{std::min(tile_.rows, shape().rows - row),
+                       std::min(tile_.columns, shape().columns - column)};
+      copy_rectangle(decoded->data(), tile_.columns, {layer.level * tile_.rows, 0, used},
+                     samples.data(), shape().columns, row, column, width);
+    }
+    return samples;
+  }
+
+  Layout layout_;
+  ChunkIndex index_;
+  std::shared_ptr<Caches> caches_;
+  Shape tile_;     // the last two axes of a chunk
+  int64_t tiles_;  // to a plane
+  int64_t depth_;  // planes to a chunk
+  size_t chunk_bytes_;
+};
+
+}  // namespace
+
+StackPointer chunked_stack(const Node& dataset, const Layout& layout,
+                           const std::shared_ptr<Caches>& caches) {
+  return std::make_shared<ChunkedStack>(dataset, layout, caches);
+}
+
+StackPointer contiguous_stack(const Node& dataset, const Layout& layout) {
+  const Lock lock;
+  Store store = described(dataset, layout);
+  if (H5Dget_storage_size(dataset.id()) == 0) store.fault.cause = "the dataset was never written";
+  return std::make_shared<ContiguousStack>(layout, std::move(store), H5Dget_offset(dataset.id()));
+}
+
+}  // namespace ringsum::hdf5

@@ -1,0 +1,42 @@
+// NeXus lengths and depends_on chains. All throw Error, with a clause that says what is wrong.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "source/hdf5/node.hpp"
+
+namespace ringsum::hdf5 {
+
+// In metres, in the NeXus frame: z along the beam, y up, x to the left looking downstream.
+struct Vector {
+  double x = 0, y = 0, z = 0;
+
+  Vector operator+(Vector v) const { return {x + v.x, y + v.y, z + v.z}; }
+  Vector operator*(double k) const { return {k * x, k * y, k * z}; }
+  double dot(Vector v) const { return x * v.x + y * v.y + z * v.z; }
+  Vector cross(Vector v) const { return {y * v.z - z * v.y, z * v.x - x * v.z, x * v.y - y * v.x}; }
+  double length() const;
+};
+
+// A rigid motion.
+struct Placement {
+  std::array<Vector, 3> axes = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+  Vector origin;
+
+  Vector turn(Vector v) const { return axes[0] * v.x + axes[1] * v.y + axes[2] * v.z; }
+  Vector place(Vector v) const { return origin + turn(v); }
+};
+
+// The field's value, which must be the same for every frame.
+double constant_in(const Node& field);
+double metres_in(const Node& field);
+
+// A translation's own motion, without and with only its offset.
+Vector shift_of(const Node& translation);
+Vector offset_of(const Node& transformation);
+
+// The chain that begins at `target`, a path from `group`; "." and "" end a chain.
+Placement follow_chain(const Node& group, const std::string& target);
+
+}  // namespace ringsum::hdf5

@@ -1,0 +1,13 @@
+// Virtual datasets. We follow their mappings ourselves, since libhdf5 puts the fill value in place
+// of a source that it cannot open, and says nothing.
+#pragma once
+
+#include "source/hdf5/opener.hpp"
+
+namespace ringsum::hdf5 {
+
+// Throws InputError or Error.
+StackPointer virtual_stack(const Node& dataset, const Layout& layout, Opener& opener,
+                           const std::shared_ptr<Caches>& caches);
+
+}  // namespace ringsum::hdf5

@@ -1,0 +1,30 @@
+// An image file as a stack.
+#pragma once
+
+#include <memory>
+
+#include "source/images/image_file.hpp"
+#include "source/scan.hpp"
+
+namespace ringsum {
+
+class ImageStack final : public Stack {
+ public:
+  // Without `opened`, the file is taken to be like `info`, and is checked when it is read.
+  ImageStack(const std::filesystem::path& file, const ImageInfo& info,
+             std::shared_ptr<const ImageFile> opened);
+
+  EncodedFrame open(int64_t plane) const override;
+  // Throws FrameError.
+  std::shared_ptr<const ImageFile> image_file() const;
+
+ private:
+  std::shared_ptr<const ImageFile> opened_;
+};
+
+// Reads the file's headers. Throws InputError.
+Scan scan_image(const std::filesystem::path& file);
+// Reads nothing: the file is taken to be like one that has been read.
+Scan scan_image_like(const std::filesystem::path& file, const Scan& model);
+
+}  // namespace ringsum

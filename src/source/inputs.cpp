@@ -1,0 +1,86 @@
+#include "source/inputs.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+
+#include "common/error.hpp"
+#include "source/names.hpp"
+
+namespace ringsum {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<std::string> files_in(const fs::path& folder) {
+  std::vector<std::string> files;
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const bool hidden = entry->path().filename().native().starts_with('.');
+    // A symbolic link to nothing may be a lost frame, so it stays.
+    if (!hidden && (entry->is_regular_file(ignored) || !entry->exists(ignored))) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) throw InputError(folder.string() + " cannot be listed: " + error.message());
+  if (files.empty()) throw InputError("the folder " + folder.string() + " holds no files");
+  return files;
+}
+
+std::vector<std::string> files_matching(const std::string& pattern) {
+  glob_t found{};
+  glob(pattern.c_str(), GLOB_NOSORT | GLOB_MARK, nullptr, &found);
+  std::vector<std::string> files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  std::erase_if(files, [](const std::string& name) { return name.ends_with('/'); });
+  if (files.empty()) throw InputError("no file matches " + pattern);
+  return files;
+}
+
+std::vector<std::string> files_of(Input& input) {
+  std::error_code error;
+  const fs::file_status status = fs::status(input.file, error);
+  if (fs::is_regular_file(status)) return {input.file};
+  if (fs::is_directory(status)) {
+    input.origin = Input::Origin::folder;
+    return files_in(input.file);
+  }
+  if (fs::exists(status)) throw InputError(input.file.string() + " is not a regular file");
+  if (has_wildcards(input.file.native())) {
+    input.origin = Input::Origin::pattern;
+    return files_matching(input.file);
+  }
+  const bool absent = status.type() == fs::file_type::not_found;
+  throw InputError(input.file.string() + (absent ? " does not exist" : ": " + error.message()));
+}
+
+}  // namespace
+
+Input split_input(const std::string& argument) {
+  Input input;
+  input.file = argument;
+  const size_t at = argument.rfind("::");
+  if (std::error_code ignored; at != std::string::npos && !fs::exists(input.file, ignored)) {
+    input.file = argument.substr(0, at);
+    input.path = argument.substr(at + 2);
+  }
+  return input;
+}
+
+std::vector<Input> expand_inputs(const std::vector<std::string>& arguments) {
+  if (arguments.empty()) throw InputError("no input was given");
+  std::vector<Input> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Input input = split_input(arguments[i]);
+    input.argument = i;
+    std::vector<std::string> files = files_of(input);
+    std::ranges::sort(files, natural_less);
+    for (const std::string& file : files) {
+      input.file = file;
+      inputs.push_back(input);
+    }
+  }
+  return inputs;
+}
+
+}  // namespace ringsum

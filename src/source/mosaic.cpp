@@ -1,0 +1,256 @@
+#include "source/mosaic.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <unordered_set>
+
+namespace ringsum {
+namespace {
+
+// Which of the region's planes this plane of the stack is; negative if none.
+int64_t ordinal_in(const Region& region, const Stack& stack, int64_t plane) {
+  int64_t ordinal = 0, weight = 1;
+  for (size_t axis = region.leading.size(); axis-- > 0;) {
+    const int64_t size = stack.dimensions()[axis];
+    const int64_t along = region.leading[axis].ordinal_of(plane % size);
+    if (along < 0) return -1;
+    ordinal += along * weight;
+    weight *= region.leading[axis].size;
+    plane /= size;
+  }
+  return ordinal;
+}
+
+// The inverse; negative if the stack does not reach that far.
+int64_t plane_of(const Region& region, const Stack& stack, int64_t ordinal) {
+  int64_t plane = 0, weight = 1;
+  for (size_t axis = region.leading.size(); axis-- > 0;) {
+    const AxisSelection& selection = region.leading[axis];
+    const int64_t position = selection.at(ordinal % selection.size);
+    if (position >= stack.dimensions()[axis]) return -1;
+    plane += position * weight;
+    weight *= stack.dimensions()[axis];
+    ordinal /= selection.size;
+  }
+  return plane;
+}
+
+bool lies_within(const Region& region, const Stack& stack) {
+  const Rectangle& part = region.rectangle;
+  return region.leading.size() + 2 == stack.dimensions().size() && part.row >= 0 &&
+         part.column >= 0 && part.row + part.shape.rows <= stack.shape().rows &&
+         part.column + part.shape.columns <= stack.shape().columns;
+}
+
+int64_t shared_pixels(const Rectangle& a, const Rectangle& b) {
+  const int64_t rows =
+      std::min(a.row + a.shape.rows, b.row + b.shape.rows) - std::max(a.row, b.row);
+  const int64_t columns = std::min(a.column + a.shape.columns, b.column + b.shape.columns) -
+                          std::max(a.column, b.column);
+  return rows > 0 && columns > 0 ? rows * columns : 0;
+}
+
+void fill(Mask& mask, const Rectangle& part, uint8_t value) {
+  for (int64_t row = part.row; row < part.row + part.shape.rows; ++row) {
+    std::fill_n(&mask.values[row * mask.shape.columns + part.column], part.shape.columns, value);
+  }
+}
+
+Store with_detour(Store store, const std::vector<Piece>& pieces, Shape shape) {
+  const bool whole_frames = std::ranges::all_of(pieces, [&](const Piece& piece) {
+    return piece.to.rectangle.shape == shape && piece.source->shape() == shape;
+  });
+  if (!whole_frames) store.detour = "each frame is pieced together from parts";
+  return store;
+}
+
+class Mosaic final : public Stack {
+ public:
+  Mosaic(const std::vector<int64_t>& sizes, Store store, std::vector<Piece> pieces)
+      : Stack(sizes, with_detour(std::move(store), pieces, {sizes.end()[-2], sizes.back()})),
+        pieces_(std::move(pieces)) {
+    for (size_t i = 0; i < pieces_.size(); ++i) add_piece(i);
+    std::ranges::sort(spans_, {}, &Span::first);
+    for (size_t i = 1; i < spans_.size(); ++i) {
+      spans_[i].reach = std::max(spans_[i].reach, spans_[i - 1].reach);
+    }
+  }
+
+  EncodedFrame open(int64_t plane) const override {
+    const std::vector<Use> uses = uses_of(plane);
+    if (!covers(uses)) unmapped_.raise();
+    if (is_whole(uses.back())) return open_use(uses.back(), false);
+    std::vector<EncodedFrame> parts;
+    parts.reserve(uses.size());
+    for (const Use& use : uses) parts.push_back(open_use(use, true));
+    return assemble(uses, parts);
+  }
+
+  int64_t prepare(int64_t plane) const override {
+    if (!store().detour.empty()) return planes() - plane;
+    for (const Use& use : uses_of(plane)) {
+      if (use.plane >= 0) use.piece->source->prepare(use.plane);
+    }
+    return 1;
+  }
+
+  // A plane of several pieces is said to lie in the first that has a fault, or else in the first.
+  Location locate(int64_t plane) const override {
+    const std::vector<Use> uses = uses_of(plane);
+    if (!covers(uses)) return {&store(), plane, &unmapped_};
+    if (is_whole(uses.back())) return locate_use(uses.back());
+    for (const Use& use : uses) {
+      if (const Location found = locate_use(use); found.fault != nullptr) return found;
+    }
+    return locate_use(uses.front());
+  }
+
+  void list_stores(std::vector<const Store*>& stores) const override {
+    stores.push_back(&store());
+    std::unordered_set<const Stack*> listed;
+    for (const Piece& piece : pieces_) {
+      if (listed.insert(piece.source.get()).second) piece.source->list_stores(stores);
+    }
+  }
+
+  Mask gaps() const override {
+    Mask mask;
+    if (!store().detour.empty()) {
+      mask = {shape(), std::vector<uint8_t>(shape().pixels(), 1)};
+      for (const Rectangle& part : rectangles_) fill(mask, part, 0);
+    }
+    for (const Piece& piece : pieces_) {
+      const Mask inner = piece.source->gaps();
+      if (inner.empty()) continue;
+      Mask placed{shape(), std::vector<uint8_t>(shape().pixels())};
+      copy_piece(piece, inner.values.data(), placed.values.data(), 1);
+      add_mask(mask, placed);
+    }
+    return std::ranges::find(mask.values, 1) == mask.values.end() ? Mask{} : mask;
+  }
+
+ private:
+  struct Span {
+    int64_t first;
+    int64_t reach;  // the last plane of this piece or of any that starts before it
+    size_t piece;
+  };
+  struct Use {
+    const Piece* piece;
+    int64_t ordinal;
+    int64_t plane;  // in the source; negative if that is too short
+  };
+
+  void add_piece(size_t index) {
+    const Piece& piece = pieces_[index];
+    if (!lies_within(piece.to, *this) || !lies_within(piece.from, *piece.source)) {
+      throw InputError(piece.source->store().name() + " does not have the shape that " +
+                       store().name() + " expects of it");
+    }
+    const int64_t first = piece.to.planes() > 0 ? plane_of(piece.to, *this, 0) : -1;
+    if (first < 0) return;
+    const int64_t last = plane_of(piece.to, *this, piece.to.planes() - 1);
+    spans_.push_back({first, last < 0 ? planes() : last, index});
+    if (std::ranges::find(rectangles_, piece.to.rectangle) == rectangles_.end()) {
+      rectangles_.push_back(piece.to.rectangle);
+    }
+  }
+
+  std::vector<Use> uses_of(int64_t plane) const {
+    std::vector<Use> uses;
+    auto span = std::ranges::upper_bound(spans_, plane, {}, &Span::first);
+    while (span != spans_.begin() && (--span)->reach >= plane) {
+      const Piece& piece = pieces_[span->piece];
+      const int64_t ordinal = ordinal_in(piece.to, *this, plane);
+      if (ordinal < 0) continue;
+      uses.push_back({&piece, ordinal, plane_of(piece.from, *piece.source, ordinal)});
+    }
+    std::ranges::sort(uses, {}, &Use::piece);
+    return uses;
+  }
+
+  bool covers(const std::vector<Use>& uses) const {
+    const auto is_covered = [&](const Rectangle& wanted) {
+      int64_t pixels = 0;
+      for (const Use& use : uses) pixels += shared_pixels(wanted, use.piece->to.rectangle);
+      return pixels >= wanted.shape.pixels();
+    };
+    return !uses.empty() && std::ranges::all_of(rectangles_, is_covered);
+  }
+
+  bool is_whole(const Use& use) const {
+    return use.piece->to.rectangle.shape == shape() && use.piece->source->shape() == shape();
+  }
+
+  Location locate_use(const Use& use) const {
+    if (use.plane < 0) return {&use.piece->source->store(), use.ordinal, &too_short_};
+    return use.piece->source->locate(use.plane);
+  }
+
+  EncodedFrame open_use(const Use& use, bool decode) const {
+    const Stack& source = *use.piece->source;
+    try {
+      if (use.plane < 0) too_short_.raise();
+      EncodedFrame frame = source.open(use.plane);
+      if (!decode || (frame.encoding == Encoding::raw && frame.bytes->data())) return frame;
+      Buffer pixels;
+      raw_pixels(frame, source.shape(), pixels);
+      return frame_in_memory(std::move(pixels), frame.format.type);
+    } catch (const FrameError& error) {
+      if (!decode) throw;
+      throw FrameError(error.status(), "in " + source.store().file.string() + ", " + error.what());
+    }
+  }
+
+  void copy_piece(const Piece& piece, const uint8_t* from, uint8_t* to, size_t width) const {
+    copy_rectangle(from, piece.source->shape().columns, piece.from.rectangle, to, shape().columns,
+                   piece.to.rectangle.row, piece.to.rectangle.column, width);
+  }
+
+  EncodedFrame assemble(const std::vector<Use>& uses,
+                        const std::vector<EncodedFrame>& parts) const {
+    const bool one_type = std::ranges::all_of(
+        parts, [&](const EncodedFrame& part) { return part.format.type == parts[0].format.type; });
+    const PixelType type = one_type ? parts[0].format.type : PixelType::float32;
+    Buffer pixels(shape().pixels() * pixel_bytes(type));
+    std::memset(pixels.data(), 0, pixels.size());
+    for (size_t i = 0; i < uses.size(); ++i) {
+      const Piece& piece = *uses[i].piece;
+      const uint8_t* from = parts[i].bytes->data();
+      const Buffer floats =
+          one_type ? Buffer()
+                   : to_valid_floats(from, piece.source->shape().pixels(), parts[i].format);
+      copy_piece(piece, one_type ? from : floats.data(), pixels.data(), pixel_bytes(type));
+    }
+    return frame_in_memory(std::move(pixels), type);
+  }
+
+  std::vector<Piece> pieces_;
+  std::vector<Span> spans_;            // by first plane
+  std::vector<Rectangle> rectangles_;  // each place that some piece fills, once
+  const Fault unmapped_{FrameStatus::missing,
+                        "no source is given for the frame, or for a part of it"};
+  const Fault too_short_{FrameStatus::missing, "the dataset ends before this frame"};
+};
+
+}  // namespace
+
+int64_t AxisSelection::ordinal_of(int64_t position) const {
+  const int64_t offset = position - start;
+  if (offset < 0 || offset % stride >= block) return -1;
+  const int64_t ordinal = offset / stride * block + offset % stride;
+  return ordinal < size ? ordinal : -1;
+}
+
+int64_t Region::planes() const {
+  return std::transform_reduce(leading.begin(), leading.end(), int64_t{1}, std::multiplies(),
+                               [](const AxisSelection& axis) { return axis.size; });
+}
+
+StackPointer make_mosaic(const std::vector<int64_t>& dimensions, Store store,
+                         std::vector<Piece> pieces) {
+  return std::make_shared<Mosaic>(dimensions, std::move(store), std::move(pieces));
+}
+
+}  // namespace ringsum

@@ -1,0 +1,35 @@
+#include "source/read_ahead.hpp"
+
+#include <algorithm>
+
+namespace ringsum {
+namespace {
+
+constexpr int64_t frames_ahead = 4096;  // 80 ms at the fastest rates
+constexpr int64_t frames_between_calls = 512;
+
+}  // namespace
+
+void ReadAhead::reached(int64_t frame) {
+  if (frame < next_call_.load(std::memory_order_relaxed)) return;
+  const std::scoped_lock lock(mutex_);
+  latest_ = std::max(latest_, frame);
+  next_call_.store(latest_ + frames_between_calls, std::memory_order_relaxed);
+  if (!thread_.joinable())
+    thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+  wake_.notify_one();
+}
+
+void ReadAhead::work(const std::stop_token& stop) {
+  int64_t ready = 0;
+  std::unique_lock lock(mutex_);
+  while (wake_.wait(lock, stop, [&] { return ready < latest_ + frames_ahead; })) {
+    ready = std::max(ready, latest_);
+    if (ready >= frames_ || stop.stop_requested()) return;
+    lock.unlock();
+    ready += std::max<int64_t>(prepare_(ready), 1);
+    lock.lock();
+  }
+}
+
+}  // namespace ringsum

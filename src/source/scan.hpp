@@ -1,0 +1,72 @@
+// What one input contributes to the series.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "source/stack.hpp"
+
+namespace ringsum {
+
+class ImageStack;
+
+// Consecutive frames that are evenly spaced planes of one stack.
+struct Stretch {
+  StackPointer stack;
+  int64_t frames = 0;
+  int64_t first_plane = 0;
+  int64_t step = 1;  // the number of channels
+
+  int64_t plane(int64_t frame) const { return first_plane + frame * step; }
+};
+
+inline Stretch whole(const StackPointer& stack) { return {stack, stack->planes()}; }
+
+// A dataset of bad-pixel bits, and where its first pixel lies in the frame.
+struct MaskPlace {
+  std::filesystem::path file;
+  std::string dataset;
+  Shape shape;  // that it must have
+  int64_t row = 0, column = 0;
+};
+
+struct Scan {
+  std::filesystem::path file;
+  std::vector<Stretch> stretches;  // at least one, all of one shape
+  std::vector<std::string> notices;
+  std::shared_ptr<const ImageStack> image;  // for an image file; the rest is for HDF5
+
+  std::string dataset;
+  std::string entry;     // the group that holds the scan
+  std::string detector;  // its NXdetector group; empty if there is none
+  std::vector<std::string> channels;
+  std::string channel;
+  PixelFormat bounds;             // its type means nothing
+  double offset = 0, factor = 1;  // a count is (stored + offset) x factor
+  std::vector<MaskPlace> masks;
+  std::vector<std::string> value_groups;           // where motors and counters may be
+  std::vector<std::filesystem::path> other_files;  // that it links to for anything but frames
+
+  std::string name() const { return file.string() + (dataset.empty() ? "" : "::" + dataset); }
+  Shape shape() const { return stretches.front().stack->shape(); }
+  int64_t frames() const {
+    int64_t count = 0;
+    for (const Stretch& stretch : stretches) count += stretch.frames;
+    return count;
+  }
+  std::vector<const Store*> stores() const {
+    std::vector<const Store*> all;
+    for (const Stretch& stretch : stretches) stretch.stack->list_stores(all);
+    return all;
+  }
+};
+
+// The file is readable, but is something other than frames.
+class NoFrames : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+}  // namespace ringsum

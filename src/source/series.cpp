@@ -1,0 +1,231 @@
+#include "source/series.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/limits.hpp"
+#include "source/frame_values.hpp"
+#include "source/hdf5/pixel_mask.hpp"
+#include "source/hdf5/stated_geometry.hpp"
+#include "source/pixels.hpp"
+#include "source/survey.hpp"
+
+namespace ringsum {
+namespace {
+
+EncodedFrame rescaled(const EncodedFrame& frame, const Scan& scan) {
+  Buffer scratch;
+  const int64_t count = scan.shape().pixels();
+  Buffer floats = to_valid_floats(raw_pixels(frame, scan.shape(), scratch), count, frame.format);
+  for (float& value : std::span(reinterpret_cast<float*>(floats.data()), count)) {
+    value = static_cast<float>((value + scan.offset) * scan.factor);
+  }
+  return frame_in_memory(std::move(floats), PixelType::float32);
+}
+
+bool same_geometry(const StatedGeometry& a, const StatedGeometry& b) {
+  const auto numbers = [](const StatedGeometry& g) {
+    return std::tie(g.distance, g.poni1, g.poni2, g.rot1, g.rot2, g.rot3, g.pixel1, g.pixel2,
+                    g.orientation, g.wavelength);
+  };
+  return numbers(a) == numbers(b);
+}
+
+}  // namespace
+
+Series::Series(const SourceOptions& options, const Notify& notify)
+    : scans_(survey(options, notify)) {
+  for (const Scan& scan : scans_) {
+    if (options.channel && scan.image) {
+      throw InputError("--channel was given, but " + scan.name() + " has no channels");
+    }
+    for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
+  }
+  read_masks(options.use_file_mask, notify);
+  read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
+}
+
+Series::~Series() {
+  read_ahead_.reset();
+  scans_.clear();
+  Buffer::release_spares();
+}
+
+void Series::add_segment(const Scan& scan, const Stretch& stretch) {
+  const Stack& stack = *stretch.stack;
+  if (stack.shape() != shape()) {
+    throw InputError(fmt::format("{} has frames of {}, but {} has frames of {}",
+                                 stack.store().name(), to_string(stack.shape()), scans_[0].name(),
+                                 to_string(shape())));
+  }
+  if (stretch.frames > limits::frames - frames_) {
+    throw InputError(fmt::format("the inputs have more frames than the limit, {}", limits::frames));
+  }
+  if (stretch.frames == 0) return;
+  segments_.push_back({frames_, &scan, &stretch});
+  std::vector<const Store*> stores;
+  stack.list_stores(stores);
+  if (stores.size() == 1) return add_frames(stack.locate(0), stretch.frames);
+  for (int64_t i = 0; i < stretch.frames; ++i) add_frames(stack.locate(stretch.plane(i)), 1);
+}
+
+void Series::add_frames(const Location& location, int64_t count) {
+  const auto [part, fresh] =
+      part_numbers_.try_emplace({segments_.size() - 1, location.store}, parts_.size());
+  if (fresh) {
+    parts_.push_back({location.store->file, location.store->dataset, frames_, 0});
+    stores_.push_back(location.store);
+  }
+  parts_[part->second].frames += count;
+  if (location.fault != nullptr) {
+    const bool continues = !holes_.empty() && holes_.back().store == location.store &&
+                           holes_.back().first_frame + holes_.back().frames == frames_;
+    if (!continues) holes_.push_back({frames_, 0, location.store, location.fault});
+    holes_.back().frames += count;
+  }
+  frames_ += count;
+}
+
+void Series::read_masks(bool use_file_mask, const Notify& notify) {
+  Mask first;
+  bool masks_differ = false;
+  for (const Scan& scan : scans_) {
+    for (const Stretch& stretch : scan.stretches) add_mask(mask_, stretch.stack->gaps());
+    if (!use_file_mask || scan.masks.empty()) continue;
+    const Mask own = hdf5::read_pixel_mask(scan, notify);
+    if (first.empty()) first = own;
+    masks_differ |= own.values != first.values;
+    add_mask(mask_, own);
+  }
+  if (masks_differ) {
+    notify(
+        "the inputs' pixel masks differ; a pixel that any of them masks is masked in every frame");
+  }
+  if (std::ranges::find(mask_.values, 1) == mask_.values.end()) mask_ = {};
+}
+
+const Series::Segment& Series::segment_of(int64_t frame) const {
+  if (frame < 0 || frame >= frames_) throw std::out_of_range("the series has no such frame");
+  return std::ranges::upper_bound(segments_, frame, {}, &Segment::first_frame)[-1];
+}
+
+FrameOrigin Series::origin(int64_t frame) const {
+  const Segment& segment = segment_of(frame);
+  const Stretch& stretch = *segment.stretch;
+  const Location location = stretch.stack->locate(stretch.plane(frame - segment.first_frame));
+  // Where a frame's channels are stored together, the index counts frames and not planes.
+  const bool by_frame = location.store->innermost_planes == stretch.step;
+  return {static_cast<int64_t>(part_numbers_.at({&segment - segments_.data(), location.store})),
+          by_frame ? location.plane / stretch.step : location.plane};
+}
+
+std::vector<std::filesystem::path> Series::files() const {
+  std::vector<std::filesystem::path> files;
+  std::set<std::string> listed;
+  const auto add = [&](const std::filesystem::path& file) {
+    if (listed.insert(file).second) files.push_back(file);
+  };
+  for (const Scan& scan : scans_) {
+    add(scan.file);
+    for (const Store* store : scan.stores()) add(store->file);
+    std::ranges::for_each(scan.other_files, add);
+  }
+  return files;
+}
+
+EncodedFrame Series::open_frame(int64_t frame) const {
+  const auto& [first_frame, scan, stretch] = segment_of(frame);
+  read_ahead_->reached(frame);
+  EncodedFrame opened = stretch->stack->open(stretch->plane(frame - first_frame));
+  opened.format.lowest_valid = std::max(opened.format.lowest_valid, scan->bounds.lowest_valid);
+  opened.format.highest_valid = std::min(opened.format.highest_valid, scan->bounds.highest_valid);
+  return scan->offset == 0 && scan->factor == 1 ? opened : rescaled(opened, *scan);
+}
+
+int64_t Series::prepare(int64_t frame) const {
+  const auto& [first_frame, scan, stretch] = segment_of(frame);
+  const int64_t left = stretch->frames - (frame - first_frame);
+  try {
+    const int64_t planes = stretch->stack->prepare(stretch->plane(frame - first_frame));
+    return std::min(left, planes / stretch->step);
+  } catch (const std::exception&) {
+    return 1;  // the worker that opens the frame meets the same error, and reports it
+  }
+}
+
+StatedGeometry Series::geometry() const {
+  std::optional<StatedGeometry> first;
+  for (const Scan& scan : scans_) {
+    if (scan.stretches[0].stack->store().fault.any() && scan.dataset.empty())
+      continue;  // unreadable
+    const StatedGeometry stated = hdf5::stated_geometry(scan);
+    if (!first) first = stated;
+    if (!same_geometry(stated, *first)) {
+      throw InputError(
+          fmt::format("{} states another geometry than {}; give one with --poni, or "
+                      "integrate them separately",
+                      scan.file.string(), scans_[0].file.string()));
+    }
+  }
+  if (!first) throw InputError("no input states a geometry; give one with --poni");
+  return *first;
+}
+
+FrameValues Series::monitor(const std::string& path) const { return read_monitor(scans_, path); }
+
+std::vector<FrameValues> Series::motors_and_counters() const { return read_all_values(scans_); }
+
+std::vector<Detour> Series::detours() const {
+  std::vector<Detour> detours;
+  for (const Scan& scan : scans_) {
+    for (const Store* store : scan.stores()) {
+      if (store->detour.empty()) continue;
+      auto same = std::ranges::find(detours, store->detour,
+                                    [](const Detour& detour) { return detour.example->detour; });
+      if (same == detours.end()) same = detours.insert(same, {store, 0});
+      ++same->stores;
+    }
+  }
+  return detours;
+}
+
+std::string Series::refusal() const {
+  for (const Scan& scan : scans_) {
+    for (const Store* store : scan.stores()) {
+      if (!store->refusal.empty()) return store->refusal;
+    }
+  }
+  if (frames_ == 0) return scans_[0].name() + " holds no frames";
+  int64_t lost = 0;
+  for (const Hole& hole : holes_) lost += hole.frames;
+  if (lost < frames_) return "";
+  return fmt::format("none of the {} frames of {} can be read: {}: {}", frames_, scans_[0].name(),
+                     holes_[0].store->file.string(), holes_[0].fault->cause);
+}
+
+std::string describe(const Hole& hole) {
+  const std::string frames = hole.frames == 1 ? fmt::format("frame {} is", hole.first_frame)
+                                              : fmt::format("frames {} to {} are", hole.first_frame,
+                                                            hole.first_frame + hole.frames - 1);
+  return fmt::format("{} {}: {}: {}", frames,
+                     hole.fault->status == FrameStatus::missing ? "missing" : "damaged",
+                     hole.store->file.string(), hole.fault->cause);
+}
+
+std::string describe(const Detour& detour) {
+  const std::string others =
+      detour.stores > 1 ? fmt::format(" (and {} more like it)", detour.stores - 1) : "";
+  return fmt::format("{}{} is off the fast path: {}", detour.example->name(), others,
+                     detour.example->detour);
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify) {
+  auto series = std::make_unique<Series>(options, notify);
+  if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
+  for (const Detour& detour : series->detours()) notify(describe(detour));
+  return series;
+}
+
+}  // namespace ringsum

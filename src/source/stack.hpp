@@ -1,0 +1,88 @@
+// An array whose last two axes are an image: a dataset, a virtual dataset or an image file.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codec/buffer.hpp"
+#include "codec/encoded_frame.hpp"
+#include "common/error.hpp"
+#include "common/image.hpp"
+
+namespace ringsum {
+
+// Why frames cannot be had.
+struct Fault {
+  FrameStatus status = FrameStatus::missing;
+  std::string cause;  // empty if they can
+
+  bool any() const { return !cause.empty(); }
+  [[noreturn]] void raise() const { throw FrameError(status, cause); }
+};
+
+// One place where pixels are, or were meant to be.
+struct Store {
+  std::filesystem::path file{};
+  std::string dataset{};  // empty for an image file
+  std::string pixel_type{};
+  std::string codec{};
+  std::string detour{};   // why its frames are off the fast path; empty if they are on it
+  std::string refusal{};  // why it cannot be decoded at all
+  Fault fault{};
+  int64_t innermost_planes = 1;  // the length of the third last axis, if there are four or more
+
+  std::string name() const { return file.string() + (dataset.empty() ? "" : "::" + dataset); }
+};
+
+struct Location {
+  const Store* store = nullptr;
+  int64_t plane = 0;
+  const Fault* fault = nullptr;  // if one is known without reading
+};
+
+// Its images are called planes, and are numbered in row-major order. Every method is thread-safe.
+class Stack {
+ public:
+  // Throws InputError if the sizes are past the limits.
+  Stack(std::vector<int64_t> dimensions, Store store);
+  Stack(const Stack&) = delete;
+  Stack& operator=(const Stack&) = delete;
+  virtual ~Stack() = default;
+
+  const std::vector<int64_t>& dimensions() const { return dimensions_; }
+  Shape shape() const { return {dimensions_.end()[-2], dimensions_.back()}; }
+  int64_t planes() const { return planes_; }
+  const Store& store() const { return store_; }
+
+  // Throws FrameError.
+  virtual EncodedFrame open(int64_t plane) const = 0;
+  // Does ahead of time what open() would have to wait for. Returns how many planes from this one
+  // on are then ready.
+  virtual int64_t prepare(int64_t plane) const { return planes_ - plane; }
+
+  // These are for stacks that are made of others.
+  virtual Location locate(int64_t plane) const;
+  virtual void list_stores(std::vector<const Store*>& stores) const { stores.push_back(&store_); }
+  // The pixels that nothing covers; empty if there are none.
+  virtual Mask gaps() const { return {}; }
+
+ private:
+  std::vector<int64_t> dimensions_;
+  int64_t planes_ = 1;
+  Store store_;
+};
+
+using StackPointer = std::shared_ptr<const Stack>;
+
+// Stands in for frames that were promised. `store` holds the fault.
+StackPointer absent_stack(int64_t planes, Shape shape, Store store);
+
+EncodedFrame frame_in_memory(Buffer bytes, PixelType type, Encoding encoding = Encoding::raw);
+
+// Adds to `mask`. Either may be empty.
+void add_mask(Mask& mask, const Mask& more);
+
+}  // namespace ringsum
