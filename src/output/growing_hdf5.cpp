@@ -43,10 +43,10 @@ void reject_foreign_layout() { throw RunError("another program has rewritten it"
 
 GrowingHdf5::GrowingHdf5(const File& file) : file_(file) {
   end_ = reserved_ = load<uint64_t>(end_of_file_at);
-  if (load<uint64_t>(0) != signature || load<uint8_t>(superblock_version_at) != 0 ||
-      end_ > file.size()) {
+  if (load<uint64_t>(0) != signature || load<uint8_t>(superblock_version_at) != 0) {
     reject_foreign_layout();
   }
+  if (end_ > file.size()) throw RunError("it is truncated");
 }
 
 uint64_t GrowingHdf5::append(Bytes bytes, uint64_t alignment) {

@@ -252,7 +252,7 @@ class NexusSink : public Sink {
 
 std::unique_ptr<Sink> resume(const fs::path& path, const Description& description) try {
   File file = File::existing(path);
-  // For libhdf5's word on a file that is not HDF5, or is cut short.
+  // For libhdf5's word on a file that is not HDF5.
   hdf5::open_read_only(path);
   auto sink = std::make_unique<NexusSink>(std::move(file), description);
   sink->resume();

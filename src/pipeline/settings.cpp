@@ -55,6 +55,9 @@ class Recorder {
   }
 
   void setting(std::string name, Setting::Value value) {
+    // NeXus reserves the endings _mask and _offset.
+    if (name == "no-file-mask") name = "file_mask_ignored";
+    if (name == "polarization-offset") name = "polarization_angle";
     std::ranges::replace(name, '-', '_');
     recorded.settings.push_back({std::move(name), std::move(value)});
   }

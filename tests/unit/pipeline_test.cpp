@@ -1,0 +1,329 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <latch>
+#include <numeric>
+
+#include "common/cores.hpp"
+#include "common/error.hpp"
+#include "pipeline/dispatch.hpp"
+
+namespace ringsum {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Two files of equal length. A frame's only content is its number, in PixelFormat::lowest_valid.
+class FakeSource : public Source {
+ public:
+  explicit FakeSource(int64_t frames)
+      : parts_{{"a.h5", "/data", 0, frames / 2}, {"b.h5", "/data", frames / 2, frames / 2}} {}
+
+  Shape shape() const override { return {1, 1}; }
+  int64_t frame_count() const override { return 2 * parts_[0].frames; }
+  const std::vector<SourcePart>& parts() const override { return parts_; }
+  FrameOrigin origin(int64_t frame) const override {
+    return {frame / parts_[0].frames, frame % parts_[0].frames};
+  }
+  std::vector<fs::path> files() const override { return {parts_[0].file, parts_[1].file}; }
+  EncodedFrame open_frame(int64_t frame) const override {
+    if (on_open) on_open(frame);
+    EncodedFrame encoded;
+    encoded.format.lowest_valid = static_cast<double>(frame);
+    return encoded;
+  }
+  Mask pixel_mask() const override { return {}; }
+  StatedGeometry geometry() const override { throw InputError("it has none"); }
+  FrameValues monitor(const std::string& path) const override { return {path, "", monitor_values}; }
+  std::vector<FrameValues> motors_and_counters() const override { return {}; }
+
+  std::function<void(int64_t)> on_open;
+  std::vector<double> monitor_values;
+
+ private:
+  std::vector<SourcePart> parts_;
+};
+
+// Gives each row one bin: the sum of its frames' numbers over the sum of their exposures.
+struct FakeEngine : Engine {
+  std::string name = "cpu";
+  int64_t frames_per_row = 1;
+  std::function<void(const Batch&)> on_batch;
+
+  struct FakeWorker : Worker {
+    explicit FakeWorker(const FakeEngine& owner) : engine(owner) {}
+    void integrate(const Batch& batch) override {
+      if (engine.on_batch) engine.on_batch(batch);
+      std::vector<double> sums(batch.intensity.size());
+      std::vector<double> exposures(batch.intensity.size());
+      for (int64_t frame = 0; frame < std::ssize(batch.outcomes); ++frame) {
+        const int64_t row = frame / engine.frames_per_row;
+        exposures[row] += batch.exposures[frame];
+        try {
+          sums[row] += batch.open_frame(frame).format.lowest_valid;
+          batch.outcomes[frame].status = FrameStatus::integrated;
+        } catch (const FrameError& error) {
+          sums[row] = NAN;
+          batch.outcomes[frame] = {error.status(), 0, error.what()};
+        }
+      }
+      std::ranges::transform(sums, exposures, batch.intensity.begin(), std::divides<>());
+    }
+    const FakeEngine& engine;
+  };
+
+  std::string device() const override { return name; }
+  std::string kernel() const override { return "fake"; }
+  int64_t batch_rows() const override { return 16; }
+  std::unique_ptr<Worker> make_worker() const override {
+    return std::make_unique<FakeWorker>(*this);
+  }
+};
+
+struct MemorySink : Sink {
+  std::vector<bool> done;
+  std::vector<float> values;
+  std::vector<int> writes;
+  std::function<void(const Rows&)> on_write;
+
+  std::vector<bool> rows_done() const override { return done; }
+  void write(const Rows& rows) override {
+    if (on_write) on_write(rows);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      values[rows.first + row] = rows.intensity[row];
+      ++writes[rows.first + row];
+    }
+  }
+  void close() override {}
+};
+
+class Dispatch : public testing::Test {
+ protected:
+  static constexpr int64_t frames = 1000;
+
+  std::unique_ptr<FakeEngine> make_engine(const std::string& name) const {
+    auto engine = std::make_unique<FakeEngine>();
+    engine->name = name;
+    engine->frames_per_row = options.sum;
+    return engine;
+  }
+
+  FakeEngine& add_engine(const std::string& name) {
+    crew.engines.push_back(make_engine(name));
+    return static_cast<FakeEngine&>(*crew.engines.back());
+  }
+
+  Summary run(int threads, int64_t bins = 1) {
+    const Notify keep = [&](const std::string& text) { messages += text + "\n"; };
+    const Job job = make_job(options, source, keep);
+    sink.done.resize(job.grouping.rows());
+    sink.values.assign(job.grouping.rows(), -1);
+    sink.writes.assign(job.grouping.rows(), 0);
+    if (crew.engines.empty()) add_engine("cpu");
+    crew.threads = threads;
+    return dispatch(job, {bins, false}, std::exchange(crew, {}), sink, {keep, keep, {}, &stop});
+  }
+
+  void expect_every_row_once() const {
+    std::vector<float> numbers(frames);
+    std::iota(numbers.begin(), numbers.end(), 0.0F);
+    EXPECT_EQ(sink.values, numbers);
+    EXPECT_EQ(std::ranges::count(sink.writes, 1), frames);
+  }
+
+  int64_t rows_written() const { return std::ranges::count(sink.writes, 1); }
+
+  static auto failing_after(int batches) {
+    return [left = std::make_shared<std::atomic<int>>(batches)](const Batch&) {
+      if ((*left)-- <= 0) throw DeviceError("it fell off the bus");
+    };
+  }
+
+  Options options;
+  FakeSource source{frames};
+  Crew crew;
+  MemorySink sink;
+  std::atomic<bool> stop = false;
+  std::string messages;
+};
+
+TEST_F(Dispatch, WritesEveryRowOnceWhateverTheThreads) {
+  for (const int threads : {1, 2, 7, 64}) {
+    const Summary summary = run(threads);
+    expect_every_row_once();
+    EXPECT_EQ(summary.frames_ok, frames);
+    EXPECT_EQ(summary.devices.at(0).frames, frames);
+  }
+}
+
+TEST_F(Dispatch, SharesAShortJobAmongAllWorkers) {
+  options.frames.stop = 8;
+  std::latch all_busy(4);
+  add_engine("cpu").on_batch = [&](const Batch& batch) {
+    ASSERT_EQ(batch.outcomes.size(), 2U);
+    all_busy.arrive_and_wait();
+  };
+  EXPECT_EQ(run(4).frames_ok, 8);
+}
+
+TEST_F(Dispatch, TakesFewerRowsWhenTheyAreLarge) {
+  options.frames.stop = 6;
+  add_engine("cpu").on_batch = [](const Batch& batch) {
+    EXPECT_EQ(batch.outcomes.size(), 3U);
+    throw RunError("seen enough");
+  };
+  EXPECT_EQ(run(1, 4 << 20).error, "seen enough");
+}
+
+TEST_F(Dispatch, GivesGpusTheThreads) {
+  const auto threads_of = [&](const std::vector<std::string>& names, int threads) {
+    for (const std::string& name : names) add_engine(name);
+    std::vector<int> shares;
+    for (const DeviceUse& use : run(threads).devices) shares.push_back(use.threads);
+    return shares;
+  };
+  EXPECT_EQ(threads_of({"cuda:0"}, 16), (std::vector{16}));
+  EXPECT_EQ(threads_of({"cuda:0", "cuda:1", "cuda:2"}, 16), (std::vector{5, 5, 6}));
+  EXPECT_EQ(threads_of({"cuda:0", "cuda:1"}, 1), (std::vector{2, 2}));
+  EXPECT_EQ(threads_of({"cpu", "cuda:0"}, 16), (std::vector{8, 8}));
+}
+
+TEST_F(Dispatch, ALostGpuHandsItsFramesToTheSpare) {
+  add_engine("cuda:0").on_batch = failing_after(10);
+  crew.open_spare = [&] { return make_engine("cpu"); };
+  const Summary summary = run(4);
+  expect_every_row_once();
+  ASSERT_EQ(summary.devices.size(), 2U);
+  EXPECT_EQ(summary.devices[0].frames, 160);
+  EXPECT_EQ(summary.devices[0].failure, "it fell off the bus");
+  EXPECT_EQ(summary.devices[1].frames, frames - 160);
+  EXPECT_EQ(messages, "cuda:0 failed after 160 frames (it fell off the bus); the rest go to cpu\n");
+}
+
+TEST_F(Dispatch, ALostGpuHandsItsFramesAndThreadsToAnother) {
+  std::atomic<bool> tried = false;
+  add_engine("cuda:0").on_batch = [&](const Batch&) {
+    tried = true;
+    tried.notify_all();
+    throw DeviceError("it fell off the bus");
+  };
+  add_engine("cuda:1").on_batch = [&](const Batch&) { tried.wait(false); };
+  const Summary summary = run(8);
+  expect_every_row_once();
+  EXPECT_EQ(summary.devices.at(1).threads, 8);
+  EXPECT_EQ(summary.error, "");
+}
+
+TEST_F(Dispatch, FailsWhenTheSpareIsLostToo) {
+  add_engine("cuda:0").on_batch = failing_after(1);
+  crew.open_spare = [&] {
+    std::unique_ptr<FakeEngine> spare = make_engine("cpu");
+    spare->on_batch = failing_after(1);
+    return spare;
+  };
+  const Summary summary = run(2);
+  EXPECT_EQ(summary.error, "cpu failed: it fell off the bus");
+  EXPECT_EQ(summary.frames_not_done(), frames - 32);
+}
+
+TEST_F(Dispatch, SumsUpFailuresInRangesWithinEachFile) {
+  source.on_open = [](int64_t frame) {
+    if (frame >= 400 && frame < 700) throw FrameError(FrameStatus::missing, "gone");
+    if (frame == 700) throw FrameError(FrameStatus::damaged, "torn");
+  };
+  const Summary summary = run(5);
+  EXPECT_EQ(summary.frames_failed, 301);
+  ASSERT_EQ(summary.failures.size(), 3U);
+  EXPECT_EQ(summary.failures[0].count, 100);
+  const Failure& second = summary.failures[1];
+  EXPECT_EQ(second.file, "b.h5");
+  EXPECT_EQ(std::tuple(second.first_number, second.last_number, second.last_index),
+            std::tuple(500, 699, 199));
+  EXPECT_EQ(summary.failures[2].cause, "torn");
+}
+
+TEST_F(Dispatch, AStopWritesNothingOfTheBatchUnderWay) {
+  source.on_open = [&](int64_t frame) { stop = frame == 40; };
+  const Summary summary = run(1);
+  EXPECT_EQ(rows_written(), 32);
+  EXPECT_EQ(summary.frames_not_done(), frames - 32);
+  EXPECT_EQ(summary.error, "");
+}
+
+TEST_F(Dispatch, ASinkThatFailsEndsTheRun) {
+  sink.on_write = [](const Rows& rows) {
+    if (rows.first >= 100) throw RunError("the disk is full");
+  };
+  const Summary summary = run(3);
+  EXPECT_EQ(summary.error, "the disk is full");
+  EXPECT_EQ(summary.frames_ok, rows_written());
+  EXPECT_LE(summary.frames_ok, 112);
+}
+
+TEST_F(Dispatch, DoesOnlyTheRowsThatTheSinkLacks) {
+  for (int64_t row = 0; row < frames; ++row) sink.done.push_back(row % 50 >= 20);
+  const Summary summary = run(3);
+  for (int64_t row = 0; row < frames; ++row) EXPECT_EQ(sink.values[row], sink.done[row] ? -1 : row);
+  EXPECT_EQ(summary.frames_resumed, 600);
+  EXPECT_EQ(summary.frames_ok, frames);
+}
+
+TEST_F(Dispatch, AShortLastGroupIsStillAPlainSum) {
+  options.frames = {10, 24, 2};
+  options.sum = 4;
+  options.normalization = 2;
+  run(2);
+  EXPECT_EQ(sink.values, (std::vector<float>{(10 + 12 + 14 + 16) / 2.0, (18 + 20 + 22) / 2.0}));
+  EXPECT_EQ(messages, "the last row adds up 3 frames, not 4\n");
+}
+
+TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
+  options.frames.stop = 4;
+  options.monitor = "i0";
+  source.monitor_values = {1, 4, 0, NAN};
+  source.on_open = [](int64_t frame) {
+    if (frame == 3) throw FrameError(FrameStatus::missing, "gone");
+  };
+  const Summary summary = run(1);
+  EXPECT_EQ(sink.values[1], 0.25);
+  ASSERT_EQ(summary.failures.size(), 2U);
+  EXPECT_EQ(summary.failures[0].status, FrameStatus::bad_monitor);
+  EXPECT_EQ(summary.failures[1].status, FrameStatus::missing);
+}
+
+std::optional<int> quota_with(const std::vector<std::pair<fs::path, std::string>>& files) {
+  const fs::path root = fs::path(testing::TempDir()) / ("cgroup" + std::to_string(getpid()));
+  for (const auto& [path, text] : files) {
+    fs::create_directories((root / path).parent_path());
+    std::ofstream(root / path) << text;
+  }
+  const std::optional<int> quota = quota_cores(root);
+  fs::remove_all(root);
+  return quota;
+}
+
+TEST(Cores, FollowTheTightestQuotaOfCgroupV2) {
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/batch/job/step\n"},
+                        {"sys/fs/cgroup/batch/cpu.max", "800000 100000\n"},
+                        {"sys/fs/cgroup/batch/job/cpu.max", "250000 100000\n"},
+                        {"sys/fs/cgroup/batch/job/step/cpu.max", "max 100000\n"}}),
+            3);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
+            std::nullopt);
+}
+
+TEST(Cores, FollowTheQuotaOfCgroupV1InAContainer) {
+  for (const auto& [quota, cores] :
+       {std::pair("200000", std::optional(2)), std::pair("-1", std::optional<int>())}) {
+    EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/1f\n"},
+                          {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota},
+                          {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+              cores);
+  }
+  EXPECT_EQ(quota_with({}), std::nullopt);
+}
+
+}  // namespace
+}  // namespace ringsum
