@@ -43,12 +43,29 @@ bool lies_within(const Region& region, const Stack& stack) {
          part.column + part.shape.columns <= stack.shape().columns;
 }
 
-int64_t shared_pixels(const Rectangle& a, const Rectangle& b) {
-  const int64_t rows =
-      std::min(a.row + a.shape.rows, b.row + b.shape.rows) - std::max(a.row, b.row);
-  const int64_t columns = std::min(a.column + a.shape.columns, b.column + b.shape.columns) -
-                          std::max(a.column, b.column);
-  return rows > 0 && columns > 0 ? rows * columns : 0;
+// Whether the rectangles, from the `first`-th on, leave no pixel of `wanted` bare.
+template <class RectangleAt>
+bool is_covered(const Rectangle& wanted, const RectangleAt& rectangle_at, size_t first,
+                size_t count) {
+  if (wanted.shape.rows <= 0 || wanted.shape.columns <= 0) return true;
+  const int64_t end_row = wanted.row + wanted.shape.rows;
+  const int64_t end_column = wanted.column + wanted.shape.columns;
+  for (size_t i = first; i < count; ++i) {
+    const Rectangle& part = rectangle_at(i);
+    const int64_t top = std::max(wanted.row, part.row), left = std::max(wanted.column, part.column);
+    const int64_t bottom = std::min(end_row, part.row + part.shape.rows);
+    const int64_t right = std::min(end_column, part.column + part.shape.columns);
+    if (top >= bottom || left >= right) continue;
+    const Rectangle remainders[] = {
+        {wanted.row, wanted.column, {top - wanted.row, wanted.shape.columns}},
+        {bottom, wanted.column, {end_row - bottom, wanted.shape.columns}},
+        {top, wanted.column, {bottom - top, left - wanted.column}},
+        {top, right, {bottom - top, end_column - right}}};
+    return std::ranges::all_of(remainders, [&](const Rectangle& rest) {
+      return is_covered(rest, rectangle_at, i + 1, count);
+    });
+  }
+  return false;
 }
 
 void fill(Mask& mask, const Rectangle& part, uint8_t value) {
@@ -171,12 +188,10 @@ class Mosaic final : public Stack {
   }
 
   bool covers(const std::vector<Use>& uses) const {
-    const auto is_covered = [&](const Rectangle& wanted) {
-      int64_t pixels = 0;
-      for (const Use& use : uses) pixels += shared_pixels(wanted, use.piece->to.rectangle);
-      return pixels >= wanted.shape.pixels();
-    };
-    return !uses.empty() && std::ranges::all_of(rectangles_, is_covered);
+    const auto rectangle_at = [&](size_t i) { return uses[i].piece->to.rectangle; };
+    return !uses.empty() && std::ranges::all_of(rectangles_, [&](const Rectangle& wanted) {
+      return is_covered(wanted, rectangle_at, 0, uses.size());
+    });
   }
 
   bool is_whole(const Use& use) const {

@@ -45,6 +45,7 @@ struct Scan {
   std::string channel;
   PixelFormat bounds;             // its type means nothing
   double offset = 0, factor = 1;  // a count is (stored + offset) x factor
+  Store rescaling;                // says so, if that takes the frames off the fast path
   std::vector<MaskPlace> masks;
   std::vector<std::string> value_groups;           // where motors and counters may be
   std::vector<std::filesystem::path> other_files;  // that it links to for anything but frames

@@ -180,7 +180,9 @@ std::vector<FrameValues> Series::motors_and_counters() const { return read_all_v
 std::vector<Detour> Series::detours() const {
   std::vector<Detour> detours;
   for (const Scan& scan : scans_) {
-    for (const Store* store : scan.stores()) {
+    std::vector<const Store*> stores = scan.stores();
+    stores.push_back(&scan.rescaling);
+    for (const Store* store : stores) {
       if (store->detour.empty()) continue;
       auto same = std::ranges::find(detours, store->detour,
                                     [](const Detour& detour) { return detour.example->detour; });

@@ -41,6 +41,20 @@ std::string real_name(const fs::path& file) {
   return error ? file : real;
 }
 
+[[noreturn]] void refuse_unknown(const Input& input, uintmax_t size) {
+  static const std::set<std::string> endings = {".h5",   ".hdf5", ".hdf", ".nxs", ".tif",
+                                                ".tiff", ".cbf",  ".edf", ".npy"};
+  const std::string problem =
+      input.file.string() +
+      (size == 0 ? " is empty" : " is not an HDF5, TIFF, CBF, EDF or NumPy file");
+  // If it was asked for and is named like frames, it is a broken input and not a stray file.
+  if (input.origin != Input::Origin::folder &&
+      endings.contains(lower_case(input.file.extension().native()))) {
+    throw InputError(problem);
+  }
+  throw NoFrames(problem);
+}
+
 class Reader {
  public:
   Reader(const SourceOptions& options, bool long_series)
@@ -73,9 +87,7 @@ class Reader {
     if (!input.path.empty())
       throw NoFrames(name + " is not an HDF5 file, so it has no " + input.path);
     const std::optional<ImageFormat> format = recognise_image(input.file);
-    if (!format)
-      throw NoFrames(name +
-                     (size == 0 ? " is empty" : " is not an HDF5, TIFF, CBF, EDF or NumPy file"));
+    if (!format) refuse_unknown(input, size);
     if (input.origin != Input::Origin::named &&
         (format == ImageFormat::text || format == ImageFormat::fit2d_mask)) {
       throw NoFrames(name + " is a table or a mask");
@@ -92,30 +104,40 @@ class Reader {
   uintmax_t model_size_ = 0;
 };
 
-// The other files that a candidate takes its frames from, or also anything else.
-std::set<std::string> files_behind(const Candidate& candidate, bool frames_only) {
-  std::set<std::string> files;
+void add_files_behind(const Candidate& candidate, std::set<std::string>& files) {
   const auto add = [&](const fs::path& file) {
     if (file != candidate.input.file) files.insert(real_name(file));
   };
   for (const Scan& scan : candidate.scans) {
     for (const Store* store : scan.stores()) add(store->file);
-    if (!frames_only) std::ranges::for_each(scan.other_files, add);
+    std::ranges::for_each(scan.other_files, add);
   }
-  return files;
+}
+
+// Equal for two masters of the same frames; empty for a file that holds its own.
+std::string frames_behind(const Candidate& candidate) {
+  if (candidate.scans.size() != 1 || !candidate.input.path.empty()) return "";
+  const Scan& scan = candidate.scans[0];
+  const Stretch &head = scan.stretches.front(), &tail = scan.stretches.back();
+  if (head.frames == 0 || tail.frames == 0) return "";
+  const Location first = head.stack->locate(head.plane(0));
+  const Location last = tail.stack->locate(tail.plane(tail.frames - 1));
+  if (first.store->file == scan.file) return "";
+  return fmt::format("{} {} {} {} {} {} {}", real_name(first.store->file), first.store->dataset,
+                     first.plane, real_name(last.store->file), last.plane, scan.frames(),
+                     to_string(scan.shape()));
 }
 
 void count_data_files_once(std::vector<Candidate>& candidates) {
   std::set<std::string> used;
-  std::map<std::set<std::string>, const Input*> masters;
+  std::map<std::string, fs::path> masters;
   for (Candidate& candidate : candidates) {
-    used.merge(files_behind(candidate, false));
-    const auto data_files = files_behind(candidate, true);
-    if (data_files.empty() || !candidate.input.path.empty()) continue;
-    const Input& first = *masters.try_emplace(data_files, &candidate.input).first->second;
-    if (first.file != candidate.input.file && candidate.input.origin != Input::Origin::named) {
-      candidate.left_out = fmt::format("{} has the same data files as {}",
-                                       candidate.input.file.string(), first.file.string());
+    add_files_behind(candidate, used);
+    const std::string frames = frames_behind(candidate);
+    if (frames.empty()) continue;
+    const fs::path& file = candidate.input.file;
+    if (const fs::path& first = masters.try_emplace(frames, file).first->second; first != file) {
+      candidate.left_out = file.string() + " is a second master of the frames of " + first.string();
     }
   }
   if (used.empty()) return;

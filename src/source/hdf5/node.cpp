@@ -195,7 +195,9 @@ std::string Node::identity() const {
   const auto& address = info.addr;
 #endif
   if (!known) return name();
-  return file_.string() + std::string(reinterpret_cast<const char*>(&address), sizeof address);
+  std::error_code ignored;
+  return fs::canonical(file_, ignored).string() +
+         std::string(reinterpret_cast<const char*>(&address), sizeof address);
 }
 
 fs::path find_linked_file(const fs::path& referrer, const fs::path& name,

@@ -93,9 +93,10 @@ void read_scaling(const Node& group, Scan& scan) {
   scan.offset = scalar("data_offset", 0);
   scan.factor = scalar("data_scaling_factor", 1);
   if (scan.offset == 0 && scan.factor == 1) return;
-  scan.notices.push_back(
-      fmt::format("{} is off the fast path: it states that counts are (stored + {}) x {}",
-                  scan.name(), scan.offset, scan.factor));
+  scan.rescaling = {.file = scan.file,
+                    .dataset = scan.dataset,
+                    .detour = fmt::format("it states that counts are (stored + {}) x {}",
+                                          scan.offset, scan.factor)};
 }
 
 void find_masks(const Node& detector, Scan& scan) {
