@@ -47,7 +47,7 @@ std::string without_numbers(std::string_view name) {
   return pattern;
 }
 
-std::string lower_case(std::string_view text) {
+std::string in_lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
@@ -58,7 +58,7 @@ std::string lower_case(std::string_view text) {
 bool has_wildcards(std::string_view text) { return text.find_first_of("*?[") != text.npos; }
 
 bool names_a_correction(std::string_view name) {
-  std::string words = ' ' + lower_case(name) + ' ';
+  std::string words = ' ' + in_lower_case(name) + ' ';
   std::ranges::replace_if(
       words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
   constexpr std::string_view corrections[] = {" mask ", " dark ", " flat ", " flatfield "};

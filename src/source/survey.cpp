@@ -49,7 +49,7 @@ std::string real_name(const fs::path& file) {
       (size == 0 ? " is empty" : " is not an HDF5, TIFF, CBF, EDF or NumPy file");
   // If it was asked for and is named like frames, it is a broken input and not a stray file.
   if (input.origin != Input::Origin::folder &&
-      endings.contains(lower_case(input.file.extension().native()))) {
+      endings.contains(in_lower_case(input.file.extension().native()))) {
     throw InputError(problem);
   }
   throw NoFrames(problem);
@@ -153,7 +153,7 @@ void keep_main_series(std::span<Candidate> folder) {
   const auto kind_of = [](const Candidate& candidate) {
     const fs::path& file = candidate.input.file;
     return std::pair(!names_a_correction(file.filename().native()),
-                     candidate.scans[0].image ? lower_case(file.extension().native()) : "HDF5");
+                     candidate.scans[0].image ? in_lower_case(file.extension().native()) : "HDF5");
   };
   std::map<std::pair<bool, std::string>, int64_t> frames;
   for (const Candidate& candidate : folder) {

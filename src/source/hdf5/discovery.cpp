@@ -28,7 +28,7 @@ bool holds_only_metadata(const std::string& group) {
   static const std::set<std::string, std::less<>> names = {"ndattributes",    "metadata",
                                                            "positioners",     "positioners_start",
                                                            "transformations", "_dectris"};
-  return names.contains(lower_case(group)) || group.starts_with("detectorModule_");
+  return names.contains(in_lower_case(group)) || group.starts_with("detectorModule_");
 }
 
 std::optional<Rank> rank_of(const Node& group, const std::string& name, const Node& dataset) {
@@ -138,7 +138,7 @@ Node find_image(const Node& start, bool is_mask) {
   std::vector<Find> finds = Search(start).finds();
   std::erase_if(finds, [](const Find& find) { return find.sizes.empty(); });
   const auto is_named_mask = [](const Find& find) {
-    return lower_case(find.path.substr(find.path.rfind('/'))).find("mask") != std::string::npos;
+    return in_lower_case(find.path.substr(find.path.rfind('/'))).find("mask") != std::string::npos;
   };
   if (is_mask && std::ranges::any_of(finds, is_named_mask)) {
     std::erase_if(finds, std::not_fn(is_named_mask));

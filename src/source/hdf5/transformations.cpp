@@ -14,7 +14,7 @@ using Units = std::initializer_list<std::pair<std::string_view, double>>;
 
 double factor_of(const std::string& stated, const Node& field, Units known) {
   if (stated.empty()) throw Error(field.path() + " has no units");
-  std::string unit = lower_case(stated);
+  std::string unit = in_lower_case(stated);
   if (unit.size() > 3 && unit.ends_with('s')) unit.pop_back();
   if (unit.ends_with("meter")) unit.replace(unit.size() - 2, 2, "re");
   for (const auto& [name, factor] : known) {
