@@ -72,4 +72,7 @@ struct Recipe {
   int64_t frames_per_row = 1;  // frames added up, pixel by pixel, into one pattern
 };
 
+// Throws InputError for settings that make no sense, alone or together.
+void check_recipe(const Recipe& recipe);
+
 }  // namespace ringsum
