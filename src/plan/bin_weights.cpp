@@ -16,7 +16,8 @@ BinWeights::BinWeights(const Plan& plan, int threads) : first(plan.bins() + 1) {
     parallel_for(parts, threads, [&](int64_t part, int) {
       const int64_t end = plan.pixels() * (part + 1) / parts;
       for (int64_t index = plan.pixels() * part / parts; index < end; ++index) {
-        for (const Weight entry : plan.weights(index)) visit(cursors[part][entry.bin], index, entry);
+        for (const Weight entry : plan.weights(index))
+          visit(cursors[part][entry.bin], index, entry);
       }
     });
   };

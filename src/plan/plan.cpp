@@ -45,11 +45,7 @@ class BandBuilder {
         locator_(recipe_.geometry, recipe_.frame, recipe_.binning.unit, recipe_.flip_rows,
                  request(recipe_, grid)),
         splitter_(grid, recipe_.binning, locator_.mirrored()),
-        flat_dummy_(recipe_.dummy) {
-    if (!flat_dummy_ && recipe_.geometry.detector.flags_invalid_pixels) {
-      flat_dummy_ = detector_dummy;
-    }
-  }
+        flat_dummy_(dummy_for<float>(recipe_)) {}
 
   // Returns the number of weights.
   int64_t build(int64_t band) {
@@ -171,8 +167,6 @@ void sum_constants(Plan& plan, int threads) {
 
 std::shared_ptr<const Plan> build_plan(Recipe recipe, int threads) {
   check_recipe(recipe);
-  // Refuses a frame that does not fit the detector before anything is made of its shape.
-  const PixelLocator fits(recipe.geometry, recipe.frame, recipe.binning.unit, recipe.flip_rows, {});
   threads = std::max(threads, 1);
 
   auto plan = std::make_shared<Plan>();

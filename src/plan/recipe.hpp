@@ -9,6 +9,7 @@
 #include "geometry/geometry.hpp"
 #include "geometry/pixel_locator.hpp"  // Polarization
 #include "geometry/unit.hpp"
+#include "plan/error_model.hpp"
 
 namespace ringsum {
 
@@ -44,9 +45,6 @@ struct Dummy {
   double value = 0;
   double tolerance = 0;
 };
-
-// `hybrid` reports Poisson errors, but clips outliers by the azimuthal spread.
-enum class ErrorModel { none, poisson, azimuthal, hybrid, variance };
 
 struct SigmaClip {
   double threshold = 5;
