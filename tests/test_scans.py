@@ -116,3 +116,13 @@ def test_a_map_is_a_view_of_the_rows(scan, shape, snake):
                 assert entry["map"][name].is_virtual
                 assert_array_equal(entry["map"][name][()], expected)
                 assert_array_equal(entry["map"][name][..., 9], expected[..., 9])
+
+
+@pytest.mark.parametrize("snake", [False, True])
+def test_a_map_of_very_many_lines(tmp_path, snake):
+    scan = make_scan(tmp_path, support.random_frames(4101 * 2, (9, 9)))
+    result = scan.integrate("--bins", 3, "--map", 4101, 2, ["--snake"] * snake)
+    expected = result.intensity.reshape(4101, 2, 3)
+    if snake:
+        expected[1::2] = expected[1::2, ::-1].copy()
+    assert_array_equal(read(scan, "map/I"), expected)

@@ -149,6 +149,19 @@ def test_an_output_can_be_read_but_not_written_while_its_run_goes_on(ringsum, lo
     assert differences(contents(output), run.contents) == []
 
 
+def test_a_signal_during_set_up_spares_the_output_to_be_overwritten(tmp_path):
+    scan = make_scan(tmp_path, support.random_frames(2))
+    output = tmp_path / "result.h5"
+    output.write_text("earlier")
+
+    def signal_is_pending():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    assert "interrupted" in scan.run("--overwrite", status=1, preexec_fn=signal_is_pending).stderr
+    assert output.read_text() == "earlier"
+
+
 @pytest.fixture
 def gap(tmp_path):
     """A series whose middle file is away for now, and a function that brings it back."""

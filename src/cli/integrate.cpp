@@ -25,6 +25,11 @@ void stop_on_signals() {
     action.sa_handler = [](int) { stop_requested = true; };
     action.sa_flags = SA_RESTART | (signal == SIGINT ? SA_RESETHAND : 0);
     sigaction(signal, &action, nullptr);
+    // A launcher's blocked signals are inherited.
+    sigset_t just_this;
+    sigemptyset(&just_this);
+    sigaddset(&just_this, signal);
+    pthread_sigmask(SIG_UNBLOCK, &just_this, nullptr);
   }
   std::signal(SIGPIPE, SIG_IGN);
 }
@@ -95,9 +100,10 @@ int run_integrate(const Options& options, Console& console) {
   tell_failures(options, summary, console);
   if (!summary.error.empty()) console.error(summary.error);
   if (summary.frames_not_done() > 0) {
-    console.error(fmt::format("{} with {} not done; the same command with --resume goes on",
+    console.error(fmt::format("{} with {} not done; to go on, run it again with --resume{}",
                               summary.error.empty() ? "interrupted" : "stopped",
-                              counted(summary.frames_not_done(), "frame")));
+                              counted(summary.frames_not_done(), "frame"),
+                              options.overwrite ? " in place of --overwrite" : ""));
   }
   console.note(closing_line(summary));
   const int status = exit_status(summary);

@@ -11,6 +11,10 @@ using hdf5::Handle;
 
 constexpr H5Z_filter_t bitshuffle_filter = 32008;
 
+// libhdf5 copies whole blocks only where both sides of a mapping have the same shape, as a single
+// line has, and otherwise single values. But every read pays for every mapping.
+constexpr int64_t most_line_mappings = 2048;
+
 Handle creation_list(const RowLayout& layout) {
   Handle creation(H5Pcreate(H5P_DATASET_CREATE), layout.path);
   if (layout.element == RowLayout::Element::float32) {
@@ -96,16 +100,19 @@ Hdf5Node add_map_view(const Hdf5Node& parent, const char* name, const RowLayout&
                          select(source.shape, {rows})),
           name);
   };
-  if (!map.snake || map.slow == 1) {
-    show({.width = source.shape[0]}, {.width = map.slow}, {.width = map.fast});
-  } else {
-    const int64_t forward = (map.slow + 1) / 2;
-    show({0, 2 * map.fast, forward, map.fast}, {0, 2, forward}, {.width = map.fast});
-    // A selection cannot run backwards, so the odd lines are mapped a column at a time.
-    const int64_t backward = map.slow / 2;
-    for (int64_t column = 0; column < map.fast; ++column) {
-      show({2 * map.fast - 1 - column, 2 * map.fast, backward}, {1, 2, backward}, {column});
+  const int64_t step = map.snake ? 2 : 1;
+  const int64_t forward = (map.slow + step - 1) / step;
+  if (forward <= most_line_mappings) {
+    for (int64_t line = 0; line < map.slow; line += step) {
+      show({.start = line * map.fast, .width = map.fast}, {line}, {.width = map.fast});
     }
+  } else {
+    show({0, step * map.fast, forward, map.fast}, {0, step, forward}, {.width = map.fast});
+  }
+  // A selection cannot run backwards, so the odd lines are mapped a column at a time.
+  const int64_t backward = map.slow - forward;
+  for (int64_t column = 0; backward > 0 && column < map.fast; ++column) {
+    show({2 * map.fast - 1 - column, 2 * map.fast, backward}, {1, 2, backward}, {column});
   }
   return parent.dataset(name, H5T_NATIVE_FLOAT, make_space(shape), creation);
 }

@@ -61,10 +61,22 @@ int gpu_index(std::string_view name) {
       "--device takes auto, or a list of cpu, cuda and cuda:N; '{}' does not belong", name));
 }
 
+// Beside a GPU the kernel is not opened until the GPU fails, which is too late to refuse it.
+void check_kernel(const std::string& name) {
+  std::string usable;
+  for (const CpuKernel& kernel : cpu_kernels()) {
+    if (!kernel.runs_here) continue;
+    if (kernel.name == name) return;
+    usable += usable.empty() ? kernel.name : ", " + kernel.name;
+  }
+  throw InputError(fmt::format("--kernel {} is not among those that run here: {}", name, usable));
+}
+
 }  // namespace
 
 DeviceChoice::DeviceChoice(const Options& options, int threads)
     : options_(options), threads_(threads) {
+  if (!options.kernel.empty()) check_kernel(options.kernel);
   if (!options.devices.empty() && options.devices != std::vector<std::string>{"auto"}) {
     read_list(options.devices);
     reason_ = "asked for with --device";

@@ -66,7 +66,7 @@ class Dispatcher {
   }
 
  private:
-  bool abandoned() const { return failed_ || (observer_.stop != nullptr && *observer_.stop); }
+  bool abandoned() const { return failed_ || observer_.stopped(); }
 
   void enlist(std::unique_ptr<Engine> engine) {
     DeviceUse& use = summary_.devices.emplace_back();

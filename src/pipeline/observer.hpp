@@ -25,6 +25,8 @@ struct Observer {
   Notify warn;                              // that a device failed
   std::function<void(Progress)> progress;   // about ten times a second; may be empty
   const std::atomic<bool>* stop = nullptr;  // set it, from anywhere, to end the run early
+
+  bool stopped() const { return stop != nullptr && *stop; }
 };
 
 // Frames that follow each other among those taken, in one file, and failed alike.

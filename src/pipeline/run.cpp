@@ -75,8 +75,12 @@ Summary run_integration(const Options& options, const Observer& observer) {
   recipe.frames_per_row = job.grouping.frames_per_row;
   const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
   const Description description = describe(options, job, *plan);
-  protect_inputs(options, description.record.files, output_files(options.output, description));
+  const std::vector<std::filesystem::path> outputs = output_files(options.output, description);
+  protect_inputs(options, description.record.files, outputs);
   Crew crew = devices.open(plan, observer.warn);
+  if (observer.stopped() && options.overwrite && std::filesystem::exists(outputs.back())) {
+    throw RunError("interrupted before any work; the earlier output is as it was");
+  }
 
   // Last, so that a run which is refused leaves an earlier output as it was.
   const std::unique_ptr<Sink> sink = open_sink(options.output, description, if_present(options));
