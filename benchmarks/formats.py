@@ -25,6 +25,8 @@ import h5py  # noqa: E402
 import hdf5plugin  # noqa: E402
 import numpy as np  # noqa: E402
 import pyFAI  # noqa: E402
+from pyFAI.containers import ErrorModel, Integrate1dtpl  # noqa: E402
+from pyFAI.detectors import Detector  # noqa: E402
 
 from format_cases import CASES, Case, save_edf  # noqa: E402
 
@@ -66,10 +68,10 @@ class Peer:
         first = integrator.integrate1d(frames[0], 1000, method=("full", "csc", "cython"))
         self.engine = integrator.engines[first.method].engine
         self.solid_angle = integrator.solidAngleArray().astype("f4")
-        poisson = pyFAI.containers.ErrorModel.POISSON
+        poisson = ErrorModel.POISSON
         self.sigma = np.array([self.integrate(f, error_model=poisson).sigma for f in frames])
 
-    def integrate(self, frame: np.ndarray, **options: object) -> "pyFAI.containers.Integrate1dtpl":
+    def integrate(self, frame: np.ndarray, **options: object) -> Integrate1dtpl:
         invalid = -1 if frame.dtype.kind == "i" else float(np.float32(2**32 - 1))
         return self.engine.integrate_ng(
             frame, solidangle=self.solid_angle, dummy=invalid, delta_dummy=0.5, **options
@@ -79,7 +81,8 @@ class Peer:
         """`found` repeats the frames of `wanted`."""
         limit = 1e-5 * np.abs(wanted) + 1e-3 * self.sigma
         close = np.abs(found.reshape(-1, *wanted.shape) - wanted) <= limit
-        if not (close | (self.sigma <= 0)).all():
+        empty = self.sigma <= 0
+        if empty.mean() > 0.5 or not (close | empty).all():
             raise SystemExit("ringsum's result is outside the tolerance of pyFAI's")
 
 
@@ -170,7 +173,7 @@ def measure_scaling(folder: Path, files: int) -> None:
     """Tiny frames, so that the cost of each file and frame is what shows."""
     frame = np.random.default_rng(0).poisson(20, (64, 64)).astype("u4")
     poni = folder / "tiny.poni"
-    detector = pyFAI.detectors.Detector(1e-4, 1e-4, max_shape=frame.shape)
+    detector = Detector(1e-4, 1e-4, max_shape=frame.shape)
     pyFAI.load({"dist": 0.1, "wavelength": 1e-10, "detector": detector}).save(str(poni))
 
     def stack(frames: int) -> Path:

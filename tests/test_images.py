@@ -9,6 +9,7 @@ import zlib
 import fabio
 import numpy as np
 import pytest
+from PIL import Image
 
 import support
 from image_writers import cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
@@ -140,11 +141,18 @@ def test_files_written_by_fabio(probe, tmp_path, writer, dtype):
 @pytest.mark.parametrize("compression", ["raw", "tiff_lzw", "packbits", "tiff_adobe_deflate"])
 @pytest.mark.parametrize("dtype", ["?", "u1", "u2", "i4", "f4"])
 def test_tiff_written_by_pillow(probe, tmp_path, compression, dtype):
-    from PIL import Image
-
     frames = noise(dtype)
     first, *rest = (Image.fromarray(frame) for frame in frames)
     first.save(tmp_path / "a.tif", compression=compression, save_all=True, append_images=rest)
+    probe(tmp_path / "a.tif").expect(frames)
+
+
+@pytest.mark.parametrize(
+    "options", [{"big_tiff": True}, {"compression": "tiff_lzw", "tiffinfo": {317: 2}}]
+)
+def test_bigtiff_and_predictor(probe, tmp_path, options):
+    frames = noise("u2")[:1]
+    Image.fromarray(frames[0]).save(tmp_path / "a.tif", **options)
     probe(tmp_path / "a.tif").expect(frames)
 
 
