@@ -11,106 +11,35 @@ Every result is checked, and a wrong one ends the run.
 import argparse
 import logging
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
-os.environ["OMP_NUM_THREADS"] = "1"
+from harness import (
+    Peer,
+    check,
+    image_dataset,
+    integrate,
+    link_series,
+    print_head,
+    print_row,
+    synthesise,
+)
 
-import h5py  # noqa: E402
-import hdf5plugin  # noqa: E402
-import numpy as np  # noqa: E402
-import pyFAI  # noqa: E402
-from pyFAI.containers import ErrorModel, Integrate1dtpl  # noqa: E402
-from pyFAI.detectors import Detector  # noqa: E402
+# isort: split
+import h5py
+import hdf5plugin
+import numpy as np
+import pyFAI
+from pyFAI.detectors import Detector
 
-from format_cases import CASES, Case, save_edf  # noqa: E402
-
-PROGRAM = Path(os.environ.get("RINGSUM", Path(__file__).parent.parent / "build" / "ringsum"))
-
-# A child's peak memory starts at its parent's, so a small process has to start it.
-LAUNCHER = """
-import os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - start, usage.ru_maxrss * 1024)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
+from format_cases import CASES, Case, save_edf
 
 
-@dataclass
-class Run:
-    seconds: float
-    peak_bytes: float
-    intensity: np.ndarray
-
-
-def integrate(source: Path, poni: Path, bins: int = 1000) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "result.h5"
-        command = [PROGRAM, "integrate", source, "--poni", poni, "-o", output, "--bins", bins]
-        words = [sys.executable, "-S", "-c", LAUNCHER, *command, "--device", "cpu", "--quiet"]
-        printed = subprocess.run(list(map(str, words)), check=True, stdout=subprocess.PIPE).stdout
-        seconds, peak_bytes = map(float, printed.split())
-        with h5py.File(output) as file:
-            return Run(seconds, peak_bytes, file["entry/data/I"][()])
-
-
-class Peer:
-    """pyFAI's bare full-split CSC engine, set up beforehand."""
-
-    def __init__(self, poni: Path, frames: np.ndarray) -> None:
-        integrator = pyFAI.load(str(poni))
-        first = integrator.integrate1d(frames[0], 1000, method=("full", "csc", "cython"))
-        self.engine = integrator.engines[first.method].engine
-        self.solid_angle = integrator.solidAngleArray().astype("f4")
-        poisson = ErrorModel.POISSON
-        self.sigma = np.array([self.integrate(f, error_model=poisson).sigma for f in frames])
-
-    def integrate(self, frame: np.ndarray, **options: object) -> Integrate1dtpl:
-        invalid = -1 if frame.dtype.kind == "i" else float(np.float32(2**32 - 1))
-        return self.engine.integrate_ng(
-            frame, solidangle=self.solid_angle, dummy=invalid, delta_dummy=0.5, **options
-        )
-
-    def check(self, found: np.ndarray, wanted: np.ndarray) -> None:
-        """`found` repeats the frames of `wanted`."""
-        limit = 1e-5 * np.abs(wanted) + 1e-3 * self.sigma
-        close = np.abs(found.reshape(-1, *wanted.shape) - wanted) <= limit
-        empty = self.sigma <= 0
-        if empty.mean() > 0.5 or not (close | empty).all():
-            raise SystemExit("ringsum's result is outside the tolerance of pyFAI's")
-
-
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_head(*titles: str) -> None:
-    print()
-    print_row(*titles)
-    print_row(*["---"] * len(titles))
-
-
-def link_series(files: list[Path], folder: Path, copies: int) -> list[Path]:
-    """A long series that takes no room."""
-    folder.mkdir()
-    links = []
-    for number, file in enumerate(files * copies):
-        links.append(folder / f"part{number}{''.join(file.suffixes)}")
-        links[-1].hardlink_to(file)
-    return links
-
-
-def require_rows(run: Run, wanted: np.ndarray, copies: int) -> None:
-    np.testing.assert_array_equal(run.intensity, np.tile(wanted, (copies, 1)))
-
-
-def measure_case(case: Case, frames: np.ndarray, peer: Peer, poni: Path, copies: int) -> None:
+def measure_case(
+    case: Case, frames: np.ndarray, sigma: np.ndarray, peer: Peer, poni: Path, copies: int
+) -> None:
     with tempfile.TemporaryDirectory(dir=poni.parent) as name:
         files = case.write(Path(name), frames)
         link_series(files, Path(name) / "series", copies)
@@ -120,25 +49,21 @@ def measure_case(case: Case, frames: np.ndarray, peer: Peer, poni: Path, copies:
         run = integrate(Path(name) / "series", poni)
         if len(run.intensity) != copies * len(frames):
             raise SystemExit(f"{case.name}: frames are lost")
-        peer.check(run.intensity, np.array(wanted))
-        ours = len(run.intensity) / run.seconds
+        check(run.intensity, np.array(wanted), sigma)
         bare = ""
         if case.library_rate:
             bare = f"{case.library_rate(files[0], frames[0].nbytes):.0f} ({case.library})"
-        print_row(case.name, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.1f}×", bare)
+        print_row(case.name, f"{run.rate:.1f}", f"{theirs:.1f}", f"{run.rate / theirs:.1f}×", bare)
 
 
 def measure_codecs(stack: Path, poni: Path, cases: Iterable[Case], copies: int) -> None:
     with h5py.File(stack) as file:
         frames = file[image_dataset(file)][()]
-    peer = Peer(poni, frames)
+    peer = Peer(poni)
+    sigma = np.array([peer.sigma(frame) for frame in frames])
     print_head("Input", "ringsum, frames/s", "pyFAI", "Ratio", "The codec's library alone")
     for case in cases:
-        measure_case(case, frames, peer, poni, copies)
-
-
-def image_dataset(file: h5py.File) -> str:
-    return file.visititems(lambda name, item: name if getattr(item, "ndim", 0) == 3 else None)
+        measure_case(case, frames, sigma, peer, poni, copies)
 
 
 def measure_links(stack: Path, poni: Path, copies: int) -> None:
@@ -162,8 +87,8 @@ def measure_links(stack: Path, poni: Path, copies: int) -> None:
     best = dict.fromkeys(inputs, 0.0)
     for name in [*inputs] * 3:  # in turn, so that drift falls on all alike
         run = integrate(folder / inputs[name], poni)
-        require_rows(run, wanted, copies)
-        best[name] = max(best[name], len(run.intensity) / run.seconds)
+        np.testing.assert_array_equal(run.intensity, np.tile(wanted, (copies, 1)))
+        best[name] = max(best[name], run.rate)
     print_head("Input", "Frames/s, best of 3", "Against the data files")
     for name, rate in best.items():
         print_row(name, f"{rate:.1f}", f"{100 * rate / best['data files']:.1f} %")
@@ -189,9 +114,10 @@ def measure_scaling(folder: Path, files: int) -> None:
     def series(file: Path) -> Callable[[int], Path]:
         return lambda count: link_series([file], Path(f"{file}-{count}"), count)[0].parent
 
+    flags = ["--device", "cpu", "--bins", 100]
     single = stack(1)
     save_edf(folder / "tiny.edf", frame)
-    wanted = integrate(single, poni, bins=100).intensity
+    wanted = integrate(single, poni, flags).intensity
     print_head("Series", "Count", "Seconds", "Peak MB")
     for name, make, usual in (
         ("HDF5 files of one frame", series(single), files),
@@ -199,7 +125,7 @@ def measure_scaling(folder: Path, files: int) -> None:
         ("frames in one dataset", stack, 10 * files),
     ):
         for count in (usual, 10 * usual):
-            run = integrate(make(count), poni, bins=100)
+            run = integrate(make(count), poni, flags)
             np.testing.assert_allclose(run.intensity, np.tile(wanted, (count, 1)), rtol=1e-5)
             print_row(name, f"{count:,}", f"{run.seconds:.2f}", f"{run.peak_bytes / 1e6:.0f}")
 
@@ -220,9 +146,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        synth = [PROGRAM, "synth", folder, "--workload", "powder", "--frames", arguments.frames]
-        subprocess.run(list(map(str, synth)), check=True, stdout=sys.stderr)
-        stack, poni = folder / "powder.h5", folder / "powder.poni"
+        stack, poni = synthesise(folder, "powder", arguments.frames)
         if "codecs" in arguments.tables:
             cases = [case for case in CASES if arguments.match in case.name]
             measure_codecs(stack, poni, cases, arguments.copies)
