@@ -27,6 +27,16 @@ bool is_our_output(const Node& root) {
          (root / "entry/reduction/program").text() == "ringsum";
 }
 
+// Data files hold their frames and nothing else. Seeing that halves the cost of opening thousands.
+bool holds_nothing_else(const Node& root, const std::string& path) {
+  Node group = root;
+  for (const std::string step : fs::path(path).relative_path()) {
+    if (group.children().size() != 1) return false;
+    group = group / step;
+  }
+  return group.is_dataset();
+}
+
 // The nearest group around the frames that describes an instrument, or else the outermost.
 std::string entry_around(const Node& root, const std::string& dataset) {
   std::string entry = dataset;
@@ -165,8 +175,9 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   Scan scan;
   scan.file = root.file();
   scan.dataset = path;
-  scan.entry = entry_around(root, path);
-  scan.detector = detector_of(root, scan);
+  const bool is_bare = holds_nothing_else(root, path);
+  scan.entry = is_bare ? "/" : entry_around(root, path);
+  if (!is_bare) scan.detector = detector_of(root, scan);
   const Node frames = root / path;
   const Node group = frames.is_group() ? frames : root / parent_of(path);
   if (frames.is_group()) {
@@ -175,6 +186,7 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
     scan.stretches = {whole(opener_.open(frames))};
   }
   choose_channel(group, options_.channel, scan);
+  if (is_bare) return scan;
   read_scaling(group, scan);
   find_value_groups(root, scan);
   if (scan.detector.empty()) return scan;
