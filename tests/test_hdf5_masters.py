@@ -226,6 +226,22 @@ def test_channels(tmp_path, keys, number):
     assert found.values["start_time"].tolist() == [0, 1, 2, 3]
 
 
+def test_a_frames_origin_is_the_same_whether_or_not_its_source_is_there(tmp_path):
+    master = write_channels(tmp_path, frames_of(8).reshape(4, 2, *SHAPE))
+    data = write_stack(tmp_path / "a.h5", frames_of(9))
+    mapping = (np.s_[:], source_in(data, (9, *SHAPE))[3::2])
+    inputs = master, write_virtual(tmp_path / "v.h5", (3, *SHAPE), [mapping])
+
+    def origins(*paths):
+        return [(frame.file, frame.index) for frame in probe(*paths).frames]
+
+    intact = write_stack(tmp_path / "intact.h5", frames_of(1))
+    before = [origins(path, intact) for path in inputs]
+    data.unlink()
+    (tmp_path / "scan_data_000002.h5").unlink()
+    assert [origins(path, intact) for path in inputs] == before
+
+
 def test_an_unclear_channel_is_refused_with_the_choices(tmp_path):
     frames = frames_of(8).reshape(4, 2, *SHAPE)
     master = write_channels(tmp_path, frames, default=None)

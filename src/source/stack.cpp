@@ -55,9 +55,8 @@ Location Stack::locate(int64_t plane) const {
   return {&store_, plane, store_.fault.any() ? &store_.fault : nullptr};
 }
 
-StackPointer absent_stack(int64_t planes, Shape shape, Store store) {
-  return std::make_shared<AbsentStack>(std::vector{planes, shape.rows, shape.columns},
-                                       std::move(store));
+StackPointer absent_stack(std::vector<int64_t> dimensions, Store store) {
+  return std::make_shared<AbsentStack>(std::move(dimensions), std::move(store));
 }
 
 EncodedFrame frame_in_memory(Buffer bytes, PixelType type, Encoding encoding) {

@@ -78,7 +78,7 @@ class Stack {
 using StackPointer = std::shared_ptr<const Stack>;
 
 // Stands in for frames that were promised. `store` holds the fault.
-StackPointer absent_stack(int64_t planes, Shape shape, Store store);
+StackPointer absent_stack(std::vector<int64_t> dimensions, Store store);
 
 EncodedFrame frame_in_memory(Buffer bytes, PixelType type, Encoding encoding = Encoding::raw);
 

@@ -178,8 +178,9 @@ Scan stand_in(const Candidate& candidate, const Scan& sibling) {
                  candidate.problem};
   Scan scan;
   scan.file = store.file;
+  const auto [rows, columns] = sibling.shape();
   scan.stretches = {
-      whole(absent_stack(std::max<int64_t>(sibling.frames(), 1), sibling.shape(), store))};
+      whole(absent_stack({std::max<int64_t>(sibling.frames(), 1), rows, columns}, store))};
   scan.notices = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
                               scan.file.string(), scan.frames(), sibling.file.string())};
   return scan;

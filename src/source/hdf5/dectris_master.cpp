@@ -22,7 +22,7 @@ std::optional<int64_t> count_in(std::optional<double> number) {
 }
 
 DataFile open_data_file(const Node& node, Opener& opener) {
-  DataFile file{nullptr, {.file = node.file(), .dataset = node.path(), .fault = node.fault()}, {}};
+  DataFile file{nullptr, place_of(node), {}};
   if (!node.found()) return file;
   try {
     file.stack = opener.open(node);
@@ -68,7 +68,7 @@ class Lineup {
   }
 
   void add_absent(int64_t frames, const Store& store) {
-    if (frames > 0) add(ringsum::absent_stack(frames, shape_, store));
+    if (frames > 0) add(absent_stack({frames, shape_.rows, shape_.columns}, store));
   }
 
   // The files from `first` up to `present` are absent. There may be none, after one cut short.

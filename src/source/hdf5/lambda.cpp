@@ -23,7 +23,7 @@ struct ModuleName {
 std::optional<ModuleName> module_name(const Scan& scan) {
   const std::string stem = (scan.file.parent_path() / scan.file.stem()).string();
   const size_t at = stem.rfind("_m");
-  if (scan.detector.empty() || at == std::string::npos) return std::nullopt;
+  if (scan.image || at == std::string::npos) return std::nullopt;
   const std::string ending = without_numbers(stem.substr(at));
   if (ending != "_m#" && ending != "_m#_part#") return std::nullopt;
   return ModuleName{stem.substr(0, at), stem.substr(at, stem.find('_', at + 1) - at)};
@@ -39,6 +39,9 @@ bool is_usable(double number) { return std::abs(number) <= limits::frames; }
 
 // `counted` is how many frames the module's earlier parts held.
 ModuleFile read_module(const Scan& scan, int64_t& counted) {
+  // Without the file there is no knowing where its module lies.
+  const Fault& fault = scan.stretches[0].stack->store().fault;
+  if (fault.any()) throw InputError("a Lambda module cannot be read: " + fault.cause);
   const Node detector = Node::root(scan.file) / scan.detector;
   const std::vector<double> shift = (detector / "translation/distance").numbers();
   const StackPointer& stack = scan.stretches[0].stack;
@@ -108,8 +111,8 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
   return joined;
 }
 
-bool is_lambda(const Scan& scan) {
-  return (Node::root(scan.file) / scan.detector / "description").text().starts_with("Lambda");
+bool is_lambda(const Scan* scan) {
+  return (Node::root(scan->file) / scan->detector / "description").text().starts_with("Lambda");
 }
 
 }  // namespace
@@ -124,7 +127,7 @@ void join_lambda_modules(std::vector<Scan>& scans) {
     }
   }
   std::erase_if(members, [&](const auto& series) {
-    return modules[series.first].size() < 2 || !is_lambda(*series.second[0]);
+    return modules[series.first].size() < 2 || std::ranges::none_of(series.second, is_lambda);
   });
   if (members.empty()) return;
 

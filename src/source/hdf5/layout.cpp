@@ -67,8 +67,13 @@ Layout layout_of(const Node& dataset) {
   return layout;
 }
 
+Store place_of(const Node& dataset) {
+  return {.file = dataset.file(), .dataset = dataset.path(), .fault = dataset.fault()};
+}
+
 Store store_of(const Node& dataset, const Layout& layout) {
-  Store store{.file = dataset.file(), .dataset = dataset.path(), .pixel_type = layout.type.name()};
+  Store store = place_of(dataset);
+  store.pixel_type = layout.type.name();
   for (const Filter& filter : layout.filters) {
     store.codec += (store.codec.empty() ? "" : " + ") + describe(filter);
     if (const Lock lock; !can_undo(filter) && H5Zfilter_avail(filter.id) <= 0) {

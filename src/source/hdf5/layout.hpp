@@ -25,6 +25,8 @@ struct Layout {
 // Throws InputError unless the node is a dataset of numbers.
 Layout layout_of(const Node& dataset);
 
+// Where the dataset is or should be, with its fault if it is not there.
+Store place_of(const Node& dataset);
 // Describes the dataset. The caller adds the detour, if there is one.
 Store store_of(const Node& dataset, const Layout& layout);
 

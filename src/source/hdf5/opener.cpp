@@ -43,9 +43,4 @@ StackPointer Opener::open_anew(const Node& dataset) {
   return contiguous_stack(dataset, layout);
 }
 
-StackPointer absent_stack(const Node& node, int64_t planes, Shape shape) {
-  return ringsum::absent_stack(
-      planes, shape, {.file = node.file(), .dataset = node.path(), .fault = node.fault()});
-}
-
 }  // namespace ringsum::hdf5

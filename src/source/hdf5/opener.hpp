@@ -24,7 +24,4 @@ class Opener {
   int depth_ = 0;
 };
 
-// Stands in for the dataset that should have been at `node`.
-StackPointer absent_stack(const Node& node, int64_t planes, Shape shape);
-
 }  // namespace ringsum::hdf5

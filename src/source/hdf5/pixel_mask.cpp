@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "common/limits.hpp"
 #include "source/hdf5/library_stack.hpp"
 
 namespace ringsum::hdf5 {
@@ -31,8 +32,9 @@ void add_dataset(const MaskPlace& place, Mask& mask, const Notify& notify) {
     throw Error(
         fmt::format("it is {}, but the frames are {}", to_string(shape), to_string(place.shape)));
   }
-  int64_t planes = 1;
+  double planes = 1;
   for (const int64_t size : std::span(sizes).first(sizes.size() - 2)) planes *= size;
+  if (planes > limits::frames) throw Error("it holds more masks than a run may have frames");
   for (int64_t plane = 0; plane < planes; ++plane) {
     add_plane(read_plane(dataset, layout.type, plane), layout.type, place, mask);
   }

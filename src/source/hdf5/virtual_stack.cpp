@@ -108,6 +108,29 @@ AxisSelection* endless_axis(Region& region) {
   return axis == region.leading.end() ? nullptr : &*axis;
 }
 
+// The stand-in takes the shape that the mapping expects, so that a frame has the same index in its
+// source whether or not that is there.
+Piece absent_piece(const Mapping& mapping, const Node& node, const Region& to) {
+  std::optional<Region> from = region_of(selection_of(mapping.from, {}));
+  if (!from || from->planes() != to.planes()) {
+    from = to;
+    for (AxisSelection& axis : from->leading) axis = {.size = axis.size};
+  }
+  from->rectangle = {0, 0, to.rectangle.shape};
+  std::vector<int64_t> sizes;
+  double planes = 1;
+  for (const AxisSelection& axis : from->leading) {
+    sizes.push_back(axis.size > 0 ? axis.at(axis.size - 1) + 1 : 0);
+    planes *= sizes.back();
+  }
+  if (planes > endless) {
+    sizes = {endless};
+    from->leading = {{.size = endless}};
+  }
+  sizes.insert(sizes.end(), {to.rectangle.shape.rows, to.rectangle.shape.columns});
+  return {absent_stack(std::move(sizes), place_of(node)), *from, to};
+}
+
 class Resolver {
  public:
   Resolver(const Node& dataset, const Layout& layout, Opener& opener)
@@ -129,10 +152,7 @@ class Resolver {
  private:
   bool add_piece(const Mapping& mapping, const Node& node, const Region& to) {
     if (!node.found()) {
-      const int64_t planes = std::min(to.planes(), endless);
-      const Shape shape = to.rectangle.shape;
-      const Region all{{{.size = planes}}, {0, 0, shape}};
-      pieces_.push_back({absent_stack(node, planes, shape), all, to});
+      pieces_.push_back(absent_piece(mapping, node, to));
       return true;
     }
     const StackPointer source = node.dimensions().size() < 2 ? nullptr : opener_.open(node);
@@ -178,7 +198,7 @@ Dependency dependency_of(const Node& dataset, const Layout& layout, const Mappin
   const Node node = source_of(dataset, mapping, 0);
   Dependency dependency{nullptr, 0, endless};
   if (!node.found()) {
-    dependency.source = absent_stack(node, 1, {1, 1});
+    dependency.source = absent_stack({1, 1}, place_of(node));
   } else if (node.dimensions().size() >= 2) {
     dependency.source = opener.open(node);
   }
@@ -202,8 +222,7 @@ StackPointer virtual_stack(const Node& dataset, const Layout& layout, Opener& op
   Resolver resolver(dataset, layout, opener);
   if (std::ranges::all_of(mappings,
                           [&](const Mapping& mapping) { return resolver.add(mapping); })) {
-    return make_mosaic(resolver.sizes(), {.file = dataset.file(), .dataset = dataset.path()},
-                       resolver.take_pieces());
+    return make_mosaic(resolver.sizes(), place_of(dataset), resolver.take_pieces());
   }
   std::vector<Dependency> dependencies;
   for (const Mapping& mapping : mappings) {
