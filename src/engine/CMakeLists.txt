@@ -1,3 +1,29 @@
 ringsum_room(engine
-  SOURCES batch_rows.cpp reference.cpp reference_statistics.cpp validity.cpp cpu/dispatch.cpp cuda/absent.cpp
+  SOURCES batch_rows.cpp reference.cpp reference_statistics.cpp validity.cpp
+    cpu/bin_by_bin.cpp cpu/cpu_engine.cpp cpu/frame_lane.cpp cpu/invalid_ledger.cpp
+    cpu/row_image.cpp cpu/segment_reader.cpp cpu/single_pass.cpp
   USES ringsum_plan ringsum_codec)
+
+# The kernel source, compiled for one instruction set. The remaining arguments are compiler flags.
+function(ringsum_kernel name vector_bytes)
+  add_library(ringsum_kernel_${name} OBJECT cpu/kernels/target.cpp)
+  target_link_libraries(ringsum_kernel_${name} PRIVATE ringsum_options)
+  target_compile_definitions(ringsum_kernel_${name} PRIVATE
+    RINGSUM_TARGET=${name} RINGSUM_TARGET_NAME="${name}" RINGSUM_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(ringsum_kernel_${name} PRIVATE ${ARGN})
+  target_sources(ringsum_engine PRIVATE $<TARGET_OBJECTS:ringsum_kernel_${name}>)
+endfunction()
+
+ringsum_kernel(portable 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Generic tuning would split each unaligned 32-byte load and store in two.
+  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mtune=skylake)
+  ringsum_kernel(avx2 32 ${avx2})
+  ringsum_kernel(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+endif()
+if(RINGSUM_TESTS)
+  # The AVX-512 kernel's data layout in plain instructions, so that any machine can test it.
+  ringsum_kernel(portable64 64 -O1 -Wno-psabi)
+endif()
+
+add_subdirectory(cuda)

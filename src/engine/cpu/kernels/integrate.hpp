@@ -1,0 +1,128 @@
+// The weighted sums over one tile.
+//
+// Both forms keep one float32 sum for each place in a quad, and add the four in the same order, so
+// that a frame's result does not depend on how many frames came with it.
+#pragma once
+
+#include "engine/cpu/kernel.hpp"
+#include "engine/cpu/kernels/reorder.hpp"
+#include "engine/cpu/kernels/vectors.hpp"
+
+namespace ringsum::cpu::RINGSUM_TARGET {
+namespace {
+
+using FourFloats = Vector<float, 16>;
+
+template <class V>
+RINGSUM_INLINE V multiply_add(V a, V b, V sum) {
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 16) {
+    return _mm_fmadd_ps(a, b, sum);
+  } else if constexpr (sizeof(V) == 32) {
+    return _mm256_fmadd_ps(a, b, sum);
+  } else {
+    return _mm512_fmadd_ps(a, b, sum);
+  }
+#else
+  return a * b + sum;
+#endif
+}
+
+template <Moment moment, class V>
+RINGSUM_INLINE V add_term(V weight, V value, V sum) {
+  if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
+  const V excess = value - 1;
+  return multiply_add(weight * weight, excess > 0 ? excess : V{}, sum);
+}
+
+RINGSUM_INLINE void add_to_doubles(Floats values, double* sums) {
+  using Doubles = Vector<double>;
+#if defined(__AVX512F__)
+  const Doubles lower = _mm512_maskz_cvtps_pd(0xff, _mm512_extractf32x8_ps(values, 0));
+  const Doubles upper = _mm512_maskz_cvtps_pd(0xff, _mm512_extractf32x8_ps(values, 1));
+#elif defined(__AVX2__)
+  const Doubles lower = _mm256_cvtps_pd(_mm256_castps256_ps128(values));
+  const Doubles upper = _mm256_cvtps_pd(_mm256_extractf128_ps(values, 1));
+#else
+  const auto all = __builtin_convertvector(values, Vector<double, 2 * width>);
+  const Doubles lower = load<Doubles>(&all);
+  const Doubles upper = load<Doubles>(reinterpret_cast<const uint8_t*>(&all) + width);
+#endif
+  store(sums, load<Doubles>(sums) + lower);
+  store(sums + floats_per_vector / 2, load<Doubles>(sums + floats_per_vector / 2) + upper);
+}
+
+template <Reading reading, Moment moment>
+void integrate_lanes_as(TileWeights weights, const uint16_t* low, const uint16_t* high,
+                        double* __restrict sums) {
+  // Four sums for each vector must fit the registers.
+  constexpr size_t vectors = width == 64 ? 1 : 2;
+  const Quad* next = weights.quads;
+  for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
+    const Quad* const begin = next;
+    next += run->quads;
+    for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
+      Floats partial[vectors][4] = {};
+      const Quad* quad = begin;
+      __builtin_prefetch(quad + 128);
+      __builtin_prefetch(quad + 131);
+      __builtin_prefetch(quad + 134);
+      do {
+#pragma GCC unroll 4
+        for (int place = 0; place < 4; ++place) {
+          const Floats weight = quad->weight[place] - Floats{};
+          const size_t record = size_t{quad->offset[place]} * (lanes / 4) + lane;
+#pragma GCC unroll 2
+          for (size_t part = 0; part < vectors; ++part) {
+            const Floats value = read_floats<reading>(low, high, record + part * floats_per_vector);
+            partial[part][place] = add_term<moment>(weight, value, partial[part][place]);
+          }
+        }
+      } while (++quad != next);
+#pragma GCC unroll 2
+      for (size_t part = 0; part < vectors; ++part) {
+        const Floats(&four)[4] = partial[part];
+        add_to_doubles((four[0] + four[2]) + (four[1] + four[3]),
+                       sums + size_t{run->bin} * lanes + lane + part * floats_per_vector);
+      }
+    }
+  }
+}
+
+inline void integrate_lanes(TileWeights weights, Records records, Moment moment, double* sums) {
+  with_reading(reading_of(records.type, records.high != nullptr), [&]<Reading reading>() {
+    if (moment == Moment::raw) {
+      integrate_lanes_as<reading, Moment::raw>(weights, records.low, records.high, sums);
+    } else {
+      integrate_lanes_as<reading, Moment::excess>(weights, records.low, records.high, sums);
+    }
+  });
+}
+
+template <Moment moment>
+void integrate_single_as(TileWeights weights, const float* values, double* __restrict sums) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(values);
+  const Quad* quad = weights.quads;
+  for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
+    FourFloats four{};
+    for (const Quad* end = quad + run->quads; quad != end; ++quad) {
+      __builtin_prefetch(quad + 128);
+      const auto pixel = [&](int place) { return load<float>(bytes + quad->offset[place]); };
+      four = add_term<moment>(load<FourFloats>(quad->weight),
+                              FourFloats{pixel(0), pixel(1), pixel(2), pixel(3)}, four);
+    }
+    sums[run->bin] += (four[0] + four[2]) + (four[1] + four[3]);
+  }
+}
+
+inline void integrate_single(TileWeights weights, const float* values, Moment moment,
+                             double* sums) {
+  if (moment == Moment::raw) {
+    integrate_single_as<Moment::raw>(weights, values, sums);
+  } else {
+    integrate_single_as<Moment::excess>(weights, values, sums);
+  }
+}
+
+}  // namespace
+}  // namespace ringsum::cpu::RINGSUM_TARGET

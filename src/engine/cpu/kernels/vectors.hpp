@@ -1,0 +1,124 @@
+// The vector types and shuffles of one instruction set.
+//
+// Everything in this folder has internal linkage and calls nothing from the standard library: an
+// inline function shared with other code could be linked in its AVX-512 form, and crash older CPUs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define RINGSUM_INLINE [[gnu::always_inline]] inline
+
+namespace ringsum::cpu::RINGSUM_TARGET {
+namespace {
+
+constexpr size_t width = RINGSUM_VECTOR_BYTES;
+
+template <class T, size_t bytes>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(bytes)));  // `using` would drop the attribute
+};
+template <class T, size_t bytes = width>
+using Vector = typename VectorOf<T, bytes>::type;
+
+using Bits = Vector<uint64_t>;
+
+template <class V = Bits>
+RINGSUM_INLINE V load(const void* from) {
+  V vector;
+  __builtin_memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class V>
+RINGSUM_INLINE void store(void* to, V vector) {
+  __builtin_memcpy(to, &vector, sizeof vector);
+}
+
+RINGSUM_INLINE bool any(Bits bits) {
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(__m512i(bits), __m512i(bits)) != 0;
+#elif defined(__AVX2__)
+  return !_mm256_testz_si256(__m256i(bits), __m256i(bits));
+#else
+  uint64_t merged = 0;
+  for (size_t index = 0; index < width / 8; ++index) merged |= bits[index];
+  return merged != 0;
+#endif
+}
+
+template <class T, int half, size_t... index>
+RINGSUM_INLINE Bits zip_indexed(Bits a, Bits b, std::index_sequence<index...> /*unused*/) {
+  constexpr size_t group = 16 / sizeof(T);
+  return Bits(__builtin_shufflevector(Vector<T>(a), Vector<T>(b),
+                                      (index / group * group + half * group / 2 +
+                                       index % group / 2 + index % 2 * sizeof...(index))...));
+}
+
+// Within each 16 bytes, alternates the elements of the lower (0) or upper (1) half of `a` and `b`.
+template <class T, int half>
+RINGSUM_INLINE Bits zip(Bits a, Bits b) {
+  return zip_indexed<T, half>(a, b, std::make_index_sequence<width / sizeof(T)>{});
+}
+
+template <class T>
+RINGSUM_INLINE void zip_pair(Bits a, Bits b, Bits& lower, Bits& upper) {
+  lower = zip<T, 0>(a, b);
+  upper = zip<T, 1>(a, b);
+}
+
+// Within each 16 bytes, 16-bit element j of row i becomes element i of row j.
+RINGSUM_INLINE void transpose_halves(Bits (&rows)[8]) {
+  Bits pairs[8];
+  Bits quads[8];
+#pragma GCC unroll 4
+  for (int i = 0; i < 8; i += 2) zip_pair<uint16_t>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
+  zip_pair<uint32_t>(pairs[0], pairs[2], quads[0], quads[1]);
+  zip_pair<uint32_t>(pairs[1], pairs[3], quads[2], quads[3]);
+  zip_pair<uint32_t>(pairs[4], pairs[6], quads[4], quads[5]);
+  zip_pair<uint32_t>(pairs[5], pairs[7], quads[6], quads[7]);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    zip_pair<uint64_t>(quads[i], quads[i + 4], rows[2 * i], rows[2 * i + 1]);
+  }
+}
+
+// Exchanges the bits of `b` under `mask` with those of `a` that lie `shift` places higher.
+template <int shift, uint64_t mask>
+RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
+#ifdef __AVX512F__
+  constexpr int select = 0xca;  // first ? second : third
+  const __m512i low = _mm512_set1_epi64(mask);
+  const Bits down = a >> shift;
+  a = Bits(_mm512_ternarylogic_epi64(low, __m512i(a), __m512i(b << shift), select));
+  b = Bits(_mm512_ternarylogic_epi64(low, __m512i(down), __m512i(b), select));
+#else
+  const Bits differing = ((a >> shift) ^ b) & mask;
+  b ^= differing;
+  a ^= differing << shift;
+#endif
+}
+
+// Within each byte, bit j of row i becomes bit i of row j. The corners of the 8 x 8 square are
+// exchanged, then those of its quarters, and of theirs. With 4 rows, highest bit first:
+//   dcba    jiba    miea
+//   hgfe -> nmfe -> njfb
+//   lkji    lkdc    okgc
+//   ponm    pohg    plhd
+RINGSUM_INLINE void transpose_bits(Bits (&rows)[8]) {
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) exchange<4, 0x0f0f0f0f0f0f0f0f>(rows[i], rows[i + 4]);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i)
+    exchange<2, 0x3333333333333333>(rows[i + (i & 2)], rows[i + (i & 2) + 2]);
+#pragma GCC unroll 4
+  for (int i = 0; i < 8; i += 2) exchange<1, 0x5555555555555555>(rows[i], rows[i + 1]);
+}
+
+}  // namespace
+}  // namespace ringsum::cpu::RINGSUM_TARGET

@@ -1,0 +1,50 @@
+// The image that one result row is made from: a frame, or the sum of several.
+#pragma once
+
+#include <cstdint>
+
+#include "common/buffer.hpp"
+#include "engine/batch_rows.hpp"
+#include "engine/cpu/frame_lane.hpp"
+
+namespace ringsum::cpu {
+
+class RowImage {
+ public:
+  RowImage(const Plan& plan, const Kernel& kernel);
+
+  // Returns whether every frame could be read.
+  bool build(const Batch& batch, const RowFrames& frames);
+
+  // For each active pixel: its sum over the frames in which it is valid, or NaN if there are none.
+  const float* raw() const { return raw_.data(); }
+
+  struct Share {
+    float frames;    // in which the pixel is valid
+    float exposure;  // of those, as a fraction of the row's
+  };
+  // For each pixel; null for rows of one frame.
+  const Share* shares() const { return shares_.data(); }
+
+ private:
+  struct Absence {
+    double frames;
+    double exposure;
+  };
+
+  void decode_single();
+  void add_frame(double exposure);
+  void finish_sum(const RowFrames& frames);
+
+  const Plan& plan_;
+  const Kernel& kernel_;
+  FrameLane lane_;
+  SegmentScratch scratch_{};
+  Buffer<float> raw_;
+  Buffer<Share> shares_;
+  Buffer<double> sums_;
+  Buffer<Absence> absences_;  // touched only where is_absent_ has a bit
+  Buffer<uint64_t> is_absent_;
+};
+
+}  // namespace ringsum::cpu

@@ -1,0 +1,119 @@
+#include "engine/cpu/segment_reader.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "codec/byte_order.hpp"
+#include "codec/transpose.hpp"
+#include "engine/damage.hpp"
+
+namespace ringsum::cpu {
+namespace {
+
+// Large enough to pay for a system call, small enough for 16 of them to stay in cache.
+constexpr size_t window_bytes = size_t{48} << 10;
+
+}  // namespace
+
+void SegmentReader::start(EncodedFrame frame, int64_t pixels) {
+  frame_ = std::move(frame);
+  pixel_bytes_ = pixel_bytes(frame_.format.type);
+  pixels_left_ = pixels;
+  window_first_ = window_size_ = position_ = 0;
+  blocks_done_ = odd_plane_bytes_ = odd_used_ = 0;
+  if (frame_.encoding == Encoding::bitshuffle_lz4) {
+    header_ = parse_bitshuffle_header({take(bitshuffle_header_bytes), bitshuffle_header_bytes},
+                                      pixels, int(pixel_bytes_));
+  }
+}
+
+void SegmentReader::read(const Kernel& kernel, const Validity& validity, const uint64_t* active,
+                         SegmentScratch& scratch, Halves& out) {
+  if (frame_.encoding == Encoding::raw) {
+    kernel.split_values(read_values(scratch), validity, active, out);
+  } else {
+    kernel.split_planes(read_planes(kernel, scratch), validity, active, out);
+  }
+  pixels_left_ -= std::min(pixels_left_, segment_bytes / pixel_bytes_);
+}
+
+// The next `count` stored bytes, with lz4_padding readable bytes after them.
+const uint8_t* SegmentReader::take(size_t count) {
+  const size_t buffered = window_first_ + window_size_ - position_;
+  if (count > buffered) {
+    const size_t left = frame_.bytes->size() - position_;
+    if (count > left) throw_chunk_too_short();
+    const size_t size = std::min(left, std::max(count, window_bytes));
+    if (window_.size() < size + lz4_padding) window_.resize(size + lz4_padding);
+    std::memmove(window_.data(), &window_[position_ - window_first_], buffered);
+    frame_.bytes->read(position_ + buffered, {&window_[buffered], size - buffered});
+    window_first_ = position_;
+    window_size_ = size;
+  }
+  position_ += count;
+  return &window_[position_ - count - window_first_];
+}
+
+const uint8_t* SegmentReader::read_values(SegmentScratch& scratch) {
+  const size_t count = std::min(segment_bytes, pixels_left_ * pixel_bytes_);
+  const uint8_t* values = frame_.bytes->data();
+  if (values != nullptr) {
+    values += std::exchange(position_, position_ + count);
+  } else {
+    values = take(count);
+  }
+  if (count == segment_bytes) return values;
+  std::fill(std::copy_n(values, count, scratch.bytes), std::end(scratch.bytes), 0);
+  return scratch.bytes;
+}
+
+size_t SegmentReader::expand_block(const Kernel& kernel, uint8_t* out, size_t size,
+                                   size_t plane_bytes) {
+  const size_t length = load_big_endian(take(4), 4);
+  const size_t written = kernel.expand_lz4(take(length), length, out, size, plane_bytes);
+  if (written == 0) throw_damaged_block(blocks_done_);
+  ++blocks_done_;
+  return written;
+}
+
+Planes SegmentReader::read_planes(const Kernel& kernel, SegmentScratch& scratch) {
+  const size_t planes = 8 * pixel_bytes_;
+  const size_t plane_bytes = segment_bytes / planes;
+  if (header_.block_elements == 8 * plane_bytes && blocks_done_ < header_.full_blocks) {
+    const size_t written = expand_block(kernel, scratch.bytes, segment_bytes, plane_bytes);
+    return {scratch.bytes, int(written / plane_bytes)};
+  }
+  // Blocks hold multiples of 8 pixels, so their planes can be cut and joined at whole bytes.
+  const size_t wanted = std::min(plane_bytes, (pixels_left_ + 7) / 8);
+  if (wanted < plane_bytes) std::memset(scratch.bytes, 0, segment_bytes);
+  for (size_t filled = 0; filled < wanted;) {
+    if (odd_used_ == odd_plane_bytes_) load_odd_block(kernel);
+    const size_t count = std::min(wanted - filled, odd_plane_bytes_ - odd_used_);
+    for (size_t plane = 0; plane < planes; ++plane) {
+      std::memcpy(&scratch.bytes[plane * plane_bytes + filled],
+                  &odd_block_[plane * odd_plane_bytes_ + odd_used_], count);
+    }
+    filled += count;
+    odd_used_ += count;
+  }
+  return {scratch.bytes, int(planes)};
+}
+
+void SegmentReader::load_odd_block(const Kernel& kernel) {
+  size_t elements = blocks_done_ == header_.full_blocks ? header_.last_block_elements : 0;
+  if (blocks_done_ < header_.full_blocks) elements = header_.block_elements;
+  odd_plane_bytes_ = std::max<size_t>(elements / 8, 1);
+  odd_used_ = 0;
+  odd_block_.resize(8 * odd_plane_bytes_ * pixel_bytes_ + lz4_padding);
+  if (elements > 0) {
+    expand_block(kernel, odd_block_.data(), elements * pixel_bytes_, 0);
+    return;
+  }
+  uint8_t loose[8 * sizeof(uint32_t)] = {};
+  const size_t count = header_.loose_elements * pixel_bytes_;
+  std::memcpy(loose, take(count), count);
+  to_bit_planes(loose, 8, pixel_bytes_, odd_block_.data());
+}
+
+}  // namespace ringsum::cpu

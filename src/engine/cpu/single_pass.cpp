@@ -1,0 +1,185 @@
+// The fast path on the CPU: up to 16 frames at a time, from stored bytes to bins, tile by tile.
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "engine/batch_rows.hpp"
+#include "engine/bin_result.hpp"
+#include "engine/cpu/frame_lane.hpp"
+#include "engine/cpu/invalid_ledger.hpp"
+#include "engine/cpu/workers.hpp"
+
+namespace ringsum::cpu {
+namespace {
+
+// Fewer frames than this are quicker one by one than with empty lanes beside them.
+constexpr size_t fewest_in_lanes = 3;
+// Frames that a source has decoded whole are integrated once they hold this much memory.
+constexpr size_t most_held_bytes = size_t{80} << 20;
+// Above this, sums for 16 frames would take hundreds of megabytes in each thread.
+constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
+
+alignas(64) constexpr uint16_t no_halves[segment_bytes] = {};
+
+class SinglePassWorker final : public Worker {
+ public:
+  SinglePassWorker(const Plan& plan, const TiledWeights& weights, const Kernel& kernel)
+      : plan_(plan),
+        weights_(weights),
+        kernel_(kernel),
+        most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
+        lanes_(most_frames_),
+        records_(2 * tile_pixels * lanes),
+        values_(tile_pixels),
+        raw_sums_(plan.bins() * most_frames_),
+        excess_sums_(reports_poisson(plan.recipe.statistics.errors) ? raw_sums_.size() : 0),
+        ledger_(plan) {}
+
+  void integrate(const Batch& batch) override {
+    frames_.clear();
+    size_t held_bytes = 0;
+    for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
+      std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
+      if (!frame) continue;
+      if (!frames_.empty() && (frame->format.type != lanes_[0].type() ||
+                               SegmentReader::order(frame->encoding) != lanes_[0].order())) {
+        integrate_started(batch);
+      }
+      held_bytes = (frames_.empty() ? 0 : held_bytes) + frame->bytes->held_bytes();
+      lanes_[frames_.size()].start(plan_, std::move(*frame), batch.outcomes[index]);
+      frames_.push_back(index);
+      if (frames_.size() == most_frames_ || held_bytes >= most_held_bytes) integrate_started(batch);
+    }
+    integrate_started(batch);
+    blank_failed_rows(plan_, batch);
+  }
+
+ private:
+  void integrate_started(const Batch& batch) {
+    if (frames_.size() >= fewest_in_lanes) {
+      sum_in_lanes();
+      write_rows(batch, 0, frames_.size(), lanes);
+    } else {
+      for (size_t lane = 0; lane < frames_.size(); ++lane) {
+        sum_single(lanes_[lane]);
+        write_rows(batch, lane, 1, 1);
+      }
+    }
+    for (size_t lane = 0; lane < frames_.size(); ++lane) lanes_[lane].finish();
+    frames_.clear();
+  }
+
+  TileWeights weights_at(int64_t first_pixel) const {
+    const TiledWeights::Tile& tile = weights_.tiles()[first_pixel / tile_pixels];
+    return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
+  }
+
+  int64_t tile_end(int64_t first) const {
+    return std::min<int64_t>(first + tile_pixels, plan_.pixels());
+  }
+
+  void sum_in_lanes() {
+    for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
+      const Records records = decode_tile(first);
+      kernel_.integrate_lanes(weights_at(first), records, Moment::raw, raw_sums_.data());
+      if (excess_sums_.empty()) continue;
+      kernel_.integrate_lanes(weights_at(first), records, Moment::excess, excess_sums_.data());
+    }
+  }
+
+  // Tiles without weights are decoded too, as damage there must still flag the frame.
+  Records decode_tile(int64_t first) {
+    const PixelType type = lanes_[0].type();
+    const Order order = lanes_[0].order();
+    const size_t step = segment_pixels(type);
+    uint16_t* const low = records_.data();
+    uint16_t* const high = low + tile_pixels * lanes;
+    bool wide = type == PixelType::float32;
+    std::array<const uint16_t*, lanes> lows{};
+    std::array<const uint16_t*, lanes> highs{};
+    lows.fill(no_halves);
+    highs.fill(no_halves);
+    for (int64_t at = 0; first + at < tile_end(first); at += step) {
+      const bool was_wide = wide;
+      for (size_t lane = 0; lane < frames_.size(); ++lane) {
+        const Halves& halves = lanes_[lane].next(kernel_, first + at, scratch_);
+        lows[lane] = halves.low;
+        highs[lane] = halves.wide ? halves.high : no_halves;
+        wide |= halves.wide;
+      }
+      if (weights_at(first).run_count == 0) continue;
+      kernel_.interleave(lows.data(), order, step, low + at * lanes);
+      if (wide && !was_wide) std::fill_n(high, at * lanes, 0);
+      if (wide) kernel_.interleave(highs.data(), order, step, high + at * lanes);
+    }
+    return {low, wide ? high : nullptr, type};
+  }
+
+  void sum_single(FrameLane& lane) {
+    for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
+      for (int64_t at = first; at < tile_end(first); at += segment_pixels(lane.type())) {
+        lane.next_floats(kernel_, at, scratch_, &values_[at - first]);
+      }
+      kernel_.integrate_single(weights_at(first), values_.data(), Moment::raw, raw_sums_.data());
+      if (excess_sums_.empty()) continue;
+      kernel_.integrate_single(weights_at(first), values_.data(), Moment::excess,
+                               excess_sums_.data());
+    }
+  }
+
+  // Writes the rows of `count` lanes, whose sums lie `stride` apart, and clears the sums. All are
+  // first written with the first lane's invalid pixels, in one sweep; the few bins in which the
+  // others differ are then written again.
+  void write_rows(const Batch& batch, size_t first_lane, size_t count, size_t stride) {
+    const int64_t bins = plan_.bins();
+    const float empty = plan_.recipe.statistics.empty;
+    const auto write = [&](size_t lane, int64_t bin) {
+      const int64_t frame = frames_[first_lane + lane];
+      const size_t at = bin * stride + lane;
+      const BinResult result =
+          finish_single_pass(raw_sums_[at], excess_sums_.empty() ? 0 : excess_sums_[at],
+                             ledger_.valid(bin), batch.exposures[frame], empty);
+      batch.intensity[frame * bins + bin] = result.intensity;
+      if (!batch.errors.empty()) batch.errors[frame * bins + bin] = result.error;
+    };
+
+    ledger_.move_to(lanes_[first_lane].invalid());
+    ledger_.forget_changes();
+    constexpr int64_t bins_in_cache = 64;
+    for (int64_t first = 0; first < bins; first += bins_in_cache) {
+      const int64_t end = std::min(first + bins_in_cache, bins);
+      for (size_t lane = 0; lane < count; ++lane) {
+        for (int64_t bin = first; bin < end; ++bin) write(lane, bin);
+      }
+    }
+    for (size_t lane = 1; lane < count; ++lane) {
+      ledger_.move_to(lanes_[first_lane + lane].invalid());
+      for (const uint32_t bin : ledger_.changed_bins()) write(lane, bin);
+    }
+    std::fill_n(raw_sums_.data(), bins * stride, 0);
+    if (!excess_sums_.empty()) std::fill_n(excess_sums_.data(), bins * stride, 0);
+  }
+
+  const Plan& plan_;
+  const TiledWeights& weights_;
+  const Kernel& kernel_;
+  const size_t most_frames_;
+  std::vector<FrameLane> lanes_;
+  std::vector<int64_t> frames_;  // of the batch, for each lane in use
+  SegmentScratch scratch_{};
+  Buffer<uint16_t> records_;
+  Buffer<float> values_;
+  Buffer<double> raw_sums_;
+  Buffer<double> excess_sums_;
+  InvalidLedger ledger_;
+};
+
+}  // namespace
+
+std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const TiledWeights& weights,
+                                                const Kernel& kernel) {
+  return std::make_unique<SinglePassWorker>(plan, weights, kernel);
+}
+
+}  // namespace ringsum::cpu

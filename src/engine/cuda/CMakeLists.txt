@@ -1,0 +1,1 @@
+target_sources(ringsum_engine PRIVATE absent.cpp)
