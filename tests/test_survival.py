@@ -63,6 +63,7 @@ def long_runs(tmp_path_factory):
     runs = {}
     for layout, flags in LAYOUTS.items():
         arguments = [*[scan.stack] * 6, "--poni", scan.poni, "--device", "cpu", *flags]
+        arguments += ["--threads", 2]
         output, report = scan.folder / f"{layout}.h5", scan.folder / "report.json"
         result = support.integrate(output, arguments, "--report", report)
         setup = read_json(report)["setup_seconds"]
@@ -81,17 +82,29 @@ def freeze_at(process, output, size):
         time.sleep(0.0002)
 
 
+def frozen_half_way(run, output):
+    """A stopped run with rows both done and to do. A busy machine may need several tries."""
+    for _ in range(30):
+        process = run.start(output)
+        freeze_at(process, output, run.bytes * 6 // 10)
+        if 0 < (support.read_result(output).status == 0).mean() < 0.8:
+            return process
+        process.kill()
+        process.communicate()
+        output.unlink()
+    pytest.fail("the run is too quick to be caught half way")
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_a_signal_leaves_true_statuses_and_nan(long_runs, tmp_path, layout, number):
     run, output = long_runs[layout], tmp_path / "result.h5"
-    with run.start(output) as process:
-        freeze_at(process, output, run.bytes // 2)
+    with frozen_half_way(run, output) as process:
         process.send_signal(number)
         process.send_signal(signal.SIGCONT)
         assert "--resume" in process.communicate()[1]
     assert process.returncode == 1
-    assert run.check_statuses(output, rest_is_nan=True) < 1
+    assert 0 < run.check_statuses(output, rest_is_nan=True) < 1
     run.finish(output)
 
 
@@ -137,10 +150,9 @@ def test_fifty_kills_each_resume_to_the_same_bits(long_runs, tmp_path):
 
 def test_an_output_can_be_read_but_not_written_while_its_run_goes_on(ringsum, long_runs, tmp_path):
     run, output = long_runs["patterns"], tmp_path / "result.h5"
-    with run.start(output) as process:
+    with frozen_half_way(run, output) as process:
         try:
-            freeze_at(process, output, run.bytes // 2)
-            assert 0 < run.check_statuses(output, rest_is_nan=False) < 1
+            run.check_statuses(output, rest_is_nan=False)
             for flag in ("--resume", "--overwrite"):
                 said = ringsum("integrate", run.arguments, "-o", output, flag, status=2).stderr
                 assert "another program" in said
