@@ -71,7 +71,7 @@ class Search {
     const bool has_frames = (group / "data").is_dataset();
     for (const std::string& name : group.children()) {
       if (holds_only_metadata(name) || (has_frames && name.starts_with("data_0"))) continue;
-      visit_child(group, name, path + "/" + name, depth);
+      visit_child(group, name, fmt::format("{}/{}", path, name), depth);
     }
   }
 
@@ -157,7 +157,8 @@ std::vector<std::string> match_paths(const Node& root, const std::string& patter
     std::vector<std::string> longer;
     for (const std::string& path : paths) {
       for (const std::string& name : (root / path).children()) {
-        if (fnmatch(step.c_str(), name.c_str(), 0) == 0) longer.push_back(path + "/" + name);
+        if (fnmatch(step.c_str(), name.c_str(), 0) == 0)
+          longer.push_back(fmt::format("{}/{}", path, name));
       }
     }
     paths = std::move(longer);

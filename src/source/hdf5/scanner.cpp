@@ -58,7 +58,7 @@ std::string detector_of(const Node& root, const Scan& scan) {
     const Node child = group / name;
     if (name != "detector" && !is_detector(child)) continue;
     const Node data = child / "data";
-    if (data.identity() == frames) return instrument + "/" + name;
+    if (data.identity() == frames) return fmt::format("{}/{}", instrument, name);
     if (name == "detector" || !data.found()) unclaimed.push_back(name);
   }
   if (std::ranges::find(unclaimed, "detector") != unclaimed.end()) return instrument + "/detector";
@@ -151,7 +151,7 @@ std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
     const std::string label = file.string() + "::" + match;
     if (!node.found()) {
       const std::string where = node.file() == file ? "" : node.file().string() + ": ";
-      throw InputError(label + ": " + where + node.fault().cause);
+      throw InputError(fmt::format("{}: {}{}", label, where, node.fault().cause));
     }
     scans.push_back(
         scan_at(root, node.is_group() ? tidy(match + find_frames(node, label)) : match));
