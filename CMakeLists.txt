@@ -19,6 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Rooms.cmake)
 
 foreach(room common geometry plan codec source/images source engine output pipeline config synth cli)

@@ -1,0 +1,17 @@
+# Sets RINGSUM_HAS_CUDA. A language can only be enabled at the top level.
+set(RINGSUM_HAS_CUDA OFF)
+if(RINGSUM_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(RINGSUM_CUDA AND CMAKE_CUDA_COMPILER)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    # The driver compiles the portable code of 75 and 90 for any card that is not listed.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(RINGSUM_HAS_CUDA ON)
+else()
+  message(STATUS "Building without the CUDA engine")
+endif()

@@ -1,0 +1,258 @@
+// The conformance suite: every kernel and GPU here is held to the reference engine.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "conformance.hpp"
+
+namespace ringsum::conformance {
+namespace {
+
+Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames) {
+  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1);
+}
+
+bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
+  const auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
+  return std::ranges::equal(a, b, {}, bits, bits);
+}
+
+// The frames with each value replaced by its size plus a bound on the dark. Their pattern is the
+// scale of the rounding error in a sum whose terms may cancel.
+std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame> frames) {
+  const double dark = plan.recipe.corrections.dark.empty() ? 0 : 2;
+  for (EncodedFrame& frame : frames) {
+    if (!frame.bytes) continue;
+    const int width = pixel_bytes(frame.format.type);
+    std::vector<uint8_t> bytes(frame.bytes->data(), frame.bytes->data() + frame.bytes->size());
+    if (frame.encoding == Encoding::bitshuffle_lz4) {
+      bytes.resize(plan.pixels() * width);
+      decode_bitshuffle_lz4({frame.bytes->data(), frame.bytes->size()}, width, bytes);
+    }
+    const Validity validity = make_validity(plan.recipe, frame.format);
+    std::vector<uint8_t> sizes(plan.pixels() * sizeof(float));
+    visit_pixel_type(frame.format.type, [&]<class T>(T value) {
+      for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
+        std::memcpy(&value, &bytes[pixel * width], width);
+        const uint32_t pattern = std::is_integral_v<T> ? uint32_t(int64_t(value == value ? value : 0))
+                                                       : std::bit_cast<uint32_t>(float(value));
+        const float size = validity.rejects(pattern) ? NAN : float(std::abs(double(value)) + dark);
+        std::memcpy(&sizes[pixel * sizeof size], &size, sizeof size);
+      }
+    });
+    frame = frame_of(std::move(sizes), Encoding::raw, {PixelType::float32});
+  }
+  return frames;
+}
+
+std::vector<float> rounding_scale(const Plan& plan, const std::vector<EncodedFrame>& frames) {
+  if (!is_single_pass(plan.recipe)) return {};  // those sums are float64 throughout
+  Recipe recipe = plan.recipe;
+  recipe.corrections.dark = {};
+  recipe.dummy = Dummy{-1, 0};
+  return reference(build_plan(recipe, 1), magnitudes(plan, frames)).intensity;
+}
+
+void expect_close(const std::vector<float>& found, const std::vector<float>& wanted,
+                  const std::vector<float>& scale, double of_scale) {
+  ASSERT_EQ(found.size(), wanted.size());
+  for (size_t index = 0; index < found.size(); ++index) {
+    if (std::isnan(wanted[index])) {
+      ASSERT_TRUE(std::isnan(found[index])) << "value " << index;
+    } else {
+      const double size = scale.empty() || std::isnan(scale[index]) ? 0 : std::abs(scale[index]);
+      ASSERT_NEAR(found[index], wanted[index],
+                  5e-7 * std::abs(wanted[index]) + of_scale * size + 1e-12)
+          << "value " << index;
+    }
+  }
+}
+
+struct Case {
+  SharedPlan plan;
+  std::vector<EncodedFrame> frames;
+  Results wanted;
+  std::vector<float> scale;
+};
+
+const std::vector<Case>& random_cases() {
+  static const std::vector<Case> cases = [] {
+    std::vector<Case> made;
+    for (uint64_t seed = 0; seed < 200; ++seed) {
+      Random random(seed);
+      const SharedPlan plan = build_plan(random_recipe(random), 2);
+      const auto frames = random_frames(random, plan->pixels(), random.pick({1, 2, 5, 16, 21}));
+      made.push_back({plan, frames, reference(plan, frames), rounding_scale(*plan, frames)});
+    }
+    return made;
+  }();
+  return cases;
+}
+
+class Conformance : public testing::TestWithParam<Subject> {
+ protected:
+  static Results run(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
+                     int64_t batch_rows = 200) {
+    return integrate(*GetParam().open(plan), *plan, frames, batch_rows);
+  }
+};
+
+TEST_P(Conformance, AgreesWithTheReferenceOnRandomRecipesAndFrames) {
+  int seed = 0;
+  for (const Case& one : random_cases()) {
+    SCOPED_TRACE("seed " + std::to_string(seed++));
+    const Results found = run(one.plan, one.frames);
+    for (size_t frame = 0; frame < one.frames.size(); ++frame) {
+      ASSERT_EQ(found.outcomes[frame].status, one.wanted.outcomes[frame].status);
+      ASSERT_EQ(found.outcomes[frame].invalid_pixels, one.wanted.outcomes[frame].invalid_pixels);
+    }
+    expect_close(found.intensity, one.wanted.intensity, one.scale, 5e-7);
+    expect_close(found.errors, one.wanted.errors, one.wanted.intensity, 1e-12);
+  }
+}
+
+TEST_P(Conformance, GivesTheSameBitsHoweverFramesFallIntoBatches) {
+  if (!GetParam().is_cpu) GTEST_SKIP() << "a GPU adds in an order that varies";
+  int seed = 0;
+  for (const Case& one : std::span(random_cases()).first(80)) {
+    SCOPED_TRACE("seed " + std::to_string(seed++));
+    const Results together = run(one.plan, one.frames);
+    for (const int64_t batch_rows : {1, 7}) {
+      const Results apart = run(one.plan, one.frames, batch_rows);
+      ASSERT_TRUE(same_bits(apart.intensity, together.intensity));
+      ASSERT_TRUE(same_bits(apart.errors, together.errors));
+    }
+  }
+}
+
+// A detector of one row, far from the beam, with a bin for each pixel.
+SharedPlan pixel_by_pixel_plan(int64_t pixels) {
+  Recipe recipe = plain_recipe({1, pixels}, pixels);
+  recipe.geometry.poni1 = 0.5e-4;
+  recipe.geometry.poni2 = recipe.geometry.rot1 = 0;
+  recipe.binning.unit = find_unit("r_m");
+  recipe.binning.split = Split::none;
+  recipe.binning.radial_range = Range{0, 1e-4 * pixels};
+  recipe.corrections.solid_angle = false;
+  return build_plan(recipe, 1);
+}
+
+TEST_P(Conformance, DecodesEveryValueExactly) {
+  constexpr int64_t pixels = 65536 + 4099;
+  const SharedPlan plan = pixel_by_pixel_plan(pixels);
+  for (int type = 0; type < 7; ++type) {
+    SCOPED_TRACE(name(PixelType(type)));
+    Random random(type);
+    visit_pixel_type(PixelType(type), [&]<class T>(T value) {
+      // All 8- and 16-bit values; of 32 bits, random ones of every length.
+      std::vector<uint8_t> bytes(pixels * sizeof(T));
+      std::vector<float> wanted;
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        const auto bits = uint32_t(sizeof(T) < 4 ? pixel : random.bits() >> (32 + pixel / 64 % 32));
+        std::memcpy(&value, &bits, sizeof(T));
+        std::memcpy(&bytes[pixel * sizeof(T)], &bits, sizeof(T));
+        const bool flag = std::is_unsigned_v<T> && value == std::numeric_limits<T>::max();
+        // The first frame's exposure is a half.
+        wanted.push_back(flag || !std::isfinite(float(value)) ? NAN : 2 * float(value));
+      }
+      const PixelFormat format{PixelType(type)};
+      for (const EncodedFrame& frame :
+           {frame_of(bytes, Encoding::raw, format),
+            frame_of(encode_bitshuffle_lz4(bytes, sizeof(T)), Encoding::bitshuffle_lz4, format)}) {
+        for (const size_t copies : {1, 3}) {
+          const Results found = run(plan, std::vector(copies, frame));
+          for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+            const float got = found.intensity[pixel];
+            ASSERT_TRUE(std::isnan(wanted[pixel]) ? std::isnan(got) : got == wanted[pixel])
+                << "pixel " << pixel << " is " << got << ", not " << wanted[pixel];
+          }
+        }
+      }
+    });
+  }
+}
+
+std::vector<uint8_t> damage(Random& random, std::vector<uint8_t> chunk) {
+  const int64_t at = random.between(0, random.chance(0.2) ? 20 : std::ssize(chunk) - 1);
+  const int64_t end = std::min<int64_t>(std::ssize(chunk), at + random.between(1, 40));
+  switch (random.between(0, 4)) {
+    case 0:
+      chunk.resize(at);
+      break;
+    case 1:
+      std::fill(&chunk[at], chunk.data() + end, random.pick<uint8_t>({0, 255}));
+      break;
+    case 2:
+      std::generate(&chunk[at], chunk.data() + end, [&] { return uint8_t(random.bits()); });
+      break;
+    default:
+      chunk[at] ^= 1 << random.between(0, 7);
+  }
+  return chunk;
+}
+
+// Every other frame is damaged.
+TEST_P(Conformance, FlagsTenThousandDamagedChunksAndSparesTheirNeighbours) {
+  int64_t flagged = 0;
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Random random(seed);
+    Recipe recipe = plain_recipe({random.between(30, 70), random.between(90, 150)}, 8);
+    recipe.binning.split = Split::none;
+    if (seed % 5 == 0) recipe.statistics.errors = ErrorModel::azimuthal;
+    const SharedPlan plan = build_plan(recipe, 1);
+    const PixelFormat format{random.pick({PixelType::uint8, PixelType::uint16, PixelType::uint32})};
+    const int width = pixel_bytes(format.type);
+    std::vector<uint8_t> pixels = visit_pixel_type(format.type, [&](auto zero) {
+      return random_pixels<decltype(zero)>(random, plan->pixels(), 5, random.pick({0.02, 0.3}), false);
+    });
+    const auto chunk = encode_bitshuffle_lz4(pixels, width, random.pick({0, 0, 0, 512, 16384}));
+
+    std::vector<EncodedFrame> frames(400, frame_of(chunk, Encoding::bitshuffle_lz4, format));
+    const Results clean = run(plan, frames);
+    std::vector<bool> rejected(frames.size());
+    for (size_t index = 1; index < frames.size(); index += 2) {
+      const std::vector<uint8_t> damaged = damage(random, chunk);
+      try {
+        decode_bitshuffle_lz4(damaged, width, pixels);
+      } catch (const FrameError&) {
+        rejected[index] = true;
+      }
+      frames[index] = frame_of(damaged, Encoding::bitshuffle_lz4, format);
+    }
+
+    const Results found = run(plan, frames);
+    for (size_t index = 0; index < frames.size(); ++index) {
+      const FrameOutcome& outcome = found.outcomes[index];
+      const auto row = std::span(found.intensity).subspan(index * 8, 8);
+      if (index % 2 == 0) {
+        ASSERT_EQ(outcome.status, FrameStatus::integrated);
+        ASSERT_EQ(std::memcmp(row.data(), &clean.intensity[index * 8], row.size_bytes()), 0);
+      } else if (rejected[index] || outcome.status != FrameStatus::integrated) {
+        ASSERT_EQ(outcome.status, FrameStatus::damaged);
+        ASSERT_FALSE(outcome.cause.empty());
+        ASSERT_TRUE(std::ranges::all_of(row, [](float value) { return std::isnan(value); }));
+        ++flagged;
+      }
+    }
+  }
+  EXPECT_GT(flagged, 5000);
+}
+
+INSTANTIATE_TEST_SUITE_P(Engines, Conformance, testing::ValuesIn(subjects()),
+                         [](const auto& instance) { return instance.param.name; });
+
+TEST(Plan, DoesNotDependOnTheNumberOfThreads) {
+  Random random(1);
+  Recipe recipe = plain_recipe({500, 613}, 300);
+  recipe.corrections.dark = random_image(random, recipe.frame, -1, 2);
+  const SharedPlan one = build_plan(recipe, 1);
+  const SharedPlan five = build_plan(recipe, 5);
+  EXPECT_EQ(one->axes.radial.edges, five->axes.radial.edges);
+  EXPECT_EQ(std::memcmp(one->constants.data(), five->constants.data(), 300 * sizeof(BinConstants)), 0);
+}
+
+}  // namespace
+}  // namespace ringsum::conformance
