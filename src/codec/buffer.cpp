@@ -1,5 +1,7 @@
 #include "codec/buffer.hpp"
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <map>
 #include <mutex>
@@ -27,6 +29,16 @@ size_t capacity_for(size_t size) {
   return (size + step - 1) / step * step;
 }
 
+// An engine holds a batch of frames, whose first use would otherwise cost 4,000 faults each.
+uint8_t* on_huge_pages(uint8_t* memory, size_t capacity) {
+  constexpr size_t huge_page = size_t{1} << 21;
+  const size_t skipped = -reinterpret_cast<uintptr_t>(memory) % huge_page;
+  if (capacity >= skipped + huge_page) {
+    madvise(memory + skipped, (capacity - skipped) / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+  return memory;
+}
+
 uint8_t* allocate(size_t capacity) {
   if (capacity >= smallest_kept) {
     const std::scoped_lock lock(spares().mutex);
@@ -37,7 +49,7 @@ uint8_t* allocate(size_t capacity) {
       return kept.extract(after).mapped().release();
     }
   }
-  return new uint8_t[capacity];
+  return on_huge_pages(new uint8_t[capacity], capacity);
 }
 
 }  // namespace
