@@ -16,7 +16,7 @@ def chunk(dtype: str, **storage: Any) -> bytes:
 
 
 def codec_seeds() -> dict[str, list[bytes]]:
-    filters = [
+    filters: list[tuple[int, int, Any]] = [
         (0, 0, {"compression": "gzip"}),
         (1, 0, {"shuffle": True}),
         (2, 0, {"fletcher32": True}),
