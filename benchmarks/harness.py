@@ -1,12 +1,13 @@
 """What the benchmarks share: timing ringsum, pyFAI at its best on a CPU, and checking one by the
 other. Import it before pyFAI or bitshuffle, so that they start with one thread."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import h5py  # noqa: E402
+import hdf5plugin  # noqa: E402, F401  (large cakes are compressed)
 import numpy as np  # noqa: E402
 import pyFAI  # noqa: E402
 from pyFAI.containers import ErrorModel  # noqa: E402
@@ -39,7 +41,7 @@ class Run:
 
     @property
     def rate(self) -> float:
-        return len(self.intensity) / self.seconds
+        return self.report["frames"] / self.seconds
 
 
 def integrate(
@@ -47,8 +49,10 @@ def integrate(
     poni: Path,
     flags: Sequence[object] = ("--device", "cpu"),
     cores: Collection[int] | None = None,
+    rows: Sequence[int] | None = None,
 ) -> Run:
-    """Runs `ringsum integrate` on the given cores, or on this process's. Any failure raises."""
+    """Runs `ringsum integrate` on the given cores, or on this process's, and reads the given rows
+    of the result, or all. Any failure raises."""
     allowed = cores or os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         output, report = Path(folder) / "result.h5", Path(folder) / "report.json"
@@ -62,8 +66,19 @@ def integrate(
         )
         seconds, peak_bytes = map(float, done.stdout.split())
         with h5py.File(output) as file:
-            intensity = file["entry/data/I"][()]
+            stored = file["entry/data/I"]
+            intensity = stored[()] if rows is None else np.array([stored[row] for row in rows])
         return Run(seconds, peak_bytes, intensity, json.loads(report.read_text()))
+
+
+@contextlib.contextmanager
+def pinned(cores: Collection[int] | None) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores or allowed)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def synthesise(folder: Path, workload: str, frames: int) -> tuple[Path, Path]:

@@ -1,0 +1,157 @@
+"""pyFAI at its best, on one core and on a GPU: direct chunk reads and the bare engines."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import harness  # first, so that the libraries below start with one thread
+
+# isort: split
+import bitshuffle
+import h5py
+import hdf5plugin  # noqa: F401  (registers the filter)
+import numpy as np
+import pyFAI
+from pyFAI.containers import ErrorModel
+
+
+@dataclass(frozen=True)
+class Task:
+    """1000 bins with full splitting, and optionally sectors or sigma clipping."""
+
+    sectors: int = 0
+    clip: float = 0
+
+    def flags(self) -> list[object]:
+        cake: list[object] = ["--azimuthal-bins", self.sectors] if self.sectors else []
+        return [*cake, *(["--sigma-clip", self.clip] if self.clip else [])]
+
+
+def invalid_value(dtype: np.dtype) -> dict[str, float]:
+    return {"dummy": float(np.float32(np.iinfo(dtype).max)), "delta_dummy": 0.5}
+
+
+def rate_over(seconds: float, frames: int, step: Callable[[int], object], first: int = 0) -> float:
+    start, done = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        step((first + done) % frames)
+        done += 1
+    return done / (time.perf_counter() - start)
+
+
+class CpuPeer:
+    """The CSC engine, pyFAI's fastest on one core; CSR for clipping, which only it has."""
+
+    def __init__(self, stack: Path, poni: Path, task: Task, algorithm: str = "csc") -> None:
+        file = h5py.File(stack)
+        self.data, self.task = file[harness.image_dataset(file)], task
+        integrator = pyFAI.load(str(poni))
+        blank = np.zeros(self.data.shape[1:], "f4")
+        method = ("full", "csr" if task.clip else algorithm, "cython")
+        if task.sectors:
+            first = integrator.integrate2d(blank, 1000, task.sectors, method=method)
+        else:
+            first = integrator.integrate1d(blank, 1000, method=method)
+        self.engine = integrator.engines[first.method].engine
+        self.solid_angle = integrator.solidAngleArray().astype("f4")
+        self.options = {"solidangle": self.solid_angle, **invalid_value(self.data.dtype)}
+
+    def frame(self, index: int) -> np.ndarray:
+        chunk = np.frombuffer(self.data.id.read_direct_chunk((index, 0, 0))[1], "u1", offset=12)
+        return bitshuffle.decompress_lz4(chunk, self.data.shape[1:], self.data.dtype)
+
+    def integrate(self, index: int) -> Any:
+        if self.task.clip:
+            clipping = {"error_model": ErrorModel.AZIMUTHAL, "cutoff": self.task.clip, "cycle": 5}
+            return self.engine.sigma_clip(self.frame(index), **clipping, **self.options)
+        return self.engine.integrate_ng(self.frame(index), **self.options)
+
+    def rate(self, seconds: float) -> float:
+        self.integrate(0)
+        return rate_over(seconds, len(self.data), self.integrate)
+
+    def check(self, index: int, found: np.ndarray, who: str) -> None:
+        """Ends the run unless `found` is pyFAI's result for that frame."""
+        wanted = self.integrate(index).intensity
+        plain = self.engine.integrate_ng(
+            self.frame(index), error_model=ErrorModel.POISSON, **self.options
+        )
+        close = np.abs(found - wanted) <= 1e-5 * np.abs(wanted) + 1e-3 * plain.sigma
+        compared = plain.count > 0.01
+        # pyFAI gives a cake's first pixel random weights, and decides in float32 what it clips.
+        excused = 10 if self.task.sectors or self.task.clip else 0
+        wrong = np.count_nonzero(compared & ~close)
+        if wrong > excused or compared.mean() < 0.3:
+            raise SystemExit(f"{who} differs from pyFAI in {wrong} of {compared.sum()} bins")
+
+
+def opencl_step(stack: Path, matrix: Path, task: Task) -> tuple[int, Callable[[int], np.ndarray]]:
+    """silx's decompressor feeding pyFAI's CSR engine, both on the first GPU."""
+    from pyFAI.opencl.azim_csr import OCL_CSR_Integrator
+    from silx.opencl.codec.bitshuffle_lz4 import BitshuffleLz4
+
+    file, saved = h5py.File(stack), np.load(matrix)
+    data, solid_angle = file[harness.image_dataset(file)], saved["solid_angle"]
+    lut = (saved["data"], saved["indices"], saved["indptr"])
+    engine = OCL_CSR_Integrator(lut, solid_angle.size, bin_centers=saved["radial"])
+    largest = max(data.id.get_chunk_info(index).size for index in range(min(len(data), 16)))
+    decoder = BitshuffleLz4(2 * largest, solid_angle.size, data.dtype, ctx=engine.ctx)
+    decoder.queue = engine.queue
+    options = {"solidangle": solid_angle, "solidangle_checksum": 1, **invalid_value(data.dtype)}
+    # False spares pyFAI from fetching what ringsum does not write either.
+    options |= {"out_sem": False, "out_std": False}
+
+    def step(index: int) -> np.ndarray:
+        frame = decoder.decompress(data.id.read_direct_chunk((index, 0, 0))[1])
+        if task.clip:
+            clipping = {"error_model": ErrorModel.AZIMUTHAL, "cutoff": task.clip, "cycle": 5}
+            return engine.sigma_clip(frame, **clipping, **options).intensity
+        return engine.integrate_ng(frame, out_merged=False, **options).intensity
+
+    return len(data), step
+
+
+def serve(pipe: Connection) -> None:
+    """One of the GPU peer's processes: takes a job, and then times it on request."""
+    job = None
+    while request := pipe.recv():
+        if request[0] == "load":
+            job = opencl_step(*request[1:])
+            pipe.send(job[1](0))
+        else:
+            assert job is not None
+            pipe.send(rate_over(request[1], *job, first=request[2]))
+
+
+class GpuPeer:
+    """Several processes on one card, which hides each one's waiting."""
+
+    def __init__(self, process_counts: list[int]) -> None:
+        self.process_counts, self.pipes = process_counts, []
+        context = multiprocessing.get_context("spawn")
+        for _ in range(max(process_counts)):
+            ours, theirs = context.Pipe()
+            context.Process(target=serve, args=(theirs,), daemon=True).start()
+            theirs.close()
+            self.pipes.append(ours)
+
+    def best_rate(self, stack: Path, cpu: CpuPeer, seconds: float) -> tuple[float, int]:
+        """Frames a second, and the number of processes that gave it. `cpu` has a CSR engine."""
+        matrix = stack.with_name("matrix.npz")
+        lut = dict(zip(("data", "indices", "indptr"), cpu.engine.lut, strict=True))
+        radial = np.arange(len(lut["indptr"]) - 1)
+        np.savez(matrix, solid_angle=cpu.solid_angle, radial=radial, **lut)
+        for pipe in self.pipes:
+            pipe.send(("load", stack, matrix, cpu.task))
+        first = [pipe.recv() for pipe in self.pipes][0]
+        cpu.check(0, first.reshape(1000, -1).T.squeeze(), "pyFAI's OpenCL engine")
+        rates = []
+        for count in self.process_counts:
+            for number, pipe in enumerate(self.pipes[:count]):
+                pipe.send(("time", seconds, number * len(cpu.data) // count))
+            rates.append((sum(pipe.recv() for pipe in self.pipes[:count]), count))
+        return max(rates)
