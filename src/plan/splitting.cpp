@@ -85,15 +85,18 @@ struct Sides {
 
   double height(int side, double at) const { return y[side] + slope[side] * (at - x[side]); }
 
-  // Signed, like the whole area.
-  double area_left_of(double limit) const {
+  // The signed area from x = `left` to `left` + 1. It is added up side by side in float32, as in
+  // pyFAI. That errs no more than the float32 corners do, yet moves a sharp peak's flank by 4e-5.
+  float area_in_ring(double left) const {
     std::array<double, 4> under{};
     for (int side = 0; side < 4; ++side) {
-      const double from = std::min(x[side], limit);
-      const double to = std::min(x_end[side], limit);
+      const double from = std::min(std::max(x[side], left), left + 1);
+      const double to = std::min(std::max(x_end[side], left), left + 1);
       under[side] = (to - from) * height(side, (from + to) / 2);
     }
-    return (under[0] + under[2]) + (under[1] + under[3]);
+    float area = 0;
+    for (const double part : under) area = float(area + part);
+    return area;
   }
 
   std::array<double, 4> x, y, x_end{}, slope{};
@@ -180,27 +183,22 @@ void Splitter::split_quadrilateral(const PixelRow& row, size_t column, std::vect
   std::copy_n(row.corner_chi[column].begin(), 4, chi.begin());
   if (!std::isfinite((radial[0] + radial[1]) + (radial[2] + radial[3]))) return;
   close_discontinuity(radial, chi, mirrored_);
-  if (grid_.chi_wraps) {
-    const double turns = turns_towards_range((chi[0] + chi[1] + chi[2] + chi[3]) / 4);
-    for (double& corner : chi) corner += turns;
-  }
   if (grid_.chi) {
-    const Range reach = corner_extent(chi);
+    const double turns = turns_towards_range((chi[0] + chi[1] + chi[2] + chi[3]) / 4);
+    Corners turned = chi;
+    for (double& corner : turned) corner += turns;
+    const Range reach = corner_extent(turned);
     const bool outside = reach.high < grid_.chi->low || reach.low > grid_.chi->high;
-    if (has_cake_ && !outside) quadrilateral_to_cake(radial, chi, out);
+    if (has_cake_ && !outside) quadrilateral_to_cake(radial, turned, out);
     if (outside && grid_.chi_is_limited) return;
   }
   if (has_pattern_) quadrilateral_to_pattern(radial, chi, out);
 }
 
 void Splitter::quadrilateral_to_pattern(const Corners& radial, const Corners& chi,
-                                        std::vector<Weight>& out) const {
+                                        std::vector<Weight>& out) {
   Corners x{};
-  Corners y{};
-  for (int corner = 0; corner < 4; ++corner) {
-    x[corner] = grid_.radial.position(radial[corner]);
-    y[corner] = chi[corner] - chi[0];
-  }
+  for (int corner = 0; corner < 4; ++corner) x[corner] = grid_.radial.position(radial[corner]);
   const Range reach = corner_extent(x);
   if (reach.high < 0 || reach.low >= grid_.radial.bins) return;
   const int64_t first = clamped_bin(reach.low, grid_.radial);
@@ -209,23 +207,23 @@ void Splitter::quadrilateral_to_pattern(const Corners& radial, const Corners& ch
     append(out, first_pattern_bin_ + first, 1);
     return;
   }
-  const Sides sides(x, y);
-  double left = reach.low < 0 ? sides.area_left_of(0) : 0;
-  const double area = sides.area_left_of(last + 1.0) - left;
+  const Sides sides(x, chi);
+  cells_.resize(last - first + 1);
+  double area = 0;
+  for (int64_t ring = first; ring <= last; ++ring) {
+    area += cells_[ring - first] = sides.area_in_ring(double(ring));
+  }
   if (area == 0) {
-    // A line in these coordinates, as when the radial unit is itself chi: share it out by length.
+    // A line in these coordinates: share it out by length.
     const Overlap rings(corner_extent(radial), grid_.radial);
     for (int64_t ring = first; ring <= last; ++ring) {
       append(out, first_pattern_bin_ + ring, rings.share(ring));
     }
     return;
   }
-  const double end = left + area;
   const double per_area = 1 / area;
   for (int64_t ring = first; ring <= last; ++ring) {
-    const double right = ring == last ? end : sides.area_left_of(ring + 1.0);
-    append(out, first_pattern_bin_ + ring, (right - left) * per_area);
-    left = right;
+    append(out, first_pattern_bin_ + ring, cells_[ring - first] * per_area);
   }
 }
 
@@ -266,7 +264,8 @@ void Splitter::quadrilateral_to_cake(Corners radial, Corners chi, std::vector<We
       }
     }
   }
-  if (area == 0) return;
+  // Clamping can fold a pixel into a line, and rounding error is no area to share out.
+  if (std::abs(area) <= 1e-12 * (x.high - x.low) * (y.high - y.low)) return;
   const size_t first = out.size();
   for (int64_t sector = 0; sector < height; ++sector) {
     const int64_t first_bin = wrapped_bin(first_sector + sector, sectors) * rings.bins + first_ring;

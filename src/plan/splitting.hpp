@@ -29,7 +29,7 @@ class Splitter {
   void split_box(const PixelRow& row, size_t column, std::vector<Weight>& out);
   void split_quadrilateral(const PixelRow& row, size_t column, std::vector<Weight>& out);
   void quadrilateral_to_pattern(const Corners& radial, const Corners& chi,
-                                std::vector<Weight>& out) const;
+                                std::vector<Weight>& out);
   void quadrilateral_to_cake(Corners radial, Corners chi, std::vector<Weight>& out);
   double turns_towards_range(double chi) const;
 
