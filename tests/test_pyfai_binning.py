@@ -5,7 +5,27 @@ import pytest
 from experiments import simulate
 from oracle import SPLITS
 
-UNITS = ["q_nm^-1", "q_A^-1", "2th_deg", "2th_rad", "r_mm", "r_m", "d_A", "d_nm", "d_m", "d*2_A^-2", "d*2_nm^-2", "log10(q.m)_None", "log(q.nm)_None", "log(1+q.nm)_None", "log(1+q.A)_None", "arcsinh(q.nm)_None", "arcsinh(q.A)_None", "qx_nm^-1", "qy_nm^-1"]
+UNITS = [
+    "q_nm^-1",
+    "q_A^-1",
+    "2th_deg",
+    "2th_rad",
+    "r_mm",
+    "r_m",
+    "d_A",
+    "d_nm",
+    "d_m",
+    "d*2_A^-2",
+    "d*2_nm^-2",
+    "log10(q.m)_None",
+    "log(q.nm)_None",
+    "log(1+q.nm)_None",
+    "log(1+q.A)_None",
+    "arcsinh(q.nm)_None",
+    "arcsinh(q.A)_None",
+    "qx_nm^-1",
+    "qy_nm^-1",
+]
 BEAMS = {"corner": (40, 60), "centre": (40.5, 60.5), "edge": (40, 60.5), "origin": (0, 0)}
 RANGES = {
     "open": {},

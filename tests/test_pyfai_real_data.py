@@ -10,7 +10,18 @@ import pytest
 import support
 from oracle import SPLITS, Case
 
-PAIRS = ["ti64-pixium", "lab6-pilatus100k", "agbh-pilatus1m-ssrl", "lab6-pilatus300kw-tilt87", "lab6-pilatus300kw-tth", "agbh-pilatus1m-hdf5-nowavelength", "ti64-pixium-dioptas", "diffuse-pilatus300kw-dioptas", "lab6-normal-0042-eiger2", "lab6-tilt5comb-0047-eiger2"]
+PAIRS = [
+    "ti64-pixium",
+    "lab6-pilatus100k",
+    "agbh-pilatus1m-ssrl",
+    "lab6-pilatus300kw-tilt87",
+    "lab6-pilatus300kw-tth",
+    "agbh-pilatus1m-hdf5-nowavelength",
+    "ti64-pixium-dioptas",
+    "diffuse-pilatus300kw-dioptas",
+    "lab6-normal-0042-eiger2",
+    "lab6-tilt5comb-0047-eiger2",
+]
 
 # With each, the dataset that h5py reads and the detector; None is a plain grid.
 BITSHUFFLED = {
