@@ -21,14 +21,15 @@ from pyFAI.containers import ErrorModel
 
 @dataclass(frozen=True)
 class Task:
-    """1000 bins with full splitting, and optionally sectors or sigma clipping."""
+    """1000 bins with full splitting, and optionally sectors. Or sigma clipping with no splitting:
+    pyFAI's default there, as it strikes a split pixel out of the neighbouring bins too."""
 
     sectors: int = 0
     clip: float = 0
 
     def flags(self) -> list[object]:
         cake: list[object] = ["--azimuthal-bins", self.sectors] if self.sectors else []
-        return [*cake, *(["--sigma-clip", self.clip] if self.clip else [])]
+        return [*cake, *(["--sigma-clip", self.clip, "--split", "none"] if self.clip else [])]
 
 
 def invalid_value(dtype: np.dtype) -> dict[str, float]:
@@ -51,7 +52,7 @@ class CpuPeer:
         self.data, self.task = file[harness.image_dataset(file)], task
         integrator = pyFAI.load(str(poni))
         blank = np.zeros(self.data.shape[1:], "f4")
-        method = ("full", "csr" if task.clip else algorithm, "cython")
+        method = ("no", "csr", "cython") if task.clip else ("full", algorithm, "cython")
         if task.sectors:
             first = integrator.integrate2d(blank, 1000, task.sectors, method=method)
         else:
@@ -81,19 +82,13 @@ class CpuPeer:
             self.frame(index), error_model=ErrorModel.POISSON, **self.options
         )
         compared = plain.count > 0.01
-
-        def beyond(sigmas: float) -> int:
-            close = np.abs(found - wanted) <= 1e-5 * np.abs(wanted) + sigmas * plain.sigma
-            return int(np.count_nonzero(compared & ~close))
-
-        if self.task.clip:
-            # pyFAI's engines only approximate the spread, so borderline pixels go either way.
-            agrees = beyond(1e-3) <= 0.15 * compared.sum() and beyond(1) == 0
-        else:
-            # pyFAI gives a cake's first pixel random weights.
-            agrees = beyond(1e-3) <= (10 if self.task.sectors else 0)
-        if not agrees or compared.mean() < 0.3:
-            raise SystemExit(f"{who} differs from pyFAI in {beyond(1e-3)} of {compared.sum()} bins")
+        close = np.abs(found - wanted) <= 1e-5 * np.abs(wanted) + 1e-3 * plain.sigma
+        # pyFAI gives a cake's first pixel random weights, and only approximates the spread by which
+        # it clips, so that a borderline pixel can go either way.
+        excused = 10 if self.task.sectors or self.task.clip else 0
+        wrong = np.count_nonzero(compared & ~close)
+        if wrong > excused or compared.mean() < 0.3:
+            raise SystemExit(f"{who} differs from pyFAI in {wrong} of {compared.sum()} bins")
 
 
 def opencl_step(stack: Path, matrix: Path, task: Task) -> tuple[int, Callable[[int], np.ndarray]]:
