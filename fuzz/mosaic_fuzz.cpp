@@ -15,7 +15,7 @@ class Counting final : public Stack {
  public:
   Counting() : Stack({::planes, side, side}, {}) {}
   EncodedFrame open(int64_t plane) const override {
-    Buffer values(pixels);
+    PooledBuffer values(pixels);
     for (int i = 0; i < pixels; ++i) values.data()[i] = plane * pixels + i + 1;
     return frame_in_memory(std::move(values), PixelType::uint8);
   }

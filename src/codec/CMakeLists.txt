@@ -1,5 +1,5 @@
 ringsum_room(codec
-  SOURCES bitshuffle.cpp buffer.cpp compression.cpp filters.cpp transpose.cpp
+  SOURCES bitshuffle.cpp compression.cpp filters.cpp pooled_buffer.cpp transpose.cpp
   USES ringsum_common PkgConfig::LZ4 PkgConfig::ZSTD ZLIB::ZLIB)
 
 if(BLOSC_FOUND)

@@ -19,16 +19,17 @@ enum : uint8_t { element_size_at = 2, block_size_at = 3, compression_at = 4 };
 enum : uint8_t { uncompressed = 0, with_lz4 = 2, with_zstd = 3 };
 
 // The bitshuffle and LZ4 filters both begin with the decoded size and the block size.
-Buffer buffer_of_stated_size(Bytes in, size_t limit) {
+PooledBuffer buffer_of_stated_size(Bytes in, size_t limit) {
   const uint64_t size = load_big_endian(take_bytes(in, bitshuffle_header_bytes).data(), 8);
   if (size > limit) throw_damaged(fmt::format("the chunk's header promises {} bytes", size));
-  return Buffer(size);
+  return PooledBuffer(size);
 }
 
-Buffer undo_bitshuffle(const Filter& filter, Bytes in, size_t limit) {
+PooledBuffer undo_bitshuffle(const Filter& filter, Bytes in, size_t limit) {
   const unsigned compression = filter.parameter(compression_at);
   const int width = static_cast<int>(filter.parameter(element_size_at));
-  Buffer out = compression == uncompressed ? Buffer(in.size()) : buffer_of_stated_size(in, limit);
+  PooledBuffer out =
+      compression == uncompressed ? PooledBuffer(in.size()) : buffer_of_stated_size(in, limit);
   if (compression == with_lz4) {
     decode_bitshuffle_lz4(in, width, out.span());
   } else if (compression == with_zstd) {
@@ -39,8 +40,8 @@ Buffer undo_bitshuffle(const Filter& filter, Bytes in, size_t limit) {
   return out;
 }
 
-Buffer undo_lz4(Bytes in, size_t limit) {
-  Buffer out = buffer_of_stated_size(in, limit);
+PooledBuffer undo_lz4(Bytes in, size_t limit) {
+  PooledBuffer out = buffer_of_stated_size(in, limit);
   const size_t block_bytes = load_big_endian(&take_bytes(in, bitshuffle_header_bytes)[8], 4);
   if (block_bytes == 0) throw_damaged("the LZ4 block size is zero");
   for (size_t done = 0; done < out.size(); done += block_bytes) {
@@ -55,8 +56,8 @@ Buffer undo_lz4(Bytes in, size_t limit) {
   return out;
 }
 
-Buffer undo_shuffle(Bytes in, size_t width) {
-  Buffer out(in.size());
+PooledBuffer undo_shuffle(Bytes in, size_t width) {
+  PooledBuffer out(in.size());
   if (width == 0 || width > in.size()) width = 1;
   from_byte_planes(in.data(), in.size() / width, width, out.data());
   const size_t loose = in.size() % width;
@@ -79,20 +80,20 @@ uint32_t fletcher32(Bytes in) {
   return static_cast<uint32_t>(high << 16 | low);
 }
 
-void strip_checksum(Buffer& data) {
+void strip_checksum(PooledBuffer& data) {
   if (data.size() < 4) throw_damaged("the chunk is too short to hold its checksum");
   const uint64_t stored = load_little_endian(data.span().last(4).data(), 4);
-  data.shrink(data.size() - 4);
+  data.resize(data.size() - 4);
   if (stored != fletcher32(data.span())) throw_damaged("the chunk fails its Fletcher32 checksum");
 }
 
-Buffer expanded(size_t (*expand)(Bytes, std::span<uint8_t>), Bytes in, size_t limit) {
-  Buffer out(limit);
-  out.shrink(expand(in, out.span()));
+PooledBuffer expanded(size_t (*expand)(Bytes, std::span<uint8_t>), Bytes in, size_t limit) {
+  PooledBuffer out(limit);
+  out.resize(expand(in, out.span()));
   return out;
 }
 
-Buffer undone(const Filter& filter, Bytes in, size_t limit) {
+PooledBuffer undone(const Filter& filter, Bytes in, size_t limit) {
   switch (filter.id) {
     case filter_id::gzip:
       return expanded(expand_zlib, in, limit);
@@ -157,7 +158,7 @@ bool is_bitshuffle_lz4(const Filter& filter, size_t element_bytes) {
          filter.parameter(element_size_at) == element_bytes;
 }
 
-void undo_filter(const Filter& filter, size_t limit, Buffer& data) {
+void undo_filter(const Filter& filter, size_t limit, PooledBuffer& data) {
   if (!can_undo(filter)) throw_damaged("there is no decoder for " + describe(filter));
   if (filter.id == filter_id::fletcher32) {
     strip_checksum(data);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codec/buffer.hpp"
+#include "codec/pooled_buffer.hpp"
 
 namespace ringsum {
 
@@ -31,6 +31,6 @@ bool can_undo(const Filter& filter);
 bool is_bitshuffle_lz4(const Filter& filter, size_t element_bytes);
 
 // Replaces `data` by what went into the filter, which is at most `limit` bytes. Throws FrameError.
-void undo_filter(const Filter& filter, size_t limit, Buffer& data);
+void undo_filter(const Filter& filter, size_t limit, PooledBuffer& data);
 
 }  // namespace ringsum

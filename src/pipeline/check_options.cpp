@@ -11,8 +11,6 @@
 namespace ringsum {
 namespace {
 
-constexpr int most_threads = 4096;
-
 void require(bool holds, const std::string& complaint) {
   if (!holds) throw InputError(complaint);
 }
@@ -80,8 +78,8 @@ void check_statistics(const Options& options) {
 
 void check_output(const Options& options) {
   require(!options.overwrite || !options.resume, "choose --overwrite or --resume");
-  require(options.threads >= 0 && options.threads <= most_threads,
-          fmt::format("--threads must lie between 1 and {}", most_threads));
+  require(options.threads >= 0 && options.threads <= limits::threads,
+          fmt::format("--threads must lie between 1 and {}", limits::threads));
   require(options.compression != Compression::bitshuffle_lz4 || options.azimuthal_bins > 0,
           "--compression applies to cakes only, so it needs --azimuthal-bins");
   const OutputFormat format = output_format(options.output);

@@ -209,7 +209,7 @@ class Mosaic final : public Stack {
       if (use.plane < 0) too_short_.raise();
       EncodedFrame frame = source.open(use.plane);
       if (!decode || (frame.encoding == Encoding::raw && frame.bytes->data())) return frame;
-      Buffer pixels;
+      PooledBuffer pixels;
       raw_pixels(frame, source.shape(), pixels);
       return frame_in_memory(std::move(pixels), frame.format.type);
     } catch (const FrameError& error) {
@@ -228,13 +228,13 @@ class Mosaic final : public Stack {
     const bool one_type = std::ranges::all_of(
         parts, [&](const EncodedFrame& part) { return part.format.type == parts[0].format.type; });
     const PixelType type = one_type ? parts[0].format.type : PixelType::float32;
-    Buffer pixels(shape().pixels() * pixel_bytes(type));
+    PooledBuffer pixels(shape().pixels() * pixel_bytes(type));
     std::memset(pixels.data(), 0, pixels.size());
     for (size_t i = 0; i < uses.size(); ++i) {
       const Piece& piece = *uses[i].piece;
       const uint8_t* from = parts[i].bytes->data();
-      const Buffer floats =
-          one_type ? Buffer()
+      const PooledBuffer floats =
+          one_type ? PooledBuffer()
                    : to_valid_floats(from, piece.source->shape().pixels(), parts[i].format);
       copy_piece(piece, one_type ? from : floats.data(), pixels.data(), pixel_bytes(type));
     }

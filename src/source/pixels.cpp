@@ -8,23 +8,23 @@
 
 namespace ringsum {
 
-const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, Buffer& scratch) {
+const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& scratch) {
   const uint8_t* stored = frame.bytes->data();
   if (stored == nullptr) {
-    scratch = Buffer(frame.bytes->size());
+    scratch = PooledBuffer(frame.bytes->size());
     frame.bytes->read(0, scratch.span());
     stored = scratch.data();
   }
   if (frame.encoding == Encoding::raw) return stored;
   const int width = pixel_bytes(frame.format.type);
-  Buffer pixels(shape.pixels() * width);
+  PooledBuffer pixels(shape.pixels() * width);
   decode_bitshuffle_lz4({stored, frame.bytes->size()}, width, pixels.span());
   scratch = std::move(pixels);
   return scratch.data();
 }
 
-Buffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format) {
-  Buffer floats(count * sizeof(float));
+PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format) {
+  PooledBuffer floats(count * sizeof(float));
   visit_pixel_type(format.type, [&]<class Pixel>(Pixel pixel) {
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(&pixel, pixels + i * sizeof pixel, sizeof pixel);

@@ -4,17 +4,17 @@
 #include <cstdint>
 #include <span>
 
-#include "codec/buffer.hpp"
 #include "codec/encoded_frame.hpp"
+#include "codec/pooled_buffer.hpp"
 #include "common/image.hpp"
 
 namespace ringsum {
 
 // The frame's raw pixels, which lie in the frame or else in `scratch`. Throws FrameError.
-const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, Buffer& scratch);
+const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& scratch);
 
 // Pixels that are invalid, by `format` or as the largest value of an unsigned type, become NaN.
-Buffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format);
+PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format);
 
 struct Rectangle {
   int64_t row = 0, column = 0;

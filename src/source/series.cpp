@@ -16,9 +16,10 @@ namespace ringsum {
 namespace {
 
 EncodedFrame rescaled(const EncodedFrame& frame, const Scan& scan) {
-  Buffer scratch;
+  PooledBuffer scratch;
   const int64_t count = scan.shape().pixels();
-  Buffer floats = to_valid_floats(raw_pixels(frame, scan.shape(), scratch), count, frame.format);
+  PooledBuffer floats =
+      to_valid_floats(raw_pixels(frame, scan.shape(), scratch), count, frame.format);
   for (float& value : std::span(reinterpret_cast<float*>(floats.data()), count)) {
     value = static_cast<float>((value + scan.offset) * scan.factor);
   }
@@ -50,7 +51,7 @@ Series::Series(const SourceOptions& options, const Notify& notify)
 Series::~Series() {
   read_ahead_.reset();
   scans_.clear();
-  Buffer::release_spares();
+  PooledBuffer::release_spares();
 }
 
 void Series::add_segment(const Scan& scan, const Stretch& stretch) {

@@ -34,7 +34,7 @@ Image<Value> read_only_plane(const Input& input, bool is_mask, const Convert& co
   }
   try {
     const hdf5::SampleType doubles{hdf5::SampleType::Kind::real, sizeof(double)};
-    const Buffer samples = hdf5::read_plane(dataset, doubles, 0);
+    const PooledBuffer samples = hdf5::read_plane(dataset, doubles, 0);
     Image<Value> image{stack->shape(), std::vector<Value>(stack->shape().pixels())};
     for (size_t i = 0; i < image.values.size(); ++i) {
       double sample = 0;

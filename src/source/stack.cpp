@@ -15,20 +15,6 @@ class AbsentStack final : public Stack {
   EncodedFrame open(int64_t) const override { store().fault.raise(); }
 };
 
-class BufferBytes final : public FrameBytes {
- public:
-  explicit BufferBytes(Buffer bytes) : bytes_(std::move(bytes)) {}
-  size_t size() const override { return bytes_.size(); }
-  void read(size_t offset, std::span<uint8_t> out) const override {
-    std::copy_n(bytes_.data() + offset, out.size(), out.data());
-  }
-  const uint8_t* data() const override { return bytes_.data(); }
-  size_t held_bytes() const override { return bytes_.capacity(); }
-
- private:
-  Buffer bytes_;
-};
-
 }  // namespace
 
 Stack::Stack(std::vector<int64_t> dimensions, Store store)
@@ -59,8 +45,8 @@ StackPointer absent_stack(std::vector<int64_t> dimensions, Store store) {
   return std::make_shared<AbsentStack>(std::move(dimensions), std::move(store));
 }
 
-EncodedFrame frame_in_memory(Buffer bytes, PixelType type, Encoding encoding) {
-  return {encoding, {.type = type}, std::make_shared<BufferBytes>(std::move(bytes))};
+EncodedFrame frame_in_memory(PooledBuffer bytes, PixelType type, Encoding encoding) {
+  return {encoding, {.type = type}, to_frame_bytes(std::move(bytes))};
 }
 
 void add_mask(Mask& mask, const Mask& more) {

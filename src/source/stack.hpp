@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "codec/buffer.hpp"
 #include "codec/encoded_frame.hpp"
+#include "codec/pooled_buffer.hpp"
 #include "common/error.hpp"
 #include "common/image.hpp"
 
@@ -80,7 +80,7 @@ using StackPointer = std::shared_ptr<const Stack>;
 // Stands in for frames that were promised. `store` holds the fault.
 StackPointer absent_stack(std::vector<int64_t> dimensions, Store store);
 
-EncodedFrame frame_in_memory(Buffer bytes, PixelType type, Encoding encoding = Encoding::raw);
+EncodedFrame frame_in_memory(PooledBuffer bytes, PixelType type, Encoding encoding = Encoding::raw);
 
 // Adds to `mask`. Either may be empty.
 void add_mask(Mask& mask, const Mask& more);

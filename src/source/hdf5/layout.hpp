@@ -39,7 +39,7 @@ struct ChunkWindow {
 // These bound the memory and the open files of a run, however many files it has.
 struct Caches {
   SharedCache<ChunkWindow> windows{size_t{1} << 17};  // counted in chunks
-  SharedCache<Buffer> chunks{0};                      // decoded, and counted in bytes
+  SharedCache<PooledBuffer> chunks{0};                // decoded, and counted in bytes
   SharedCache<Node> datasets{8};                      // for those that libhdf5 decodes
 };
 

@@ -16,7 +16,7 @@ size_t decode_for_library(unsigned flags, size_t parameter_count, const unsigned
                           size_t size, size_t* capacity, void** bytes) {
   if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
   try {
-    Buffer data(size);
+    PooledBuffer data(size);
     std::memcpy(data.data(), *bytes, size);
     undo_filter({Id, {parameters, parameters + parameter_count}}, largest_lent_chunk, data);
     void* decoded = H5allocate_memory(data.size(), false);
@@ -72,7 +72,7 @@ class LibraryStack final : public Stack {
                               std::span<const int64_t>(dataset->dimensions()).last(2))) {
         throw Error("the dataset changed shape during the run");
       }
-      Buffer samples = read_plane(*dataset, type_, plane);
+      PooledBuffer samples = read_plane(*dataset, type_, plane);
       convert_to_pixels(type_, samples);
       return frame_in_memory(std::move(samples), type_.pixel_type());
     } catch (const std::runtime_error& error) {
@@ -124,7 +124,7 @@ void lend_filters() {
   if (can_undo({filter_id::blosc, {}})) lend<filter_id::blosc>("Blosc");
 }
 
-Buffer read_plane(const Node& dataset, const SampleType& type, int64_t plane) {
+PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane) {
   const Lock lock;
   const std::vector<int64_t> sizes = dataset.dimensions();
   const auto position = unravel(plane, std::span(sizes).first(sizes.size() - 2));
@@ -137,7 +137,7 @@ Buffer read_plane(const Node& dataset, const SampleType& type, int64_t plane) {
   const Handle in_memory(H5Screate_simple(std::ssize(count), count.data(), nullptr), failure);
   check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr),
         failure);
-  Buffer samples(sizes.end()[-2] * sizes.back() * type.bytes);
+  PooledBuffer samples(sizes.end()[-2] * sizes.back() * type.bytes);
   std::memset(samples.data(), 0, samples.size());  // for datasets that have no fill value
   check(H5Dread(dataset.id(), type.memory_type(), in_memory, in_file, H5P_DEFAULT, samples.data()),
         failure);

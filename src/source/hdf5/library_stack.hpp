@@ -9,7 +9,7 @@ namespace ringsum::hdf5 {
 void lend_filters();
 
 // One plane as little-endian samples of `type`. Throws Error.
-Buffer read_plane(const Node& dataset, const SampleType& type, int64_t plane);
+PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane);
 
 // A source of a virtual dataset, and the planes that it may contribute to.
 struct Dependency {

@@ -8,7 +8,8 @@
 namespace ringsum::hdf5 {
 namespace {
 
-void add_plane(const Buffer& samples, const SampleType& type, const MaskPlace& place, Mask& mask) {
+void add_plane(const PooledBuffer& samples, const SampleType& type, const MaskPlace& place,
+               Mask& mask) {
   // In a mask of reals, any bit but the sign makes a value non-zero.
   const bool is_real = type.kind == SampleType::Kind::real;
   const size_t width = type.bytes, second = width > 1 ? 1 : 0;

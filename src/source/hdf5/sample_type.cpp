@@ -14,7 +14,7 @@ using Kind = SampleType::Kind;
 
 // Replaces each `From` by what `convert` makes of it, which is no larger.
 template <class From, class Convert>
-void convert_each(Buffer& samples, const Convert& convert) {
+void convert_each(PooledBuffer& samples, const Convert& convert) {
   const size_t count = samples.size() / sizeof(From);
   uint8_t* const bytes = samples.data();
   for (size_t i = 0; i < count; ++i) {
@@ -23,10 +23,10 @@ void convert_each(Buffer& samples, const Convert& convert) {
     const auto result = convert(sample);
     std::memcpy(bytes + i * sizeof result, &result, sizeof result);
   }
-  samples.shrink(count * sizeof(std::invoke_result_t<Convert, From>));
+  samples.resize(count * sizeof(std::invoke_result_t<Convert, From>));
 }
 
-void swap_bytes(size_t width, Buffer& samples) {
+void swap_bytes(size_t width, PooledBuffer& samples) {
   if (width == 2) convert_each<uint16_t>(samples, [](uint16_t v) { return __builtin_bswap16(v); });
   if (width == 4) convert_each<uint32_t>(samples, [](uint32_t v) { return __builtin_bswap32(v); });
   if (width == 8) convert_each<uint64_t>(samples, [](uint64_t v) { return __builtin_bswap64(v); });
@@ -81,7 +81,7 @@ std::optional<SampleType> sample_type_of(hid_t dataset) {
   return sample;
 }
 
-void convert_to_pixels(const SampleType& type, Buffer& samples) {
+void convert_to_pixels(const SampleType& type, PooledBuffer& samples) {
   if (type.big_endian) swap_bytes(type.bytes, samples);
   if (type.bytes < 8) return;
   const auto to_float = [](auto value) { return static_cast<float>(value); };

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "codec/buffer.hpp"
+#include "codec/pooled_buffer.hpp"
 #include "common/pixel_type.hpp"
 
 namespace ringsum::hdf5 {
@@ -31,6 +31,6 @@ struct SampleType {
 std::optional<SampleType> sample_type_of(hid_t dataset);
 
 // Converts in place. The largest 64-bit unsigned value, which marks an invalid pixel, becomes NaN.
-void convert_to_pixels(const SampleType& type, Buffer& samples);
+void convert_to_pixels(const SampleType& type, PooledBuffer& samples);
 
 }  // namespace ringsum::hdf5

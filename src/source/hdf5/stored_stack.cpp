@@ -36,7 +36,7 @@ EncodedFrame frame_in_file(const std::shared_ptr<const InputFile>& file, uint64_
   return {encoding, {.type = type}, std::make_shared<FileBytes>(file, offset, size)};
 }
 
-EncodedFrame converted_frame(const SampleType& type, Buffer samples) {
+EncodedFrame converted_frame(const SampleType& type, PooledBuffer samples) {
   convert_to_pixels(type, samples);
   return frame_in_memory(std::move(samples), type.pixel_type());
 }
@@ -46,7 +46,7 @@ EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, ui
   if (type.is_pixel_type()) {
     return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
   }
-  Buffer samples(size);
+  PooledBuffer samples(size);
   file->read(offset, samples.span());
   return converted_frame(type, std::move(samples));
 }
@@ -200,8 +200,8 @@ class ChunkedStack final : public Stack {
   }
 
   // Undoes the pipeline from its end, but for the first `kept` filters.
-  Buffer undo_filters(const ChunkPlace& place, size_t kept) const {
-    Buffer data(place.size);
+  PooledBuffer undo_filters(const ChunkPlace& place, size_t kept) const {
+    PooledBuffer data(place.size);
     index_.file()->read(place.offset, data.span());
     for (size_t i = layout_.filters.size(); i-- > kept;) {
       const bool yields_pixels = i == 0 || (i == 1 && layout_.filters[0].id == filter_id::shuffle);
@@ -211,21 +211,21 @@ class ChunkedStack final : public Stack {
     return data;
   }
 
-  Buffer decode(const ChunkPlace& place) const {
-    Buffer samples = undo_filters(place, 0);
+  PooledBuffer decode(const ChunkPlace& place) const {
+    PooledBuffer samples = undo_filters(place, 0);
     expect_whole_chunk(samples.size());
     return samples;
   }
 
-  Buffer gather(const Layer& layer, int64_t plane) const {
+  PooledBuffer gather(const Layer& layer, int64_t plane) const {
     const size_t width = layout_.type.bytes;
-    Buffer samples(shape().pixels() * width);
+    PooledBuffer samples(shape().pixels() * width);
     for (int64_t i = 0; i < tiles_; ++i) {
       // Threads that share these chunks start at different ones, so they decode side by side.
       const int64_t tile = (i + plane * 7919) % tiles_, chunk = layer.first_chunk + tile;
       const auto make = [&] { return decode(find(chunk)); };
       const auto decoded =
-          depth_ == 1 ? std::make_shared<const Buffer>(make())
+          depth_ == 1 ? std::make_shared<const PooledBuffer>(make())
                       : caches_->chunks.get({this, chunk}, chunk_bytes_, layer.planes, make);
       const int64_t row = tile / index_.grid().back() * tile_.rows;
       const int64_t column = tile % index_.grid().back() * tile_.columns;

@@ -1,7 +1,7 @@
 ringsum_room(images
-  SOURCES buffer.cpp byte_offset.cpp cbf.cpp content.cpp edf.cpp header_text.cpp image_file.cpp
+  SOURCES byte_offset.cpp cbf.cpp content.cpp edf.cpp header_text.cpp image_file.cpp
           mask_formats.cpp npy.cpp reader.cpp tiff.cpp unpack.cpp
-  USES ringsum_common ZLIB::ZLIB)
+  USES ringsum_codec ZLIB::ZLIB)
 
 if(TIFF_FOUND)
   target_sources(ringsum_images PRIVATE tiff_handle.cpp)

@@ -128,14 +128,14 @@ class CbfFile final : public Reader {
               section.saturation};
     }
     // Content-MD5 is not checked: that takes twice as long as reading and decoding together.
-    const Buffer stored = content.load(section.data_offset, section.data_size);
-    Buffer pixels(section.layout.bytes());
+    const PooledBuffer stored = content.load(section.data_offset, section.data_size);
+    PooledBuffer pixels(section.layout.bytes());
     const auto rest = stored.span().subspan(
         decode_byte_offset(stored.span(), section.layout.sample.bytes, pixels.span()));
     if (std::any_of(rest.begin(), rest.end(), [](uint8_t byte) { return byte != 0; })) {
       fail("{} compressed bytes are left after the last pixel", rest.size());
     }
-    return {section.layout, share(std::move(pixels)), section.saturation};
+    return {section.layout, to_frame_bytes(std::move(pixels)), section.saturation};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {

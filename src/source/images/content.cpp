@@ -13,12 +13,11 @@
 #include <optional>
 #include <system_error>
 
+#include "common/limits.hpp"
 #include "source/images/damage.hpp"
 
 namespace ringsum::images {
 namespace {
-
-constexpr size_t unpacked_file_limit = size_t{1} << 32;
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
@@ -97,7 +96,7 @@ class PlainFile final : public Content {
   }
 
   std::shared_ptr<const FrameBytes> window(size_t offset, size_t size) const override {
-    if (descriptors_are_scarce()) return share(load(offset, size));
+    if (descriptors_are_scarce()) return to_frame_bytes(load(offset, size));
     require(offset, size);
     return std::make_shared<Window>(shared_from_this(), offset, size, nullptr);
   }
@@ -114,7 +113,7 @@ class PackedFile final : public Content {
       : file_(std::move(file)), packing_(packing) {
     // bzip2 yields nothing before the end of its first block.
     const size_t needed = packing == Packing::gzip ? start_bytes : size_t{1} << 20;
-    const Buffer packed = file_->load(0, std::min(needed, file_->size()));
+    const PooledBuffer packed = file_->load(0, std::min(needed, file_->size()));
     start_ = unpack_start(packing, packed.span(), start_bytes);
   }
 
@@ -155,7 +154,7 @@ class PackedFile final : public Content {
 
   // May say no by chance, which costs only time.
   bool is_one_stream() const {
-    const Buffer packed = file_->load(0, file_->size());
+    const PooledBuffer packed = file_->load(0, file_->size());
     const std::string_view bytes(reinterpret_cast<const char*>(packed.data()), packed.size());
     constexpr std::string_view magic = "\x1f\x8b\x08";
     constexpr uint8_t reserved_flags = 0xe0;
@@ -165,12 +164,15 @@ class PackedFile final : public Content {
     return true;
   }
 
-  const Buffer& whole() const {
+  const PooledBuffer& whole() const {
     const std::lock_guard lock(mutex_);
     if (!whole_) {
-      if (file_->size() > unpacked_file_limit) fail("the file is over 4 GiB: unpack it first");
+      if (file_->size() > size_t{limits::unpacked_file_bytes}) {
+        fail("the file is past the limit of {} bytes: unpack it first",
+             limits::unpacked_file_bytes);
+      }
       whole_ = unpack(packing_, file_->load(0, file_->size()).span(), stated_size(),
-                      unpacked_file_limit);
+                      limits::unpacked_file_bytes);
       file_.reset();
     }
     return *whole_;
@@ -178,9 +180,9 @@ class PackedFile final : public Content {
 
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Content> file_;  // until whole_ replaces it
-  mutable std::optional<Buffer> whole_;
+  mutable std::optional<PooledBuffer> whole_;
   Packing packing_;
-  Buffer start_;
+  PooledBuffer start_;
 };
 
 }  // namespace
@@ -213,9 +215,9 @@ void Content::read(size_t offset, std::span<uint8_t> out) const {
   fail("the file shrank while it was being read");
 }
 
-Buffer Content::load(size_t offset, size_t size) const {
+PooledBuffer Content::load(size_t offset, size_t size) const {
   require(offset, size);
-  Buffer buffer(size);
+  PooledBuffer buffer(size);
   read(offset, buffer.span());
   return buffer;
 }

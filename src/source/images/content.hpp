@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "source/images/buffer.hpp"
+#include "codec/pooled_buffer.hpp"
 #include "source/images/unpack.hpp"
 
 namespace ringsum::images {
@@ -30,7 +30,7 @@ class Content : public std::enable_shared_from_this<Content> {
   // These refuse a range that passes the end.
   void require(size_t offset, size_t size) const;
   void read(size_t offset, std::span<uint8_t> out) const;
-  Buffer load(size_t offset, size_t size) const;
+  PooledBuffer load(size_t offset, size_t size) const;
 };
 
 }  // namespace ringsum::images

@@ -182,10 +182,10 @@ class EdfFile final : public Reader {
       const size_t offset = block.data_offset + (index - block.first_frame) * size;
       return {block.layout, content.window(offset, size)};
     }
-    const Buffer packed = content.load(block.data_offset, block.data_size);
-    Buffer pixels = unpack(block.packing, packed.span(), size, size);
+    const PooledBuffer packed = content.load(block.data_offset, block.data_size);
+    PooledBuffer pixels = unpack(block.packing, packed.span(), size, size);
     if (pixels.size() != size) fail("the pixels unpack to {} bytes, not {}", pixels.size(), size);
-    return {block.layout, share(std::move(pixels))};
+    return {block.layout, to_frame_bytes(std::move(pixels))};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {

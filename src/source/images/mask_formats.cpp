@@ -24,15 +24,15 @@ class Fit2dMask final : public Reader {
   StoredFrame stored_frame(const Content& content, int64_t /*index*/) const override {
     const auto [rows, columns] = layout_.shape;
     const size_t row_bytes = (columns + 31) / 32 * 4;
-    const Buffer bits = content.load(1024, rows * row_bytes);
-    Buffer pixels(layout_.bytes());
+    const PooledBuffer bits = content.load(1024, rows * row_bytes);
+    PooledBuffer pixels(layout_.bytes());
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t column = 0; column < columns; ++column) {
         pixels.data()[row * columns + column] =
             bits.data()[row * row_bytes + column / 8] >> (column % 8) & 1;
       }
     }
-    return {layout_, share(std::move(pixels))};
+    return {layout_, to_frame_bytes(std::move(pixels))};
   }
 
   Layout layout_;
@@ -89,9 +89,9 @@ class TextTable final : public Reader {
   StoredFrame stored_frame(const Content& content, int64_t /*index*/) const override {
     const Image<double> table = parse_table(content);
     const Layout layout{table.shape, sample};
-    Buffer pixels(layout.bytes());
+    PooledBuffer pixels(layout.bytes());
     std::memcpy(pixels.data(), table.values.data(), pixels.size());
-    return {layout, share(std::move(pixels))};
+    return {layout, to_frame_bytes(std::move(pixels))};
   }
 };
 

@@ -100,12 +100,12 @@ class NpyFile final : public Reader {
   }
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
-    if (fortran_order_) return {layout_, share(gather(content, index))};
+    if (fortran_order_) return {layout_, to_frame_bytes(gather(content, index))};
     return {layout_, content.window(data_offset_ + index * layout_.bytes(), layout_.bytes())};
   }
 
   // In Fortran order the frame is the fastest axis: each frame is spread over the whole file.
-  Buffer gather(const Content& content, int64_t index) const {
+  PooledBuffer gather(const Content& content, int64_t index) const {
     content.require(data_offset_, info().frames * layout_.bytes());
     const Shape shape = layout_.shape;
     const size_t width = layout_.sample.bytes;
@@ -116,8 +116,8 @@ class NpyFile final : public Reader {
                        : width == 2 ? place_columns<2>
                        : width == 4 ? place_columns<4>
                                     : place_columns<8>;
-    Buffer pixels(layout_.bytes());
-    const Buffer columns(band * column_bytes);
+    PooledBuffer pixels(layout_.bytes());
+    const PooledBuffer columns(band * column_bytes);
     for (int64_t first = 0; first < shape.columns; first += band) {
       const size_t count = std::min<size_t>(band, shape.columns - first);
       content.read(data_offset_ + first * column_bytes, columns.span().first(count * column_bytes));

@@ -15,7 +15,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr int64_t frames_per_file_limit = int64_t{1} << 24;
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 struct Half {
@@ -90,7 +89,7 @@ void convert_pixels(const StoredFrame& frame, size_t first, std::span<uint8_t> o
   using Result = decltype(convert(T{}));
   constexpr size_t piece_pixels = (size_t{1} << 16) / sizeof(T);
   const size_t pixels = out.size() / sizeof(Result);
-  const Buffer piece(std::min(pixels, piece_pixels) * sizeof(T));
+  const PooledBuffer piece(std::min(pixels, piece_pixels) * sizeof(T));
   for (size_t done = 0; done < pixels; done += piece_pixels) {
     const size_t count = std::min(piece_pixels, pixels - done);
     const std::span<uint8_t> stored = piece.span().first(count * sizeof(T));
@@ -126,7 +125,7 @@ class ConvertedBytes final : public FrameBytes {
   void read(size_t offset, std::span<uint8_t> out) const override {
     const size_t skipped = offset % width_;
     if (skipped == 0 && out.size() % width_ == 0) return read_pixels(offset / width_, out);
-    const Buffer whole_pixels((skipped + out.size() + width_ - 1) / width_ * width_);
+    const PooledBuffer whole_pixels((skipped + out.size() + width_ - 1) / width_ * width_);
     read_pixels(offset / width_, whole_pixels.span());
     std::copy_n(whole_pixels.data() + skipped, out.size(), out.data());
   }
@@ -170,8 +169,8 @@ Shape checked_shape(int64_t rows, int64_t columns) {
 
 int64_t checked_frame_count(int64_t frames) {
   if (frames <= 0) fail("the file holds no frames");
-  if (frames > frames_per_file_limit) {
-    fail("{} frames are past the limit of {} in one image file", frames, frames_per_file_limit);
+  if (frames > limits::image_file_frames) {
+    fail("{} frames are past the limit of {} in one image file", frames, limits::image_file_frames);
   }
   return frames;
 }

@@ -109,7 +109,7 @@ void place(const uint8_t* decoded, const Piece& piece, const Layout& layout, uin
 }
 
 // The pixels come out in the machine's byte order.
-Buffer decode(TiffHandle& tiff, const Layout& layout) {
+PooledBuffer decode(TiffHandle& tiff, const Layout& layout) {
   const Shape shape = layout.shape;
   const bool tiled = TIFFIsTiled(tiff.get());
   const int64_t strip_rows = tiff.field<uint32_t>(TIFFTAG_ROWSPERSTRIP);
@@ -122,8 +122,8 @@ Buffer decode(TiffHandle& tiff, const Layout& layout) {
   const bool bits = layout.sample.kind == Sample::boolean;
   const size_t row_bytes = bits ? (step.columns + 7) / 8 : step.columns * layout.sample.bytes;
   const bool in_place = !tiled && !bits;
-  Buffer image(layout.bytes());
-  const Buffer scratch(in_place ? 0 : step.rows * row_bytes);
+  PooledBuffer image(layout.bytes());
+  const PooledBuffer scratch(in_place ? 0 : step.rows * row_bytes);
   uint32_t number = 0;
   for (int64_t top = 0; top < shape.rows; top += step.rows) {
     for (int64_t left = 0; left < shape.columns; left += step.columns) {
@@ -187,7 +187,7 @@ class TiffFile final : public Reader {
     }
     TiffHandle tiff(content, page.directory);
     layout.sample.big_endian = false;
-    return {layout, share(decode(tiff, layout)), page.saturation};
+    return {layout, to_frame_bytes(decode(tiff, layout)), page.saturation};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {

@@ -96,7 +96,7 @@ bool is_padding(Input rest) {
 
 // About twice as fast as zlib. What it cannot do, zlib does, or explains.
 bool unpack_at_once([[maybe_unused]] Packing packing, [[maybe_unused]] Input packed,
-                    [[maybe_unused]] Buffer& out) {
+                    [[maybe_unused]] PooledBuffer& out) {
 #ifdef RINGSUM_HAVE_DEFLATE
   if (packing == Packing::bzip2) return false;
   const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> decompressor(
@@ -120,9 +120,9 @@ std::string_view name(Packing packing) {
   return names[static_cast<int>(packing)];
 }
 
-Buffer unpack(Packing packing, Input packed, size_t likely_size, size_t limit) {
+PooledBuffer unpack(Packing packing, Input packed, size_t likely_size, size_t limit) {
   constexpr size_t best_deflate_ratio = 1032;
-  Buffer result(std::min({likely_size, limit, packed.size() * best_deflate_ratio}));
+  PooledBuffer result(std::min({likely_size, limit, packed.size() * best_deflate_ratio}));
   if (unpack_at_once(packing, packed, result)) return result;
 
   auto stream = open_stream(packing);
@@ -145,8 +145,8 @@ Buffer unpack(Packing packing, Input packed, size_t likely_size, size_t limit) {
   return result;
 }
 
-Buffer unpack_start(Packing packing, Input packed, size_t size) {
-  Buffer result(size);
+PooledBuffer unpack_start(Packing packing, Input packed, size_t size) {
+  PooledBuffer result(size);
   Output room = result.span();
   open_stream(packing)->advance(packed, room);
   result.resize(size - room.size());

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "source/images/buffer.hpp"
+#include "codec/pooled_buffer.hpp"
 
 namespace ringsum::images {
 
@@ -13,9 +13,10 @@ enum class Packing : uint8_t { none, gzip, zlib, bzip2 };
 std::string_view name(Packing packing);
 
 // `likely_size` is a guess that saves time when right; more than `limit` bytes is an error.
-Buffer unpack(Packing packing, std::span<const uint8_t> packed, size_t likely_size, size_t limit);
+PooledBuffer unpack(Packing packing, std::span<const uint8_t> packed, size_t likely_size,
+                    size_t limit);
 
 // As much of the first `size` bytes as `packed`, which may be the start of a stream, yields.
-Buffer unpack_start(Packing packing, std::span<const uint8_t> packed, size_t size);
+PooledBuffer unpack_start(Packing packing, std::span<const uint8_t> packed, size_t size);
 
 }  // namespace ringsum::images

@@ -7,20 +7,23 @@
 #include <memory>
 #include <span>
 
+#include "codec/encoded_frame.hpp"
+
 namespace ringsum {
 
-class Buffer {
+class PooledBuffer {
  public:
-  Buffer() = default;
-  explicit Buffer(size_t size);
+  PooledBuffer() = default;
+  explicit PooledBuffer(size_t size);
 
   uint8_t* data() const { return memory_.get(); }
   size_t size() const { return size_; }
   size_t capacity() const { return memory_.get_deleter().capacity; }
   std::span<uint8_t> span() const { return {data(), size_}; }
-  void shrink(size_t size) { size_ = size; }
+  // Keeps the content.
+  void resize(size_t size);
 
-  // Hands the memory that no Buffer is using back to the system.
+  // Hands the memory that no PooledBuffer is using back to the system.
   static void release_spares();
 
  private:
@@ -32,5 +35,7 @@ class Buffer {
   std::unique_ptr<uint8_t, Recycle> memory_{nullptr, Recycle{0}};
   size_t size_ = 0;
 };
+
+std::shared_ptr<const FrameBytes> to_frame_bytes(PooledBuffer buffer);
 
 }  // namespace ringsum

@@ -1,7 +1,8 @@
-#include "codec/buffer.hpp"
+#include "codec/pooled_buffer.hpp"
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <mutex>
@@ -17,8 +18,9 @@ struct Spares {
   std::multimap<size_t, std::unique_ptr<uint8_t[]>> by_capacity;
 };
 
+// Never destroyed: buffers may outlive static objects.
 Spares& spares() {
-  static Spares all;
+  static Spares& all = *new Spares;
   return all;
 }
 
@@ -52,21 +54,48 @@ uint8_t* allocate(size_t capacity) {
   return on_huge_pages(new uint8_t[capacity], capacity);
 }
 
+class PooledFrameBytes final : public FrameBytes {
+ public:
+  explicit PooledFrameBytes(PooledBuffer bytes) : bytes_(std::move(bytes)) {}
+  size_t size() const override { return bytes_.size(); }
+  void read(size_t offset, std::span<uint8_t> out) const override {
+    std::copy_n(bytes_.data() + offset, out.size(), out.data());
+  }
+  const uint8_t* data() const override { return bytes_.data(); }
+  size_t held_bytes() const override { return bytes_.capacity(); }
+
+ private:
+  PooledBuffer bytes_;
+};
+
 }  // namespace
 
-Buffer::Buffer(size_t size)
+PooledBuffer::PooledBuffer(size_t size)
     : memory_(allocate(capacity_for(size)), Recycle{capacity_for(size)}), size_(size) {}
 
-void Buffer::Recycle::operator()(uint8_t* memory) const {
+void PooledBuffer::resize(size_t size) {
+  if (size > capacity()) {
+    PooledBuffer larger(size);
+    std::copy_n(data(), size_, larger.data());
+    *this = std::move(larger);
+  }
+  size_ = size;
+}
+
+void PooledBuffer::Recycle::operator()(uint8_t* memory) const {
   std::unique_ptr<uint8_t[]> owned(memory);
   if (capacity < smallest_kept) return;
   const std::scoped_lock lock(spares().mutex);
   spares().by_capacity.emplace(capacity, std::move(owned));
 }
 
-void Buffer::release_spares() {
+void PooledBuffer::release_spares() {
   const std::scoped_lock lock(spares().mutex);
   spares().by_capacity.clear();
+}
+
+std::shared_ptr<const FrameBytes> to_frame_bytes(PooledBuffer buffer) {
+  return std::make_shared<PooledFrameBytes>(std::move(buffer));
 }
 
 }  // namespace ringsum
