@@ -10,7 +10,7 @@ function(ringsum_kernel name vector_bytes)
   target_link_libraries(ringsum_kernel_${name} PRIVATE ringsum_options)
   target_compile_definitions(ringsum_kernel_${name} PRIVATE
     RINGSUM_TARGET=${name} RINGSUM_TARGET_NAME="${name}" RINGSUM_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(ringsum_kernel_${name} PRIVATE ${ARGN})
+  target_compile_options(ringsum_kernel_${name} PRIVATE -fopenmp-simd -fno-trapping-math ${ARGN})
   target_sources(ringsum_engine PRIVATE $<TARGET_OBJECTS:ringsum_kernel_${name}>)
 endfunction()
 

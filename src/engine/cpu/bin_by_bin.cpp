@@ -4,6 +4,7 @@
 #include <cmath>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "engine/bin_result.hpp"
 #include "engine/cpu/row_image.hpp"
@@ -12,6 +13,8 @@
 
 namespace ringsum::cpu {
 namespace {
+
+constexpr size_t entries_gathered_together = size_t{1} << 17;
 
 struct Candidate {
   uint64_t key;
@@ -56,14 +59,23 @@ class BinByBinWorker final : public Worker {
         capacity_((weights.largest_bin / 512 + 1) * 512 + 9 * term_padding),
         arrays_(4 * capacity_),
         keys_(statistics_.percentile ? capacity_ : 0),
-        candidates_(keys_.size()) {}
+        candidates_(keys_.size()),
+        raw_(std::max(capacity_, entries_gathered_together)) {
+    if (!image_.shares() && plan.recipe.corrections.dark.empty() && statistics_.variance.empty()) {
+      return;
+    }
+    dark_.resize(raw_.size(), 0);
+    variance_.resize(raw_.size(), -1);
+    shares_.resize(raw_.size(), {1, 1});
+  }
 
   void integrate(const Batch& batch) override {
     const int64_t bins = plan_.bins();
     for (int64_t row = 0; row < row_count(plan_, batch); ++row) {
       const RowFrames frames = row_frames(plan_, batch, row);
       if (!image_.build(batch, frames)) continue;
-      for (int64_t bin = 0; bin < bins; ++bin) {
+      for (int64_t bin = 0, gathered = 0; bin < bins; ++bin) {
+        if (bin == gathered) gathered = gather(bin);
         const BinResult result = reduce(bin, frames.exposure);
         batch.intensity[row * bins + bin] = result.intensity;
         if (!batch.errors.empty()) batch.errors[row * bins + bin] = result.error;
@@ -74,10 +86,12 @@ class BinByBinWorker final : public Worker {
 
  private:
   BinResult reduce(int64_t bin, double exposure) {
-    const bool plain = image_.shares() == nullptr && plan_.recipe.corrections.dark.empty() &&
-                       statistics_.variance.empty() && !statistics_.percentile;
-    Terms terms = plain ? gather<true>(bin) : gather<false>(bin);
-    if (statistics_.percentile) keep_percentiles(terms, bin);
+    const Gathered pixels = pixels_of(bin);
+    double* const first = arrays_.data();
+    Terms terms{first, first + capacity_, first + 2 * capacity_, first + 3 * capacity_,
+                weights_.first[bin + 1] - weights_.first[bin]};
+    kernel_.make_terms(pixels, terms);
+    if (statistics_.percentile) keep_percentiles(pixels, terms, bin);
     for (; terms.count % term_padding != 0; ++terms.count) clear(terms, terms.count);
 
     TermSums sums = kernel_.sum_terms(terms);
@@ -97,54 +111,74 @@ class BinByBinWorker final : public Worker {
                        sums.norm, exposure, statistics_.empty);
   }
 
-  // `plain` leaves out the tests for what most recipes do not have.
-  template <bool plain>
-  Terms gather(int64_t bin) {
-    double* const first = arrays_.data();
-    Terms terms{first, first + capacity_, first + 2 * capacity_, first + 3 * capacity_, 0};
-    const float* const image = image_.raw();
-    const uint32_t* const pixels = weights_.pixel.data();
-    const float* const weights = weights_.weight.data();
-    const float* const norms = weights_.norm.data();
-    const size_t last = weights_.pixel.size() - 1;
-    size_t count = 0;
-    for (size_t entry = weights_.first[bin], end = weights_.first[bin + 1]; entry < end; ++entry) {
-      __builtin_prefetch(&image[pixels[std::min(entry + 96, last)]]);
-      const uint32_t pixel = pixels[entry];
-      const float raw = image[pixel];
-      if (std::isnan(raw)) continue;
-      const double weight = weights[entry];
-      double signal = raw;
-      double norm = norms[entry];
-      double variance = std::max(raw, 1.0F);
-      if constexpr (!plain) {
-        const RowImage::Share share =
-            image_.shares() ? image_.shares()[pixel] : RowImage::Share{1, 1};
-        const auto& dark = plan_.recipe.corrections.dark.values;
-        const auto& supplied = statistics_.variance.values;
-        if (!dark.empty()) signal -= double(share.frames) * dark[pixel];
-        if (!supplied.empty()) variance = double(share.frames) * supplied[pixel];
-        norm *= share.exposure;
-        if (!keys_.empty()) keys_[count] = rank_key(float(signal), float(norm), count);
-      }
-      terms.signal[count] = weight * signal;
-      terms.norm[count] = weight * norm;
-      terms.weight[count] = weight;
-      terms.variance[count++] = weight * weight * variance;
-    }
-    terms.count = count;
-    return terms;
+  // Gathers as many bins from `first_bin` on as the buffers hold, and returns the bin after them.
+  int64_t gather(int64_t first_bin) {
+    const std::span<const uint32_t> first = std::span(weights_.first).subspan(first_bin);
+    const auto end = std::upper_bound(first.begin(), first.end(), first[0] + raw_.size());
+    const std::span<const uint32_t> bounds(first.begin(), end);
+    gathered_from_ = first[0];
+    gather(bounds, image_.raw(), raw_);
+    gather(bounds, values_of(plan_.recipe.corrections.dark), dark_);
+    gather(bounds, values_of(statistics_.variance), variance_);
+    gather(bounds, image_.shares(), shares_);
+    return first_bin + std::ssize(bounds) - 1;
   }
 
-  void keep_percentiles(const Terms& terms, int64_t bin) {
-    if (terms.count == 0) return;
+  // A ring crosses thousands of rows, each on its own page. Neighbouring rings are therefore taken
+  // together, a stripe of the image at a time, so that they share cache lines and page look-ups.
+  template <class T>
+  void gather(std::span<const uint32_t> bounds, const T* image, std::vector<T>& out) {
+    if (image == nullptr) return;
+    const uint32_t* const pixels = weights_.pixel.data() + gathered_from_;
+    cursors_.assign(bounds.begin(), bounds.end() - 1);
+    const int64_t stripes =
+        std::clamp<int64_t>((bounds.back() - bounds[0]) / bounds.size() / 128, 1, 64);
+    for (int64_t stripe = 1; stripe <= stripes; ++stripe) {
+      const uint32_t limit = plan_.pixels() * stripe / stripes;
+      for (size_t bin = 0; bin < cursors_.size(); ++bin) {
+        const size_t end = bounds[bin + 1] - gathered_from_;
+        size_t at = cursors_[bin] - gathered_from_;
+        for (; at < end && pixels[at] < limit; ++at) out[at] = image[pixels[at]];
+        cursors_[bin] = gathered_from_ + at;
+      }
+    }
+  }
+
+  Gathered pixels_of(int64_t bin) const {
+    const size_t first = weights_.first[bin];
+    const auto part = [&](const auto& all) {
+      return all.empty() ? nullptr : all.data() + (first - gathered_from_);
+    };
+    return {weights_.weight.data() + first,
+            weights_.norm.data() + first,
+            part(raw_),
+            part(dark_),
+            part(variance_),
+            part(shares_)};
+  }
+
+  static const float* values_of(const Image<float>& image) {
+    return image.empty() ? nullptr : image.values.data();
+  }
+
+  void keep_percentiles(const Gathered& pixels, const Terms& terms, int64_t bin) {
     const double scale = mass_scale(plan_.magnitudes[bin].norm);
-    const std::span<Candidate> candidates(candidates_.data(), terms.count);
+    size_t count = 0;
     uint64_t total = 0;
     for (size_t index = 0; index < terms.count; ++index) {
-      candidates[index] = {keys_[index], rank_mass(terms.norm[index], scale)};
-      total += candidates[index].mass;
+      if (std::isnan(pixels.raw[index])) continue;
+      double signal = pixels.raw[index];
+      double norm = pixels.norm[index];
+      if (pixels.share != nullptr) {
+        signal -= double(pixels.share[index].frames) * pixels.dark[index];
+        norm *= pixels.share[index].exposure;
+      }
+      keys_[index] = rank_key(float(signal), float(norm), index);
+      candidates_[count] = {keys_[index], rank_mass(terms.norm[index], scale)};
+      total += candidates_[count++].mass;
     }
+    if (count == 0) return;
+    const std::span<Candidate> candidates(candidates_.data(), count);
     const PercentileWindow window(statistics_.percentile->low, statistics_.percentile->high, total);
     const RankedPixel first = select(candidates, window.first_unit());
     const RankedPixel last =
@@ -168,6 +202,12 @@ class BinByBinWorker final : public Worker {
   Buffer<double> arrays_;
   Buffer<uint64_t> keys_;
   Buffer<Candidate> candidates_;
+  size_t gathered_from_ = 0;  // the entry at which the four arrays below start
+  std::vector<float> raw_;
+  std::vector<float> dark_;
+  std::vector<float> variance_;
+  std::vector<Share> shares_;
+  std::vector<uint32_t> cursors_;
 };
 
 }  // namespace

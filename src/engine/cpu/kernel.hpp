@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "common/pixel_type.hpp"
+#include "engine/share.hpp"
 #include "engine/validity.hpp"
 #include "plan/quad.hpp"
 
@@ -64,13 +65,24 @@ enum class Moment {
   excess,  // w^2 max(raw - 1, 0): the Poisson variance above its floor
 };
 
-// A bin's valid pixels, each term times its weight w. A rejected pixel has zeros throughout.
+// A bin's pixels, side by side. The last three are null together where all pixels have no dark, the
+// Poisson variance and a full share.
+struct Gathered {
+  const float* weight;
+  const float* norm;
+  const float* raw;  // NaN if invalid
+  const float* dark;
+  const float* variance;  // negative for the Poisson variance
+  const Share* share;
+};
+
+// A bin's pixels, each term times its weight w. An invalid or rejected one has zeros throughout.
 struct Terms {
   double* signal;    // w s
   double* norm;      // w n
   double* weight;    // w
   double* variance;  // w^2 sigma^2
-  size_t count;      // padded with zeros to a multiple of term_padding
+  size_t count;      // the passes need it padded with zeros to a multiple of term_padding
 };
 constexpr size_t term_padding = 16;
 
@@ -107,6 +119,7 @@ struct Kernel {
   void (*integrate_lanes)(TileWeights weights, Records records, Moment moment, double* sums);
   void (*integrate_single)(TileWeights weights, const float* values, Moment moment, double* sums);
 
+  void (*make_terms)(const Gathered& pixels, const Terms& terms);
   TermSums (*sum_terms)(const Terms& terms);
   // The sum of (w s - mean w n)^2.
   double (*sum_spread)(const Terms& terms, double mean);

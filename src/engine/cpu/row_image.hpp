@@ -19,10 +19,6 @@ class RowImage {
   // For each active pixel: its sum over the frames in which it is valid, or NaN if there are none.
   const float* raw() const { return raw_.data(); }
 
-  struct Share {
-    float frames;    // in which the pixel is valid
-    float exposure;  // of those, as a fraction of the row's
-  };
   // For each pixel; null for rows of one frame.
   const Share* shares() const { return shares_.data(); }
 

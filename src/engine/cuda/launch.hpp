@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "engine/share.hpp"
 #include "engine/validity.hpp"
 #include "plan/bin_constants.hpp"
 #include "plan/error_model.hpp"
@@ -81,12 +82,6 @@ struct PixelSum {
   double raw;
   double exposure;
   double frames;
-};
-
-// In how many of a row's frames a pixel is valid, and their fraction of the row's exposure.
-struct Share {
-  float frames;
-  float exposure;
 };
 
 struct RowOutput {

@@ -18,6 +18,7 @@ const Kernel kernel = {
     .to_floats = to_floats,
     .integrate_lanes = integrate_lanes,
     .integrate_single = integrate_single,
+    .make_terms = make_terms,
     .sum_terms = sum_terms,
     .sum_spread = sum_spread,
     .reject_terms = reject_terms,

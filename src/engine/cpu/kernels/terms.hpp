@@ -21,6 +21,41 @@ RINGSUM_INLINE Doubles magnitude(Doubles values) {
   return Doubles(Bits(values) & ~uint64_t{0} >> 1);
 }
 
+// Written for the compiler to vectorise: the choices are between values that are already loaded.
+template <bool plain>
+void make_terms_of(const Gathered pixels, const Terms terms) {
+#pragma omp simd
+  for (size_t at = 0; at < terms.count; ++at) {
+    const float stored = pixels.raw[at];
+    const float stored_weight = pixels.weight[at];
+    const bool valid = !__builtin_isnan(stored);
+    const float raw = valid ? stored : 0.0F;
+    const double weight = valid ? stored_weight : 0.0F;
+    double signal = raw;
+    double norm = pixels.norm[at];
+    double variance = raw > 1 ? raw : 1.0F;
+    if constexpr (!plain) {
+      const double frames = pixels.share[at].frames;
+      const double supplied = frames * pixels.variance[at];
+      signal -= frames * pixels.dark[at];
+      norm *= pixels.share[at].exposure;
+      variance = supplied < 0 ? variance : supplied;
+    }
+    terms.signal[at] = weight * signal;
+    terms.norm[at] = weight * norm;
+    terms.weight[at] = weight;
+    terms.variance[at] = weight * weight * variance;
+  }
+}
+
+inline void make_terms(const Gathered& pixels, const Terms& terms) {
+  if (pixels.share == nullptr) {
+    make_terms_of<true>(pixels, terms);
+  } else {
+    make_terms_of<false>(pixels, terms);
+  }
+}
+
 inline TermSums sum_terms(const Terms& terms) {
   Doubles signal{}, norm{}, weight{}, variance{}, norm_squares{};
   for (size_t at = 0; at < terms.count; at += doubles_per_vector) {
