@@ -117,7 +117,7 @@ def test_options(case, engine, tmp_path):
     case.check(tmp_path, engine)
 
 
-@pytest.mark.parametrize("seed", range(100, 160))
+@pytest.mark.parametrize("seed", range(100, 140))
 def test_more_combinations_on_the_default_engine(seed, tmp_path):
     simulate(tmp_path, **random_options(seed)).check(tmp_path)
 

@@ -1,6 +1,7 @@
 """Whole detectors against pyFAI on every engine: the workloads and the corpus's real files."""
 
 import json
+from dataclasses import replace
 
 import fabio
 import h5py
@@ -22,6 +23,13 @@ PAIRS = [
     "lab6-normal-0042-eiger2",
     "lab6-tilt5comb-0047-eiger2",
 ]
+
+STATISTICS = {
+    **{f"cake-{split}": {"split": split, "bins": 500, "azimuthal_bins": 90} for split in SPLITS},
+    "azimuthal": {"errors": "azimuthal"},
+    "clip": {"split": "none", "sigma_clip": 4},
+    "percentiles": {"split": "none", "percentile": (10, 90)},
+}
 
 # With each, the dataset that h5py reads and the detector; None is a plain grid.
 BITSHUFFLED = {
@@ -64,26 +72,43 @@ def test_every_pair_is_listed(corpus):
     assert set(read_pairs(corpus)) == set(PAIRS)
 
 
+def pair_case(corpus, name):
+    pair = read_pairs(corpus)[name]
+    image, poni = corpus / pair["image"], corpus / pair["poni"]
+    return Case(
+        f"{image}::{pair['dataset']}" if pair["dataset"] else image,
+        read_frames(image, pair["dataset"]),
+        poni,
+        bins=1000,
+        unit="2th_deg" if "nowavelength" in name else "q_nm^-1",
+        mask=pair["mask"] and fabio.open(corpus / pair["mask"]).data,
+        flip_rows=pair["flip_rows"],
+        polarization=0.99,
+        geometry=pyFAI.load(str(poni)),
+    )
+
+
 @pytest.fixture(scope="module", params=PAIRS)
 def pair(request, corpus):
-    pair = read_pairs(corpus)[request.param]
-    image, poni = corpus / pair["image"], corpus / pair["poni"]
-    source = f"{image}::{pair['dataset']}" if pair["dataset"] else image
-    frames = read_frames(image, pair["dataset"])
-    options = {
-        "bins": 1000,
-        "unit": "2th_deg" if "nowavelength" in request.param else "q_nm^-1",
-        "mask": pair["mask"] and fabio.open(corpus / pair["mask"]).data,
-        "flip_rows": pair["flip_rows"],
-        "polarization": 0.99,
-        "geometry": pyFAI.load(str(poni)),
-    }
-    return {split: Case(source, frames, poni, split, **options) for split in SPLITS}
+    case = pair_case(corpus, request.param)
+    return {split: replace(case, split=split) for split in SPLITS}
 
 
 @pytest.mark.parametrize("split", SPLITS)
 def test_real_images(pair, split, engine, tmp_path):
     pair[split].check(tmp_path, engine)
+
+
+@pytest.fixture(scope="module", params=STATISTICS)
+def lab6(request, corpus):
+    case = replace(pair_case(corpus, "lab6-tilt5comb-0047-eiger2"), **STATISTICS[request.param])
+    if case.percentile:  # dummies upset the order into which pyFAI sorts the other pixels
+        return replace(case, mask=case.frames[0] >= 2**32 - 128)
+    return case
+
+
+def test_statistics_of_a_real_image(lab6, engine, tmp_path):
+    lab6.check(tmp_path, engine)
 
 
 @pytest.fixture(scope="module", params=BITSHUFFLED)
