@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pyFAI
+from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 
 import support
 
@@ -18,6 +19,12 @@ SPLITS = ("none", "bbox", "full")
 EXACT_UNITS = ("q_", "2th_", "r_")
 # pyFAI adds up a cake's areas in float32. A bin with less than this much of a pixel is rounding.
 SLIVER = 1e-3
+
+
+def load_geometry(poni):
+    geometry = AzimuthalIntegrator()
+    geometry.auto_gc = False  # a collection takes longer than the rest of a small test
+    return geometry.load(str(poni))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +104,8 @@ class Oracle:
 
     def __init__(self, case):
         self.case = case
-        self.pyfai = case.geometry or pyFAI.load(str(case.poni))
+        self.pyfai = case.geometry or load_geometry(case.poni)
         self.pyfai.engines.clear()
-        self.pyfai.auto_gc = False
         self.shape = case.frames.shape[1:]
         gaps = self.pyfai.detector.mask
         self.mask = np.zeros(self.shape, bool) if gaps is None else gaps != 0
