@@ -15,6 +15,7 @@ namespace ringsum::cpu {
 namespace {
 
 constexpr size_t entries_gathered_together = size_t{1} << 17;
+constexpr size_t entries_in_stripe = 128;  // of one bin, roughly
 
 struct Candidate {
   uint64_t key;
@@ -130,15 +131,20 @@ class BinByBinWorker final : public Worker {
   void gather(std::span<const uint32_t> bounds, const T* image, std::vector<T>& out) {
     if (image == nullptr) return;
     const uint32_t* const pixels = weights_.pixel.data() + gathered_from_;
+    const size_t last = weights_.pixel.size() - 1 - gathered_from_;
+    T* const values = out.data();
     cursors_.assign(bounds.begin(), bounds.end() - 1);
     const int64_t stripes =
-        std::clamp<int64_t>((bounds.back() - bounds[0]) / bounds.size() / 128, 1, 64);
+        std::clamp<int64_t>((bounds.back() - bounds[0]) / bounds.size() / entries_in_stripe, 1, 64);
     for (int64_t stripe = 1; stripe <= stripes; ++stripe) {
       const uint32_t limit = plan_.pixels() * stripe / stripes;
       for (size_t bin = 0; bin < cursors_.size(); ++bin) {
         const size_t end = bounds[bin + 1] - gathered_from_;
         size_t at = cursors_[bin] - gathered_from_;
-        for (; at < end && pixels[at] < limit; ++at) out[at] = image[pixels[at]];
+        for (; at < end && pixels[at] < limit; ++at) {
+          __builtin_prefetch(&image[pixels[std::min(at + entries_in_stripe, last)]], 0, 2);
+          values[at] = image[pixels[at]];
+        }
         cursors_[bin] = gathered_from_ + at;
       }
     }
