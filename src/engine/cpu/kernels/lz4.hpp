@@ -10,7 +10,12 @@ namespace {
 
 // Most matches fit in this, and wider stores would only cross more cache lines.
 constexpr size_t stride = 32;
-using Stride = Vector<uint8_t, stride>;
+using Piece = Vector<uint8_t, (width < stride ? width : stride)>;
+
+// memcpy would move 16 bytes at a time.
+RINGSUM_INLINE void copy_stride(uint8_t* to, const uint8_t* from) {
+  for (size_t at = 0; at < stride; at += sizeof(Piece)) store(to + at, load<Piece>(from + at));
+}
 
 // How to repeat the first `period` bytes of a stride to fill it.
 struct Repeats {
@@ -57,20 +62,19 @@ RINGSUM_INLINE void start_match(uint8_t* to, const uint8_t* from, size_t period)
 }
 
 // The rest of a match that is longer than a stride.
-inline void finish_match(uint8_t* to, size_t offset, size_t length) {
+RINGSUM_INLINE void finish_match(uint8_t* to, size_t offset, size_t length) {
   if (offset <= stride) {
     uint8_t pattern[stride];
-    __builtin_memcpy(pattern, to, stride);
+    copy_stride(pattern, to);
     const size_t step = repeats.step[offset];
-    for (size_t done = step; done < length; done += 2 * step) {
-      __builtin_memcpy(to + done, pattern, stride);
-      __builtin_memcpy(to + done + step, pattern, stride);
+    for (size_t done = step; done < length; done += 3 * step) {
+      for (size_t copy = 0; copy < 3; ++copy) copy_stride(to + done + copy * step, pattern);
     }
     return;
   }
-  for (size_t done = stride; done < length; done += 2 * stride) {
-    __builtin_memcpy(to + done, to + done - offset, stride);
-    __builtin_memcpy(to + done + stride, to + done + stride - offset, stride);
+  for (uint8_t* at = to + stride; at < to + length; at += 2 * stride) {
+    copy_stride(at, at - offset);
+    copy_stride(at + stride, at + stride - offset);
   }
 }
 
@@ -114,8 +118,9 @@ inline size_t expand_lz4(const uint8_t* in, size_t in_size, uint8_t* out, size_t
     } else {
       literals += read_length(in, in_end);
       if (ptrdiff_t(literals) > in_end - in || literals > size - done) return 0;
-      for (size_t index = 0; index < literals; index += 64) {
-        __builtin_memcpy(out + done + index, in + index, 64);
+      for (size_t index = 0; index < literals; index += 2 * stride) {
+        copy_stride(out + done + index, in + index);
+        copy_stride(out + done + index + stride, in + index + stride);
       }
     }
     in += literals;
