@@ -39,8 +39,8 @@ def scan(tmp_path):
 def problems(caplog):
     """What pynxtools has against a file.
 
-    It skips every `units` attribute and then misses those that NXazint requires, so they are
-    looked for here.
+    Version 0.17 skips every `units` attribute and then misses those that NXazint requires,
+    whatever they hold, so they are looked for here.
     """
 
     def validate(path, definition):

@@ -78,6 +78,40 @@ Handle select(const std::vector<int64_t>& shape, const std::vector<Stripes>& lea
   return space;
 }
 
+std::vector<int64_t> map_shape(const RowLayout& source, const MapLayout& map) {
+  std::vector<int64_t> shape = source.shape;
+  shape[0] = map.fast;
+  shape.insert(shape.begin(), map.slow);
+  return shape;
+}
+
+// Shows every `step`th line of the map as it was scanned.
+void show_lines(hid_t creation, const RowLayout& source, const MapLayout& map, int64_t step) {
+  const auto show = [&](Stripes rows, Stripes lines) {
+    check(H5Pset_virtual(creation, select(map_shape(source, map), {lines}), ".",
+                         source.path.c_str(), select(source.shape, {rows})),
+          source.path);
+  };
+  const int64_t lines = (map.slow + step - 1) / step;
+  if (lines > most_line_mappings)
+    return show({0, step * map.fast, lines, map.fast}, {0, step, lines});
+  for (int64_t line = 0; line < map.slow; line += step) {
+    show({.start = line * map.fast, .width = map.fast}, {line});
+  }
+}
+
+// A selection cannot run backwards, so the odd lines are mapped a column at a time. They come from
+// `as_scanned`, whose columns have the same shape.
+void show_turned_lines(hid_t creation, const std::vector<int64_t>& shape,
+                       const std::string& as_scanned) {
+  const Stripes odd = {1, 2, shape[0] / 2};
+  for (int64_t column = 0; odd.count > 0 && column < shape[1]; ++column) {
+    check(H5Pset_virtual(creation, select(shape, {odd, {column}}), ".", as_scanned.c_str(),
+                         select(shape, {odd, {shape[1] - 1 - column}})),
+          as_scanned);
+  }
+}
+
 }  // namespace
 
 Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout) {
@@ -89,32 +123,17 @@ Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout) {
   return parent.dataset(layout.path, type, make_space(layout.shape), creation);
 }
 
-Hdf5Node add_map_view(const Hdf5Node& parent, const char* name, const RowLayout& source,
+Hdf5Node add_map_view(const Hdf5Node& parent, const std::string& path, const RowLayout& source,
                       const MapLayout& map) {
-  std::vector<int64_t> shape = source.shape;
-  shape[0] = map.fast;
-  shape.insert(shape.begin(), map.slow);
+  const std::vector<int64_t> shape = map_shape(source, map);
   const Handle creation = creation_list(source);
-  const auto show = [&](Stripes rows, Stripes lines, Stripes columns) {
-    check(H5Pset_virtual(creation, select(shape, {lines, columns}), ".", source.path.c_str(),
-                         select(source.shape, {rows})),
-          name);
-  };
-  const int64_t step = map.snake ? 2 : 1;
-  const int64_t forward = (map.slow + step - 1) / step;
-  if (forward <= most_line_mappings) {
-    for (int64_t line = 0; line < map.slow; line += step) {
-      show({.start = line * map.fast, .width = map.fast}, {line}, {.width = map.fast});
-    }
-  } else {
-    show({0, step * map.fast, forward, map.fast}, {0, step, forward}, {.width = map.fast});
+  show_lines(creation, source, map, map.snake ? 2 : 1);
+  if (map.snake) {
+    const std::string as_scanned = path + "_as_scanned";
+    add_map_view(parent, as_scanned, source, {map.slow, map.fast, false});
+    show_turned_lines(creation, shape, as_scanned);
   }
-  // A selection cannot run backwards, so the odd lines are mapped a column at a time.
-  const int64_t backward = map.slow - forward;
-  for (int64_t column = 0; backward > 0 && column < map.fast; ++column) {
-    show({2 * map.fast - 1 - column, 2 * map.fast, backward}, {1, 2, backward}, {column});
-  }
-  return parent.dataset(name, H5T_NATIVE_FLOAT, make_space(shape), creation);
+  return parent.dataset(path, H5T_NATIVE_FLOAT, make_space(shape), creation);
 }
 
 }  // namespace ringsum::nexus

@@ -10,8 +10,8 @@ namespace ringsum::nexus {
 // An empty dataset for a RowStore to fill.
 Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout);
 
-// A virtual dataset that shows the rows of `source` as (slow, fast, ...).
-Hdf5Node add_map_view(const Hdf5Node& parent, const char* name, const RowLayout& source,
+// A virtual dataset that shows the rows of `source` as (slow, fast, ...). `path` is absolute.
+Hdf5Node add_map_view(const Hdf5Node& parent, const std::string& path, const RowLayout& source,
                       const MapLayout& map);
 
 }  // namespace ringsum::nexus

@@ -171,7 +171,8 @@ void add_data(const Hdf5Node& entry, const Description& description, const Resul
     const RowLayout layout = result_array(description, result, errors).layout;
     label(add_chunked(data, layout));
     if (description.map) {
-      label(add_map_view(entry, errors ? "map/I_errors" : "map/I", layout, *description.map));
+      const std::string path = result.path + (errors ? "/map/I_errors" : "/map/I");
+      label(add_map_view(entry, path, layout, *description.map));
     }
   }
 }
