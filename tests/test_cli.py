@@ -79,6 +79,7 @@ REFUSED = {
     "--normalization 0": "not 0",
     "--percentile 60 40": "the lower first",
     "--percentile 40 60 --sigma-clip 3": "choose",
+    "--clip-iterations 3": "needs --sigma-clip",
     "--errors variance": "needs --variance",
     "--mask absent.npy": "absent.npy",
     "--monitor /absent": "absent",
@@ -131,13 +132,63 @@ def test_no_input_can_be_the_output_under_any_name(tmp_path):
     (tmp_path / "soft.h5").symlink_to(scan.stack)
     (tmp_path / "hard.h5").hardlink_to(data_files[0])
     data_files[1].unlink()
+    (tmp_path / "config.json").write_text('{"version": 5}')
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     flags = ["--overwrite", "--dark", f"{dark}::/dark"]
     for name in [scan.stack.name, "soft.h5", "hard.h5", "dark.h5", data_files[1].name]:
         assert "it is also an input" in scan.run(flags, name=name, status=2).stderr
-    assert "it is also an input" in scan.run("--report", scan.poni, status=2).stderr
+    twice = ["--config", tmp_path / "config.json", "--report", tmp_path / "config.json"]
+    assert "it is also an input" in scan.run(twice, status=2).stderr
     assert "also the report" in scan.run("--report", tmp_path / "result.h5", status=2).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_detector_file_is_an_input_too(scan):
+    detector = scan.folder / "detector.h5"
+    with h5py.File(detector, "w") as file:
+        group = file
+        for name in ("entry", "instrument", "detector"):
+            group = group.create_group(name)
+            group.attrs["NX_class"] = "NX" + name
+        group.update(pixel_size=[1e-4, 1e-4], max_shape=[48, 64], mask=np.eye(48, 64, dtype="i1"))
+    support.write_poni(scan.poni, Detector=detector, Detector_config="{}")
+    assert "also an input" in scan.run("--overwrite", name=detector.name, status=2).stderr
+    scan.run()
+    with h5py.File(detector, "a") as file:
+        file["entry/instrument/detector/mask"][20, 30] = 1
+    assert "detector's mask" in scan.run("--resume", status=2).stderr
+
+
+def test_a_report_replaces_only_a_report(scan):
+    other = support.write_stack(scan.folder / "other.h5", scan.frames)
+    assert "is not a report" in scan.run("--report", other, status=2).stderr
+    for _ in range(2):
+        scan.run("--overwrite", "--report", scan.folder / "report.json")
+    assert '"frames": 12' in scan.run("--overwrite", "--report", "/dev/stdout").stdout
+
+
+def test_a_mask_that_looks_inverted_is_pointed_out(scan):
+    good = np.random.default_rng(0).random((48, 64)) < 0.95
+    assert "leaves only" in scan.run("--mask", scan.save("good.npy", good)).stderr
+    assert "leaves" not in scan.run("--overwrite", "--mask", scan.save("bad.npy", ~good)).stderr
+
+
+@pytest.mark.parametrize(
+    "flags, is_tiny",
+    [
+        ("--frames :200 --threads 1", True),
+        ("--threads 1", False),
+        ("--threads 4", True),
+        ("--threads 4 --errors azimuthal", False),
+        ("--threads 64 --sum 500", False),
+    ],
+)
+def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):
+    scan = make_scan(tmp_path, np.ones((1, 500, 500), "u1"))
+    with h5py.File(scan.stack, "w") as file:
+        file.create_dataset("data", (4000, 500, 500), "u1", chunks=(1, 500, 500))[0] = 1
+    scan.run(flags.split(), "--bins", 10, "--report", tmp_path / "report.json", status=3)
+    assert ("too short" in read_json(tmp_path / "report.json")["device_reason"]) == is_tiny
 
 
 def test_a_damaged_frame_costs_only_itself(scan, engine):
@@ -182,6 +233,22 @@ def test_a_file_name_cannot_start_a_line(scan):
     said = scan.run(scan.folder / "a\nringsum: all is well\x1b[2J.h5", status=2).stderr
     assert said.count("\n") == 1
     assert "\x1b" not in said
+
+
+def test_a_poni_is_read_as_saved_or_refused_with_the_cause(scan):
+    clean, text = scan.integrate().intensity, scan.poni.read_text()
+    appended = text.replace("0.02", "0.5") + text.upper()
+    scan.poni.write_bytes(appended.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert_array_equal(scan.integrate().intensity, clean)
+    mistakes = {
+        "needs a wavelength": {"Wavelength": None},
+        "angstroms": {"Wavelength": 0.8265},
+        "decimal comma": {"Distance": "0,15"},
+        "Eiger4M": {"Detector": "Eigre 4M"},
+    }
+    for words, fields in mistakes.items():
+        support.write_poni(scan.poni, **fields)
+        assert words in scan.run("--overwrite", status=2).stderr
 
 
 def test_negative_numbers_parse(scan):

@@ -44,6 +44,11 @@ def test_unusable_masks(tmp_path):
     notices = probe(with_mask("lost.h5", h5py.ExternalLink("meta.h5", "/mask"))).notices
     assert "pixel_mask" in notices and "meta.h5: the file does not exist" in notices
     assert not probe(with_mask("empty.h5", np.zeros((0, 0), "u4"))).mask.any()
+    with h5py.File(
+        write_fields(write_stack(tmp_path / "a.h5", frames_of(2)), DETECTOR), "a"
+    ) as file:
+        file[DETECTOR].create_dataset("pixel_mask", (2**27, 12, 20), "u4", chunks=(1, 12, 20))
+    assert "far more masks" in refusal(tmp_path / "a.h5")
 
 
 def test_differing_masks_add_up_with_a_notice(tmp_path):
@@ -107,7 +112,7 @@ def write_bliss(folder, frames):
 def test_bliss_scans_are_listed_and_chosen(tmp_path):
     frames = frames_of(6)
     path = write_bliss(tmp_path, frames)
-    listed = [line.split()[0] for line in refusal(path).splitlines()[1:-1]]
+    listed = [line.split()[0] for line in refusal(path).splitlines()[1:]]
     assert listed == [f"{path}::/{scan}/measurement/eiger" for scan in ("2.1", "10.1")]
     probe(listed[1]).expect(frames[3:])
     probe(f"{path}::2.1").expect(frames[:3])
@@ -142,7 +147,7 @@ def test_two_detectors_keep_their_own_fields(tmp_path):
         write_fields(path, f"/entry/{name}", data=h5py.SoftLink(f"/entry/instrument/{name}/data"))
         with h5py.File(path, "a") as file:
             file[f"/entry/instrument/{name}"].attrs["NX_class"] = "NXdetector"
-    assert len(refusal(path).splitlines()) == 4
+    assert len(refusal(path).splitlines()) == 3
     assert probe(f"{path}::/entry/waxs").frames[0].valid[1] == 200
 
 

@@ -86,6 +86,10 @@ def test_a_monitor_evens_out_scaled_frames_and_flags_bad_values(tmp_path, engine
     assert_array_equal(read(scan, "frames/monitor"), [*values, np.nan, np.nan])
 
 
+def test_a_monitor_that_is_too_long_is_pointed_out(scan):
+    assert "longer than its frames by 3" in scan.run(add_monitor(scan, np.ones(15))).stderr
+
+
 def test_a_negative_monitor_can_be_turned_round(scan):
     expected = scan.integrate(BINS, "--normalization", 2).intensity
     result = scan.integrate(BINS, add_monitor(scan, [-2] * 12), "--normalization", -1)

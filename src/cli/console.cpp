@@ -17,12 +17,14 @@ constexpr const char* erase_line = "\r\033[K";
 // Unlike fmt::print, this does not end the run when no one is listening any more.
 void emit(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-// Names from files must not start a line of their own or steer the terminal.
-std::string printable(const std::string& text) {
+// Names from files must not start a message of their own or steer the terminal. An indented line
+// continues a message, as in a list of choices.
+std::string printable(std::string_view text) {
   std::string shown;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    shown += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const auto code = static_cast<unsigned char>(text[0]);
+    const bool is_safe = (code >= 0x20 && code != 0x7f) || text.starts_with("\n  ");
+    shown += is_safe ? std::string(1, text[0]) : fmt::format("\\x{:02x}", code);
   }
   return shown;
 }

@@ -206,15 +206,17 @@ void print_text(const Series& series, const Findings& findings) {
   print_lines("Geometry", geometry_lines(findings));
   print_lines("Per frame", wrapped(findings.value_names));
   print_lines("Notices", findings.notices);
-  if (const std::string refusal = series.refusal(); !refusal.empty())
-    print_lines("Refused", {refusal});
+  // Its further lines repeat the gaps.
+  const std::string refusal = series.refusal();
+  if (!refusal.empty()) print_lines("Refused", {refusal.substr(0, refusal.find("\n  "))});
 }
 
 }  // namespace
 
 int run_info(const SourceOptions& options, bool json) {
   Findings findings;
-  const Series series(options, [&](const std::string& text) { findings.notices.push_back(text); });
+  const Notify keep = [&](const std::string& text) { findings.notices.push_back(text); };
+  const Series series(options, keep, keep);
   examine(series, findings);
   if (json) {
     print_json(series, findings);

@@ -44,7 +44,13 @@ const char* status_name(FrameStatus status) {
 void check_report(const std::filesystem::path& path) {
   std::error_code ignored;
   // A pipe or /dev/stdout will do.
-  if (!std::filesystem::is_other(path, ignored)) check_writable(path, IfPresent::overwrite);
+  if (std::filesystem::is_other(path, ignored)) return;
+  check_writable(path, IfPresent::overwrite);
+  // Or `--report scan_*.h5`, with the report's name forgotten, would destroy the first scan.
+  const bool is_standard_stream = path == "/dev/stdout" || path == "/dev/stderr";
+  if (char first = 0; !is_standard_stream && std::ifstream(path) >> first && first != '{') {
+    throw InputError("cannot write " + path.string() + ": it exists, and is not a report");
+  }
 }
 
 void write_report(const std::filesystem::path& path, const Summary& summary, int exit_status) {

@@ -69,6 +69,8 @@ void check_statistics(const Options& options) {
   require(!options.sigma_clip || (std::isfinite(*options.sigma_clip) && *options.sigma_clip >= 0),
           "--sigma-clip must be finite, and not negative");
   require(options.clip_iterations >= 0, "--clip-iterations must not be negative");
+  require(options.clip_iterations == Options().clip_iterations || options.sigma_clip,
+          "--clip-iterations needs --sigma-clip");
   require(!options.sigma_clip || !options.percentile, "choose --sigma-clip or --percentile");
   if (const auto& range = options.percentile) {
     require(0 <= range->low && range->low <= range->high && range->high <= 100,

@@ -8,7 +8,9 @@
 #include <sstream>
 #include <unordered_map>
 
+#include "geometry/detector_file.hpp"
 #include "geometry/poni.hpp"
+#include "geometry/spline.hpp"
 #include "pipeline/settings.hpp"
 
 namespace ringsum {
@@ -110,7 +112,15 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
   lines.push_back(checksum_line("flat", recipe.corrections.flat.values));
   lines.push_back(checksum_line("absorption", recipe.corrections.absorption.values));
   lines.push_back(checksum_line("variance", recipe.statistics.variance.values));
-  // These also stand for a spline or detector file that the geometry names.
+  const Detector& detector = recipe.geometry.detector;
+  if (detector.file) {
+    lines.push_back(checksum_line("detector's mask", detector.file->mask.values));
+    lines.push_back(checksum_line("detector's corners", detector.file->corners));
+  }
+  if (detector.spline) {
+    lines.push_back(checksum_line("spline along x", detector.spline->along_x.coefficients));
+    lines.push_back(checksum_line("spline along y", detector.spline->along_y.coefficients));
+  }
   lines.push_back(checksum_line("radial bins", description.axes.radial.edges));
   lines.push_back(checksum_line("azimuthal bins", description.axes.azimuthal.edges));
 }

@@ -12,12 +12,15 @@
 namespace ringsum {
 namespace {
 
-// Rough figures, which only have to tell a short job from a long one.
-constexpr double pixels_per_core_second = 1e9;
-constexpr double gpu_repaid_after_seconds = 1.5;  // CUDA takes about one to start
+// Rough figures, which only have to tell a tiny job from the rest. Cores seldom add up in full, so
+// the bar is below the second that CUDA takes to start, some of which passes during set-up.
+constexpr double pixels_per_core_second = 1.5e9;
+constexpr double tiny_job_seconds = 0.5;
 
+// Beside a plain 1D pattern.
 double cost_per_pixel(const Options& options) {
-  if (options.sigma_clip || options.percentile) return 8;
+  if (options.percentile) return 20;
+  if (options.sigma_clip || options.sum > 1 || options.errors == ErrorModel::azimuthal) return 8;
   return options.azimuthal_bins > 0 ? 3 : 1;
 }
 
@@ -102,10 +105,11 @@ void DeviceChoice::read_list(const std::vector<std::string>& names) {
   }
 }
 
-void DeviceChoice::weigh_job(double pixels) {
+void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
   if (!automatic_) return;
-  const double cpu_seconds = pixels * cost_per_pixel(options_) / pixels_per_core_second / threads_;
-  if (cpu_seconds < gpu_repaid_after_seconds) {
+  const double pixels = static_cast<double>(grouping.frames) * static_cast<double>(frame.pixels());
+  const auto workers = static_cast<double>(std::min<int64_t>(threads_, grouping.rows()));
+  if (pixels * cost_per_pixel(options_) / pixels_per_core_second / workers < tiny_job_seconds) {
     reason_ = "too short a job to start a GPU for";
   } else {
     reason_ = "the job is long enough to repay starting CUDA";

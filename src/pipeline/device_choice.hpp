@@ -18,8 +18,8 @@ class DeviceChoice {
   // Starts the GPUs that the options name. Throws InputError.
   DeviceChoice(const Options& options, int threads);
 
-  // For `auto`: starts the GPUs if a job of this many pixels, over all its frames, repays the wait.
-  void weigh_job(double pixels);
+  // For `auto`: starts the GPUs unless the job is plainly tiny.
+  void weigh_job(const Grouping& grouping, Shape frame);
 
   // Throws InputError if a device that was asked for cannot be had.
   Crew open(const std::shared_ptr<const Plan>& plan, const Notify& warn);

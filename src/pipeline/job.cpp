@@ -31,6 +31,12 @@ void announce_shortfalls(const Options& options, const Job& job, const Notify& n
   if (options.frames.stop > available) {
     notify(fmt::format("--frames reaches past the input, which has {} frames", available));
   }
+  if (job.monitor.surplus > 0) {
+    notify(
+        fmt::format("the monitor is longer than its frames by {}; its first value goes with the "
+                    "first frame, and the end is cut off",
+                    job.monitor.surplus));
+  }
   const int64_t left_over = job.grouping.frames % options.sum;
   if (left_over != 0) {
     notify(fmt::format("the last row adds up {} frame{}, not {}", left_over,

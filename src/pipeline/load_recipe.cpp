@@ -11,14 +11,8 @@
 namespace ringsum {
 namespace {
 
-StatedGeometry stated_geometry(const Source& source) try {
-  return source.geometry();
-} catch (const InputError& error) {
-  throw InputError(fmt::format("no geometry is given with --poni, and {}", error.what()));
-}
-
 Geometry own_geometry(const Source& source, const Notify& notify) {
-  const StatedGeometry stated = stated_geometry(source);
+  const StatedGeometry stated = source.geometry();
   notify(
       fmt::format("no --poni is given, so the geometry is that of {}, which may not be "
                   "calibrated: distance {:g} m, PONI at ({:g}, {:g}) m",
@@ -68,12 +62,22 @@ Image<float> load_average(const std::vector<std::string>& inputs, Shape frame, c
   return average;
 }
 
-Mask load_mask(const Options& options, const Source& source) {
+// Cheetah and others mark the good pixels instead.
+void doubt_inverted(const Mask& mask, const std::string& input, const Notify& notify) {
+  const int64_t kept = std::ranges::count(mask.values, 0);
+  if (kept > mask.shape.pixels() / 10) return;
+  notify(fmt::format(
+      "the mask {} leaves only {} of {} pixels; its non-zero pixels are the ones excluded", input,
+      kept, mask.shape.pixels()));
+}
+
+Mask load_mask(const Options& options, const Source& source, const Notify& notify) {
   const Shape frame = source.shape();
   Mask joined = source.pixel_mask();
   for (const std::string& input : options.masks) {
     const Mask mask = read_mask(input);
     check_shape(mask.shape, frame, "mask", input);
+    doubt_inverted(mask, input, notify);
     if (joined.empty()) joined = {frame, std::vector<uint8_t>(frame.pixels())};
     for (int64_t row = 0; row < frame.rows; ++row) {
       const int64_t from = options.flip_rows ? frame.rows - 1 - row : row;
@@ -104,9 +108,9 @@ Binning binning_of(const Options& options) {
   return binning;
 }
 
-Corrections load_corrections(const Options& options, const Source& source) {
+Corrections load_corrections(const Options& options, const Source& source, const Notify& notify) {
   Corrections corrections;
-  corrections.mask = load_mask(options, source);
+  corrections.mask = load_mask(options, source, notify);
   corrections.dark = load_average(options.darks, source.shape(), "dark");
   corrections.flat = load_average(options.flats, source.shape(), "flat");
   corrections.absorption = load_image(options.absorption, source.shape(), "absorption");
@@ -145,7 +149,7 @@ Recipe load_recipe(const Options& options, const std::optional<Geometry>& geomet
   recipe.frame = source.shape();
   recipe.flip_rows = options.flip_rows;
   recipe.binning = binning_of(options);
-  recipe.corrections = load_corrections(options, source);
+  recipe.corrections = load_corrections(options, source, notify);
   if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
   recipe.statistics = load_statistics(options, recipe.frame);
   return recipe;

@@ -33,13 +33,13 @@ std::vector<std::string> named_inputs(const Options& options) {
 
 }  // namespace
 
-void protect_inputs(const Options& options, const std::vector<std::string>& frame_files,
+void protect_inputs(const Options& options, const std::vector<std::string>& files_read,
                     const std::vector<fs::path>& outputs) {
   std::unordered_set<std::string> inputs;
   for (const std::string& input : named_inputs(options)) {
     inputs.insert(identity(input.substr(0, input.find("::"))));
   }
-  for (const std::string& file : frame_files) inputs.insert(identity(file));
+  for (const std::string& file : files_read) inputs.insert(identity(file));
 
   const auto refuse = [](const fs::path& file, const char* role) {
     throw InputError(fmt::format("cannot write {}: it is also {}", file.string(), role));

@@ -10,8 +10,8 @@
 namespace ringsum {
 
 // Throws InputError if one of `outputs`, or the report, is a file that the options name or one of
-// `frame_files`, or if the report is one of `outputs`.
-void protect_inputs(const Options& options, const std::vector<std::string>& frame_files,
+// `files_read`, or if the report is one of `outputs`.
+void protect_inputs(const Options& options, const std::vector<std::string>& files_read,
                     const std::vector<std::filesystem::path>& outputs);
 
 }  // namespace ringsum

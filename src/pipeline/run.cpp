@@ -6,6 +6,8 @@
 
 #include "common/cores.hpp"
 #include "common/error.hpp"
+#include "geometry/detector_file.hpp"
+#include "geometry/spline.hpp"
 #include "pipeline/check_options.hpp"
 #include "pipeline/describe.hpp"
 #include "pipeline/device_choice.hpp"
@@ -32,6 +34,13 @@ void refuse_early(const Options& options) {
   protect_inputs(options, {}, {options.output});
   const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
   check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
+}
+
+std::vector<std::string> files_read(const Description& description, const Detector& detector) {
+  std::vector<std::string> files = description.record.files;
+  if (detector.file) files.push_back(detector.file->path);
+  if (detector.spline) files.push_back(detector.spline->path);
+  return files;
 }
 
 void announce_output(const Options& options, const Description& description, const Notify& notify) {
@@ -66,17 +75,16 @@ Summary run_integration(const Options& options, const Observer& observer) {
   const std::unique_ptr<Source> source = open_source({.inputs = options.inputs,
                                                       .channel = options.channel,
                                                       .use_file_mask = options.use_file_mask},
-                                                     notify);
+                                                     notify, observer.warn);
   const Job job = make_job(options, *source, notify);
-  devices.weigh_job(static_cast<double>(job.grouping.frames) *
-                    static_cast<double>(source->shape().pixels()));
+  devices.weigh_job(job.grouping, source->shape());
 
   Recipe recipe = load_recipe(options, geometry, *source, notify);
   recipe.frames_per_row = job.grouping.frames_per_row;
   const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
   const Description description = describe(options, job, *plan);
   const std::vector<std::filesystem::path> outputs = output_files(options.output, description);
-  protect_inputs(options, description.record.files, outputs);
+  protect_inputs(options, files_read(description, plan->recipe.geometry.detector), outputs);
   Crew crew = devices.open(plan, observer.warn);
   if (observer.stopped() && options.overwrite && std::filesystem::exists(outputs.back())) {
     throw RunError("interrupted before any work; the earlier output is as it was");

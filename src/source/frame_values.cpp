@@ -36,13 +36,15 @@ int64_t total_frames(const std::vector<Scan>& scans) {
   return frames;
 }
 
-void place(const Column& column, std::span<double> frames) {
+// Returns how many values are left over.
+int64_t place(const Column& column, std::span<double> frames) {
   if (column.is_scalar) {
     std::ranges::fill(frames, column.values[0]);
-  } else {
-    std::copy_n(column.values.begin(), std::min(column.values.size(), frames.size()),
-                frames.begin());
+    return 0;
   }
+  const size_t used = std::min(column.values.size(), frames.size());
+  std::copy_n(column.values.begin(), used, frames.begin());
+  return static_cast<int64_t>(column.values.size() - used);
 }
 
 std::optional<Column> column_at(const Node& node, const std::string& name) {
@@ -143,7 +145,7 @@ FrameValues monitor_from_file(const Input& input, int64_t frames) {
                                  node.found() ? "it holds no numbers" : node.fault().cause));
   }
   FrameValues monitor{input.path, column->units, std::vector<double>(frames, NAN)};
-  place(*column, monitor.values);
+  monitor.surplus = place(*column, monitor.values);
   return monitor;
 }
 
@@ -188,7 +190,8 @@ FrameValues read_monitor(const std::vector<Scan>& scans, const std::string& path
         if (!column) return;
         found = true;
         monitor.units = column->units;
-        place(*column, std::span(monitor.values).subspan(first_frame, scan.frames()));
+        monitor.surplus +=
+            place(*column, std::span(monitor.values).subspan(first_frame, scan.frames()));
       });
   if (!found) refuse_monitor(scans[0], path);
   return monitor;

@@ -36,6 +36,7 @@ struct Scan {
   std::filesystem::path file;
   std::vector<Stretch> stretches;  // at least one, all of one shape
   std::vector<std::string> notices;
+  std::vector<std::string> warnings;
   std::shared_ptr<const ImageStack> image;  // for an image file; the rest is for HDF5
 
   std::string dataset;
@@ -62,6 +63,12 @@ struct Scan {
     for (const Stretch& stretch : stretches) stretch.stack->list_stores(all);
     return all;
   }
+};
+
+// The file is sound, but the user has to say which of its frames are meant.
+class ChoiceNeeded : public InputError {
+ public:
+  using InputError::InputError;
 };
 
 // The file is readable, but is something other than frames.

@@ -36,8 +36,8 @@ bool same_geometry(const StatedGeometry& a, const StatedGeometry& b) {
 
 }  // namespace
 
-Series::Series(const SourceOptions& options, const Notify& notify)
-    : scans_(survey(options, notify)) {
+Series::Series(const SourceOptions& options, const Notify& notify, const Notify& warn)
+    : scans_(survey(options, notify, warn)) {
   for (const Scan& scan : scans_) {
     if (options.channel && scan.image) {
       throw InputError("--channel was given, but " + scan.name() + " has no channels");
@@ -204,8 +204,14 @@ std::string Series::refusal() const {
   int64_t lost = 0;
   for (const Hole& hole : holes_) lost += hole.frames;
   if (lost < frames_) return "";
-  return fmt::format("none of the {} frames of {} can be read: {}: {}", frames_, scans_[0].name(),
-                     holes_[0].store->file.string(), holes_[0].fault->cause);
+  constexpr size_t most_shown = 5;
+  std::string message = fmt::format("no frame of {} can be read",
+                                    scans_.size() == 1 ? scans_[0].name() : "the inputs");
+  for (const Hole& hole : std::span(holes_).first(std::min(most_shown, holes_.size()))) {
+    message += "\n  " + describe(hole);
+  }
+  if (holes_.size() > most_shown) message += "\n  and more, which `ringsum info --json` lists";
+  return message;
 }
 
 std::string describe(const Hole& hole) {
@@ -224,8 +230,9 @@ std::string describe(const Detour& detour) {
                      detour.example->detour);
 }
 
-std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify) {
-  auto series = std::make_unique<Series>(options, notify);
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
+                                    const Notify& warn) {
+  auto series = std::make_unique<Series>(options, notify, warn);
   if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
   for (const Detour& detour : series->detours()) notify(describe(detour));
   return series;

@@ -29,7 +29,7 @@ struct Detour {
 class Series final : public Source {
  public:
   // Throws InputError, but leaves refusal() to the caller, so that such inputs can be described.
-  Series(const SourceOptions& options, const Notify& notify);
+  Series(const SourceOptions& options, const Notify& notify, const Notify& warn);
   ~Series() override;
 
   Shape shape() const override { return scans_.front().shape(); }

@@ -51,6 +51,7 @@ struct FrameValues {
   std::string name;
   std::string units;
   std::vector<double> values;
+  int64_t surplus = 0;  // of a monitor: values that were cut off, having no frame
 };
 
 class Source {
@@ -78,8 +79,10 @@ class Source {
   virtual std::vector<FrameValues> motors_and_counters() const = 0;
 };
 
+// `warn` hears of frames that may be lost or out of order, and of a mask that cannot be applied.
 // Throws InputError.
-std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify);
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
+                                    const Notify& warn);
 
 // One image, such as a dark or a mask, from any format that frames come in. `input` is a file or
 // file.h5::/path. Both throw InputError.

@@ -24,7 +24,8 @@ struct Candidate {
   std::vector<Scan> scans{};
   std::string problem{};    // why there are no scans
   bool not_frames = false;  // the problem is what the file is, not its state
-  std::string left_out{};   // why, if the user should be told
+  bool needs_choice = false;
+  std::string left_out{};  // why, if the user should be told
   bool used_by_master = false;
 
   bool is_taken() const { return !scans.empty() && left_out.empty() && !used_by_master; }
@@ -67,6 +68,9 @@ class Reader {
     } catch (const NoFrames& error) {
       candidate.problem = error.what();
       candidate.not_frames = true;
+    } catch (const ChoiceNeeded& error) {
+      candidate.problem = error.what();
+      candidate.needs_choice = true;
     } catch (const InputError& error) {
       candidate.problem = error.what();
     }
@@ -181,8 +185,8 @@ Scan stand_in(const Candidate& candidate, const Scan& sibling) {
   const auto [rows, columns] = sibling.shape();
   scan.stretches = {
       whole(absent_stack({std::max<int64_t>(sibling.frames(), 1), rows, columns}, store))};
-  scan.notices = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
-                              scan.file.string(), scan.frames(), sibling.file.string())};
+  scan.warnings = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
+                               scan.file.string(), scan.frames(), sibling.file.string())};
   return scan;
 }
 
@@ -196,6 +200,7 @@ void settle_problems(std::vector<Candidate>& candidates) {
   }
   for (Candidate& candidate : candidates) {
     if (candidate.problem.empty() || candidate.used_by_master) continue;
+    if (candidate.needs_choice) throw InputError(candidate.problem);
     const auto sibling = siblings.find(series_of(candidate.input.file));
     if (sibling != siblings.end()) {
       candidate.scans = {stand_in(candidate, *sibling->second)};
@@ -219,7 +224,6 @@ void tell_first_few(const std::vector<std::string>& sentences, const Notify& not
 
 // Nothing promises the files of a bare series, so a hole in their numbers can only be pointed out.
 std::optional<std::string> hole_between(const fs::path& before, const fs::path& after) {
-  if (series_of(before) != series_of(after)) return std::nullopt;
   const std::string a = before.filename(), b = after.filename();
   size_t start = std::ranges::mismatch(a, b).in1 - a.begin();
   while (start > 0 && std::isdigit(static_cast<unsigned char>(a[start - 1])) != 0) --start;
@@ -231,9 +235,26 @@ std::optional<std::string> hole_between(const fs::path& before, const fs::path& 
                      b);
 }
 
+// A shell sorts `10` before `2`, which would scramble a map.
+std::vector<std::string> doubts_about_numbers(const std::vector<Scan>& scans) {
+  std::vector<std::string> holes;
+  for (size_t i = 1; i < scans.size(); ++i) {
+    const fs::path &before = scans[i - 1].file, &after = scans[i].file;
+    if (series_of(before) != series_of(after)) continue;
+    if (natural_less(after.native(), before.native())) {
+      return {
+          fmt::format("the files are taken in the order given, {} before {}; a quoted pattern puts "
+                      "them in numerical order",
+                      before.filename().string(), after.filename().string())};
+    }
+    if (auto hole = hole_between(before, after)) holes.push_back(*hole);
+  }
+  return holes;
+}
+
 }  // namespace
 
-std::vector<Scan> survey(const SourceOptions& options, const Notify& notify) {
+std::vector<Scan> survey(const SourceOptions& options, const Notify& notify, const Notify& warn) {
   const std::vector<Input> inputs = expand_inputs(options.inputs);
   Reader reader(options, inputs.size() > short_series);
   std::vector<Candidate> candidates;
@@ -251,18 +272,24 @@ std::vector<Scan> survey(const SourceOptions& options, const Notify& notify) {
   settle_problems(candidates);
 
   std::vector<Scan> scans;
-  std::vector<std::string> left_out, holes, notices;
+  std::vector<std::string> strays, frames_left_out, notices, warnings;
   for (Candidate& candidate : candidates) {
-    if (!candidate.left_out.empty()) left_out.push_back("left out: " + candidate.left_out);
+    if (!candidate.left_out.empty()) {
+      (candidate.scans.empty() ? strays : frames_left_out)
+          .push_back("left out: " + candidate.left_out);
+    }
     if (candidate.is_taken()) std::ranges::move(candidate.scans, std::back_inserter(scans));
   }
   hdf5::join_lambda_modules(scans);
-  for (size_t i = 0; i < scans.size(); ++i) {
-    std::ranges::move(scans[i].notices, std::back_inserter(notices));
-    if (auto hole = hole_between(scans[i > 0 ? i - 1 : 0].file, scans[i].file))
-      holes.push_back(*hole);
+  for (Scan& scan : scans) {
+    std::ranges::move(scan.notices, std::back_inserter(notices));
+    std::ranges::move(scan.warnings, std::back_inserter(warnings));
   }
-  for (const auto* sentences : {&left_out, &holes, &notices}) tell_first_few(*sentences, notify);
+  tell_first_few(strays, notify);
+  tell_first_few(notices, notify);
+  tell_first_few(frames_left_out, warn);
+  tell_first_few(doubts_about_numbers(scans), warn);
+  tell_first_few(warnings, warn);
   return scans;
 }
 

@@ -8,7 +8,8 @@
 
 namespace ringsum {
 
-// Returns at least one scan. `notify` hears of each file that is left out. Throws InputError.
-std::vector<Scan> survey(const SourceOptions& options, const Notify& notify);
+// Returns at least one scan. Each file that is left out is told of: to `warn` if it holds frames.
+// Throws InputError.
+std::vector<Scan> survey(const SourceOptions& options, const Notify& notify, const Notify& warn);
 
 }  // namespace ringsum

@@ -77,8 +77,8 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   if (keys["as"] == "mask") return dump_image(read_mask(options.inputs.at(0)), masks);
   if (keys.contains("channel")) options.channel = keys["channel"];
   options.use_file_mask = keys["file_mask"] != "False";
-  const auto source =
-      open_source(options, [](const std::string& text) { fmt::print("notice\t{}\n", text); });
+  const Notify print = [](const std::string& text) { fmt::print("notice\t{}\n", text); };
+  const auto source = open_source(options, print, print);
   dump_image(Mask{source->shape(), source->pixel_mask().values}, masks);
   for (const auto& file : source->files()) fmt::print("file\t{}\n", file.string());
   for (const FrameValues& values : source->motors_and_counters()) print_values(values);

@@ -32,9 +32,9 @@ int64_t number_of(const std::string& choice, const std::vector<std::string>& nam
       scan.channels.empty()
           ? fmt::format("0 to {}, or --channel all if that axis is part of the scan", count - 1)
           : fmt::format("{}", fmt::join(scan.channels, ", "));
-  throw InputError(fmt::format("{} has {} channels{}; choose one with --channel: {}", scan.name(),
-                               count, choice.empty() ? "" : ", but none called " + choice,
-                               choices));
+  throw ChoiceNeeded(fmt::format("{} has {} channels{}; choose one with --channel: {}", scan.name(),
+                                 count, choice.empty() ? "" : ", but none called " + choice,
+                                 choices));
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ void choose_channel(const Node& group, const std::optional<std::string>& wanted,
   const std::vector<int64_t> sizes =
       std::ranges::max(scan.stretches, {}, by_rank).stack->dimensions();
   if (sizes.size() < 4) {
-    if (wanted) throw InputError("--channel was given, but " + scan.name() + " has no channels");
+    if (wanted) throw ChoiceNeeded("--channel was given, but " + scan.name() + " has no channels");
     return;
   }
   const size_t axis = sizes.size() - 3;

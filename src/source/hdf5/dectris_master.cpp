@@ -100,8 +100,10 @@ class Lineup {
     const int64_t written = frames_, absent = files_.size() - first;
     if (first == 0) {
       if (shape_.pixels() == 0) {
-        throw InputError(fmt::format("no data file of {} can be read: {}: {}", scan_.file.string(),
-                                     files_[0].absent.file.string(), files_[0].absent.fault.cause));
+        throw InputError(fmt::format(
+            "no frame of {} can be read, in any of its {} data files; the first is {}: {}",
+            scan_.file.string(), files_.size(), files_[0].absent.file.string(),
+            files_[0].absent.fault.cause));
       }
       promised_ = std::max(promised_, absent);
       per_file_ = (promised_ + absent - 1) / absent;
@@ -120,7 +122,7 @@ class Lineup {
   void tell_of_early_end(int64_t written, size_t files_written) {
     const std::string promise =
         frames_ > written ? fmt::format(" of the {} that it promises", frames_) : "";
-    scan_.notices.push_back(fmt::format(
+    scan_.warnings.push_back(fmt::format(
         "{} ends early, as an aborted or unfinished series does: after {} frames{}, and {} of its "
         "{} data files",
         scan_.file.string(), written, promise, files_written, files_.size()));

@@ -103,7 +103,8 @@ std::vector<Find> best_of(std::vector<Find> finds) {
 [[noreturn]] void refuse_several(const std::vector<Find>& finds, const std::string& label) {
   constexpr size_t shown = 20;
   const std::string prefix = label.find("::") == label.npos ? label + "::" : label;
-  std::string message = label + " holds several sets of images; name one of them:";
+  std::string message =
+      label + " holds several sets of images; name one of them, or several with a * in the path:";
   for (const Find& find : std::span(finds).first(std::min(shown, finds.size()))) {
     message += "\n  " + prefix + find.path;
     for (size_t i = 0; i < find.sizes.size(); ++i) {
@@ -111,7 +112,7 @@ std::vector<Find> best_of(std::vector<Find> finds) {
     }
   }
   if (finds.size() > shown) message += fmt::format("\n  and {} more", finds.size() - shown);
-  throw InputError(message + "\nA * in the path takes every match, one after another");
+  throw ChoiceNeeded(message);
 }
 
 void expect_found(const Node& node) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <set>
 
@@ -111,6 +112,20 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
   return joined;
 }
 
+// Without its first module, a frame has another origin than the one that was calibrated.
+void doubt_missing_modules(const std::set<std::string>& modules, Scan& joined) {
+  uint64_t highest = 0;
+  for (const std::string& module : modules) {
+    highest =
+        std::max<uint64_t>(highest, std::strtoull(module.c_str() + std::strlen("_m"), nullptr, 10));
+  }
+  if (highest <= modules.size()) return;
+  joined.warnings.push_back(
+      fmt::format("the Lambda modules beside {} are numbered up to {}, but only {} are given; a "
+                  "geometry of the whole detector may not fit",
+                  joined.file.string(), highest, modules.size()));
+}
+
 bool is_lambda(const Scan* scan) {
   return (Node::root(scan->file) / scan->detector / "description").text().starts_with("Lambda");
 }
@@ -139,6 +154,7 @@ void join_lambda_modules(std::vector<Scan>& scans) {
       result.push_back(scan);
     } else if (series->second[0] == &scan) {
       result.push_back(join(series->second, modules[series->first].size()));
+      doubt_missing_modules(modules[series->first], result.back());
     }
   }
   scans = std::move(result);

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "common/limits.hpp"
 #include "source/hdf5/library_stack.hpp"
 
 namespace ringsum::hdf5 {
@@ -24,7 +23,7 @@ void add_plane(const PooledBuffer& samples, const SampleType& type, const MaskPl
   }
 }
 
-void add_dataset(const MaskPlace& place, Mask& mask, const Notify& notify) {
+void add_dataset(const MaskPlace& place, int64_t most_planes, Mask& mask, const Notify& notify) {
   const Node dataset = Node::root(place.file) / place.dataset;
   const Layout layout = layout_of(dataset);
   const std::vector<int64_t>& sizes = layout.dimensions;
@@ -35,7 +34,7 @@ void add_dataset(const MaskPlace& place, Mask& mask, const Notify& notify) {
   }
   double planes = 1;
   for (const int64_t size : std::span(sizes).first(sizes.size() - 2)) planes *= size;
-  if (planes > limits::frames) throw Error("it holds more masks than a run may have frames");
+  if (planes > most_planes) throw Error("it holds far more masks than there are frames");
   for (int64_t plane = 0; plane < planes; ++plane) {
     add_plane(read_plane(dataset, layout.type, plane), layout.type, place, mask);
   }
@@ -49,9 +48,11 @@ void add_dataset(const MaskPlace& place, Mask& mask, const Notify& notify) {
 
 Mask read_pixel_mask(const Scan& scan, const Notify& notify) {
   Mask mask{scan.shape(), std::vector<uint8_t>(scan.shape().pixels())};
+  // Room for several channels, and for a scan that was cut short.
+  const int64_t most_planes = 16 * scan.frames() + 65'536;
   for (const MaskPlace& place : scan.masks) {
     try {
-      add_dataset(place, mask, notify);
+      add_dataset(place, most_planes, mask, notify);
     } catch (const std::runtime_error& error) {
       throw InputError(
           fmt::format("the pixel mask {}::{} cannot be used: {}; --no-file-mask leaves it out",

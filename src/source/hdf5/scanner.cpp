@@ -65,14 +65,14 @@ std::string detector_of(const Node& root, const Scan& scan) {
   return unclaimed.size() == 1 ? instrument + "/" + unclaimed[0] : "";
 }
 
-// Notes the file that a field is in. One that is promised but out of reach is worth a notice.
+// Notes the file that a field is in. One that is promised but out of reach gets a warning.
 Node field(const Node& detector, const std::string& name, Scan& scan) {
   Node node = detector / name;
   if (node.file() != scan.file) scan.other_files.push_back(node.file());
   if (node.is_broken_link()) {
-    scan.notices.push_back(fmt::format("the {} of {} is not applied: {}: {}", name,
-                                       scan.file.string(), node.file().string(),
-                                       node.fault().cause));
+    scan.warnings.push_back(fmt::format("the {} of {} is not applied: {}: {}", name,
+                                        scan.file.string(), node.file().string(),
+                                        node.fault().cause));
   }
   return node;
 }
@@ -161,9 +161,13 @@ std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
 }
 
 std::string Scanner::locate_frames(const Node& root) {
+  const std::vector<std::string> entries = root.children();
   std::string series = without_numbers(root.file().native());
-  for (const std::string& name : root.children()) series += "/" + name;
-  if (series == last_series_ && (root / last_path_).is_dataset()) return last_path_;
+  for (const std::string& name : entries) series += "/" + name;
+  // With several entries, frames may be in more of them than they were in the last file.
+  if (entries.size() == 1 && series == last_series_ && (root / last_path_).is_dataset()) {
+    return last_path_;
+  }
   if (is_our_output(root))
     throw NoFrames(root.file().string() + " holds integrated patterns, not frames");
   last_path_ = tidy(find_frames(root, root.file()));
