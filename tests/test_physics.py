@@ -107,5 +107,4 @@ def test_a_small_signal_over_a_large_dark(engine, tmp_path):
     wanted = integrate(other, signal.astype("u2"), flags, "--kernel", "reference")
     flags += ["--dark", tmp_path / "dark.npy"]
     found = integrate(tmp_path, (dark + signal).astype("u2"), flags, engine)
-    # The dark is taken from a bin's sum, so the rounding is that of the raw counts.
-    assert_allclose(found.intensity, wanted.intensity, rtol=ROUNDING * 10_000 / 10)
+    assert_allclose(found.intensity, wanted.intensity, rtol=ROUNDING)

@@ -163,6 +163,20 @@ void sum_constants(Plan& plan, int threads) {
   }
 }
 
+// Photon counters have next to no dark; integrating detectors have hundreds of counts.
+bool has_pedestal(const Plan& plan) {
+  constexpr double pedestal_counts = 64;
+  const std::vector<float>& dark = plan.recipe.corrections.dark.values;
+  double total = 0;
+  int64_t pixels = 0;
+  for (int64_t pixel = 0; pixel < std::ssize(dark); ++pixel) {
+    if ((plan.active[pixel / 64] >> pixel % 64 & 1) == 0) continue;
+    total += std::abs(dark[pixel]);
+    ++pixels;
+  }
+  return total > pedestal_counts * pixels;
+}
+
 }  // namespace
 
 std::shared_ptr<const Plan> build_plan(Recipe recipe, int threads) {
@@ -179,6 +193,7 @@ std::shared_ptr<const Plan> build_plan(Recipe recipe, int threads) {
   plan->active = Buffer<uint64_t>(plan->bands.size() * Plan::band_pixels / 64);
   build_bands(*plan, grid, mask, threads);
   sum_constants(*plan, threads);
+  plan->has_pedestal = has_pedestal(*plan);
   return plan;
 }
 

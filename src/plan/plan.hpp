@@ -30,6 +30,8 @@ struct Plan {
   Buffer<uint64_t> active;  // a bit for each pixel that has weights, padded to whole bands
   std::vector<BinConstants> constants;   // for each bin, with every pixel valid
   std::vector<BinConstants> magnitudes;  // the same sums over absolute values
+  // The dark is so large that it may cancel most of a sum, which float32 steps would then spoil.
+  bool has_pedestal = false;
   Arena storage;
 
   int64_t pixels() const { return recipe.frame.pixels(); }

@@ -53,7 +53,9 @@ class Random {
   explicit Random(uint64_t seed) : bits_(seed) {}
   uint64_t bits() { return bits_(); }
   int64_t between(int64_t low, int64_t high) { return low + int64_t(bits() % (high - low + 1)); }
-  double real(double low, double high) { return low + (high - low) * double(bits() >> 11) * 0x1p-53; }
+  double real(double low, double high) {
+    return low + (high - low) * double(bits() >> 11) * 0x1p-53;
+  }
   bool chance(double probability) { return real(0, 1) < probability; }
   template <class T>
   T pick(std::initializer_list<T> choices) {
@@ -100,21 +102,26 @@ inline Recipe random_recipe(Random& random) {
     recipe.corrections.mask = {shape, std::vector<uint8_t>(shape.pixels())};
     for (uint8_t& masked : recipe.corrections.mask.values) masked = random.chance(0.1);
   }
-  if (random.chance(0.3)) recipe.corrections.dark = random_image(random, shape, 0, 2);
+  if (random.chance(0.3)) {
+    // The larger cancels counts of 10 bits, and needs float64 to stay within the tolerance.
+    recipe.corrections.dark = random_image(random, shape, 0, random.pick({2, 1024}));
+  }
   if (random.chance(0.3)) recipe.corrections.flat = random_image(random, shape, 0.7, 0.9);
   if (random.chance(0.2)) recipe.dummy = random.pick<Dummy>({{0, 0}, {5, 1}, {-1, 1.5}, {300, 50}});
   recipe.corrections.solid_angle = random.chance(0.7);
 
   Statistics& statistics = recipe.statistics;
-  statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson, ErrorModel::poisson,
-                                   ErrorModel::azimuthal, ErrorModel::hybrid, ErrorModel::variance});
+  statistics.errors =
+      random.pick({ErrorModel::none, ErrorModel::poisson, ErrorModel::poisson,
+                   ErrorModel::azimuthal, ErrorModel::hybrid, ErrorModel::variance});
   if (statistics.errors == ErrorModel::variance) {
     statistics.variance = random_image(random, shape, 10, 900);
   }
   if (random.chance(0.15)) {
     statistics.sigma_clip = SigmaClip{random.real(0, 4), int(random.between(1, 5))};
   } else if (random.chance(0.15)) {
-    statistics.percentile = random.pick<Range>({{50, 50}, {0, 100}, {10, 80}, {49.9, 50.1}, {0, 0}});
+    statistics.percentile =
+        random.pick<Range>({{50, 50}, {0, 100}, {10, 80}, {49.9, 50.1}, {0, 0}});
   }
   if (random.chance(0.15)) recipe.frames_per_row = random.between(2, 5);
   if (random.chance(0.3)) statistics.empty = -7;
@@ -124,7 +131,8 @@ inline Recipe random_recipe(Random& random) {
 // Mostly counts of `bits` bits, in a fraction `lit` of the pixels; here and there, if `wild`, any
 // value of the type; and the type's flags for invalid pixels, alone and in a gap.
 template <class T>
-std::vector<uint8_t> random_pixels(Random& random, int64_t pixels, int bits, double lit, bool wild) {
+std::vector<uint8_t> random_pixels(Random& random, int64_t pixels, int bits, double lit,
+                                   bool wild) {
   constexpr T flag = std::is_floating_point_v<T> ? std::numeric_limits<T>::quiet_NaN() : T(-1);
   std::vector<T> values(pixels);
   for (T& value : values) {
@@ -144,7 +152,8 @@ inline EncodedFrame frame_of(std::vector<uint8_t> stored, Encoding encoding, Pix
   return {encoding, format, std::make_shared<MemoryBytes>(std::move(stored))};
 }
 
-// In runs of one kind, so that lanes fill up and are also cut short. Null bytes mean a missing frame.
+// In runs of one kind, so that lanes fill up and are also cut short. Null bytes mean a missing
+// frame.
 inline std::vector<EncodedFrame> random_frames(Random& random, int64_t pixels, int64_t count) {
   std::vector<EncodedFrame> frames;
   PixelFormat format;
@@ -195,7 +204,8 @@ inline Results integrate(const Engine& engine, const Plan& plan,
     const int64_t size = std::min(count - first, batch_rows * per_row);
     const auto rows = [&](std::vector<float>& values) {
       if (values.empty()) return std::span<float>();
-      return std::span(values).subspan(first / per_row * bins, (size + per_row - 1) / per_row * bins);
+      return std::span(values).subspan(first / per_row * bins,
+                                       (size + per_row - 1) / per_row * bins);
     };
     const auto open = [&](int64_t index) {
       if (!frames[first + index].bytes) throw FrameError(FrameStatus::missing, "left out");

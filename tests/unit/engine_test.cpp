@@ -36,8 +36,9 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
     visit_pixel_type(frame.format.type, [&]<class T>(T value) {
       for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
         std::memcpy(&value, &bytes[pixel * width], width);
-        const uint32_t pattern = std::is_integral_v<T> ? uint32_t(int64_t(value == value ? value : 0))
-                                                       : std::bit_cast<uint32_t>(float(value));
+        const uint32_t pattern = std::is_integral_v<T>
+                                     ? uint32_t(int64_t(value == value ? value : 0))
+                                     : std::bit_cast<uint32_t>(float(value));
         const float size = validity.rejects(pattern) ? NAN : float(std::abs(double(value)) + dark);
         std::memcpy(&sizes[pixel * sizeof size], &size, sizeof size);
       }
@@ -48,7 +49,8 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
 }
 
 std::vector<float> rounding_scale(const Plan& plan, const std::vector<EncodedFrame>& frames) {
-  if (!is_single_pass(plan.recipe)) return {};  // those sums are float64 throughout
+  if (!is_single_pass(plan.recipe) || plan.has_pedestal)
+    return {};  // those sums are float64 throughout
   Recipe recipe = plan.recipe;
   recipe.corrections.dark = {};
   recipe.dummy = Dummy{-1, 0};
@@ -206,7 +208,8 @@ TEST_P(Conformance, FlagsTenThousandDamagedChunksAndSparesTheirNeighbours) {
     const PixelFormat format{random.pick({PixelType::uint8, PixelType::uint16, PixelType::uint32})};
     const int width = pixel_bytes(format.type);
     std::vector<uint8_t> pixels = visit_pixel_type(format.type, [&](auto zero) {
-      return random_pixels<decltype(zero)>(random, plan->pixels(), 5, random.pick({0.02, 0.3}), false);
+      return random_pixels<decltype(zero)>(random, plan->pixels(), 5, random.pick({0.02, 0.3}),
+                                           false);
     });
     const auto chunk = encode_bitshuffle_lz4(pixels, width, random.pick({0, 0, 0, 512, 16384}));
 
@@ -251,7 +254,8 @@ TEST(Plan, DoesNotDependOnTheNumberOfThreads) {
   const SharedPlan one = build_plan(recipe, 1);
   const SharedPlan five = build_plan(recipe, 5);
   EXPECT_EQ(one->axes.radial.edges, five->axes.radial.edges);
-  EXPECT_EQ(std::memcmp(one->constants.data(), five->constants.data(), 300 * sizeof(BinConstants)), 0);
+  EXPECT_EQ(std::memcmp(one->constants.data(), five->constants.data(), 300 * sizeof(BinConstants)),
+            0);
 }
 
 }  // namespace

@@ -61,8 +61,9 @@ struct Records {
 
 // What to sum over a bin's pixels.
 enum class Moment {
-  raw,     // w raw
-  excess,  // w^2 max(raw - 1, 0): the Poisson variance above its floor
+  raw,             // w raw
+  raw_in_float64,  // the same, at a third of the speed
+  excess,          // w^2 max(raw - 1, 0): the Poisson variance above its floor
 };
 
 // A bin's pixels, side by side. The last three are null together where all pixels have no dark, the

@@ -75,6 +75,8 @@ class SinglePassWorker final : public Worker {
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
+  Moment raw_moment() const { return plan_.has_pedestal ? Moment::raw_in_float64 : Moment::raw; }
+
   int64_t tile_end(int64_t first) const {
     return std::min<int64_t>(first + tile_pixels, plan_.pixels());
   }
@@ -82,7 +84,7 @@ class SinglePassWorker final : public Worker {
   void sum_in_lanes() {
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
       const Records records = decode_tile(first);
-      kernel_.integrate_lanes(weights_at(first), records, Moment::raw, raw_sums_.data());
+      kernel_.integrate_lanes(weights_at(first), records, raw_moment(), raw_sums_.data());
       if (excess_sums_.empty()) continue;
       kernel_.integrate_lanes(weights_at(first), records, Moment::excess, excess_sums_.data());
     }
@@ -121,7 +123,7 @@ class SinglePassWorker final : public Worker {
       for (int64_t at = first; at < tile_end(first); at += segment_pixels(lane.type())) {
         lane.next_floats(kernel_, at, scratch_, &values_[at - first]);
       }
-      kernel_.integrate_single(weights_at(first), values_.data(), Moment::raw, raw_sums_.data());
+      kernel_.integrate_single(weights_at(first), values_.data(), raw_moment(), raw_sums_.data());
       if (excess_sums_.empty()) continue;
       kernel_.integrate_single(weights_at(first), values_.data(), Moment::excess,
                                excess_sums_.data());

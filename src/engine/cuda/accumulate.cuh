@@ -45,25 +45,25 @@ __device__ inline void remove_pixel(const PlanView& plan, const FrameSums& sums,
 
 // Adds up the values of lanes that hold one bin, which are neighbours, into the last of them.
 // `place` is how many such lanes come before this one.
-__device__ inline float sum_along_bin(float value, uint32_t place) {
+template <class T>
+__device__ T sum_along_bin(T value, uint32_t place) {
 #pragma unroll
   for (uint32_t distance = 1; distance < 32; distance *= 2) {
-    const float earlier = __shfl_up_sync(whole_warp, value, distance);
+    const T earlier = __shfl_up_sync(whole_warp, value, distance);
     if (distance <= place) value += earlier;
   }
   return value;
 }
 
-// The whole warp adds one tile. value_at(index) is the tile's pixel, 0 if invalid. At most 128
-// terms meet in float32, as a tree; from there on sums are float64.
-template <class ValueAt>
-__device__ void add_tile(const PlanView& plan, const FrameSums& sums, uint32_t tile,
-                         const ValueAt& value_at) {
+// At most 128 terms meet as `Partial`, in a tree; from there on sums are float64.
+template <class Partial, class ValueAt>
+__device__ void add_tile_as(const PlanView& plan, const FrameSums& sums, uint32_t tile,
+                            const ValueAt& value_at) {
   const uint32_t lane = lane_index();
   const uint32_t end = plan.tile_first[tile + 1];
   for (uint32_t first = plan.tile_first[tile]; first < end; first += 32) {
     uint32_t bin = ~0U;
-    float raw = 0;
+    Partial raw = 0;
     float excess = 0;
     if (first + lane < end) {
       const Quad quad = plan.quads[first + lane];
@@ -72,7 +72,7 @@ __device__ void add_tile(const PlanView& plan, const FrameSums& sums, uint32_t t
       for (int place = 0; place < 4; ++place) {
         const float weight = quad.weight[place];
         const float value = value_at(quad.offset[place] / 4U);
-        raw = fmaf(weight, value, raw);
+        raw = fma(Partial(weight), Partial(value), raw);
         excess = fmaf(weight * weight, fmaxf(value - 1, 0), excess);
       }
     }
@@ -86,6 +86,17 @@ __device__ void add_tile(const PlanView& plan, const FrameSums& sums, uint32_t t
       excess = sum_along_bin(excess, place);
       if (last && excess != 0) atomicAdd(&sums.excess[bin], double(excess));
     }
+  }
+}
+
+// The whole warp adds one tile. value_at(index) is the tile's pixel, 0 if invalid.
+template <class ValueAt>
+__device__ void add_tile(const PlanView& plan, const FrameSums& sums, uint32_t tile,
+                         const ValueAt& value_at) {
+  if (plan.has_pedestal) {
+    add_tile_as<double>(plan, sums, tile, value_at);
+  } else {
+    add_tile_as<float>(plan, sums, tile, value_at);
   }
 }
 

@@ -31,6 +31,7 @@ DevicePlan::DevicePlan(const Plan& plan, int threads) {
   view_.variance = upload<float>(statistics.variance.values);
   view_.constants = upload<BinConstants>(plan.constants);
   view_.magnitudes = upload<BinConstants>(plan.magnitudes);
+  view_.has_pedestal = plan.has_pedestal;
   view_.errors = statistics.errors;
   view_.empty = statistics.empty;
   if (statistics.sigma_clip) {

@@ -45,6 +45,7 @@ struct PlanView {
   const float* entry_norm;
   uint32_t entries;
 
+  bool has_pedestal;
   ErrorModel errors;
   float empty;
   int clip_iterations;  // 0 without sigma clipping

@@ -35,8 +35,11 @@ RINGSUM_INLINE V add_term(V weight, V value, V sum) {
   return multiply_add(weight * weight, excess > 0 ? excess : V{}, sum);
 }
 
-RINGSUM_INLINE void add_to_doubles(Floats values, double* sums) {
-  using Doubles = Vector<double>;
+struct Widened {
+  Doubles lower, upper;
+};
+
+RINGSUM_INLINE Widened widen(Floats values) {
 #if defined(__AVX512F__)
   const Doubles lower = _mm512_maskz_cvtps_pd(0xff, _mm512_extractf32x8_ps(values, 0));
   const Doubles upper = _mm512_maskz_cvtps_pd(0xff, _mm512_extractf32x8_ps(values, 1));
@@ -48,8 +51,12 @@ RINGSUM_INLINE void add_to_doubles(Floats values, double* sums) {
   const Doubles lower = load<Doubles>(&all);
   const Doubles upper = load<Doubles>(reinterpret_cast<const uint8_t*>(&all) + width);
 #endif
-  store(sums, load<Doubles>(sums) + lower);
-  store(sums + floats_per_vector / 2, load<Doubles>(sums + floats_per_vector / 2) + upper);
+  return {lower, upper};
+}
+
+RINGSUM_INLINE void add_to(double* sums, Widened values) {
+  store(sums, load<Doubles>(sums) + values.lower);
+  store(sums + doubles_per_vector, load<Doubles>(sums + doubles_per_vector) + values.upper);
 }
 
 template <Reading reading, Moment moment>
@@ -82,9 +89,34 @@ void integrate_lanes_as(TileWeights weights, const uint16_t* low, const uint16_t
 #pragma GCC unroll 2
       for (size_t part = 0; part < vectors; ++part) {
         const Floats(&four)[4] = partial[part];
-        add_to_doubles((four[0] + four[2]) + (four[1] + four[3]),
-                       sums + size_t{run->bin} * lanes + lane + part * floats_per_vector);
+        add_to(sums + size_t{run->bin} * lanes + lane + part * floats_per_vector,
+               widen((four[0] + four[2]) + (four[1] + four[3])));
       }
+    }
+  }
+}
+
+// A product of two floats is exact in float64, so here the two forms need only the same order.
+template <Reading reading>
+void integrate_lanes_in_float64(TileWeights weights, Records records, double* __restrict sums) {
+  constexpr size_t parts = lanes / floats_per_vector;
+  const Quad* quad = weights.quads;
+  for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
+    Widened partial[parts] = {};
+    for (const Quad* end = quad + run->quads; quad != end; ++quad) {
+      for (int place = 0; place < 4; ++place) {
+        const double weight = quad->weight[place];
+        const size_t record = size_t{quad->offset[place]} * (lanes / 4);
+        for (size_t part = 0; part < parts; ++part) {
+          const Widened value = widen(
+              read_floats<reading>(records.low, records.high, record + part * floats_per_vector));
+          partial[part].lower += weight * value.lower;
+          partial[part].upper += weight * value.upper;
+        }
+      }
+    }
+    for (size_t part = 0; part < parts; ++part) {
+      add_to(sums + size_t{run->bin} * lanes + part * floats_per_vector, partial[part]);
     }
   }
 }
@@ -93,6 +125,8 @@ inline void integrate_lanes(TileWeights weights, Records records, Moment moment,
   with_reading(reading_of(records.type, records.high != nullptr), [&]<Reading reading>() {
     if (moment == Moment::raw) {
       integrate_lanes_as<reading, Moment::raw>(weights, records.low, records.high, sums);
+    } else if (moment == Moment::raw_in_float64) {
+      integrate_lanes_in_float64<reading>(weights, records, sums);
     } else {
       integrate_lanes_as<reading, Moment::excess>(weights, records.low, records.high, sums);
     }
@@ -115,10 +149,25 @@ void integrate_single_as(TileWeights weights, const float* values, double* __res
   }
 }
 
+inline void integrate_single_in_float64(TileWeights weights, const float* values, double* sums) {
+  const Quad* quad = weights.quads;
+  for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
+    double partial = 0;
+    for (const Quad* end = quad + run->quads; quad != end; ++quad) {
+      for (int place = 0; place < 4; ++place) {
+        partial += double(quad->weight[place]) * values[quad->offset[place] / 4];
+      }
+    }
+    sums[run->bin] += partial;
+  }
+}
+
 inline void integrate_single(TileWeights weights, const float* values, Moment moment,
                              double* sums) {
   if (moment == Moment::raw) {
     integrate_single_as<Moment::raw>(weights, values, sums);
+  } else if (moment == Moment::raw_in_float64) {
+    integrate_single_in_float64(weights, values, sums);
   } else {
     integrate_single_as<Moment::excess>(weights, values, sums);
   }

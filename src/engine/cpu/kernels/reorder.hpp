@@ -90,10 +90,6 @@ RINGSUM_INLINE Reading reading_of(PixelType type, bool wide) {
   return type == PixelType::uint32 ? Reading::unsigned_wide : Reading::signed_wide;
 }
 
-using Floats = Vector<float>;
-using Integers = Vector<int32_t>;
-constexpr size_t floats_per_vector = width / 4;
-
 RINGSUM_INLINE Integers load_widened(const uint16_t* from) {
 #if defined(__AVX512F__)
   return Integers(_mm512_maskz_cvtepu16_epi32(0xffff, load<__m256i>(from)));

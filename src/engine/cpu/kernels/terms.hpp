@@ -7,8 +7,6 @@
 namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
-using Doubles = Vector<double>;
-constexpr size_t doubles_per_vector = width / 8;
 static_assert(term_padding % (2 * doubles_per_vector) == 0);
 
 RINGSUM_INLINE double total(Doubles values) {

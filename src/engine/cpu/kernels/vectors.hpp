@@ -27,6 +27,11 @@ template <class T, size_t bytes = width>
 using Vector = typename VectorOf<T, bytes>::type;
 
 using Bits = Vector<uint64_t>;
+using Integers = Vector<int32_t>;
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+constexpr size_t floats_per_vector = width / 4;
+constexpr size_t doubles_per_vector = width / 8;
 
 template <class V = Bits>
 RINGSUM_INLINE V load(const void* from) {
