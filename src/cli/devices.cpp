@@ -62,7 +62,7 @@ void print_text(const GpuList& found) {
 }  // namespace
 
 int run_devices(bool json) {
-  const GpuList found = find_cuda_gpus();
+  const GpuList found = find_gpus(GpuApi::cuda);
   json ? print_json(found) : print_text(found);
   return exit_ok;
 }

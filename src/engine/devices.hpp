@@ -25,25 +25,35 @@ std::vector<CpuKernel> cpu_kernels();
 std::unique_ptr<Engine> open_cpu_engine(std::shared_ptr<const Plan> plan, std::string_view kernel,
                                         int threads);
 
+enum class GpuApi { cuda, opencl };
+
 struct Gpu {
+  GpuApi api = GpuApi::cuda;
   int index = 0;
   std::string model;
   int64_t memory_bytes = 0;
+  std::string pci_address;    // "0000:3b:00.0", the same through either API; empty if unknown
+  bool is_processor = false;  // an OpenCL device that runs on the CPU's own cores
+
+  std::string name() const {
+    return (api == GpuApi::cuda ? "cuda:" : "opencl:") + std::to_string(index);
+  }
 };
 
 struct GpuList {
   std::vector<Gpu> gpus;
-  std::string why_none;  // no driver, no card, or a build without CUDA
+  std::string why_none;  // no driver, no card, or a build without that engine
 };
 
 // Never throws. Starts the driver, which can take a second.
-GpuList find_cuda_gpus();
+GpuList find_gpus(GpuApi api);
 
 // Creates the card's context, so that the wait can overlap other set-up. Throws DeviceError.
-void start_cuda_gpu(int index);
+void start_gpu(const Gpu& gpu);
 
-// Each worker reads frames and feeds the card, so it takes many to fill the bus. Throws
-// DeviceError.
-std::unique_ptr<Engine> open_cuda_engine(std::shared_ptr<const Plan> plan, int index, int threads);
+// Each worker reads frames and feeds the card, so it takes many to fill the bus. A card can be
+// opened more than once. Throws DeviceError.
+std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const Gpu& gpu,
+                                        int threads);
 
 }  // namespace ringsum

@@ -26,7 +26,7 @@ double cost_per_pixel(const Options& options) {
 
 // `wanted` is empty for all of them.
 DeviceChoice::StartedGpus start_gpus(std::vector<int> wanted) {
-  const GpuList found = find_cuda_gpus();
+  const GpuList found = find_gpus(GpuApi::cuda);
   DeviceChoice::StartedGpus started;
   started.why_none = found.why_none;
   if (found.gpus.empty()) return started;
@@ -39,7 +39,7 @@ DeviceChoice::StartedGpus start_gpus(std::vector<int> wanted) {
       if (std::ranges::count(found.gpus, wanted[at], &Gpu::index) == 0) {
         throw DeviceError("there is no such GPU; `ringsum devices` lists them");
       }
-      start_cuda_gpu(wanted[at]);
+      start_gpu(found.gpus[wanted[at]]);
     } catch (const DeviceError& error) {
       faults[at] = fmt::format("cuda:{} cannot be used: {}", wanted[at], error.what());
     }
@@ -140,7 +140,7 @@ void DeviceChoice::open_gpus(const std::shared_ptr<const Plan>& plan, Crew& crew
   }
   for (const int index : started.indices) {
     try {
-      crew.engines.push_back(open_cuda_engine(plan, index, threads_));
+      crew.engines.push_back(open_gpu_engine(plan, find_gpus(GpuApi::cuda).gpus[index], threads_));
     } catch (const std::runtime_error& error) {
       started.faults.push_back(fmt::format("cuda:{} cannot be used: {}", index, error.what()));
     }

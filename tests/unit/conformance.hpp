@@ -40,10 +40,13 @@ inline std::vector<Subject> subjects() {
                      return cpu::open_engine(std::move(plan), *built.kernel, 1);
                    }});
   }
-  for (const Gpu& gpu : find_cuda_gpus().gpus) {
-    all.push_back({"cuda" + std::to_string(gpu.index), false, [index = gpu.index](SharedPlan plan) {
-                     return open_cuda_engine(std::move(plan), index, 1);
-                   }});
+  for (const GpuApi api : {GpuApi::cuda, GpuApi::opencl}) {
+    for (const Gpu& gpu : find_gpus(api).gpus) {
+      std::string name = gpu.name();
+      std::erase(name, ':');
+      all.push_back({name, false,
+                     [gpu](SharedPlan plan) { return open_gpu_engine(std::move(plan), gpu, 1); }});
+    }
   }
   return all;
 }

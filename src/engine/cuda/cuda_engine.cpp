@@ -12,6 +12,11 @@
 namespace ringsum {
 namespace {
 
+void start_cuda_gpu(int index) {
+  cuda::check(cudaSetDevice(index), "choosing the GPU");
+  cuda::check(cudaFree(nullptr), "starting the GPU");
+}
+
 class CudaEngine final : public Engine {
  public:
   CudaEngine(std::shared_ptr<const Plan> plan, int index, int threads)
@@ -41,7 +46,8 @@ class CudaEngine final : public Engine {
 
 }  // namespace
 
-GpuList find_cuda_gpus() {
+GpuList find_gpus(GpuApi api) {
+  if (api != GpuApi::cuda) return {{}, "this ringsum was built without OpenCL"};
   int driver = 0;
   if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
     return {{}, "no NVIDIA driver is installed"};
@@ -53,20 +59,19 @@ GpuList find_cuda_gpus() {
     cudaDeviceProp properties{};
     status = cudaGetDeviceProperties(&properties, index);
     if (status != cudaSuccess) break;
-    list.gpus.push_back({index, properties.name, int64_t(properties.totalGlobalMem)});
+    list.gpus.push_back(
+        {api, index, properties.name, int64_t(properties.totalGlobalMem), "", false});
   }
   if (list.gpus.empty()) list.why_none = cudaGetErrorString(status);
   return list;
 }
 
-void start_cuda_gpu(int index) {
-  cuda::check(cudaSetDevice(index), "choosing the GPU");
-  cuda::check(cudaFree(nullptr), "starting the GPU");
-}
+void start_gpu(const Gpu& gpu) { start_cuda_gpu(gpu.index); }
 
-std::unique_ptr<Engine> open_cuda_engine(std::shared_ptr<const Plan> plan, int index, int threads) {
-  start_cuda_gpu(index);
-  return std::make_unique<CudaEngine>(std::move(plan), index, threads);
+std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const Gpu& gpu,
+                                        int threads) {
+  start_gpu(gpu);
+  return std::make_unique<CudaEngine>(std::move(plan), gpu.index, threads);
 }
 
 }  // namespace ringsum
