@@ -19,7 +19,7 @@ namespace {
 
 Mask static_mask(const Recipe& recipe) {
   const Shape frame = recipe.frame;
-  Mask mask = gap_mask(recipe.geometry.detector, frame);
+  Mask mask = recipe.corrections.detector_gaps ? gap_mask(recipe.geometry.detector, frame) : Mask{};
   if (mask.empty()) mask = {frame, std::vector<uint8_t>(frame.pixels())};
   uint8_t* masked = mask.values.data();
   for (int64_t row = 0; recipe.flip_rows && row < frame.rows / 2; ++row) {

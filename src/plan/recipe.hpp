@@ -32,7 +32,8 @@ struct Binning {
 
 // Images are in the frames' storage order, and empty when not wanted.
 struct Corrections {
-  Mask mask;  // adds to the detector's gaps
+  Mask mask;
+  bool detector_gaps = true;  // masked too; only pyFAI's calls turn this off
   Image<float> dark;
   Image<float> flat;
   Image<float> absorption;
