@@ -40,12 +40,14 @@ class DeviceError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// One thread's share of an engine, with its buffers.
+// A share of an engine, with its buffers. Any thread may use it, but only one at a time.
 class Worker {
  public:
   virtual ~Worker() = default;
   // Takes a batch of any size and returns when it is done. Throws DeviceError.
   virtual void integrate(const Batch& batch) = 0;
+  // The time spent blocked on a card so far, which shows when more threads would not help it.
+  virtual double seconds_waited() const { return 0; }
 };
 
 class Engine {
@@ -55,7 +57,7 @@ class Engine {
   virtual std::string kernel() const = 0;  // "avx2", "reference", "cuda"
   // Rows in a batch at which the engine reaches its speed.
   virtual int64_t batch_rows() const = 0;
-  // Call it in the thread that will use the worker; the engine outlives it. Throws DeviceError.
+  // The engine outlives the worker. Throws DeviceError.
   virtual std::unique_ptr<Worker> make_worker() const = 0;
 };
 

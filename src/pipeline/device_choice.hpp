@@ -37,7 +37,7 @@ class DeviceChoice {
   void read_list(const std::vector<std::string>& names);
   void open_gpus(const std::shared_ptr<const Plan>& plan, Crew& crew, const Notify& warn);
 
-  const Options& options_;
+  Options options_;
   int threads_;
   bool automatic_ = false;
   bool use_cpu_ = false;

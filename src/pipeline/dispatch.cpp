@@ -23,7 +23,7 @@ constexpr auto progress_interval = std::chrono::milliseconds(100);
 
 // An engine at work, and its place in Summary::devices.
 struct Team {
-  std::unique_ptr<Engine> engine;
+  std::shared_ptr<Engine> engine;
   size_t use = 0;
   int threads = 0;
 
@@ -47,7 +47,7 @@ class Dispatcher {
  public:
   Dispatcher(const Job& job, RowShape row, Crew crew, Sink& sink, const Observer& observer)
       : job_(job), row_(row), crew_(std::move(crew)), sink_(sink), observer_(observer) {
-    for (std::unique_ptr<Engine>& engine : crew_.engines) enlist(std::move(engine));
+    for (std::shared_ptr<Engine>& engine : crew_.engines) enlist(std::move(engine));
     assign_threads();
     find_pending_rows();
   }
@@ -68,7 +68,7 @@ class Dispatcher {
  private:
   bool abandoned() const { return failed_ || observer_.stopped(); }
 
-  void enlist(std::unique_ptr<Engine> engine) {
+  void enlist(std::shared_ptr<Engine> engine) {
     DeviceUse& use = summary_.devices.emplace_back();
     use.name = engine->device();
     use.kernel = engine->kernel();

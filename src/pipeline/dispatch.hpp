@@ -13,7 +13,7 @@
 namespace ringsum {
 
 struct Crew {
-  std::vector<std::unique_ptr<Engine>> engines;
+  std::vector<std::shared_ptr<Engine>> engines;
   int threads = 1;  // between them all
   // Takes over when every engine is lost.
   std::function<std::unique_ptr<Engine>()> open_spare;

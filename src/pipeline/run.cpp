@@ -4,13 +4,11 @@
 
 #include <chrono>
 
-#include "common/cores.hpp"
 #include "common/error.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "pipeline/check_options.hpp"
 #include "pipeline/describe.hpp"
-#include "pipeline/device_choice.hpp"
 #include "pipeline/load_recipe.hpp"
 #include "pipeline/protect_inputs.hpp"
 
@@ -26,14 +24,6 @@ double seconds_since(Clock::time_point start) {
 IfPresent if_present(const Options& options) {
   if (options.resume) return IfPresent::resume;
   return options.overwrite ? IfPresent::overwrite : IfPresent::refuse;
-}
-
-// What is plain before the inputs are opened. The names of text files are not known yet.
-void refuse_early(const Options& options) {
-  check_options(options);
-  protect_inputs(options, {}, {options.output});
-  const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
-  check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
 }
 
 std::vector<std::string> files_read(const Description& description, const Detector& detector) {
@@ -64,42 +54,62 @@ void close_output(Sink& sink, Summary& summary) try {
 
 }  // namespace
 
-Summary run_integration(const Options& options, const Observer& observer) {
+// The names of text files are not known yet.
+void refuse_early(const Options& options) {
+  check_options(options);
+  protect_inputs(options, {}, {options.output});
+  const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
+  check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
+}
+
+std::unique_ptr<Source> open_inputs(const Options& options, const Observer& observer) {
+  return open_source({.inputs = options.inputs,
+                      .channel = options.channel,
+                      .use_file_mask = options.use_file_mask},
+                     observer.notify, observer.warn);
+}
+
+Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
+                    const Observer& observer) {
   const Clock::time_point start = Clock::now();
-  const Notify& notify = observer.notify;
-  refuse_early(options);
-  const int threads = options.threads > 0 ? options.threads : allowed_cores();
-  DeviceChoice devices(options, threads);
-
-  const std::optional<Geometry> geometry = given_geometry(options, notify);
-  const std::unique_ptr<Source> source = open_source({.inputs = options.inputs,
-                                                      .channel = options.channel,
-                                                      .use_file_mask = options.use_file_mask},
-                                                     notify, observer.warn);
-  const Job job = make_job(options, *source, notify);
-  devices.weigh_job(job.grouping, source->shape());
-
-  Recipe recipe = load_recipe(options, geometry, *source, notify);
-  recipe.frames_per_row = job.grouping.frames_per_row;
-  const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
-  const Description description = describe(options, job, *plan);
+  const Plan& plan = pipeline.plan();
+  const Description description = describe(options, job, plan);
   const std::vector<std::filesystem::path> outputs = output_files(options.output, description);
-  protect_inputs(options, files_read(description, plan->recipe.geometry.detector), outputs);
-  Crew crew = devices.open(plan, observer.warn);
+  protect_inputs(options, files_read(description, plan.recipe.geometry.detector), outputs);
   if (observer.stopped() && options.overwrite && std::filesystem::exists(outputs.back())) {
     throw RunError("interrupted before any work; the earlier output is as it was");
   }
 
   // Last, so that a run which is refused leaves an earlier output as it was.
   const std::unique_ptr<Sink> sink = open_sink(options.output, description, if_present(options));
-  announce_output(options, description, notify);
+  announce_output(options, description, observer.notify);
   const double setup_seconds = seconds_since(start);
 
-  Summary summary =
-      dispatch(job, {plan->axes.bins(), description.has_errors}, std::move(crew), *sink, observer);
+  Summary summary = pipeline.run(job, *sink, observer);
   close_output(*sink, summary);
-  summary.device_reason = devices.reason();
   summary.setup_seconds = setup_seconds;
+  summary.seconds = seconds_since(start);
+  return summary;
+}
+
+Summary run_integration(const Options& options, const Observer& observer) {
+  const Clock::time_point start = Clock::now();
+  const Notify& notify = observer.notify;
+  refuse_early(options);
+  Pipeline pipeline(options);
+
+  const std::optional<Geometry> geometry = given_geometry(options, notify);
+  const std::unique_ptr<Source> source = open_inputs(options, observer);
+  const Job job = make_job(options, *source, notify);
+  pipeline.expect(job);
+
+  Recipe recipe = load_recipe(options, geometry, *source, notify);
+  recipe.frames_per_row = job.grouping.frames_per_row;
+  pipeline.open(build_plan(std::move(recipe), pipeline.threads()), observer.warn);
+  const double opening_seconds = seconds_since(start);
+
+  Summary summary = run_to_file(options, job, pipeline, observer);
+  summary.setup_seconds += opening_seconds;
   summary.seconds = seconds_since(start);
   return summary;
 }

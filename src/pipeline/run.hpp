@@ -1,13 +1,24 @@
-// One whole run: files in, patterns out.
+// One whole run, files in and patterns out, and the steps that it is made of.
 #pragma once
 
 #include "pipeline/observer.hpp"
 #include "pipeline/options.hpp"
+#include "pipeline/pipeline.hpp"
 
 namespace ringsum {
 
 // Throws InputError before the output is touched, and RunError if the output cannot be created.
 // Whatever goes wrong later is in the summary.
 Summary run_integration(const Options& options, const Observer& observer);
+
+// Throws InputError for what is plainly wrong with a run to `options.output`, opening no input.
+void refuse_early(const Options& options);
+
+// Throws InputError.
+std::unique_ptr<Source> open_inputs(const Options& options, const Observer& observer);
+
+// Runs the job into `options.output`, which records the options. Throws as run_integration does.
+Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
+                    const Observer& observer);
 
 }  // namespace ringsum

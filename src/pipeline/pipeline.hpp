@@ -1,0 +1,49 @@
+// One plan on its devices, ready for any number of jobs.
+#pragma once
+
+#include <memory>
+
+#include "output/sink.hpp"
+#include "pipeline/job.hpp"
+#include "pipeline/observer.hpp"
+#include "pipeline/options.hpp"
+#include "plan/plan.hpp"
+
+namespace ringsum {
+
+class DeviceChoice;
+struct Crew;
+
+class Pipeline {
+ public:
+  // Reads `devices`, `threads` and `kernel`, and keeps no reference. GPUs that are named start in
+  // the background, so make this before the plan. Throws InputError.
+  explicit Pipeline(const Options& options);
+  ~Pipeline();
+
+  int threads() const { return threads_; }
+
+  // Optional, before open(): lets `auto` start the GPUs for a long job while the plan is built.
+  void expect(const Job& job);
+
+  // Once. Throws InputError if a device that was named cannot be had.
+  void open(std::shared_ptr<const Plan> plan, const Notify& warn);
+  const Plan& plan() const { return *plan_; }
+
+  // Does the rows that the sink lacks, and leaves it open. Many threads may call it at once. The
+  // job must have the plan's frame shape and frames per row. A failure is in Summary::error.
+  Summary run(const Job& job, Sink& sink, const Observer& observer);
+
+ private:
+  int threads_;
+  std::unique_ptr<DeviceChoice> devices_;
+  std::shared_ptr<const Plan> plan_;
+  std::unique_ptr<Crew> crew_;
+};
+
+// `auto` starts GPUs in the background, and no job or destructor waits for that. A driver must not
+// be unloaded while it starts, so before the process exits, either wait or leave through _Exit.
+bool gpus_are_starting();
+void wait_for_starting_gpus();
+
+}  // namespace ringsum
