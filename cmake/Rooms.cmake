@@ -1,5 +1,6 @@
 add_library(ringsum_options INTERFACE)
-target_include_directories(ringsum_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(ringsum_options INTERFACE
+  ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 # Contraction is off so that no result depends on where the compiler chose to fuse a multiply-add.
 target_compile_options(ringsum_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"

@@ -157,6 +157,8 @@ void add_correction_flags(const Section& corrections, Options& options) {
   corrections.list("--mask", "FILE", options.masks, "Exclude its non-zero pixels; may be repeated");
   corrections.flag("--no-file-mask", options.use_file_mask, "Ignore the input's own pixel mask",
                    false);
+  corrections.flag("--no-detector-gaps", options.detector_gaps,
+                   "Do not mask the gaps between the detector's modules", false);
   corrections.list("--dark", "FILE", options.darks, "Subtract it; several are averaged");
   corrections.list("--flat", "FILE", options.flats, "Divide by it; several are averaged");
   corrections.text("--absorption", "FILE", options.absorption, "Divide by it");

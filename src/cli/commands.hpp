@@ -3,7 +3,7 @@
 
 #include "cli/console.hpp"
 #include "cli/info.hpp"
-#include "pipeline/options.hpp"
+#include "ringsum/options.hpp"
 #include "synth/synth.hpp"
 
 namespace ringsum {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "pipeline/observer.hpp"
+#include "ringsum/observer.hpp"
 
 namespace ringsum {
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "common/frame_status.hpp"
-#include "pipeline/observer.hpp"
+#include "ringsum/observer.hpp"
 
 namespace ringsum {
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace ringsum {
+#include "ringsum/types.hpp"
 
-enum class PixelType : uint8_t { uint8, int8, uint16, int16, uint32, int32, float32 };
+namespace ringsum {
 
 // Calls `visitor` with a zero of the matching C++ type.
 template <class Visitor>

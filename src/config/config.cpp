@@ -12,6 +12,7 @@
 #include "config/config_geometry.hpp"
 #include "geometry/settings.hpp"
 #include "geometry/text.hpp"
+#include "plan/recipe.hpp"
 
 namespace ringsum {
 namespace {
@@ -66,7 +67,10 @@ class ConfigReader {
         given_(given) {}
 
   void apply() {
-    if (open("poni")) options_.geometry = config_geometry(config_, origin_, notify_);
+    if (open("poni")) {
+      const std::optional<Geometry> geometry = config_geometry(config_, origin_, notify_);
+      options_.geometry = geometry ? std::make_shared<Geometry>(*geometry) : nullptr;
+    }
     read_bins();
     read_unit_and_radial_range();
     if (open("azimuth-range")) read_azimuth_range();

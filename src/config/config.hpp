@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "common/notify.hpp"
-#include "pipeline/options.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

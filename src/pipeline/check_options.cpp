@@ -18,7 +18,6 @@ void require(bool holds, const std::string& complaint) {
 bool is_finite(const Range& range) { return std::isfinite(range.low) && std::isfinite(range.high); }
 
 void check_scan(const Options& options) {
-  require(!options.inputs.empty(), "no input is given");
   require(options.frames.step >= 1, "the step of --frames must be 1 or more");
   require(options.sum >= 1, "--sum must be 1 or more");
   require(!options.map || (options.map->slow >= 1 && options.map->fast >= 1),
@@ -55,7 +54,9 @@ void check_corrections(const Options& options) {
   require(options.dummy_tolerance == 0 || options.dummy, "--dummy-tolerance needs --dummy");
   require(std::isfinite(options.normalization) && options.normalization != 0,
           "--normalization must be finite, and not 0");
-  require(options.normalization > 0 || !options.monitor.empty(),
+  require(options.monitor.empty() || options.monitor_values.empty(),
+          "a monitor is given both by name and by its values");
+  require(options.normalization > 0 || !options.monitor.empty() || !options.monitor_values.empty(),
           "--normalization can be negative only to turn a negative --monitor round");
 }
 
@@ -80,8 +81,6 @@ void check_statistics(const Options& options) {
 
 void check_output(const Options& options) {
   require(!options.overwrite || !options.resume, "choose --overwrite or --resume");
-  require(options.threads >= 0 && options.threads <= limits::threads,
-          fmt::format("--threads must lie between 1 and {}", limits::threads));
   require(options.compression != Compression::bitshuffle_lz4 || options.azimuthal_bins > 0,
           "--compression applies to cakes only, so it needs --azimuthal-bins");
   const OutputFormat format = output_format(options.output);
@@ -95,11 +94,18 @@ void check_output(const Options& options) {
 
 }  // namespace
 
-void check_options(const Options& options) {
+void check_settings(const Options& options) {
   check_scan(options);
   check_binning(options);
   check_corrections(options);
   check_statistics(options);
+  require(options.threads >= 0 && options.threads <= limits::threads,
+          fmt::format("--threads must lie between 1 and {}", limits::threads));
+}
+
+void check_options(const Options& options) {
+  require(!options.inputs.empty(), "no input is given");
+  check_settings(options);
   check_output(options);
 }
 

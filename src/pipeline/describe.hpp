@@ -3,8 +3,8 @@
 
 #include "output/description.hpp"
 #include "pipeline/job.hpp"
-#include "pipeline/options.hpp"
 #include "plan/plan.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

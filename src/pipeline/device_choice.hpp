@@ -8,8 +8,8 @@
 
 #include "common/notify.hpp"
 #include "pipeline/dispatch.hpp"
-#include "pipeline/options.hpp"
 #include "plan/plan.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

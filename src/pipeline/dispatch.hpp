@@ -8,7 +8,7 @@
 #include "engine/engine.hpp"
 #include "output/sink.hpp"
 #include "pipeline/job.hpp"
-#include "pipeline/observer.hpp"
+#include "ringsum/observer.hpp"
 
 namespace ringsum {
 

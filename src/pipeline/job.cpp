@@ -85,6 +85,12 @@ Job make_job(const Options& options, const Source& source, const Notify& notify)
   if (!options.monitor.empty()) {
     job.monitor = source.monitor(options.monitor);
     job.monitor.values = job.select(job.monitor.values);
+  } else if (!options.monitor_values.empty()) {
+    if (std::ssize(options.monitor_values) != available) {
+      throw InputError(fmt::format("the monitor has {} values, but the input has {} frames",
+                                   options.monitor_values.size(), available));
+    }
+    job.monitor.values = job.select(options.monitor_values);
   }
   announce_shortfalls(options, job, notify);
   return job;

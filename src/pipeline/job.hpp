@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "output/description.hpp"  // Grouping
-#include "pipeline/options.hpp"
+#include "ringsum/options.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {

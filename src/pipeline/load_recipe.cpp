@@ -41,18 +41,21 @@ void check_shape(Shape shape, Shape frame, const char* role, const std::string& 
                                transposed ? "; it looks transposed" : ""));
 }
 
-Image<float> load_image(const std::string& input, Shape frame, const char* role) {
+Image<float> load_image(const Options& options, const std::string& input, Shape frame,
+                        const char* role) {
   if (input.empty()) return {};
-  Image<float> image = read_image(input);
+  const auto held = options.images_in_memory.find(input);
+  Image<float> image = held != options.images_in_memory.end() ? *held->second : read_image(input);
   check_shape(image.shape, frame, role, input);
   return image;
 }
 
-Image<float> load_average(const std::vector<std::string>& inputs, Shape frame, const char* role) {
-  if (inputs.size() <= 1) return load_image(inputs.empty() ? "" : inputs[0], frame, role);
+Image<float> load_average(const Options& options, const std::vector<std::string>& inputs,
+                          Shape frame, const char* role) {
+  if (inputs.size() <= 1) return load_image(options, inputs.empty() ? "" : inputs[0], frame, role);
   std::vector<double> sums(frame.pixels());
   for (const std::string& input : inputs) {
-    const Image<float> image = load_image(input, frame, role);
+    const Image<float> image = load_image(options, input, frame, role);
     std::ranges::transform(sums, image.values, sums.begin(), std::plus<>());
   }
   Image<float> average = {frame, std::vector<float>(sums.size())};
@@ -75,7 +78,8 @@ Mask load_mask(const Options& options, const Source& source, const Notify& notif
   const Shape frame = source.shape();
   Mask joined = source.pixel_mask();
   for (const std::string& input : options.masks) {
-    const Mask mask = read_mask(input);
+    const auto held = options.masks_in_memory.find(input);
+    const Mask mask = held != options.masks_in_memory.end() ? *held->second : read_mask(input);
     check_shape(mask.shape, frame, "mask", input);
     doubt_inverted(mask, input, notify);
     if (joined.empty()) joined = {frame, std::vector<uint8_t>(frame.pixels())};
@@ -111,9 +115,10 @@ Binning binning_of(const Options& options) {
 Corrections load_corrections(const Options& options, const Source& source, const Notify& notify) {
   Corrections corrections;
   corrections.mask = load_mask(options, source, notify);
-  corrections.dark = load_average(options.darks, source.shape(), "dark");
-  corrections.flat = load_average(options.flats, source.shape(), "flat");
-  corrections.absorption = load_image(options.absorption, source.shape(), "absorption");
+  corrections.dark = load_average(options, options.darks, source.shape(), "dark");
+  corrections.flat = load_average(options, options.flats, source.shape(), "flat");
+  corrections.absorption = load_image(options, options.absorption, source.shape(), "absorption");
+  corrections.detector_gaps = options.detector_gaps;
   corrections.solid_angle = options.solid_angle;
   if (options.polarization) {
     corrections.polarization = {*options.polarization,
@@ -125,7 +130,7 @@ Corrections load_corrections(const Options& options, const Source& source, const
 Statistics load_statistics(const Options& options, Shape frame) {
   Statistics statistics;
   statistics.errors = options.variance.empty() ? options.errors : ErrorModel::variance;
-  statistics.variance = load_image(options.variance, frame, "variance");
+  statistics.variance = load_image(options, options.variance, frame, "variance");
   if (options.sigma_clip) statistics.sigma_clip = {*options.sigma_clip, options.clip_iterations};
   statistics.percentile = options.percentile;
   statistics.empty = options.empty;
@@ -135,8 +140,9 @@ Statistics load_statistics(const Options& options, Shape frame) {
 }  // namespace
 
 std::optional<Geometry> given_geometry(const Options& options, const Notify& notify) {
-  if (options.poni.empty()) return options.geometry;
-  return read_poni(options.poni, notify);
+  if (!options.poni.empty()) return read_poni(options.poni, notify);
+  if (options.geometry) return *options.geometry;
+  return std::nullopt;
 }
 
 Recipe load_recipe(const Options& options, const std::optional<Geometry>& geometry,

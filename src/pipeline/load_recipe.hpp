@@ -3,7 +3,8 @@
 
 #include <optional>
 
-#include "pipeline/options.hpp"
+#include "plan/recipe.hpp"
+#include "ringsum/options.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {

@@ -5,9 +5,9 @@
 
 #include "output/sink.hpp"
 #include "pipeline/job.hpp"
-#include "pipeline/observer.hpp"
-#include "pipeline/options.hpp"
 #include "plan/plan.hpp"
+#include "ringsum/observer.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/options.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

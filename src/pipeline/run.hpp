@@ -1,9 +1,9 @@
 // One whole run, files in and patterns out, and the steps that it is made of.
 #pragma once
 
-#include "pipeline/observer.hpp"
-#include "pipeline/options.hpp"
 #include "pipeline/pipeline.hpp"
+#include "ringsum/observer.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

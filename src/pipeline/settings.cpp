@@ -111,6 +111,7 @@ void record_binning(const Options& options, Recorder& recorder) {
 void record_corrections(const Options& options, Recorder& recorder) {
   recorder.files("mask", options.masks);
   recorder.flag("no-file-mask", !options.use_file_mask);
+  if (!options.detector_gaps) recorder.flag("no-detector-gaps", true);
   recorder.files("dark", options.darks);
   recorder.files("flat", options.flats);
   recorder.files("absorption", {options.absorption});
@@ -119,7 +120,9 @@ void record_corrections(const Options& options, Recorder& recorder) {
   recorder.value("polarization-offset", options.polarization_offset);
   recorder.value("dummy", options.dummy);
   recorder.value("dummy-tolerance", options.dummy_tolerance);
-  if (options.monitor.empty()) {
+  if (!options.monitor_values.empty()) {
+    recorder.value("monitor", std::string("<array>"));
+  } else if (options.monitor.empty()) {
     recorder.absent("monitor");
   } else {
     const bool names_file = options.monitor.find("::") != std::string::npos;
@@ -151,6 +154,7 @@ RecordedOptions record_options(const Options& options) {
 }
 
 std::string absolute_input(const std::string& input) {
+  if (input.starts_with("<array")) return input;  // what Python calls an image in memory
   return input.starts_with('/') ? input : (std::filesystem::current_path() / input).string();
 }
 

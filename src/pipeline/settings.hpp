@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "output/description.hpp"
-#include "pipeline/options.hpp"
+#include "ringsum/options.hpp"
 
 namespace ringsum {
 

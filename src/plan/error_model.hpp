@@ -1,9 +1,4 @@
-// Where a result's errors come from.
+// ErrorModel is part of the public interface.
 #pragma once
 
-namespace ringsum {
-
-// `hybrid` reports Poisson errors, but clips outliers by the azimuthal spread.
-enum class ErrorModel { none, poisson, azimuthal, hybrid, variance };
-
-}  // namespace ringsum
+#include "ringsum/types.hpp"

@@ -13,13 +13,6 @@
 
 namespace ringsum {
 
-struct Range {
-  double low = 0;
-  double high = 0;
-};
-
-enum class Split { none, bbox, full };
-
 struct Binning {
   Unit unit = find_unit("q_nm^-1");
   int64_t radial_bins = 1000;

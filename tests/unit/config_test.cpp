@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "common/error.hpp"
+#include "geometry/geometry.hpp"
 
 namespace ringsum {
 namespace {
@@ -65,7 +66,7 @@ TEST_F(Config, EachFormOfGeometry) {
            placement + R"(, "detector": "Pilatus100k", "poni": "/gone/b.poni")",
            R"("version": 4, "poni": {"detector": "Pilatus100k", )" + placement + "}",
            R"("poni": "a.poni", "detector": "detector", "dist": null)"}) {
-    const Geometry geometry = read(members).geometry.value();
+    const Geometry geometry = *read(members).geometry;
     EXPECT_EQ(geometry.detector.name, "Pilatus100k") << members;
     EXPECT_EQ(geometry.detector.pixel1, 172e-6) << members;
     EXPECT_EQ(geometry.distance, 0.1) << members;

@@ -1,18 +1,21 @@
-// Everything a user can ask of one run. The command line and --config both fill this struct.
+// Everything a user can ask of one run. The command line, Python and C++ all fill this struct.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <filesystem>
 #include <limits>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "geometry/geometry.hpp"
-#include "plan/recipe.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
+
+struct Geometry;
 
 // Frames start, start + step, ... below stop. Negative bounds count from the end, as in Python.
 struct FrameSlice {
@@ -46,7 +49,7 @@ struct Options {
 
   // `poni` wins over `geometry`. With neither, the input's own geometry is used.
   std::filesystem::path poni;
-  std::optional<Geometry> geometry;
+  std::shared_ptr<const Geometry> geometry;
   bool flip_rows = false;
 
   std::string unit = "q_nm^-1";
@@ -60,6 +63,7 @@ struct Options {
 
   std::vector<std::string> masks;  // joined
   bool use_file_mask = true;
+  bool detector_gaps = true;       // masks the gaps between the detector's modules
   std::vector<std::string> darks;  // averaged
   std::vector<std::string> flats;  // averaged
   std::string absorption;
@@ -68,7 +72,8 @@ struct Options {
   double polarization_offset = 0;  // degrees
   std::optional<double> dummy;
   double dummy_tolerance = 0;
-  std::string monitor;  // as Source::monitor takes it
+  std::string monitor;                 // a counter, a dataset or file.h5::/path
+  std::vector<double> monitor_values;  // in place of `monitor`: one for each frame of the input
   double normalization = 1;
 
   ErrorModel errors = ErrorModel::none;
@@ -77,6 +82,10 @@ struct Options {
   int clip_iterations = 5;
   std::optional<Range> percentile;
   float empty = std::numeric_limits<float>::quiet_NaN();
+
+  // An image that is here, under the name that a field above gives, is not sought in a file.
+  std::map<std::string, std::shared_ptr<const Mask>> masks_in_memory;
+  std::map<std::string, std::shared_ptr<const Image<float>>> images_in_memory;
 
   // None of what follows changes what is computed.
   std::filesystem::path config;  // the file that other fields were read from, if any

@@ -8,8 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/frame_status.hpp"
-#include "common/notify.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 
@@ -21,10 +20,10 @@ struct Progress {
 
 // The functions are called only from the thread that started the run.
 struct Observer {
-  Notify notify;
-  Notify warn;                              // that a device failed
-  std::function<void(Progress)> progress;   // about ten times a second; may be empty
-  const std::atomic<bool>* stop = nullptr;  // set it, from anywhere, to end the run early
+  std::function<void(const std::string&)> notify;
+  std::function<void(const std::string&)> warn;  // that a device failed
+  std::function<void(Progress)> progress;        // about ten times a second; may be empty
+  const std::atomic<bool>* stop = nullptr;       // set it, from anywhere, to end the run early
 
   bool stopped() const { return stop != nullptr && *stop; }
 };

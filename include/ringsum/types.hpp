@@ -1,0 +1,51 @@
+// The small value types of the library's interface.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace ringsum {
+
+struct Shape {
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  int64_t pixels() const { return rows * columns; }
+  bool operator==(const Shape&) const = default;
+};
+
+// Row-major.
+template <class T>
+struct Image {
+  Shape shape;
+  std::vector<T> values;
+
+  bool empty() const { return values.empty(); }
+};
+
+// Non-zero excludes the pixel.
+using Mask = Image<uint8_t>;
+
+// All little-endian.
+enum class PixelType : uint8_t { uint8, int8, uint16, int16, uint32, int32, float32 };
+
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
+enum class Split { none, bbox, full };
+
+// `hybrid` reports Poisson errors, but clips outliers by the azimuthal spread.
+enum class ErrorModel { none, poisson, azimuthal, hybrid, variance };
+
+// The numbers are stored in output files and never change.
+enum class FrameStatus : uint8_t {
+  integrated = 0,
+  missing = 1,
+  damaged = 2,
+  bad_monitor = 3,
+  not_yet_done = 4,
+};
+
+}  // namespace ringsum
