@@ -1,5 +1,6 @@
 #include "engine/reference.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -77,6 +78,24 @@ std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vec
   return bins;
 }
 
+// Calls take(bin, sample) in pixel order.
+template <class T, class Take>
+void visit_samples(const Plan& plan, const T* values, std::span<const float> variance, Take take) {
+  const std::optional<Dummy> dummy = dummy_for<T>(plan.recipe);
+  const bool supplied = plan.recipe.statistics.errors == ErrorModel::variance;
+  for (int64_t index = 0; index < plan.pixels(); ++index) {
+    if (!is_valid(values[index], PixelFormat{}, dummy)) continue;
+    const PixelConstants known = plan.pixel_constants(index);
+    const double raw = float(values[index]);
+    const double usual = supplied ? known.variance : std::max(raw, 1.0);
+    const double spread = variance.empty() ? usual : variance[index];
+    if (!(spread >= 0)) continue;
+    for (const Weight weight : plan.weights(index)) {
+      take(weight.bin, Sample{weight.value, raw - known.dark, known.norm, spread});
+    }
+  }
+}
+
 class ReferenceWorker final : public Worker {
  public:
   explicit ReferenceWorker(const Plan& plan) : plan_(plan) {}
@@ -133,6 +152,28 @@ class ReferenceEngine final : public Engine {
 
 std::unique_ptr<Engine> open_reference_engine(std::shared_ptr<const Plan> plan) {
   return std::make_unique<ReferenceEngine>(std::move(plan));
+}
+
+std::vector<BinSums> sum_bins(const Plan& plan, const void* pixels, PixelType type,
+                              std::span<const float> variance) {
+  const auto visit = [&](auto take) {
+    visit_pixel_type(type, [&](auto zero) {
+      visit_samples(plan, static_cast<const decltype(zero)*>(pixels), variance, take);
+    });
+  };
+  const Statistics& statistics = plan.recipe.statistics;
+  std::vector<BinSums> sums(plan.bins());
+  if (statistics.sigma_clip || statistics.percentile ||
+      statistics.errors == ErrorModel::azimuthal) {
+    std::vector<std::vector<Sample>> bins(plan.bins());
+    visit([&](int64_t bin, const Sample& sample) { bins[bin].push_back(sample); });
+    for (int64_t bin = 0; bin < plan.bins(); ++bin) {
+      sums[bin] = sum_bin(std::move(bins[bin]), statistics);
+    }
+  } else {
+    visit([&](int64_t bin, const Sample& sample) { sums[bin].add(sample); });
+  }
+  return sums;
 }
 
 }  // namespace ringsum

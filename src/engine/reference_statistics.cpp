@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace ringsum {
 namespace {
@@ -68,12 +69,18 @@ std::vector<Sample> select(std::vector<Sample> samples, Range percent) {
 
 }  // namespace
 
-BinResult reduce_bin(std::vector<Sample> samples, const Statistics& statistics, double exposure) {
+BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics) {
   if (statistics.sigma_clip) clip(samples, *statistics.sigma_clip, statistics.errors);
   if (statistics.percentile) samples = select(samples, *statistics.percentile);
-  return divide_sums(sum(samples, [](const Sample& s) { return s.weight * s.signal; }),
-                     sum_variance(samples, statistics.errors == ErrorModel::azimuthal),
-                     sum_norm(samples), exposure, statistics.empty);
+  BinSums sums;
+  for (const Sample& sample : samples) sums.add(sample);
+  if (statistics.errors == ErrorModel::azimuthal) sums.variance = sum_variance(samples, true);
+  return sums;
+}
+
+BinResult reduce_bin(std::vector<Sample> samples, const Statistics& statistics, double exposure) {
+  const BinSums sums = sum_bin(std::move(samples), statistics);
+  return divide_sums(sums.signal, sums.variance, sums.norm, exposure, statistics.empty);
 }
 
 }  // namespace ringsum

@@ -16,7 +16,25 @@ struct Sample {
   double variance;  // Poisson or supplied
 };
 
+// Over the pixels that a bin keeps.
+struct BinSums {
+  double signal = 0;        // w s
+  double variance = 0;      // by the error model; Poisson if there is none
+  double norm = 0;          // w n
+  double norm_squares = 0;  // (w n)^2
+  double count = 0;         // w
+
+  void add(const Sample& sample) {
+    signal += sample.weight * sample.signal;
+    variance += sample.weight * sample.weight * sample.variance;
+    norm += sample.weight * sample.norm;
+    norm_squares += sample.weight * sample.norm * sample.weight * sample.norm;
+    count += sample.weight;
+  }
+};
+
 // `samples` are in pixel order.
+BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics);
 BinResult reduce_bin(std::vector<Sample> samples, const Statistics& statistics, double exposure);
 
 }  // namespace ringsum
