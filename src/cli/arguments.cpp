@@ -259,6 +259,7 @@ CLI::App* add_synth(CLI::App& app, SynthOptions& options) {
 }  // namespace
 
 int run_command_line(int argc, const char* const* argv, Console& console) {
+  if (argc > 1 && std::string_view(argv[1]) == "plot") return run_plot({argv + 2, argv + argc});
   CLI::App app("Azimuthal integration of detector frames.", "ringsum");
   app.set_version_flag("--version", std::string("ringsum ") + program_version);
   app.require_subcommand(0, 1);
@@ -271,6 +272,7 @@ int run_command_line(int argc, const char* const* argv, Console& console) {
   const CLI::App* info = add_info(app, source_options, json);
   const CLI::App* devices = add_devices(app, json);
   const CLI::App* synth = add_synth(app, synth_options);
+  app.add_subcommand("plot", "Draw a result or a benchmark (needs the Python package)");
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -287,7 +289,7 @@ int run_command_line(int argc, const char* const* argv, Console& console) {
   if (info->parsed()) return run_info(source_options, json);
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);
-  throw InputError("name a command: integrate, info, devices or synth; see --help");
+  throw InputError("name a command: integrate, info, plot, devices or synth; see --help");
 }
 
 }  // namespace ringsum
