@@ -12,7 +12,7 @@ import hdf5plugin
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pynxtools.dataconverter.validation import validate_hdf_group_against
+from pynxtools.dataconverter.validation import ValidationVisitor, validate_hdf_group_against
 from silx.io import nxdata
 
 import support
@@ -73,6 +73,22 @@ def test_outputs_are_valid_nxazint_with_a_default_plot(scan, problems, layout):
         assert (plot.errors is not None) == ("--errors" in LAYOUTS[layout])
         del file["entry/solid_angle_applied"]
     assert "solid_angle_applied" in problems(path, definition)[0]
+
+
+def test_pynxtools_misses_units_only_because_it_skips_them(scan, caplog, monkeypatch):
+    scan.integrate("--bins", 20)
+    path = scan.folder / "result.h5"
+
+    def complaints():
+        caplog.clear()
+        with h5py.File(path) as file:
+            assert file["entry/data/I"].attrs["units"] == "arbitrary units"  # all NXazint allows
+            validate_hdf_group_against("NXazint1d", file["entry"], path, ignore_undocumented=True)
+        return [message for message in caplog.messages if "/entry/data/I/@units" in message]
+
+    assert len(complaints()) == 1
+    monkeypatch.setattr(ValidationVisitor, "_SKIP_ATTRS", ValidationVisitor._SKIP_ATTRS - {"units"})
+    assert complaints() == []
 
 
 def test_the_pattern_beside_a_cake_is_a_valid_entry_too(scan, problems):
