@@ -10,6 +10,31 @@
 
 using namespace ringsum::cpu;
 
+namespace {
+
+// The lanes get the block itself, and copies with one byte changed, so that they fall out of step.
+void check_lanes(const Kernel& kernel, const std::vector<uint8_t>& in, size_t size) {
+  constexpr size_t plane_bytes = segment_bytes / 32;
+  std::vector<std::vector<uint8_t>> copies(lanes, in);
+  StoredBlock blocks[lanes];
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    if (lane >= lanes / 2) copies[lane][size * (lane - lanes / 2) / (lanes / 2)] ^= lane;
+    blocks[lane] = {copies[lane].data(), size};
+  }
+  std::vector<SegmentScratch> out(lanes);
+  size_t written[lanes];
+  kernel.expand_lz4_lanes(blocks, plane_bytes, out.data(), written);
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    SegmentScratch alone;
+    const size_t wanted =
+        kernel.expand_lz4(blocks[lane].bytes, size, alone.bytes, segment_bytes, plane_bytes);
+    if (written[lane] != wanted) std::abort();
+    if (!std::equal(alone.bytes, alone.bytes + wanted, out[lane].bytes)) std::abort();
+  }
+}
+
+}  // namespace
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   const size_t plane_bytes = size_t{1} << data[0] % 9;
@@ -24,6 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::optional<bool> accepted;
   for (const auto [kernel, runs_here] : built_kernels()) {
     if (!runs_here) continue;
+    if (block_bytes == segment_bytes) check_lanes(*kernel, in, size - 1);
     for (const size_t may_stop_at : {size_t{0}, plane_bytes}) {
       std::vector<uint8_t> out(block_bytes + lz4_padding);
       const size_t written =

@@ -1,54 +1,92 @@
 #include "engine/cpu/frame_lane.hpp"
 
-#include <algorithm>
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "engine/batch_rows.hpp"
 
 namespace ringsum::cpu {
 
+Planes empty_planes() {
+  alignas(64) static uint8_t plane[segment_bytes / 8];
+  return {plane, 1};
+}
+
+template <class Action>
+bool FrameLane::attempt(Action action) {
+  if (outcome_->status != FrameStatus::integrated) return false;
+  try {
+    action();
+    return true;
+  } catch (const FrameError& error) {
+    record_failure(*outcome_, error);
+    return false;
+  }
+}
+
 void FrameLane::start(const Plan& plan, EncodedFrame frame, FrameOutcome& outcome) {
   plan_ = &plan;
   outcome_ = &outcome;
   validity_ = make_validity(plan.recipe, frame.format);
-  order_ = SegmentReader::order(frame.encoding);
-  halves_ = {low_, high_, invalid_bits_, false, false};
+  encoding_ = frame.encoding;
+  halves_ = {low_, high_, false};
   invalid_.clear();
-  try {
-    reader_.start(std::move(frame), plan.pixels());
-  } catch (const FrameError& error) {
-    record_failure(outcome, error);
-  }
+  attempt([&] { reader_.start(std::move(frame), plan.pixels()); });
 }
 
-const Halves& FrameLane::next(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch) {
-  if (outcome_->status == FrameStatus::integrated) {
-    try {
-      reader_.read(kernel, validity_, &plan_->active[first_pixel / 64], scratch, halves_);
-      if (halves_.has_invalid) note_invalid(first_pixel);
-      return halves_;
-    } catch (const FrameError& error) {
-      record_failure(*outcome_, error);
-    }
+StoredBlock FrameLane::next_block() {
+  StoredBlock block{};
+  attempt([&] {
+    if (reader_.next_is_one_block()) block = reader_.take_block();
+  });
+  return block;
+}
+
+Planes FrameLane::next_planes(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
+                              std::optional<size_t> written, int& bits) {
+  Planes planes{};
+  const bool whole = attempt([&] {
+    planes =
+        written ? reader_.accept_block(scratch, *written) : reader_.read_planes(kernel, scratch);
+  });
+  if (!whole) return empty_planes();
+  Screen screen = screen_at(first_pixel);
+  bits = kernel.screen_planes(planes, screen, bits);
+  note_invalid(screen, first_pixel);
+  return planes;
+}
+
+const Halves& FrameLane::next_halves(const Kernel& kernel, int64_t first_pixel,
+                                     SegmentScratch& scratch) {
+  const uint8_t* values = nullptr;
+  if (encoding_ != Encoding::raw) {
+    int bits = 0;
+    const Planes planes = next_planes(kernel, first_pixel, scratch, std::nullopt, bits);
+    kernel.planes_to_halves(planes, type(), bits, halves_);
+  } else if (attempt([&] { values = reader_.read_values(scratch); })) {
+    Screen screen = screen_at(first_pixel);
+    kernel.values_to_halves(values, screen, halves_);
+    note_invalid(screen, first_pixel);
+  } else {
+    kernel.planes_to_halves(empty_planes(), type(), 0, halves_);
   }
-  std::fill_n(low_, segment_pixels(type()), 0);
-  halves_.wide = halves_.has_invalid = false;
   return halves_;
 }
 
 void FrameLane::next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
                             float* out) {
-  kernel.to_floats(next(kernel, first_pixel, scratch), order_, type(), out);
+  kernel.halves_to_floats(next_halves(kernel, first_pixel, scratch), type(), out);
 }
 
-void FrameLane::note_invalid(int64_t first_pixel) {
-  const int64_t words = segment_pixels(type()) / 64;
-  for (int64_t word = 0; word < words; ++word) {
-    if (const uint64_t bits = invalid_bits_[word]) {
-      invalid_.push_back({first_pixel / 64 + word, bits});
-      outcome_->invalid_pixels += std::popcount(bits);
-    }
+Screen FrameLane::screen_at(int64_t first_pixel) {
+  return {&validity_, &plan_->active[first_pixel / 64], invalid_words_, 0};
+}
+
+void FrameLane::note_invalid(const Screen& screen, int64_t first_pixel) {
+  for (const PixelWord word : std::span(screen.invalid, screen.invalid_words)) {
+    invalid_.push_back({first_pixel / 64 + word.index, word.bits});
+    outcome_->invalid_pixels += std::popcount(word.bits);
   }
 }
 

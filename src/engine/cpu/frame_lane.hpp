@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/cpu/kernel.hpp"
@@ -12,44 +13,51 @@
 namespace ringsum::cpu {
 
 // A set of pixels: the non-zero words of its bitmap, in order.
-struct PixelWord {
-  int64_t index;
-  uint64_t bits;
-};
 using PixelSet = std::vector<PixelWord>;
 
+// Each `next` reads the next segment, the one that starts at `first_pixel`. From a failure on,
+// which goes to the frame's outcome, segments hold zeros.
 class FrameLane {
  public:
   void start(const Plan& plan, EncodedFrame frame, FrameOutcome& outcome);
-
-  // Decodes the segment that starts at `first_pixel`, the next one. From a failure on, which goes
-  // to the frame's outcome, segments hold zeros.
-  const Halves& next(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch);
-
-  // Likewise, as floats in pixel order. Invalid pixels are 0.
-  void next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch, float* out);
-
   void finish() { reader_.finish(); }
 
+  const Halves& next_halves(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch);
+  // Invalid pixels are 0.
+  void next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch, float* out);
+
+  // For a compressed frame beside others. The caller expands the block, if there is one, into
+  // `scratch`. `bits` grows to what the screened planes need.
+  StoredBlock next_block();
+  Planes next_planes(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
+                     std::optional<size_t> written, int& bits);
+
   PixelType type() const { return validity_.type; }
-  Order order() const { return order_; }
+  Encoding encoding() const { return encoding_; }
   const PixelSet& invalid() const { return invalid_; }
 
  private:
-  void note_invalid(int64_t first_pixel);
+  // Returns whether the frame is still whole afterwards.
+  template <class Action>
+  bool attempt(Action action);
+  Screen screen_at(int64_t first_pixel);
+  void note_invalid(const Screen& screen, int64_t first_pixel);
 
   // Lanes are read side by side. Their size is no multiple of a page, so they share no cache sets.
   alignas(64) uint16_t low_[segment_bytes];
   alignas(64) uint16_t high_[segment_bytes];
-  alignas(64) uint64_t invalid_bits_[segment_bytes / 64];
+  PixelWord invalid_words_[segment_bytes / 64];
   Halves halves_{};
 
   const Plan* plan_ = nullptr;
   FrameOutcome* outcome_ = nullptr;
   SegmentReader reader_;
   Validity validity_;
-  Order order_ = Order::natural;
+  Encoding encoding_ = Encoding::raw;
   PixelSet invalid_;
 };
+
+// A segment of zeros, which nobody changes.
+Planes empty_planes();
 
 }  // namespace ringsum::cpu

@@ -1,7 +1,7 @@
 // The inner loops of the CPU engine: one source, compiled once for each instruction set.
 //
-// A frame is never whole. It is decoded a segment at a time into 16-bit halves; the segments of 16
-// frames are interleaved, so that a vector holds one pixel of every frame; and each weight is then
+// A frame is never whole. It is decoded a segment at a time; the segments of 16 frames are
+// transposed into records, so that a vector holds one pixel of every frame; and each weight is then
 // one multiply-add for all 16. Kernels allocate nothing and throw nothing.
 #pragma once
 
@@ -27,24 +27,43 @@ constexpr size_t segment_pixels(PixelType type) { return segment_bytes / pixel_b
 // Four detector rows or so: enough pixels for each bin to pay for its loop, within the L2 cache.
 constexpr size_t tile_pixels = 8192;
 
+// Where a segment is expanded. The odd size keeps neighbours out of each other's cache sets.
+struct alignas(64) SegmentScratch {
+  uint8_t bytes[segment_bytes + lz4_padding + 64];
+};
+
+// An LZ4 block that expands to one segment.
+struct StoredBlock {
+  const uint8_t* bytes;  // null if there is none
+  size_t size;
+};
+
 // The bit planes of one segment. Planes from `distinct` on equal the last one, and are not stored.
 struct Planes {
-  const uint8_t* bytes;
+  uint8_t* bytes;
   int distinct;
 };
 
-// A segment's pixels as 32-bit patterns cut in two. Invalid pixels are 0; inactive ones are finite.
-struct Halves {
-  uint16_t* low;
-  uint16_t* high;     // written only if `wide`: otherwise all 0
-  uint64_t* invalid;  // a bit for each pixel, written only if `has_invalid`
-  bool wide;
-  bool has_invalid;
+// 64 pixels of a bitmap.
+struct PixelWord {
+  int64_t index;
+  uint64_t bits;
 };
 
-// The order in which Halves hold their pixels. Bit planes are cheapest to leave scrambled, as the
-// interleaving undoes that at no cost.
-enum class Order { natural, scrambled };
+// What decides which of a segment's pixels count, and the invalid ones found among the active.
+struct Screen {
+  const Validity* validity;
+  const uint64_t* active;  // a bit for each pixel
+  PixelWord* invalid;      // the words that are not 0, in order, numbered within the segment
+  size_t invalid_words;
+};
+
+// A segment's pixels as 32-bit patterns cut in two. Invalid pixels are 0, inactive ones anything.
+struct Halves {
+  uint16_t* low;
+  uint16_t* high;  // written only if `wide`: otherwise all 0
+  bool wide;
+};
 
 struct TileWeights {
   const Run* runs;
@@ -52,10 +71,11 @@ struct TileWeights {
   const Quad* quads;
 };
 
-// One tile of 16 frames: for each pixel, a half from each frame.
+// One tile of 16 frames: for each pixel, a byte or a half from each frame.
 struct Records {
-  const uint16_t* low;
-  const uint16_t* high;  // null if all 0, but never for floats
+  const void* low;
+  const uint16_t* high;  // the upper halves, if `bits` is 32
+  int bits;              // 8, 16 or 32; always 32 for floats
   PixelType type;
 };
 
@@ -104,17 +124,24 @@ struct Kernel {
   size_t (*expand_lz4)(const uint8_t* in, size_t in_size, uint8_t* out, size_t size,
                        size_t plane_bytes);
 
-  // Both fill `out` with one segment, scrambled and natural respectively. `active` has a bit for
-  // each of its pixels.
-  void (*split_planes)(Planes planes, const Validity& validity, const uint64_t* active,
-                       Halves& out);
-  void (*split_values)(const uint8_t* values, const Validity& validity, const uint64_t* active,
-                       Halves& out);
+  // The same for a segment in each lane, at once. `written` gets what expand_lz4 would return.
+  void (*expand_lz4_lanes)(const StoredBlock* blocks, size_t plane_bytes, SegmentScratch* out,
+                           size_t* written);
 
+  // Finds the invalid pixels and clears them. Returns how many bits the patterns of the active
+  // pixels need, or `least_bits` if that is more.
+  int (*screen_planes)(Planes planes, Screen& screen, int least_bits);
+  // Writes bits `first_bit` to `end_bit` of each lane's patterns, in records of `record_bits` (8 or
+  // 16) for each lane.
+  void (*planes_to_records)(const Planes* planes, PixelType type, int first_bit, int end_bit,
+                            int record_bits, void* records);
+  void (*planes_to_halves)(Planes planes, PixelType type, int bits, Halves& out);
+
+  // Screens a segment of plain values, and cuts them in two.
+  void (*values_to_halves)(const uint8_t* values, Screen& screen, Halves& out);
   // records[pixel * lanes + lane] = halves[lane][pixel]
-  void (*interleave)(const uint16_t* const* halves, Order order, size_t pixels, uint16_t* records);
-  // Writes one segment in pixel order, and uses up `halves`.
-  void (*to_floats)(const Halves& halves, Order order, PixelType type, float* out);
+  void (*halves_to_records)(const uint16_t* const* halves, size_t pixels, uint16_t* records);
+  void (*halves_to_floats)(const Halves& halves, PixelType type, float* out);
 
   // Both add to `sums`, [bin * lanes + lane] and [bin], and give a frame the very same bits.
   void (*integrate_lanes)(TileWeights weights, Records records, Moment moment, double* sums);

@@ -28,35 +28,21 @@ void SegmentReader::start(EncodedFrame frame, int64_t pixels) {
   }
 }
 
-void SegmentReader::read(const Kernel& kernel, const Validity& validity, const uint64_t* active,
-                         SegmentScratch& scratch, Halves& out) {
-  if (frame_.encoding == Encoding::raw) {
-    kernel.split_values(read_values(scratch), validity, active, out);
-  } else {
-    kernel.split_planes(read_planes(kernel, scratch), validity, active, out);
-  }
-  pixels_left_ -= std::min(pixels_left_, segment_bytes / pixel_bytes_);
-}
-
-// The next `count` stored bytes, with lz4_padding readable bytes after them.
-const uint8_t* SegmentReader::take(size_t count) {
+void SegmentReader::refill(size_t count) {
   const size_t buffered = window_first_ + window_size_ - position_;
-  if (count > buffered) {
-    const size_t left = frame_.bytes->size() - position_;
-    if (count > left) throw_chunk_too_short();
-    const size_t size = std::min(left, std::max(count, window_bytes));
-    if (window_.size() < size + lz4_padding) window_.resize(size + lz4_padding);
-    std::memmove(window_.data(), &window_[position_ - window_first_], buffered);
-    frame_.bytes->read(position_ + buffered, {&window_[buffered], size - buffered});
-    window_first_ = position_;
-    window_size_ = size;
-  }
-  position_ += count;
-  return &window_[position_ - count - window_first_];
+  const size_t left = frame_.bytes->size() - position_;
+  if (count > left) throw_chunk_too_short();
+  const size_t size = std::min(left, std::max(count, window_bytes));
+  if (window_.size() < size + lz4_padding) window_.resize(size + lz4_padding);
+  std::memmove(window_.data(), &window_[position_ - window_first_], buffered);
+  frame_.bytes->read(position_ + buffered, {&window_[buffered], size - buffered});
+  window_first_ = position_;
+  window_size_ = size;
 }
 
 const uint8_t* SegmentReader::read_values(SegmentScratch& scratch) {
   const size_t count = std::min(segment_bytes, pixels_left_ * pixel_bytes_);
+  pixels_left_ -= count / pixel_bytes_;
   const uint8_t* values = frame_.bytes->data();
   if (values != nullptr) {
     values += std::exchange(position_, position_ + count);
@@ -68,22 +54,28 @@ const uint8_t* SegmentReader::read_values(SegmentScratch& scratch) {
   return scratch.bytes;
 }
 
-size_t SegmentReader::expand_block(const Kernel& kernel, uint8_t* out, size_t size,
-                                   size_t plane_bytes) {
+StoredBlock SegmentReader::take_block() {
   const size_t length = load_big_endian(take(4), 4);
-  const size_t written = kernel.expand_lz4(take(length), length, out, size, plane_bytes);
+  return {take(length), length};
+}
+
+Planes SegmentReader::accept_block(SegmentScratch& scratch, size_t written) {
   if (written == 0) throw_damaged_block(blocks_done_);
   ++blocks_done_;
-  return written;
+  pixels_left_ -= header_.block_elements;
+  return {scratch.bytes, int(written * 8 * pixel_bytes_ / segment_bytes)};
 }
 
 Planes SegmentReader::read_planes(const Kernel& kernel, SegmentScratch& scratch) {
+  if (!next_is_one_block()) return join_odd_blocks(kernel, scratch);
+  const StoredBlock block = take_block();
+  return accept_block(scratch, kernel.expand_lz4(block.bytes, block.size, scratch.bytes,
+                                                 segment_bytes, header_.block_elements / 8));
+}
+
+Planes SegmentReader::join_odd_blocks(const Kernel& kernel, SegmentScratch& scratch) {
   const size_t planes = 8 * pixel_bytes_;
   const size_t plane_bytes = segment_bytes / planes;
-  if (header_.block_elements == 8 * plane_bytes && blocks_done_ < header_.full_blocks) {
-    const size_t written = expand_block(kernel, scratch.bytes, segment_bytes, plane_bytes);
-    return {scratch.bytes, int(written / plane_bytes)};
-  }
   // Blocks hold multiples of 8 pixels, so their planes can be cut and joined at whole bytes.
   const size_t wanted = std::min(plane_bytes, (pixels_left_ + 7) / 8);
   if (wanted < plane_bytes) std::memset(scratch.bytes, 0, segment_bytes);
@@ -97,6 +89,7 @@ Planes SegmentReader::read_planes(const Kernel& kernel, SegmentScratch& scratch)
     filled += count;
     odd_used_ += count;
   }
+  pixels_left_ -= std::min(pixels_left_, 8 * plane_bytes);
   return {scratch.bytes, int(planes)};
 }
 
@@ -107,7 +100,11 @@ void SegmentReader::load_odd_block(const Kernel& kernel) {
   odd_used_ = 0;
   odd_block_.resize(8 * odd_plane_bytes_ * pixel_bytes_ + lz4_padding);
   if (elements > 0) {
-    expand_block(kernel, odd_block_.data(), elements * pixel_bytes_, 0);
+    const auto [bytes, size] = take_block();
+    if (kernel.expand_lz4(bytes, size, odd_block_.data(), elements * pixel_bytes_, 0) == 0) {
+      throw_damaged_block(blocks_done_);
+    }
+    ++blocks_done_;
     return;
   }
   uint8_t loose[8 * sizeof(uint32_t)] = {};

@@ -10,37 +10,42 @@
 
 namespace ringsum::cpu {
 
-// Where a segment is expanded. A thread's readers share one, so that it stays in the L1 cache.
-struct alignas(64) SegmentScratch {
-  uint8_t bytes[segment_bytes + lz4_padding];
-};
-
-// `start` and `read` throw FrameError.
+// Throws FrameError. Past the frame's last pixel a segment holds zeros.
 class SegmentReader {
  public:
   void start(EncodedFrame frame, int64_t pixels);
-  // Past the frame's last pixel the segment holds zeros.
-  void read(const Kernel& kernel, const Validity& validity, const uint64_t* active,
-            SegmentScratch& scratch, Halves& out);
   // Lets go of the frame.
   void finish() { frame_ = {}; }
 
-  static Order order(Encoding encoding) {
-    return encoding == Encoding::raw ? Order::natural : Order::scrambled;
+  // The next segment of a raw frame.
+  const uint8_t* read_values(SegmentScratch& scratch);
+  // The next segment of a compressed frame.
+  Planes read_planes(const Kernel& kernel, SegmentScratch& scratch);
+
+  // read_planes in two steps, with the expanding left to the caller, for a segment that is stored
+  // as one block. The block's bytes hold until the next read.
+  bool next_is_one_block() const {
+    return header_.block_elements * pixel_bytes_ == segment_bytes &&
+           blocks_done_ < header_.full_blocks;
   }
+  StoredBlock take_block();
+  Planes accept_block(SegmentScratch& scratch, size_t written);
 
  private:
-  const uint8_t* take(size_t count);
-  const uint8_t* read_values(SegmentScratch& scratch);
-  Planes read_planes(const Kernel& kernel, SegmentScratch& scratch);
-  size_t expand_block(const Kernel& kernel, uint8_t* out, size_t size, size_t plane_bytes);
+  const uint8_t* take(size_t count) {
+    if (count > window_first_ + window_size_ - position_) refill(count);
+    position_ += count;
+    return &window_[position_ - count - window_first_];
+  }
+  void refill(size_t count);
+  Planes join_odd_blocks(const Kernel& kernel, SegmentScratch& scratch);
   void load_odd_block(const Kernel& kernel);
 
   EncodedFrame frame_;
   size_t pixel_bytes_ = 0;
   size_t pixels_left_ = 0;
 
-  // The stored bytes from window_first_ on.
+  // The stored bytes from window_first_ on, with lz4_padding readable bytes after them.
   std::vector<uint8_t> window_;
   size_t window_first_ = 0;
   size_t window_size_ = 0;

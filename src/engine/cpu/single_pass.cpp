@@ -1,6 +1,5 @@
 // The fast path on the CPU: up to 16 frames at a time, from stored bytes to bins, tile by tile.
 #include <algorithm>
-#include <array>
 #include <utility>
 #include <vector>
 
@@ -8,6 +7,7 @@
 #include "engine/bin_result.hpp"
 #include "engine/cpu/frame_lane.hpp"
 #include "engine/cpu/invalid_ledger.hpp"
+#include "engine/cpu/lane_tile.hpp"
 #include "engine/cpu/workers.hpp"
 
 namespace ringsum::cpu {
@@ -20,8 +20,6 @@ constexpr size_t most_held_bytes = size_t{80} << 20;
 // Above this, sums for 16 frames would take hundreds of megabytes in each thread.
 constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
 
-alignas(64) constexpr uint16_t no_halves[segment_bytes] = {};
-
 class SinglePassWorker final : public Worker {
  public:
   SinglePassWorker(const Plan& plan, const TiledWeights& weights, const Kernel& kernel)
@@ -30,7 +28,7 @@ class SinglePassWorker final : public Worker {
         kernel_(kernel),
         most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
         lanes_(most_frames_),
-        records_(2 * tile_pixels * lanes),
+        tile_(kernel),
         values_(tile_pixels),
         raw_sums_(plan.bins() * most_frames_),
         excess_sums_(reports_poisson(plan.recipe.statistics.errors) ? raw_sums_.size() : 0),
@@ -42,8 +40,8 @@ class SinglePassWorker final : public Worker {
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
       std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
       if (!frame) continue;
-      if (!frames_.empty() && (frame->format.type != lanes_[0].type() ||
-                               SegmentReader::order(frame->encoding) != lanes_[0].order())) {
+      if (!frames_.empty() &&
+          (frame->format.type != lanes_[0].type() || frame->encoding != lanes_[0].encoding())) {
         integrate_started(batch);
       }
       held_bytes = (frames_.empty() ? 0 : held_bytes) + frame->bytes->held_bytes();
@@ -83,39 +81,13 @@ class SinglePassWorker final : public Worker {
 
   void sum_in_lanes() {
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
-      const Records records = decode_tile(first);
+      // Tiles without weights are decoded too, as damage there must still flag the frame.
+      const Records records = tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
+                                           weights_at(first).run_count > 0);
       kernel_.integrate_lanes(weights_at(first), records, raw_moment(), raw_sums_.data());
       if (excess_sums_.empty()) continue;
       kernel_.integrate_lanes(weights_at(first), records, Moment::excess, excess_sums_.data());
     }
-  }
-
-  // Tiles without weights are decoded too, as damage there must still flag the frame.
-  Records decode_tile(int64_t first) {
-    const PixelType type = lanes_[0].type();
-    const Order order = lanes_[0].order();
-    const size_t step = segment_pixels(type);
-    uint16_t* const low = records_.data();
-    uint16_t* const high = low + tile_pixels * lanes;
-    bool wide = type == PixelType::float32;
-    std::array<const uint16_t*, lanes> lows{};
-    std::array<const uint16_t*, lanes> highs{};
-    lows.fill(no_halves);
-    highs.fill(no_halves);
-    for (int64_t at = 0; first + at < tile_end(first); at += step) {
-      const bool was_wide = wide;
-      for (size_t lane = 0; lane < frames_.size(); ++lane) {
-        const Halves& halves = lanes_[lane].next(kernel_, first + at, scratch_);
-        lows[lane] = halves.low;
-        highs[lane] = halves.wide ? halves.high : no_halves;
-        wide |= halves.wide;
-      }
-      if (weights_at(first).run_count == 0) continue;
-      kernel_.interleave(lows.data(), order, step, low + at * lanes);
-      if (wide && !was_wide) std::fill_n(high, at * lanes, 0);
-      if (wide) kernel_.interleave(highs.data(), order, step, high + at * lanes);
-    }
-    return {low, wide ? high : nullptr, type};
   }
 
   void sum_single(FrameLane& lane) {
@@ -170,7 +142,7 @@ class SinglePassWorker final : public Worker {
   std::vector<FrameLane> lanes_;
   std::vector<int64_t> frames_;  // of the batch, for each lane in use
   SegmentScratch scratch_{};
-  Buffer<uint16_t> records_;
+  LaneTile tile_;
   Buffer<float> values_;
   Buffer<double> raw_sums_;
   Buffer<double> excess_sums_;

@@ -60,7 +60,7 @@ RINGSUM_INLINE void add_to(double* sums, Widened values) {
 }
 
 template <Reading reading, Moment moment>
-void integrate_lanes_as(TileWeights weights, const uint16_t* low, const uint16_t* high,
+void integrate_lanes_as(TileWeights weights, const void* low, const uint16_t* high,
                         double* __restrict sums) {
   // Four sums for each vector must fit the registers.
   constexpr size_t vectors = width == 64 ? 1 : 2;
@@ -122,7 +122,7 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
 }
 
 inline void integrate_lanes(TileWeights weights, Records records, Moment moment, double* sums) {
-  with_reading(reading_of(records.type, records.high != nullptr), [&]<Reading reading>() {
+  with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
     if (moment == Moment::raw) {
       integrate_lanes_as<reading, Moment::raw>(weights, records.low, records.high, sums);
     } else if (moment == Moment::raw_in_float64) {

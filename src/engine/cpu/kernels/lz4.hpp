@@ -95,6 +95,10 @@ RINGSUM_INLINE size_t read_length(const uint8_t*& in, const uint8_t* end) {
 // The format ends every block with literals, and keeps matches this far from its end.
 constexpr size_t last_literals = 5;
 constexpr size_t last_match_start = 12;
+// A match needs its offset, and a token and the last literals after it.
+constexpr ptrdiff_t least_after_literals = 2 + 1 + last_literals;
+// With one extra length byte.
+constexpr size_t longest_plain_match = 15 + 4 + 254;
 
 // Whether the block's closing literals, at `in`, carry on the match that ends before them.
 inline bool ends_with_same_pattern(const uint8_t* in, const uint8_t* in_end, const uint8_t* match,
@@ -106,61 +110,89 @@ inline bool ends_with_same_pattern(const uint8_t* in, const uint8_t* in_end, con
   return true;
 }
 
-inline size_t expand_lz4(const uint8_t* in, size_t in_size, uint8_t* out, size_t size,
-                         size_t plane_bytes) {
-  const uint8_t* const in_end = in + in_size;
-  if (in_size == 0) return 0;
-  for (size_t done = 0;;) {
-    const unsigned token = *in++;
+// One block on its way. Between two steps `in` points at a match's offset.
+struct Lz4Stream {
+  const uint8_t* in;
+  const uint8_t* in_end;
+  uint8_t* out;
+  size_t size;
+  size_t plane_bytes;
+  size_t done = 0;
+  size_t match_code = 0;  // the token's lower four bits
+  size_t written = 0;     // stays 0 if the block is damaged
+
+  // All three return whether there is more to do.
+  RINGSUM_INLINE bool start() { return in != in_end && copy_literals(); }
+  RINGSUM_INLINE bool step() { return copy_match() && copy_literals(); }
+
+  RINGSUM_INLINE bool copy_literals() {
+    const size_t token = *in++;
+    match_code = token & 15;
     size_t literals = token >> 4;
     if (__builtin_expect(literals < 15, 1)) {
       __builtin_memcpy(out + done, in, 16);
     } else {
       literals += read_length(in, in_end);
-      if (ptrdiff_t(literals) > in_end - in || literals > size - done) return 0;
-      for (size_t index = 0; index < literals; index += 2 * stride) {
-        copy_stride(out + done + index, in + index);
-        copy_stride(out + done + index + stride, in + index + stride);
+      if (ptrdiff_t(literals) > in_end - in || literals > size - done) return false;
+      for (size_t index = 0; index < literals; index += 128) {
+        for (size_t at = index; at < index + 128; at += width)
+          store(out + done + at, load(in + at));
       }
     }
     in += literals;
     done += literals;
-    // A match needs its offset, and a token and the last literals after it.
-    if (in_end - in < ptrdiff_t(2 + 1 + last_literals) || done + last_match_start > size) {
-      return in == in_end && done == size ? size : 0;
-    }
+    if (in_end - in >= least_after_literals && done + last_match_start <= size) return true;
+    if (in == in_end && done == size) written = size;
+    return false;
+  }
 
+  RINGSUM_INLINE bool copy_match() {
     const size_t offset = load<uint16_t>(in);
     in += 2;
-    if (offset - 1 >= done) return 0;
+    if (offset - 1 >= done) return false;
     uint8_t* const to = out + done;
     start_match(to, to - offset, offset < stride ? offset : stride);
 
     // One extra length byte is common and unpredictable, so it is read without a branch.
-    const size_t extended = (token & 15) == 15;
-    size_t length = (token & 15) + 4 + (*in & -extended);
+    const size_t extended = match_code == 15;
+    size_t length = match_code + 4 + (*in & -extended);
     in += extended;
     if (length > stride) {
-      if (length == 15 + 4 + 255) {
+      if (length > longest_plain_match) {
         length += read_length(in, in_end);
-        if (in >= in_end) return 0;
+        if (in >= in_end) return false;
       }
-      if (done + length + last_literals > size) return 0;
+      if (done + length + last_literals > size) return false;
       // The empty high planes are most of a block, and one match. One of them is enough.
       if (done + length + last_literals == size && (offset & (offset - 1)) == 0 &&
           offset <= plane_bytes && ends_with_same_pattern(in, in_end, to, offset, length)) {
         const size_t end = ((done - offset + plane_bytes - 1) & -plane_bytes) + plane_bytes;
         if (end < size) {
           finish_match(to, offset, end - done);
-          return end;
+          written = end;
+          return false;
         }
       }
       finish_match(to, offset, length);
     } else if (done + length + last_literals > size) {
-      return 0;
+      return false;
     }
     done += length;
+    return true;
   }
+};
+
+inline size_t finish_stream(const Lz4Stream& started) {
+  Lz4Stream stream = started;  // a copy can stay in registers
+  while (stream.step()) {
+  }
+  return stream.written;
+}
+
+inline size_t expand_lz4(const uint8_t* in, size_t in_size, uint8_t* out, size_t size,
+                         size_t plane_bytes) {
+  Lz4Stream stream{in, in + in_size, out, size, plane_bytes};
+  return stream.start() ? finish_stream(stream) : stream.written;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/cpu/kernel.hpp"
-#include "engine/cpu/kernels/split.hpp"
 #include "engine/cpu/kernels/vectors.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
@@ -10,35 +9,9 @@ namespace {
 
 constexpr size_t halves_per_vector = width / 2;
 
-// Group g (16 bytes) of `first` and then of `second` is the record that goes to out + g * step.
-RINGSUM_INLINE void store_records(Bits first, Bits second, uint16_t* out, size_t step) {
-#if defined(__AVX512F__)
-  const auto store_two = [&](uint16_t* to, Bits two) {
-    store(to, __builtin_shufflevector(two, two, 0, 1, 2, 3));
-    store(to + step, __builtin_shufflevector(two, two, 4, 5, 6, 7));
-  };
-  store_two(out, __builtin_shufflevector(first, second, 0, 1, 8, 9, 2, 3, 10, 11));
-  store_two(out + 2 * step, __builtin_shufflevector(first, second, 4, 5, 12, 13, 6, 7, 14, 15));
-#elif defined(__AVX2__)
-  store(out, __builtin_shufflevector(first, second, 0, 1, 4, 5));
-  store(out + step, __builtin_shufflevector(first, second, 2, 3, 6, 7));
-#else
-  for (size_t group = 0; group < width / 16; ++group) {
-    store(out + group * step, Vector<uint64_t, 16>{first[2 * group], first[2 * group + 1]});
-    store(out + group * step + 8, Vector<uint64_t, 16>{second[2 * group], second[2 * group + 1]});
-  }
-#endif
-}
-
-template <Order order>
-void interleave_in(const uint16_t* const* halves, size_t pixels, uint16_t* __restrict records) {
-  constexpr bool natural = order == Order::natural;
-  constexpr size_t element_step = natural ? 1 : 8;
-  constexpr size_t group_step = natural ? 8 : 128;
+inline void halves_to_records(const uint16_t* const* halves, size_t pixels, uint16_t* records) {
+  constexpr size_t record_bytes = lanes * sizeof *records;
   for (size_t at = 0; at < pixels; at += halves_per_vector) {
-    const size_t vector = at / halves_per_vector;
-    const size_t first =
-        natural ? at : vector / 16 * column_pixels + vector % 16 / 8 * 64 + vector % 8;
     Bits early[8];
     Bits late[8];
 #pragma GCC unroll 8
@@ -47,47 +20,34 @@ void interleave_in(const uint16_t* const* halves, size_t pixels, uint16_t* __res
 #pragma GCC unroll 8
     for (int lane = 0; lane < 8; ++lane) late[lane] = load(halves[8 + lane] + at);
     transpose_halves(late);
-#pragma GCC unroll 8
-    for (int element = 0; element < 8; ++element) {
-      store_records(early[element], late[element],
-                    records + (first + element * element_step) * lanes, group_step * lanes);
+#pragma GCC unroll 4
+    for (int i = 0; i < 8; i += 2) {
+      store_groups(early[i], late[i], early[i + 1], late[i + 1],
+                   reinterpret_cast<uint8_t*>(records + (at + i) * lanes), 8 * record_bytes);
     }
   }
 }
 
-inline void interleave(const uint16_t* const* halves, Order order, size_t pixels,
-                       uint16_t* records) {
-  if (order == Order::natural) {
-    interleave_in<Order::natural>(halves, pixels, records);
-  } else {
-    interleave_in<Order::scrambled>(halves, pixels, records);
-  }
-}
+// How a byte, a half or two halves make a number.
+enum class Reading { byte, half, unsigned_wide, signed_wide, floating };
 
-inline void unscramble(uint16_t* halves, size_t pixels) {
-  for (uint16_t* column = halves; column < halves + pixels; column += column_pixels) {
-    Bits rows[2][8];
-    __builtin_memcpy(rows, column, sizeof rows);
-    for (size_t half = 0; half < 2; ++half) {
-      transpose_halves(rows[half]);
-#pragma GCC unroll 8
-      for (size_t element = 0; element < 8; ++element) {
-        const auto* groups = reinterpret_cast<const uint8_t*>(&rows[half][element]);
-        for (size_t group = 0; group < width / 16; ++group) {
-          __builtin_memcpy(column + 128 * group + 64 * half + 8 * element, groups + 16 * group, 16);
-        }
-      }
-    }
-  }
-}
-
-// How two halves make a number.
-enum class Reading { narrow, unsigned_wide, signed_wide, floating };
-
-RINGSUM_INLINE Reading reading_of(PixelType type, bool wide) {
+RINGSUM_INLINE Reading reading_of(PixelType type, int bits) {
   if (type == PixelType::float32) return Reading::floating;
-  if (!wide) return Reading::narrow;
+  if (bits <= 16) return bits == 8 ? Reading::byte : Reading::half;
   return type == PixelType::uint32 ? Reading::unsigned_wide : Reading::signed_wide;
+}
+
+RINGSUM_INLINE Integers load_widened(const uint8_t* from) {
+#if defined(__AVX512F__)
+  return Integers(_mm512_maskz_cvtepu8_epi32(0xffff, load<__m128i>(from)));
+#elif defined(__AVX2__)
+  return Integers(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+#elif RINGSUM_VECTOR_BYTES == 16
+  const auto four = Bits(Vector<uint32_t>{load<uint32_t>(from), 0, 0, 0});
+  return Integers(zip<uint16_t, 0>(zip<uint8_t, 0>(four, Bits{}), Bits{}));
+#else
+  return __builtin_convertvector(load<Vector<uint8_t, width / 4> >(from), Integers);
+#endif
 }
 
 RINGSUM_INLINE Integers load_widened(const uint16_t* from) {
@@ -104,9 +64,11 @@ RINGSUM_INLINE Integers load_widened(const uint16_t* from) {
 
 // Rounds once, so a value is the same float however it is read.
 template <Reading reading>
-RINGSUM_INLINE Floats read_floats(const uint16_t* low, const uint16_t* high, size_t at) {
-  const Integers lower = load_widened(low + at);
-  if constexpr (reading == Reading::narrow) {
+RINGSUM_INLINE Floats read_floats(const void* low, const uint16_t* high, size_t at) {
+  const Integers lower = reading == Reading::byte
+                             ? load_widened(static_cast<const uint8_t*>(low) + at)
+                             : load_widened(static_cast<const uint16_t*>(low) + at);
+  if constexpr (reading == Reading::byte || reading == Reading::half) {
     return __builtin_convertvector(lower, Floats);
   } else if constexpr (reading == Reading::unsigned_wide) {
     return __builtin_convertvector(load_widened(high + at), Floats) * 65536.0F +
@@ -122,8 +84,10 @@ RINGSUM_INLINE Floats read_floats(const uint16_t* low, const uint16_t* high, siz
 template <class Action>
 RINGSUM_INLINE void with_reading(Reading reading, const Action& action) {
   switch (reading) {
-    case Reading::narrow:
-      return action.template operator()<Reading::narrow>();
+    case Reading::byte:
+      return action.template operator()<Reading::byte>();
+    case Reading::half:
+      return action.template operator()<Reading::half>();
     case Reading::unsigned_wide:
       return action.template operator()<Reading::unsigned_wide>();
     case Reading::signed_wide:
@@ -133,16 +97,12 @@ RINGSUM_INLINE void with_reading(Reading reading, const Action& action) {
   }
 }
 
-inline void to_floats(const Halves& halves, Order order, PixelType type, float* out) {
+inline void halves_to_floats(const Halves& halves, PixelType type, float* out) {
   const size_t pixels = segment_bytes / bytes_of(type);
   uint16_t* const low = halves.low;
   uint16_t* const high = halves.high;
-  if (order == Order::scrambled) {
-    unscramble(low, pixels);
-    if (halves.wide) unscramble(high, pixels);
-  }
   if (type == PixelType::float32 && !halves.wide) __builtin_memset(high, 0, pixels * sizeof *high);
-  with_reading(reading_of(type, halves.wide), [=]<Reading reading>() {
+  with_reading(reading_of(type, halves.wide ? 32 : 16), [=]<Reading reading>() {
     for (size_t at = 0; at < pixels; at += floats_per_vector) {
       store(out + at, read_floats<reading>(low, high, at));
     }

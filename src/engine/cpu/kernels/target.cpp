@@ -2,8 +2,10 @@
 #include "engine/cpu/kernel.hpp"
 #include "engine/cpu/kernels/integrate.hpp"
 #include "engine/cpu/kernels/lz4.hpp"
+#include "engine/cpu/kernels/lz4_lanes.hpp"
+#include "engine/cpu/kernels/planes.hpp"
 #include "engine/cpu/kernels/reorder.hpp"
-#include "engine/cpu/kernels/split.hpp"
+#include "engine/cpu/kernels/screen.hpp"
 #include "engine/cpu/kernels/terms.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
@@ -12,10 +14,13 @@ extern const Kernel kernel;
 const Kernel kernel = {
     .name = RINGSUM_TARGET_NAME,
     .expand_lz4 = expand_lz4,
-    .split_planes = split_planes,
-    .split_values = split_values,
-    .interleave = interleave,
-    .to_floats = to_floats,
+    .expand_lz4_lanes = expand_lz4_lanes,
+    .screen_planes = screen_planes,
+    .planes_to_records = planes_to_records,
+    .planes_to_halves = planes_to_halves,
+    .values_to_halves = values_to_halves,
+    .halves_to_records = halves_to_records,
+    .halves_to_floats = halves_to_floats,
     .integrate_lanes = integrate_lanes,
     .integrate_single = integrate_single,
     .make_terms = make_terms,

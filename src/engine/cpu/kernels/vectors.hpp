@@ -12,6 +12,8 @@
 #include <immintrin.h>
 #endif
 
+#include "common/pixel_type.hpp"
+
 #define RINGSUM_INLINE [[gnu::always_inline]] inline
 
 namespace ringsum::cpu::RINGSUM_TARGET {
@@ -32,6 +34,11 @@ using Floats = Vector<float>;
 using Doubles = Vector<double>;
 constexpr size_t floats_per_vector = width / 4;
 constexpr size_t doubles_per_vector = width / 8;
+
+RINGSUM_INLINE size_t bytes_of(PixelType type) {
+  if (type == PixelType::uint8 || type == PixelType::int8) return 1;
+  return type == PixelType::uint16 || type == PixelType::int16 ? 2 : 4;
+}
 
 template <class V = Bits>
 RINGSUM_INLINE V load(const void* from) {
@@ -93,6 +100,47 @@ RINGSUM_INLINE void transpose_halves(Bits (&rows)[8]) {
   }
 }
 
+// Within each 16 bytes, byte j of row i becomes byte i + 8 (j % 2) of row j / 2.
+RINGSUM_INLINE void transpose_bytes(Bits (&rows)[8]) {
+  Bits pairs[8];
+  Bits quads[8];
+#pragma GCC unroll 4
+  for (int i = 0; i < 8; i += 2) zip_pair<uint8_t>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
+  zip_pair<uint16_t>(pairs[0], pairs[2], quads[0], quads[1]);
+  zip_pair<uint16_t>(pairs[1], pairs[3], quads[2], quads[3]);
+  zip_pair<uint16_t>(pairs[4], pairs[6], quads[4], quads[5]);
+  zip_pair<uint16_t>(pairs[5], pairs[7], quads[6], quads[7]);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    zip_pair<uint32_t>(quads[i], quads[i + 4], rows[2 * i], rows[2 * i + 1]);
+  }
+}
+
+// Group g (16 bytes) of a, b, c and d in turn goes to the 64 bytes at out + g * step.
+RINGSUM_INLINE void store_groups(Bits a, Bits b, Bits c, Bits d, uint8_t* out, size_t step) {
+#if RINGSUM_VECTOR_BYTES == 64
+  const auto even = [](Bits x, Bits y) {
+    return __builtin_shufflevector(x, y, 0, 1, 4, 5, 8, 9, 12, 13);
+  };
+  const auto odd = [](Bits x, Bits y) {
+    return __builtin_shufflevector(x, y, 2, 3, 6, 7, 10, 11, 14, 15);
+  };
+  store(out, even(even(a, b), even(c, d)));
+  store(out + step, even(odd(a, b), odd(c, d)));
+  store(out + 2 * step, odd(even(a, b), even(c, d)));
+  store(out + 3 * step, odd(odd(a, b), odd(c, d)));
+#elif RINGSUM_VECTOR_BYTES == 32
+  store(out, __builtin_shufflevector(a, b, 0, 1, 4, 5));
+  store(out + 32, __builtin_shufflevector(c, d, 0, 1, 4, 5));
+  store(out + step, __builtin_shufflevector(a, b, 2, 3, 6, 7));
+  store(out + step + 32, __builtin_shufflevector(c, d, 2, 3, 6, 7));
+#else
+  const Bits all[] = {a, b, c, d};
+  for (int index = 0; index < 4; ++index) store(out + 16 * index, all[index]);
+  static_cast<void>(step);
+#endif
+}
+
 // Exchanges the bits of `b` under `mask` with those of `a` that lie `shift` places higher.
 template <int shift, uint64_t mask>
 RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
@@ -109,20 +157,31 @@ RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
 #endif
 }
 
-// Within each byte, bit j of row i becomes bit i of row j. The corners of the 8 x 8 square are
-// exchanged, then those of its quarters, and of theirs. With 4 rows, highest bit first:
-//   dcba    jiba    miea
-//   hgfe -> nmfe -> njfb
-//   lkji    lkdc    okgc
-//   ponm    pohg    plhd
+// Within each byte, bit j of row i becomes bit i of row j. The corners of each 2 x 2 square are
+// exchanged, then those of each 4 x 4, and of the whole. With 4 rows, highest bit first:
+//   dcba    gcea    miea
+//   hgfe -> hdfb -> njfb
+//   lkji    okmi    okgc
+//   ponm    plnj    plhd
+// Only the first `live` rows, 4 or 8, are read: the others count as 0.
+template <int live>
 RINGSUM_INLINE void transpose_bits(Bits (&rows)[8]) {
+  constexpr uint64_t low_four = 0x0f0f0f0f0f0f0f0f;
 #pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) exchange<4, 0x0f0f0f0f0f0f0f0f>(rows[i], rows[i + 4]);
+  for (int i = 0; i < live; i += 2) exchange<1, 0x5555555555555555>(rows[i], rows[i + 1]);
 #pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i)
+  for (int i = 0; i < live / 2; ++i) {
     exchange<2, 0x3333333333333333>(rows[i + (i & 2)], rows[i + (i & 2) + 2]);
+  }
 #pragma GCC unroll 4
-  for (int i = 0; i < 8; i += 2) exchange<1, 0x5555555555555555>(rows[i], rows[i + 1]);
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (live == 8) {
+      exchange<4, low_four>(rows[i], rows[i + 4]);
+    } else {
+      rows[i + 4] = rows[i] >> 4 & low_four;
+      rows[i] &= low_four;
+    }
+  }
 }
 
 }  // namespace
