@@ -1,0 +1,33 @@
+// Frames that are in memory: plain pixels, or compressed as a detector or an HDF5 file has them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "ringsum/types.hpp"
+
+namespace ringsum {
+
+// Each is the format of the HDF5 filter of that name. `none` is row-major pixels.
+enum class Codec : uint8_t { none, bitshuffle_lz4, bitshuffle_zstd, lz4, zstd, gzip, blosc, lzf };
+
+struct Frame {
+  std::span<const std::byte> bytes{};  // a null pointer stands for a frame that is missing
+  PixelType type = PixelType::uint32;
+  Codec codec = Codec::none;
+  // Released once the frame is done with. Without it, `bytes` must last until the call returns.
+  std::shared_ptr<const void> owner{};
+};
+
+struct Frames {
+  Shape shape;
+  int64_t count = 0;
+  // Called from several threads at once, in any order, and again for a frame whose GPU failed. A
+  // FrameError flags that frame. Any other exception ends the call, which rethrows it.
+  std::function<Frame(int64_t index)> get;
+};
+
+}  // namespace ringsum

@@ -1,0 +1,107 @@
+// The library's entry point: frames in memory or in files go in, and patterns come out.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ringsum/error.hpp"
+#include "ringsum/frames.hpp"
+#include "ringsum/observer.hpp"
+#include "ringsum/options.hpp"
+
+namespace ringsum {
+
+// Rows of results. A row is a pattern, or a cake stored azimuth by azimuth.
+struct Table {
+  float* data = nullptr;
+  int64_t rows = 0;
+  int64_t bins = 0;
+  int64_t stride = bins;          // floats from one row to the next
+  std::shared_ptr<void> owner{};  // of `data`, unless that is the caller's
+
+  std::span<float> operator[](int64_t row) const {
+    return {data + row * stride, static_cast<size_t>(bins)};
+  }
+};
+
+// What may differ from one call to the next.
+struct Call {
+  // Each of these, if set, replaces the option of the same name.
+  std::optional<std::string> channel{};
+  std::optional<FrameSlice> frames{};
+  std::optional<int64_t> sum{};
+  std::optional<MapShape> map{};
+  std::optional<bool> snake{};
+  std::optional<std::string> monitor{};  // either of these two replaces both
+  std::optional<std::vector<double>> monitor_values{};
+  std::optional<double> normalization{};
+  std::optional<std::filesystem::path> output{};
+  std::optional<Compression> compression{};
+  std::optional<bool> overwrite{};
+  std::optional<bool> resume{};
+
+  // The caller's memory to fill. Without it the result has its own.
+  Table intensity{};
+  Table sigma{};
+  Observer observer{};  // any of its functions may be empty; if `progress` throws, so does the call
+};
+
+// With Options::output the tables and invalid_pixels are in that file, and empty here.
+struct Result {
+  // A row that was not integrated is NaN. The rows of a map are in reading order, `snake` undone.
+  Table intensity;
+  Table sigma;         // empty without an error model
+  Table intensity_1d;  // the pattern beside a cake, with Options::with_1d
+  Table sigma_1d;
+  std::vector<double> radial;     // bin centres, in Options::unit
+  std::vector<double> azimuthal;  // degrees; empty without a cake
+  std::optional<double> wavelength;
+
+  // For each frame, in the order taken.
+  std::vector<FrameStatus> status;
+  std::vector<int32_t> invalid_pixels;
+  Summary summary;
+};
+
+// Any number of threads may use one at once. It builds its plan and opens its devices on first
+// use, and keeps them; copies share them. A forked process may go on using it, on the CPU.
+//
+// All methods throw InputError for what is refused before any work, and RunError if the work cannot
+// go on. A frame that cannot be integrated is no exception: see Result::status.
+class Integrator {
+ public:
+  // Reads the geometry and the correction images, whose files are not needed afterwards.
+  explicit Integrator(Options options, const Observer& observer = {});
+
+  // As given, with what was read in `geometry`, `masks_in_memory` and `images_in_memory`.
+  const Options& options() const;
+
+  // Does now what the first call for frames of this shape in memory would have to wait for.
+  void prepare(Shape frame, const Observer& observer = {}) const;
+
+  Result integrate(const Frames& frames, const Call& call = {}) const;
+  // `inputs` are as the command line takes them. If there are none, those of the options are used.
+  Result integrate_files(const std::vector<std::string>& inputs, const Call& call = {}) const;
+
+ private:
+  friend struct PlanAccess;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// For Options::geometry: the text of a PONI file, or a JSON object with its keys. Throws
+// InputError.
+std::shared_ptr<const Geometry> parse_geometry(std::string_view text);
+
+// The options that a pyFAI-integrate JSON file stands for. Throws InputError.
+Options read_config(const std::filesystem::path& path, const Observer& observer = {});
+
+std::string_view version();
+
+}  // namespace ringsum

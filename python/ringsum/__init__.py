@@ -1,0 +1,29 @@
+"""Fast azimuthal integration of X-ray detector frames.
+
+>>> ai = ringsum.Integrator("geometry.poni", bins=1000, errors="poisson")
+>>> result = ai.integrate(frames)
+>>> result.radial, result.intensity, result.sigma
+"""
+
+from ringsum._core import version as __version__
+from ringsum._devices import devices
+from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
+from ringsum._integrator import Integrator, Sums, read_geometry
+from ringsum._result import Result, Status
+from ringsum._result_file import read
+
+__all__ = [
+    "Error",
+    "FrameWarning",
+    "InputError",
+    "Integrator",
+    "Result",
+    "RunError",
+    "RunWarning",
+    "Status",
+    "Sums",
+    "__version__",
+    "devices",
+    "read",
+    "read_geometry",
+]

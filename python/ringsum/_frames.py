@@ -1,0 +1,183 @@
+"""Arrays, datasets and chunks, in the forms that the core takes frames in."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ringsum._errors import InputError, RunWarning, warn
+from ringsum._listener import logger
+
+# Both in the order of the core's enumerations.
+PIXEL_TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4")]
+CODECS = ["none", "bitshuffle-lz4", "bitshuffle-zstd", "lz4", "zstd", "gzip", "blosc", "lzf"]
+
+# gzip, shuffle, Fletcher32, szip, N-bit, scale-offset, LZF, Blosc, LZ4, bitshuffle and zstd.
+FILTERS_OF_THE_CORE = {1, 2, 3, 4, 5, 6, 32000, 32001, 32004, 32008, 32015}
+
+Frame = tuple[np.ndarray, int, int] | None  # bytes, pixel type and codec; None if it is missing
+
+
+class Frames(NamedTuple):
+    shape: tuple[int, ...]  # of one frame
+    leading: tuple[int, ...]  # the axes in front of that
+    # The bytes of an array, a row to a frame, with their pixel type; a list of frames; or a
+    # function that workers call for a frame, which returns the cause if the frame is damaged.
+    content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str]
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.leading)
+
+
+def _check_kind(dtype: np.dtype) -> None:
+    if dtype.kind not in "biuf":
+        raise InputError(f"pixels must be integers or real numbers, not {dtype}")
+
+
+def _is_ready(image: Any) -> bool:
+    """Whether the core can read it where it lies."""
+    is_plain = isinstance(image, np.ndarray) and not np.ma.isMaskedArray(image)
+    return is_plain and image.dtype in PIXEL_TYPES and image.flags.c_contiguous
+
+
+def _made_ready(image: np.ndarray) -> np.ndarray:
+    """As with files, what has no pixel type of its own becomes float32, with NaN where invalid."""
+    _check_kind(image.dtype)
+    pixels = np.asarray(image)
+    dtype = np.dtype("u1") if pixels.dtype == bool else pixels.dtype.newbyteorder("<")
+    if dtype in PIXEL_TYPES and not np.ma.is_masked(image):
+        return np.require(pixels, dtype, ["C", "A"])
+    if dtype in PIXEL_TYPES and dtype.kind == "u":
+        return np.require(np.ma.filled(image.astype(dtype), np.iinfo(dtype).max), dtype, "C")
+    with np.errstate(over="ignore"):
+        floats = pixels.astype(np.float32, order="C")
+    if dtype.kind == "u":
+        floats[pixels == np.iinfo(dtype).max] = np.nan
+    if np.ma.is_masked(image):
+        floats[np.ma.getmaskarray(image)] = np.nan
+    return floats
+
+
+def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
+    if image is None:
+        return None
+    image = np.asanyarray(image)
+    if image.shape != shape:
+        raise InputError(f"frame {index} has the shape {image.shape}, but the first has {shape}")
+    pixels = _made_ready(image)
+    return pixels.reshape(-1).view(np.uint8), PIXEL_TYPES.index(pixels.dtype), 0
+
+
+def _frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    if len(shape) < 2 or 0 in shape:
+        raise InputError(f"data of the shape {tuple(shape)} holds no 2D frame")
+    return tuple(shape[-2:])
+
+
+def _from_indexable(data: Any) -> Frames:
+    """Frame by frame, so that a conversion or a read never needs room for the whole stack."""
+    shape, leading = _frame_shape(data.shape), tuple(data.shape[:-2])
+    _check_kind(np.dtype(data.dtype))
+
+    def fetch(index: int) -> Frame | str:
+        place = tuple(int(at) for at in np.unravel_index(index, leading)) if leading else ()
+        try:
+            return _frame(data[place], shape, index)
+        except OSError as error:
+            return str(error)
+
+    return Frames(shape, leading, fetch)
+
+
+def from_array(array: np.ndarray) -> Frames:
+    shape, leading = _frame_shape(array.shape), array.shape[:-2]
+    if math.prod(leading) == 1:
+        array = _made_ready(array)
+    if not _is_ready(array if len(leading) != 1 else array[0]) or not array.flags.aligned:
+        return _from_indexable(array)
+    rows = np.asarray(array).reshape(-1, shape[0] * shape[1]).view(np.uint8)
+    return Frames(shape, leading, (rows, PIXEL_TYPES.index(array.dtype)))
+
+
+def _from_list(images: Sequence[Any]) -> Frames:
+    first = next((image for image in images if image is not None), None)
+    if first is None:
+        raise InputError("no frame is given")
+    if np.ndim(first) != 2:
+        return from_array(np.asarray(images))
+    shape = _frame_shape(np.shape(first))
+    if all(image is None or _is_ready(image) for image in images):
+        return Frames(shape, (len(images),), [_frame(i, shape, n) for n, i in enumerate(images)])
+    return Frames(shape, (len(images),), lambda index: _frame(images[index], shape, index))
+
+
+def from_data(data: Any) -> Frames:
+    if isinstance(data, np.ndarray):
+        return from_array(data)
+    if isinstance(data, list | tuple):
+        return _from_list(data)
+    if all(hasattr(data, name) for name in ("shape", "dtype", "__getitem__")):
+        return _from_indexable(data)
+    if hasattr(data, "__array__") or isinstance(data, memoryview):
+        return from_array(np.asarray(data))
+    raise TypeError(f"frames are an array, a list, a dataset or files, not {type(data).__name__}")
+
+
+def from_chunks(chunks: Iterable[Any], dtype: DTypeLike, shape: Any, codec: str) -> Frames:
+    if np.dtype(dtype) not in PIXEL_TYPES:
+        names = ", ".join(known.name for known in PIXEL_TYPES)
+        raise InputError(f"chunks of {np.dtype(dtype)} are not supported: choose from {names}")
+    if codec not in CODECS:
+        raise InputError(f"`codec` cannot be {codec!r}: choose from {', '.join(CODECS)}")
+    if math.prod(shape[:-2]) != 1:
+        raise InputError(f"a chunk must be one frame, so its shape cannot be {tuple(shape)}")
+    pixel_type = PIXEL_TYPES.index(np.dtype(dtype))
+
+    def frame(chunk: Any) -> Frame:
+        if chunk is None:
+            return None
+        skipped_filters, stored = chunk if isinstance(chunk, tuple) else (0, chunk)
+        used = "none" if skipped_filters & 1 else codec
+        return np.frombuffer(stored, np.uint8), pixel_type, CODECS.index(used)
+
+    is_pair = isinstance(chunks, tuple) and len(chunks) == 2 and isinstance(chunks[0], int)
+    is_array = isinstance(chunks, np.ndarray) and chunks.ndim == 1 and chunks.dtype != object
+    if is_pair or is_array or isinstance(chunks, bytes | bytearray | memoryview):
+        return Frames(_frame_shape(shape), (), [frame(chunks)])
+    if isinstance(chunks, Sequence) and not isinstance(chunks, list | tuple):
+        return Frames(_frame_shape(shape), (len(chunks),), lambda index: frame(chunks[index]))
+    frames = [frame(chunk) for chunk in chunks]
+    return Frames(_frame_shape(shape), (len(frames),), frames)
+
+
+def stored_dataset(data: Any) -> str | None:
+    """`file.h5::/path` for an h5py dataset that the core can read by itself, which is faster."""
+    if not any(kind.__module__.startswith("h5py.") for kind in type(data).__mro__):
+        return None
+    if not hasattr(data, "chunks"):
+        return f"{os.path.abspath(data.file.filename)}::{data.name}"  # a group or a whole file
+    file, creation = data.file, data.id.get_create_plist()
+    filters = {creation.get_filter(index)[0] for index in range(creation.get_nfilters())}
+    if file.driver != "sec2" or data.name is None:
+        logger.info("%s is in no plain file, so h5py reads it", data)
+        return None
+    if not os.path.exists(file.filename) or not os.path.samestat(
+        os.stat(file.filename), os.fstat(file.id.get_vfd_handle())
+    ):
+        reason = "its file is no longer found under that name"
+    elif filters - FILTERS_OF_THE_CORE:
+        reason = f"ringsum lacks its filter, {min(filters - FILTERS_OF_THE_CORE)}"
+    else:
+        if file.mode != "r":
+            file.flush()
+        return f"{os.path.abspath(file.filename)}::{data.name}"
+    warn(
+        f"h5py reads {file.filename}::{data.name}, as {reason}; "
+        "the file's own mask and limits are not applied",
+        RunWarning,
+    )
+    return None

@@ -1,0 +1,92 @@
+"""A geometry in any of the forms that a caller may have it in."""
+
+import enum
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+from ringsum._errors import InputError
+from ringsum._keywords import Path, absolute, is_path
+
+
+class HasConfig(Protocol):
+    """A pyFAI integrator or geometry."""
+
+    def get_config(self) -> dict[str, Any]: ...
+
+
+class HasDict(Protocol):
+    """pyFAI's PoniFile."""
+
+    def as_dict(self) -> dict[str, Any]: ...
+
+
+GeometryLike = Path | Mapping[str, Any] | HasConfig | HasDict
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if hasattr(value, "as_dict"):
+        return value.as_dict()
+    raise TypeError(f"a geometry cannot hold a {type(value).__name__}")
+
+
+def _refuse_own_corners(detector: Any) -> None:
+    """set_pixel_corners leaves no trace in a detector's configuration."""
+    if getattr(detector, "uniform_pixel", True) or not type(detector).uniform_pixel:
+        return
+    if not {"splinefile", "splineFile", "filename"} & detector.get_config().keys():
+        raise InputError(
+            "the pyFAI detector has pixel corners of its own; write it to a file with "
+            "detector.save, and make the detector from that file"
+        )
+
+
+def geometry_settings(poni: Any) -> dict[str, Any]:
+    if isinstance(poni, str) and "\n" in poni:
+        return {"poni": "", "geometry": poni}
+    if is_path(poni):
+        return {"poni": absolute(poni), "geometry": None}
+    if hasattr(poni, "get_config"):
+        _refuse_own_corners(getattr(poni, "detector", None))
+        poni = poni.get_config()
+    elif hasattr(poni, "as_dict"):
+        poni = poni.as_dict()
+    if not isinstance(poni, Mapping):
+        raise TypeError(
+            f"the geometry is a PONI file, a dict or a pyFAI integrator, not {type(poni).__name__}"
+        )
+    return {"poni": "", "geometry": json.dumps(dict(poni), default=_plain)}
+
+
+def attached_images(poni: Any) -> dict[str, Any]:
+    """The mask, dark and flat that a pyFAI integrator applies when a call gives none."""
+    detector = getattr(poni, "detector", None)
+    if not hasattr(detector, "calc_mask"):
+        return {}
+    images = {"dark": detector.darkcurrent, "flat": detector.flatfield}
+    if not np.array_equal(detector.mask, detector.calc_mask()):
+        images["mask"] = detector.mask
+    return {role: image for role, image in images.items() if image is not None}
+
+
+def as_dict(poni_text: str) -> dict[str, Any]:
+    """From the core's own PONI text to the keys of pyFAI's get_config."""
+    pairs = (line.split(": ", 1) for line in poni_text.strip().split("\n"))
+    lines = {key.lower(): value for key, value in pairs}
+    numbers = ["poni_version", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength"]
+    fields: dict[str, Any] = {key: float(lines[key]) for key in numbers if key in lines}
+    fields["dist"] = float(lines["distance"])
+    fields["detector"] = lines["detector"]
+    fields["detector_config"] = json.loads(lines["detector_config"])
+    if "parallax" in lines:
+        fields["parallax"] = True
+    return fields

@@ -1,0 +1,337 @@
+"""The Integrator."""
+
+import collections
+import functools
+import math
+import os
+import pathlib
+import uuid
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, NoReturn, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ringsum import _buffers, _core, _frames, _geometry, _keywords, _result_file
+from ringsum._errors import FrameWarning, InputError, reword, warn
+from ringsum._geometry import GeometryLike
+from ringsum._keywords import CallKeywords, Keywords, Path
+from ringsum._listener import Listener
+from ringsum._result import Result, Status, as_map
+
+MOST_FAILURES_TOLD = 5
+
+# A pool sends the integrator anew with every task. These let a worker keep its plan between tasks.
+_alive: "weakref.WeakValueDictionary[str, Integrator]" = weakref.WeakValueDictionary()
+_last_unpickled: "collections.deque[Integrator]" = collections.deque(maxlen=4)
+
+
+class Sums(NamedTuple):
+    """For each bin, over the pixels that it keeps, each with its weight w and normalisation n."""
+
+    signal: NDArray[np.float64]  # w (raw - dark)
+    variance: NDArray[np.float64]  # w^2 variance; Poisson's if there is no error model
+    normalization: NDArray[np.float64]  # w n
+    normalization2: NDArray[np.float64]  # (w n)^2
+    count: NDArray[np.float64]  # type: ignore[assignment]  # w
+
+
+class Integrator:
+    """Integrates frames with one geometry and one set of options.
+
+    `poni` is a PONI file or its text, a dict with the keys of pyFAI's get_config, or a pyFAI
+    integrator. Without it, files must state their own geometry. The keywords mirror the flags of
+    `ringsum integrate`; these are their defaults:
+
+        bins=1000, unit="q_nm^-1", split="full", radial_range=None, azimuth_range=None,
+        azimuthal_bins=None, with_1d=False, centre_sectors=False,
+        mask=None, dark=None, flat=None, absorption=None,    # files or arrays
+        file_mask=True, detector_gaps=True, flip_rows=False, solid_angle=True,
+        polarization=None, polarization_offset=0, dummy=None, dummy_tolerance=0,
+        errors="none", variance=None, sigma_clip=None, clip_iterations=5, percentile=None,
+        empty=nan, config=None, device="auto", threads=None, kernel=None
+
+    These can also be given to each call:
+
+        frames=None, sum=1, monitor=None, normalization=1, map=None, snake=False, channel=None,
+        progress=None
+
+    An Integrator never changes. Threads can share it, and it can be pickled. It builds its plan in
+    the first call, so keep it for the next.
+    """
+
+    def __init__(self, poni: GeometryLike | None = None, **keywords: Unpack[Keywords]) -> None:
+        self._configure(poni, keywords, {}, {})
+
+    def _configure(
+        self, poni: Any, keywords: Any, settings: dict[str, Any], call_defaults: dict[str, Any]
+    ) -> None:
+        if poni is not None:
+            settings |= _geometry.geometry_settings(poni)
+            keywords = _geometry.attached_images(poni) | keywords
+        _keywords.apply_keywords(keywords, settings, call_defaults)
+        flags = _keywords.flags_of(keywords) | (set() if poni is None else {"poni"})
+        with Listener() as listener:
+            self._core = _core.Integrator(settings, flags, listener)
+        self._settings = self._core.settings()
+        self._call_defaults = call_defaults
+        self._token = uuid.uuid4().hex
+
+    def _snapshot(self) -> dict[str, Any]:
+        """The settings with the content of every file, and no PONI file to be read again."""
+        return self._core.settings() | {"poni": ""}
+
+    def replace(
+        self, poni: GeometryLike | None = None, **keywords: Unpack[Keywords]
+    ) -> "Integrator":
+        """A new Integrator, which differs from this one in what is given."""
+        if keywords.get("config") is not None:
+            raise TypeError("`config` can be given only to a new Integrator")
+        other = Integrator.__new__(Integrator)
+        other._configure(poni, keywords, self._snapshot(), dict(self._call_defaults))
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _alive[self._token] = self
+        return _unpickle, (self._token, self._snapshot(), self._call_defaults)
+
+    def __dask_tokenize__(self) -> tuple[str, str]:
+        return "ringsum.Integrator", self._token
+
+    def __repr__(self) -> str:
+        detector = self.detector["name"] if self.detector else "the files' own geometry"
+        bins = " x ".join(map(str, self.result_shape()))
+        return f"<ringsum.Integrator: {detector}, {bins} bins in {self._settings['unit']}>"
+
+    @property
+    def poni(self) -> str | None:
+        """The geometry, as the text of a PONI file."""
+        return self._settings["geometry"]
+
+    @property
+    def geometry(self) -> dict[str, Any] | None:
+        """The geometry, with the keys of pyFAI's get_config."""
+        return None if self.poni is None else _geometry.as_dict(self.poni)
+
+    @property
+    def detector(self) -> dict[str, Any] | None:
+        """Its name, shape, pixel1 and pixel2."""
+        return self._core.detector()
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """The detector's shape, if the geometry states it."""
+        return (self.detector or {}).get("shape")
+
+    def result_shape(self, rows: int | None = None) -> tuple[int, ...]:
+        """The shape that `out` needs for this many rows, or the shape of one."""
+        sectors = self._settings["azimuthal_bins"]
+        leading = () if rows is None else (rows,)
+        return (*leading, *([sectors] if sectors else []), self._settings["bins"])
+
+    def integrate(
+        self, data: Any, *, out: Any = None, out_sigma: Any = None, **call: Unpack[CallKeywords]
+    ) -> Result:
+        """Integrates one frame, a stack, a list of frames, an h5py dataset or files.
+
+        The result keeps the leading axes of the data. `out` and `out_sigma` are float32 arrays or
+        shared memory, which are filled in place of new arrays.
+        """
+        settings = self._call_defaults | _keywords.call_settings(call)
+        if _keywords.is_path(data) or _is_list_of_paths(data):
+            return self._run(_file_names(data), None, settings, out, out_sigma)
+        if (name := _frames.stored_dataset(data)) is None:
+            frames = _frames.from_data(data)
+            return self._run(frames, frames.leading, settings, out, out_sigma)
+        leading = None
+        if hasattr(data, "shape") and settings.get("channel") is None:
+            leading = data.shape[:-2]
+            settings["channel"] = "all" if len(leading) > 1 else None
+        return self._run([name], leading, settings, out, out_sigma)
+
+    def integrate_files(
+        self,
+        paths: Path | Iterable[Path],
+        *,
+        output: Path | None = None,
+        overwrite: bool = False,
+        resume: bool = False,
+        compression: Literal["auto", "none", "bitshuffle-lz4"] = "auto",
+        out: Any = None,
+        out_sigma: Any = None,
+        **call: Unpack[CallKeywords],
+    ) -> Result:
+        """Integrates files, `file.h5::/path`, folders and patterns, as `ringsum integrate` does.
+
+        With `output`, the rows go to that file, and large arrays are read from it when asked for.
+        """
+        settings = self._call_defaults | _keywords.call_settings(call)
+        settings |= _keywords.output_settings(
+            output=output, overwrite=overwrite, resume=resume, compression=compression
+        )
+        if output is None and compression != "auto":
+            raise InputError("`compression` needs `output`")
+        return self._run(_file_names(paths), None, settings, out, out_sigma)
+
+    def integrate_chunks(
+        self,
+        chunks: Any,
+        dtype: DTypeLike,
+        *,
+        shape: Sequence[int] | None = None,
+        codec: str = "bitshuffle-lz4",
+        out: Any = None,
+        out_sigma: Any = None,
+        **call: Unpack[CallKeywords],
+    ) -> Result:
+        """Integrates compressed frames: one chunk, or any iterable of them.
+
+        A chunk is bytes, the pair that h5py's read_direct_chunk returns, or None for a frame that
+        is missing. `shape` is the frames', if it is not the detector's.
+        """
+        if shape is None and (shape := self.shape) is None:
+            raise InputError("the geometry does not state the frames' shape, so give `shape`")
+        settings = self._call_defaults | _keywords.call_settings(call)
+        frames = _frames.from_chunks(chunks, dtype, shape, codec)
+        return self._run(frames, frames.leading, settings, out, out_sigma)
+
+    def sums(self, frame: ArrayLike, variance: ArrayLike | None = None) -> Sums:
+        """The float64 sums behind one frame's result. This is far slower than `integrate`.
+
+        `variance` is each pixel's, in this frame. No monitor or constant normalisation is applied.
+        """
+        image = np.asanyarray(frame)
+        if image.ndim != 2 or (variance is not None and np.shape(variance) != image.shape):
+            raise InputError("`sums` takes one 2D frame, and a variance of the same shape")
+        spread = np.ascontiguousarray([] if variance is None else variance, np.float32)
+        with Listener():
+            table = self._core.sums(_frames.from_array(image), spread)
+        shape = self.result_shape()
+        columns = table.reshape(-1, len(Sums._fields))[: math.prod(shape)].T
+        return Sums(*(column.reshape(shape).copy() for column in columns))
+
+    def _run(
+        self,
+        source: list[str] | _frames.Frames,
+        leading: tuple[int, ...] | None,
+        settings: dict[str, Any],
+        out: Any,
+        out_sigma: Any,
+    ) -> Result:
+        buffers = self._add_buffers(settings, out=out, out_sigma=out_sigma)
+        if isinstance(settings.get("monitor"), np.ndarray):
+            settings["monitor_values"] = settings.pop("monitor")
+        with Listener(settings.get("progress")) as listener:
+            fields = self._core.integrate(source, settings, listener)
+            listener.progress(fields["status"].size, fields["status"].size)
+        if settings.get("output") is not None:
+            result = self._written_result(fields, settings["output"])
+        else:
+            result = self._result(fields, leading, settings, buffers)
+        result.failures = [_describe(*failure) for failure in fields["failures"]]
+        result.devices, result.device_reason = fields["devices"], reword(fields["device_reason"])
+        result.seconds = fields["seconds"]
+        _warn_of_failures(result)
+        return result
+
+    def _add_buffers(self, settings: dict[str, Any], **given: Any) -> dict[str, np.ndarray]:
+        arrays = {}
+        for name, buffer in given.items():
+            if buffer is not None:
+                arrays[name] = _buffers.as_array(name, buffer, self.result_shape())
+                settings[name] = _buffers.as_table(name, arrays[name], self.result_shape())
+        if len(arrays) == 2 and np.shares_memory(*arrays.values()):
+            raise InputError("`out` and `out_sigma` overlap")
+        return arrays
+
+    def _bare_result(self, fields: dict[str, Any]) -> Result:
+        names = ("radial", "azimuthal", "wavelength", "status")
+        return Result(unit=self._settings["unit"], **{name: fields[name] for name in names})
+
+    def _result(
+        self,
+        fields: dict[str, Any],
+        leading: tuple[int, ...] | None,
+        settings: dict[str, Any],
+        buffers: dict[str, np.ndarray],
+    ) -> Result:
+        result = self._bare_result(fields)
+        result.map_shape = settings.get("map")
+        is_summed = settings.get("sum", 1) > 1
+        if result.map_shape is not None:
+            leading = result.map_shape
+        elif leading is None or is_summed or settings.get("frames") is not None:
+            leading = (-1,)
+        for name in _result_file.ARRAYS:
+            if fields[name] is not None:
+                row = self.result_shape()[-1 if name.endswith("_1d") else 0 :]
+                result._arrays[name] = fields[name].reshape(*leading, *row)
+        for name, keyword in (("intensity", "out"), ("sigma", "out_sigma")):
+            if keyword in buffers:
+                result._arrays[name] = buffers[keyword]
+        per_frame = [result.status, fields["invalid_pixels"]]
+        if result.map_shape is not None and not is_summed:
+            snake = settings.get("snake", False)
+            per_frame = [as_map(values, result.map_shape, snake) for values in per_frame]
+        elif leading and not is_summed:
+            per_frame = [values.reshape(leading) for values in per_frame]
+        result.status, result._arrays["invalid_pixels"] = per_frame
+        return result
+
+    def _written_result(self, fields: dict[str, Any], output: str) -> Result:
+        if os.path.splitext(output)[1].lower() in (".h5", ".hdf5", ".nxs"):
+            return _result_file.load(output, lazily=True)
+        result = self._bare_result(fields)
+        result.path = pathlib.Path(output)
+        unread = functools.partial(_refuse_text, output)
+        result._arrays = dict.fromkeys(["intensity", "sigma", "invalid_pixels"], unread)
+        return result
+
+
+def read_geometry(poni: GeometryLike) -> dict[str, Any]:
+    """A geometry, checked and completed, with the keys of pyFAI's get_config."""
+    with Listener() as listener:
+        core = _core.Integrator(_geometry.geometry_settings(poni), (), listener)
+    return _geometry.as_dict(core.settings()["geometry"])
+
+
+def _unpickle(token: str, settings: dict[str, Any], call_defaults: dict[str, Any]) -> Integrator:
+    if (integrator := _alive.get(token)) is None:
+        integrator = Integrator.__new__(Integrator)
+        integrator._configure(None, {}, settings, call_defaults)
+        integrator._token = token
+        integrator = _alive.setdefault(token, integrator)
+        _last_unpickled.append(integrator)
+    return integrator
+
+
+def _is_list_of_paths(data: Any) -> bool:
+    return isinstance(data, list | tuple) and len(data) > 0 and _keywords.is_path(data[0])
+
+
+def _file_names(paths: Any) -> list[str]:
+    return [os.fsdecode(path) for path in ([paths] if _keywords.is_path(paths) else paths)]
+
+
+def _refuse_text(output: str) -> NoReturn:
+    raise InputError(f"the result went to {output} as text, which is not read back")
+
+
+def _describe(status: int, cause: str, file: str, dataset: str, *ends: int) -> str:
+    first, last, first_index, last_index = ends
+    frames = f"frame {first}" if first == last else f"frames {first} to {last}"
+    if file:
+        indices = f"index {first_index}" if first == last else f"{first_index} to {last_index}"
+        frames += f" ({indices} of {file}{'::' if dataset else ''}{dataset})"
+    return f"{frames}: {Status(status).name.lower().replace('_', ' ')}, as {reword(cause)}"
+
+
+def _warn_of_failures(result: Result) -> None:
+    if result.ok:
+        return
+    told = result.failures[:MOST_FAILURES_TOLD]
+    if len(told) < len(result.failures):
+        told.append("Result.failures lists the rest")
+    counts = f"{np.count_nonzero(result.status)} of {result.status.size}"
+    warn(f"{counts} frames were not integrated: {'; '.join(told)}", FrameWarning)

@@ -1,0 +1,21 @@
+# Compiled once, for the shared library and for the Python module.
+add_library(ringsum_library OBJECT integrator.cpp memory_sink.cpp memory_source.cpp
+                                   pipeline_cache.cpp)
+target_link_libraries(ringsum_library PUBLIC ringsum_config ringsum_pipeline)
+
+if(SKBUILD)
+  return()
+endif()
+
+add_library(ringsum_shared SHARED)
+add_library(ringsum::ringsum ALIAS ringsum_shared)
+target_link_libraries(ringsum_shared PRIVATE ringsum_library)
+target_compile_features(ringsum_shared PUBLIC cxx_std_20)
+target_include_directories(ringsum_shared PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_options(ringsum_shared PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# The structs grow from one minor version to the next: sources carry over, binaries do not.
+set_target_properties(ringsum_shared PROPERTIES
+  OUTPUT_NAME ringsum EXPORT_NAME ringsum LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,0 +1,40 @@
+// A caller's frames as a Source.
+#pragma once
+
+#include <exception>
+#include <mutex>
+
+#include "ringsum/frames.hpp"
+#include "source/source.hpp"
+
+namespace ringsum {
+
+class MemorySource final : public Source {
+ public:
+  // `frames` outlives the source. Throws InputError.
+  explicit MemorySource(const Frames& frames);
+
+  Shape shape() const override { return frames_.shape; }
+  int64_t frame_count() const override { return frames_.count; }
+  const std::vector<SourcePart>& parts() const override { return parts_; }
+  FrameOrigin origin(int64_t frame) const override { return {0, frame}; }
+  std::vector<std::filesystem::path> files() const override { return {}; }
+  EncodedFrame open_frame(int64_t frame) const override;
+  Mask pixel_mask() const override { return {}; }
+  StatedGeometry geometry() const override;
+  FrameValues monitor(const std::string& path) const override;
+  std::vector<FrameValues> motors_and_counters() const override { return {}; }
+
+  // The first exception of Frames::get that ended the run, if any.
+  void rethrow_callers_exception() const;
+
+ private:
+  Frame get(int64_t frame) const;
+
+  const Frames& frames_;
+  std::vector<SourcePart> parts_;
+  mutable std::mutex mutex_;
+  mutable std::exception_ptr callers_exception_;
+};
+
+}  // namespace ringsum

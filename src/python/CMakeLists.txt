@@ -1,0 +1,20 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(ringsum_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(ringsum_core PRIVATE ringsum_library)
+# Nothing of ours, or of a static libhdf5, may be seen by h5py or any other module.
+target_link_options(ringsum_core PRIVATE LINKER:--exclude-libs,ALL)
+set(package ${PROJECT_BINARY_DIR}/python/ringsum)
+set_target_properties(ringsum_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+add_custom_target(ringsum_python DEPENDS ringsum_core ringsum)
+
+# Links make the package importable from the build tree, with PYTHONPATH=build/python.
+if(NOT SKBUILD)
+  set(python ${PROJECT_SOURCE_DIR}/python)
+  file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${python} ${python}/*.py)
+  foreach(module ${modules})
+    cmake_path(GET module PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/python/${folder})
+    file(CREATE_LINK ${python}/${module} ${PROJECT_BINARY_DIR}/python/${module} SYMBOLIC)
+  endforeach()
+  file(CREATE_LINK ../../ringsum ${package}/ringsum SYMBOLIC)
+endif()

@@ -1,0 +1,33 @@
+// What the files of ringsum._core share. The module is private: python/ringsum is its only user,
+// and has checked the types of what it passes.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+#include "ringsum/integrator.hpp"
+
+namespace ringsum::python {
+
+namespace nb = nanobind;
+
+// Texts can hold file names, which are any bytes, so they cross as os.fsdecode has them.
+nb::str to_str(const std::string& text);
+std::string from_str(nb::handle text);
+
+// A base for an array, which keeps `owner` alive.
+inline nb::capsule keeper(std::shared_ptr<const void> owner) {
+  return {new std::shared_ptr<const void>(std::move(owner)),
+          [](void* held) noexcept { delete static_cast<std::shared_ptr<const void>*>(held); }};
+}
+
+// `settings` has Python's keywords as keys; those that it lacks keep their defaults.
+Options options_from(const nb::dict& settings);
+Call call_from(const nb::dict& settings);
+// The inverse of options_from, for the fields that a Call cannot replace or a config can set.
+nb::dict settings_of(const Options& options);
+
+void bind_hdf5_file(nb::module_& module);
+
+}  // namespace ringsum::python

@@ -1,0 +1,90 @@
+// Just enough of HDF5 for ringsum.read to load a result without h5py.
+#include <nanobind/ndarray.h>
+
+#include "python/binding.hpp"
+#include "source/hdf5/library_stack.hpp"
+
+namespace ringsum::python {
+namespace {
+
+using hdf5::Node;
+
+// The GIL goes first, since libhdf5's lock may be held for long by a run in another thread.
+template <class Work>
+auto with_node(nb::handle file, nb::handle path, const Work& work) {
+  const std::string file_name = from_str(file);
+  const std::string node_path = from_str(path);
+  const nb::gil_scoped_release released;
+  const hdf5::Lock lock;
+  const Node root = Node::root(file_name);
+  if (!root.found()) throw InputError(file_name + ": " + root.fault().cause);
+  try {
+    return work(root / node_path);
+  } catch (const hdf5::Error& error) {
+    throw InputError(file_name + "::" + node_path + ": " + error.what());
+  }
+}
+
+// None if there is no such dataset.
+nb::object dataset_shape(nb::handle file, nb::handle path) {
+  const auto shape = with_node(file, path, [](const Node& node) {
+    return node.is_dataset() ? std::optional(node.dimensions()) : std::nullopt;
+  });
+  if (!shape) return nb::none();
+  nb::list sizes;
+  for (const int64_t size : *shape) sizes.append(size);
+  return sizes;
+}
+
+nb::list dataset_texts(nb::handle file, nb::handle path) {
+  nb::list texts;
+  for (const std::string& text :
+       with_node(file, path, [](const Node& node) { return hdf5::read_strings(node.id()); })) {
+    texts.append(to_str(text));
+  }
+  return texts;
+}
+
+hid_t memory_type(nb::dlpack::dtype type) {
+  if (type == nb::dtype<float>()) return H5T_NATIVE_FLOAT;
+  if (type == nb::dtype<double>()) return H5T_NATIVE_DOUBLE;
+  if (type == nb::dtype<uint8_t>()) return H5T_NATIVE_UINT8;
+  if (type == nb::dtype<int32_t>()) return H5T_NATIVE_INT32;
+  throw hdf5::Error("it cannot be read as this type");
+}
+
+// Fills `out` with the rows first, first + step, ... of a dataset, or with a scalar.
+void read_rows(nb::handle file, nb::handle path, hsize_t first, hsize_t step,
+               const nb::ndarray<nb::c_contig>& out) {
+  with_node(file, path, [&](const Node& node) {
+    constexpr const char* what = "cannot read it";
+    hdf5::lend_filters();
+    const hdf5::Handle stored(H5Dget_space(node.id()), what);
+    const std::vector<hsize_t> count(out.shape_ptr(), out.shape_ptr() + out.ndim());
+    if (node.dimensions().size() != count.size()) throw hdf5::Error("it has the wrong shape");
+    if (!count.empty()) {
+      std::vector<hsize_t> start(count.size(), 0);
+      std::vector<hsize_t> stride(count.size(), 1);
+      start[0] = first;
+      stride[0] = step;
+      hdf5::check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, start.data(), stride.data(),
+                                      count.data(), nullptr),
+                  what);
+    }
+    const hdf5::Handle wanted(H5Screate_simple(int(count.size()), count.data(), nullptr), what);
+    hdf5::check(
+        H5Dread(node.id(), memory_type(out.dtype()), wanted, stored, H5P_DEFAULT, out.data()),
+        what);
+  });
+}
+
+}  // namespace
+
+void bind_hdf5_file(nb::module_& module) {
+  module.def("dataset_shape", dataset_shape);
+  module.def("dataset_texts", dataset_texts);
+  module.def("read_rows", read_rows, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().noconvert());
+}
+
+}  // namespace ringsum::python

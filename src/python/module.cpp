@@ -1,0 +1,271 @@
+// ringsum._core: the C++ library's Integrator, with arrays for its buffers.
+#include <nanobind/ndarray.h>
+
+#include <utility>
+
+#include "config/config.hpp"
+#include "engine/reference.hpp"
+#include "geometry/unit.hpp"
+#include "library/plan_access.hpp"
+#include "pipeline/pipeline.hpp"
+#include "python/binding.hpp"
+
+namespace ringsum::python {
+namespace {
+
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
+using StackBytes = nb::ndarray<const uint8_t, nb::ndim<2>>;  // a row for each frame
+using Buffer = nb::ndarray<float, nb::ndim<2>>;
+
+// Passes on what the library says, to a ringsum._listener.Listener. Messages can come while the
+// library holds a lock, when taking the GIL could deadlock, so they wait for the next progress.
+class Relay {
+ public:
+  explicit Relay(nb::handle listener) : listener_(listener) {}
+
+  // Calls `work(observer)` without the GIL.
+  template <class Work>
+  auto run(const Work& work) {
+    Observer observer;
+    observer.notify = [this](const std::string& text) { messages_.emplace_back("notify", text); };
+    observer.warn = [this](const std::string& text) { messages_.emplace_back("warn", text); };
+    observer.progress = [this](Progress progress) {
+      const nb::gil_scoped_acquire gil;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      deliver();
+      listener_.attr("progress")(progress.done, progress.total);
+    };
+    try {
+      auto result = [&] {
+        const nb::gil_scoped_release released;
+        return work(observer);
+      }();
+      deliver();
+      return result;
+    } catch (const std::runtime_error&) {
+      deliver();
+      throw;
+    }
+  }
+
+ private:
+  void deliver() {
+    for (const auto& [method, text] : std::exchange(messages_, {})) {
+      listener_.attr(method)(to_str(text));
+    }
+  }
+
+  nb::handle listener_;
+  std::vector<std::pair<const char*, std::string>> messages_;
+};
+
+// From (bytes, type, codec), or None for a missing frame. The caller keeps the bytes alive.
+Frame frame_from(nb::handle given) {
+  if (given.is_none()) return {};
+  const auto bytes = nb::cast<Bytes>(given[0], false);
+  return {std::as_bytes(std::span(bytes.data(), bytes.size())),
+          static_cast<PixelType>(nb::cast<int>(given[1])),
+          static_cast<Codec>(nb::cast<int>(given[2]))};
+}
+
+Frame fetch_frame(nb::handle fetch, int64_t index) {
+  const nb::gil_scoped_acquire gil;
+  nb::object given = fetch(index);
+  if (nb::isinstance<nb::str>(given)) throw FrameError(FrameStatus::damaged, from_str(given));
+  Frame frame = frame_from(given);
+  frame.owner = std::shared_ptr<PyObject>(given.release().ptr(), [](PyObject* object) {
+    const nb::gil_scoped_acquire gil_again;
+    Py_DECREF(object);
+  });
+  return frame;
+}
+
+// As ringsum._frames.Frames describes them. Only the last form needs the GIL during the run.
+Frames frames_from(nb::handle given) {
+  const nb::object shape = given.attr("shape");
+  const nb::object content = given.attr("content");
+  Frames frames{{nb::cast<int64_t>(shape[0]), nb::cast<int64_t>(shape[1])},
+                nb::cast<int64_t>(given.attr("length")),
+                {}};
+  if (nb::isinstance<nb::tuple>(content)) {
+    const auto stack = nb::cast<StackBytes>(content[0], false);
+    const auto type = static_cast<PixelType>(nb::cast<int>(content[1]));
+    frames.get = [first = stack.data(), stride = stack.stride(0), size = stack.shape(1),
+                  type](int64_t index) {
+      return Frame{std::as_bytes(std::span(first + index * stride, size)), type};
+    };
+  } else if (nb::isinstance<nb::list>(content)) {
+    std::vector<Frame> all;
+    for (const nb::handle frame : content) all.push_back(frame_from(frame));
+    frames.get = [all = std::move(all)](int64_t index) { return all[index]; };
+  } else {
+    frames.get = [fetch = nb::handle(content)](int64_t index) { return fetch_frame(fetch, index); };
+  }
+  return frames;
+}
+
+Table table_from(const nb::dict& settings, const char* key) {
+  if (!settings.contains(key)) return {};
+  const auto buffer = nb::cast<Buffer>(settings[key], false);
+  return {buffer.data(), int64_t(buffer.shape(0)), int64_t(buffer.shape(1)), buffer.stride(0)};
+}
+
+// None for the caller's own buffer, which the caller has.
+nb::object to_array(const Table& table) {
+  if (!table.owner) return nb::none();
+  return nb::cast(nb::ndarray<nb::numpy, float>(
+      table.data, {size_t(table.rows), size_t(table.bins)}, keeper(table.owner)));
+}
+
+template <class Element, class T>
+nb::object to_array(std::vector<T> values, size_t elements_in_each = 1) {
+  const auto held = std::make_shared<std::vector<T>>(std::move(values));
+  if (held->empty()) return nb::none();
+  return nb::cast(nb::ndarray<nb::numpy, Element>(held->data(), {held->size() * elements_in_each},
+                                                  keeper(held)));
+}
+
+nb::dict to_dict(Result result) {
+  nb::list failures;
+  for (const Failure& failure : result.summary.failures) {
+    failures.append(nb::make_tuple(int(failure.status), to_str(failure.cause), to_str(failure.file),
+                                   to_str(failure.dataset), failure.first_number,
+                                   failure.last_number, failure.first_index, failure.last_index));
+  }
+  nb::list devices;
+  for (const DeviceUse& use : result.summary.devices) {
+    nb::dict device;
+    device["name"] = to_str(use.name);
+    device["kernel"] = to_str(use.kernel);
+    device["frames"] = use.frames;
+    devices.append(device);
+  }
+  nb::dict fields;
+  fields["intensity"] = to_array(result.intensity);
+  fields["sigma"] = to_array(result.sigma);
+  fields["intensity_1d"] = to_array(result.intensity_1d);
+  fields["sigma_1d"] = to_array(result.sigma_1d);
+  fields["radial"] = to_array<double>(std::move(result.radial));
+  fields["azimuthal"] = to_array<double>(std::move(result.azimuthal));
+  fields["wavelength"] = result.wavelength ? nb::cast(*result.wavelength) : nb::none();
+  fields["status"] = to_array<uint8_t>(std::move(result.status));
+  fields["invalid_pixels"] = to_array<int32_t>(std::move(result.invalid_pixels));
+  fields["failures"] = failures;
+  fields["devices"] = devices;
+  fields["device_reason"] = to_str(result.summary.device_reason);
+  fields["seconds"] = result.summary.seconds;
+  return fields;
+}
+
+void construct(Integrator* place, const nb::dict& settings, nb::handle flags_given,
+               nb::handle listener) {
+  Options options = options_from(settings);
+  std::set<std::string> given;
+  for (const nb::handle flag : flags_given) given.insert(from_str(flag));
+  new (place) Integrator(Relay(listener).run([&](const Observer& observer) {
+    if (given.contains("config")) {
+      apply_config(std::filesystem::path(options.config), options, observer.notify, given);
+    }
+    return Integrator(std::move(options), observer);
+  }));
+}
+
+// `input` is a list of files, or a ringsum._frames.Frames.
+nb::dict integrate(const Integrator& integrator, nb::handle input, const nb::dict& settings,
+                   nb::handle listener) {
+  Call call = call_from(settings);
+  call.intensity = table_from(settings, "out");
+  call.sigma = table_from(settings, "out_sigma");
+  std::vector<std::string> files;
+  std::optional<Frames> frames;
+  if (nb::isinstance<nb::list>(input)) {
+    for (const nb::handle file : input) files.push_back(from_str(file));
+  } else {
+    frames = frames_from(input);
+  }
+  return to_dict(Relay(listener).run([&](const Observer& observer) {
+    call.observer = observer;
+    return frames ? integrator.integrate(*frames, call) : integrator.integrate_files(files, call);
+  }));
+}
+
+// `input` is one frame of plain pixels, and `variance` is empty or has its size.
+nb::object sums(const Integrator& integrator, nb::handle input,
+                const nb::ndarray<const float, nb::c_contig>& variance) {
+  const Frames frames = frames_from(input);
+  const Frame frame = frames.get(0);
+  std::vector<BinSums> found;
+  {
+    const nb::gil_scoped_release released;
+    found = sum_bins(*PlanAccess::plan(integrator, frames.shape), frame.bytes.data(), frame.type,
+                     {variance.data(), variance.size()});
+  }
+  return to_array<double>(std::move(found), sizeof(BinSums) / sizeof(double));
+}
+
+nb::object detector_of(const Integrator& integrator) {
+  if (!integrator.options().geometry) return nb::none();
+  const Detector& detector = integrator.options().geometry->detector;
+  nb::dict fields;
+  fields["name"] = to_str(detector.name);
+  fields["pixel1"] = detector.pixel1;
+  fields["pixel2"] = detector.pixel2;
+  fields["shape"] = nb::none();
+  if (detector.shape)
+    fields["shape"] = nb::make_tuple(detector.shape->rows, detector.shape->columns);
+  return fields;
+}
+
+nb::tuple unit_names(nb::handle name) {
+  const Unit& unit = find_unit(from_str(name));
+  return nb::make_tuple(to_str(std::string(unit.long_name)), to_str(std::string(unit.symbol)));
+}
+
+template <size_t Count>
+nb::list to_list(const std::array<const char*, Count>& names) {
+  nb::list list;
+  for (const char* name : names) list.append(name);
+  return list;
+}
+
+void raise_as(const char* class_name, const char* message) {
+  const nb::module_ errors = nb::module_::import_("ringsum._errors");
+  PyErr_SetObject(errors.attr(class_name).ptr(), errors.attr("reword")(to_str(message)).ptr());
+}
+
+void translate_exception(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const InputError& error) {
+    raise_as("InputError", error.what());
+  } catch (const RunError& error) {
+    raise_as("RunError", error.what());
+  }
+}
+
+void bind_library(nb::module_& module) {
+  nb::register_exception_translator(translate_exception);
+  // Integrators that a daemon thread or a traceback holds at exit are no leak worth a report.
+  nb::set_leak_warnings(false);
+  module.attr("version") = to_str(std::string(version()));
+  module.attr("splits") = to_list(split_names);
+  module.attr("error_models") = to_list(error_model_names);
+  module.attr("compressions") = to_list(compression_names);
+  module.def("unit_names", unit_names);
+  module.def("wait_for_starting_gpus", wait_for_starting_gpus,
+             nb::call_guard<nb::gil_scoped_release>());
+  nb::class_<Integrator>(module, "Integrator")
+      .def("__init__", construct)
+      .def("settings", [](const Integrator& self) { return settings_of(self.options()); })
+      .def("detector", detector_of)
+      .def("integrate", integrate)
+      .def("sums", sums);
+}
+
+}  // namespace
+}  // namespace ringsum::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  ringsum::python::bind_library(module);
+  ringsum::python::bind_hdf5_file(module);
+}
