@@ -17,6 +17,8 @@ export JOBS
 
 packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
 venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
+python_flags = -DRINGSUM_PYTHON=ON \
+  -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
 checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
   '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
 
@@ -35,13 +37,13 @@ demo: all
 
 test: $(venv)
 	@$(packages) build test
-	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(CMAKE_FLAGS)
+	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) -j $(JOBS)
 	scripts/run-tests.sh $(BUILD) $(PYTHON) $(PYTEST_FLAGS)
 
 lint: $(venv)
 	@$(packages) build test lint
-	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(CMAKE_FLAGS)
+	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
 	scripts/lint.sh $(BUILD) $(PYTHON)
 
 format: $(venv)
@@ -56,7 +58,7 @@ sanitize-address sanitize-thread: sanitize-%: $(venv)
 	@$(packages) build test
 	cmake -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) $(checked_flags)
 	cmake --build $(BUILD)-$* -j $(JOBS)
-	scripts/sanitized.sh scripts/run-tests.sh $(BUILD)-$* $(PYTHON) $(PYTEST_FLAGS)
+	RINGSUM_SANITIZED=1 scripts/sanitized.sh scripts/run-tests.sh $(BUILD)-$* $(PYTHON) $(PYTEST_FLAGS)
 
 fuzz: $(venv)
 	@$(packages) build fuzz

@@ -13,7 +13,7 @@ for group in "$@"; do
         libfmt-dev nlohmann-json3-dev libcli11-dev)
       optional+=("${formats[@]}")
       ;;
-    test) required+=(libgtest-dev "${formats[@]}") ;;
+    test) required+=(libgtest-dev python3-dev "${formats[@]}") ;;
     python) required+=(python3 python3-venv ca-certificates) ;;
     lint) required+=(clang-format-14 clang-tidy) ;;
     fuzz) required+=(clang libclang-rt-dev) ;;

@@ -40,7 +40,7 @@ tidy() {
 check clang-format "$clang_format" --dry-run --Werror "${code[@]}"
 check "ruff format" "$python" -m ruff format --check
 check "ruff check" "$python" -m ruff check
-mapfile -t typed < <(find benchmarks fuzz scripts src -name '*.py')
+mapfile -t typed < <(find benchmarks fuzz python scripts src -name '*.py' -o -name '*.pyi')
 check mypy "$python" -m mypy "${typed[@]}"
 check clang-tidy tidy
 exit $status

@@ -1,11 +1,24 @@
 """Fixtures for the tests that drive the program as a user would."""
 
 import os
+import re
+import sys
 from pathlib import Path
 
 import pytest
 
 import support
+
+# The package of the build under test, here and in child processes.
+BUILD = support.PROGRAM.parent
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.getenv("PYTHONPATH")]))
+
+
+def pytest_ignore_collect(collection_path):
+    """Python cannot load a module that is built with a sanitizer, so such builds have none."""
+    if "RINGSUM_SANITIZED" in os.environ and collection_path.suffix == ".py":
+        return bool(re.search(r"^(import|from) ringsum", collection_path.read_text(), re.M)) or None
 
 
 def pytest_generate_tests(metafunc):
