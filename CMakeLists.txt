@@ -26,7 +26,7 @@ include(cmake/Sanitizers.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Rooms.cmake)
 
-foreach(room common geometry plan codec source/images source engine output pipeline config synth cli)
+foreach(room common topology geometry plan codec source/images source engine output pipeline config synth cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
     add_subdirectory(src/${room})
   endif()

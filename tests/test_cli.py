@@ -176,9 +176,8 @@ def test_a_mask_that_looks_inverted_is_pointed_out(scan):
 @pytest.mark.parametrize(
     "flags, is_tiny",
     [
-        ("--frames :200 --threads 1", True),
+        ("--frames :16 --threads 1", True),
         ("--threads 1", False),
-        ("--threads 4", True),
         ("--threads 4 --errors azimuthal", False),
         ("--threads 64 --sum 500", False),
     ],
@@ -186,7 +185,7 @@ def test_a_mask_that_looks_inverted_is_pointed_out(scan):
 def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):
     scan = make_scan(tmp_path, np.ones((1, 500, 500), "u1"))
     with h5py.File(scan.stack, "w") as file:
-        file.create_dataset("data", (4000, 500, 500), "u1", chunks=(1, 500, 500))[0] = 1
+        file.create_dataset("data", (6000, 500, 500), "u1", chunks=(1, 500, 500))[0] = 1
     scan.run(flags.split(), "--bins", 10, "--report", tmp_path / "report.json", status=3)
     assert ("too short" in read_json(tmp_path / "report.json")["device_reason"]) == is_tiny
 

@@ -42,9 +42,10 @@ struct Failure {
 struct DeviceUse {
   std::string name;
   std::string kernel;
-  int threads = 0;
+  int threads = 0;      // the most that served it at once
   int64_t frames = 0;   // flagged ones included
   std::string failure;  // empty unless the device was lost
+  int rank = -1;        // under MPI
 };
 
 struct Summary {
@@ -58,6 +59,7 @@ struct Summary {
 
   std::vector<DeviceUse> devices;
   std::string device_reason;
+  int numa_nodes = 0;  // that threads were kept on; 0 if they were left free
   double setup_seconds = 0;
   double seconds = 0;
   std::string error;  // why the run could not go on; empty if it ended or was stopped

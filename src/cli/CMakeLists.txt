@@ -1,4 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(ringsum ${sources})
-target_link_libraries(ringsum PRIVATE
-  ringsum_config ringsum_pipeline ringsum_synth CLI11::CLI11 nlohmann_json::nlohmann_json)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+ringsum_room(cli
+  SOURCES ${sources}
+  USES ringsum_config ringsum_pipeline ringsum_synth CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_executable(ringsum main.cpp)
+target_link_libraries(ringsum PRIVATE ringsum_cli)

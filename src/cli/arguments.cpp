@@ -200,7 +200,7 @@ void add_scan_flags(const Section& scans, Options& options) {
 }
 
 void add_running_flags(const Section& running, Options& options) {
-  running.list("--device", "LIST", options.devices, "auto (default), or cpu, cuda, cuda:0, ...")
+  running.list("--device", "LIST", options.devices, "auto (default), or cpu, cuda, opencl:0, ...")
       ->delimiter(',');
   running.words("--threads", "N", 1, "Default: the cores allowed", [&](const Words& given) {
     options.threads = parse_number<int>(given[0], "--threads");
@@ -238,7 +238,8 @@ CLI::App* add_info(CLI::App& app, SourceOptions& options, bool& json) {
 }
 
 CLI::App* add_devices(CLI::App& app, bool& json) {
-  CLI::App& command = *app.add_subcommand("devices", "List the CPU's kernels and the GPUs");
+  CLI::App& command =
+      *app.add_subcommand("devices", "List the CPU's layout and kernels, and the GPUs");
   Section(command, "Options").flag("--json", json, "Print JSON");
   return &command;
 }
@@ -258,7 +259,7 @@ CLI::App* add_synth(CLI::App& app, SynthOptions& options) {
 
 }  // namespace
 
-int run_command_line(int argc, const char* const* argv, Console& console) {
+int run_command_line(int argc, const char* const* argv, Console& console, const Integrate& run) {
   if (argc > 1 && std::string_view(argv[1]) == "plot") return run_plot({argv + 2, argv + argc});
   CLI::App app("Azimuthal integration of detector frames.", "ringsum");
   app.set_version_flag("--version", std::string("ringsum ") + program_version);
@@ -285,7 +286,7 @@ int run_command_line(int argc, const char* const* argv, Console& console) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
     apply_config(std::filesystem::path(options.config), options, notify, flags_given(*integrate));
   }
-  if (integrate->parsed()) return run_integrate(options, console);
+  if (integrate->parsed()) return run(options, console);
   if (info->parsed()) return run_info(source_options, json);
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);

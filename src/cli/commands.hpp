@@ -1,6 +1,7 @@
 // The subcommands. Each returns the exit status, and throws InputError or RunError.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "cli/console.hpp"
@@ -16,12 +17,24 @@ constexpr int exit_refused = 2;
 constexpr int exit_frames_lost = 3;
 
 int run_integrate(const Options& options, Console& console);
+// The two ends of run_integrate: an observer that prints and that signals stop, and the closing
+// messages and report.
+Observer console_observer(Console& console);
+int conclude(const Options& options, const Summary& summary, Console& console);
+
 int run_devices(bool json);
 int run_synth(const SynthOptions& options);
 // Replaces this process with the Python package's `plot`, which reads the arguments itself.
 int run_plot(std::span<const char* const> arguments);
 
+using Integrate = std::function<int(const Options&, Console&)>;
+
 // Runs the subcommand that the arguments name, or prints the help that they ask for.
-int run_command_line(int argc, const char* const* argv, Console& console);
+int run_command_line(int argc, const char* const* argv, Console& console, const Integrate& run);
+// The same, but what is thrown becomes a message and an exit status.
+int run_program(int argc, const char* const* argv, Console& console, const Integrate& integrate);
+
+// Returns `status` for main to return, unless a GPU is still starting: then it ends the process.
+int leave(int status);
 
 }  // namespace ringsum

@@ -64,15 +64,26 @@ void tell_failures(const Options& options, const Summary& summary, Console& cons
   }
 }
 
-std::string closing_line(const Summary& summary) {
-  std::string devices;
-  int64_t frames = 0;
-  for (const DeviceUse& device : summary.devices) {
-    frames += device.frames;
-    devices +=
-        fmt::format("{}{} ({}, {}{})", devices.empty() ? "" : " and ", device.name, device.kernel,
-                    counted(device.threads, "thread"), device.failure.empty() ? "" : ", failed");
+std::string describe_devices(const std::vector<DeviceUse>& uses) {
+  std::string text;
+  if (!uses.empty() && uses.back().rank > 0) {
+    const auto cpus = std::ranges::count(uses, "cpu", &DeviceUse::name);
+    text = counted(uses.back().rank + 1, "rank");
+    return fmt::format("{} ({} with the CPU, {})", text, cpus,
+                       counted(std::ssize(uses) - cpus, "GPU"));
   }
+  for (const DeviceUse& use : uses) {
+    text += fmt::format("{}{} ({}, {}{}{})", text.empty() ? "" : " and ", use.name, use.kernel,
+                        counted(use.threads, "thread"),
+                        uses.size() > 1 ? ", " + counted(use.frames, "frame") : "",
+                        use.failure.empty() ? "" : ", failed");
+  }
+  return text;
+}
+
+std::string closing_line(const Summary& summary) {
+  const std::string devices = describe_devices(summary.devices);
+  const int64_t frames = summary.frames_ok + summary.frames_failed - summary.frames_resumed;
   const std::string share =
       summary.frames_ok == summary.frames ? "" : fmt::format("{} of ", summary.frames_ok);
   const std::string resumed =
@@ -89,14 +100,20 @@ int exit_status(const Summary& summary) {
 
 }  // namespace
 
+Observer console_observer(Console& console) {
+  stop_on_signals();
+  return {.notify = [&](const std::string& text) { console.note(text); },
+          .warn = [&](const std::string& text) { console.warning(text); },
+          .progress = [&](Progress progress) { console.progress(progress); },
+          .stop = &stop_requested};
+}
+
 int run_integrate(const Options& options, Console& console) {
   if (!options.report.empty()) check_report(options.report);
-  stop_on_signals();
-  const Summary summary =
-      run_integration(options, {.notify = [&](const std::string& text) { console.note(text); },
-                                .warn = [&](const std::string& text) { console.warning(text); },
-                                .progress = [&](Progress progress) { console.progress(progress); },
-                                .stop = &stop_requested});
+  return conclude(options, run_integration(options, console_observer(console)), console);
+}
+
+int conclude(const Options& options, const Summary& summary, Console& console) {
   tell_failures(options, summary, console);
   if (!summary.error.empty()) console.error(summary.error);
   if (summary.frames_not_done() > 0) {

@@ -19,6 +19,7 @@ Json device_json(const DeviceUse& device) {
           {"kernel", device.kernel},
           {"threads", device.threads},
           {"frames", device.frames},
+          {"rank", device.rank < 0 ? Json() : Json(device.rank)},
           {"failure", text_or_null(device.failure)}};
 }
 
@@ -67,6 +68,7 @@ void write_report(const std::filesystem::path& path, const Summary& summary, int
                  {"seconds", summary.seconds},
                  {"setup_seconds", summary.setup_seconds},
                  {"device_reason", summary.device_reason},
+                 {"numa_nodes", summary.numa_nodes},
                  {"devices", Json::array()},
                  {"failures", Json::array()}};
   for (const DeviceUse& device : summary.devices) report["devices"].push_back(device_json(device));

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <string>
@@ -16,10 +19,14 @@ namespace fs = std::filesystem;
 
 constexpr double unlimited = std::numeric_limits<double>::infinity();
 
-int affinity_cores() {
-  std::array<cpu_set_t, 8> allowed = {};  // the kernel's own limit, 8192 cores
-  if (sched_getaffinity(0, sizeof allowed, allowed.data()) != 0) return 1;
-  return CPU_COUNT_S(sizeof allowed, allowed.data());
+using CpuMask = std::array<cpu_set_t, 8>;  // the kernel's own limit, 8192 cores
+constexpr int most_cpus = 8 * sizeof(CpuMask);
+
+std::optional<int> count_in_variable(const char* name) {
+  const char* text = std::getenv(name);
+  int count = 0;
+  if (text != nullptr) std::from_chars(text, text + std::strlen(text), count);
+  return count > 0 ? std::optional(count) : std::nullopt;
 }
 
 // Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file; version 1 has two, and -1 for none.
@@ -62,9 +69,32 @@ std::optional<int> quota_cores(const fs::path& root) {
   return static_cast<int>(std::ceil(least));
 }
 
-int allowed_cores() {
-  const int cores = affinity_cores();
-  return std::max(1, std::min(cores, quota_cores("/").value_or(cores)));
+std::optional<int> slurm_cores(int processes) {
+  if (const auto for_task = count_in_variable("SLURM_CPUS_PER_TASK")) return for_task;
+  const auto on_node = count_in_variable("SLURM_CPUS_ON_NODE");
+  return on_node ? std::optional(std::max(1, *on_node / processes)) : std::nullopt;
+}
+
+std::vector<int> allowed_cpus() {
+  CpuMask mask = {};
+  std::vector<int> cpus;
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return cpus;
+  for (int cpu = 0; cpu < most_cpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+bool bind_thread(const std::vector<int>& cpus) {
+  CpuMask mask = {};
+  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  return sched_setaffinity(0, sizeof mask, mask.data()) == 0;
+}
+
+int allowed_cores(int processes) {
+  auto cores = static_cast<int>(allowed_cpus().size());
+  if (const auto quota = quota_cores("/")) cores = std::min(cores, *quota / processes);
+  return std::max(1, std::min(cores, slurm_cores(processes).value_or(cores)));
 }
 
 }  // namespace ringsum

@@ -1,54 +1,44 @@
-// One worker's buffers, and its way from a run of rows to the sink.
+// One thread's buffers, and its way from a run of rows through a worker to their results.
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <vector>
 
-#include "pipeline/dispatch.hpp"
+#include "engine/engine.hpp"
+#include "output/sink.hpp"
+#include "pipeline/job.hpp"
+#include "pipeline/row_queue.hpp"
 
 namespace ringsum {
 
-struct RowRange {
-  int64_t first = 0;
-  int64_t count = 0;
-};
+struct RowShape {
+  int64_t bins = 0;
+  bool has_errors = false;
 
-struct BatchTally {
-  int64_t frames = 0;
-  int64_t frames_ok = 0;
-  int64_t rows_ok = 0;
-  std::vector<Failure> failures;
+  int64_t bytes() const { return bins * int64_t{sizeof(float)} * (has_errors ? 2 : 1); }
 };
 
 class BatchRunner {
  public:
-  // Once `abandon` returns true no further frame is opened.
-  BatchRunner(const Job& job, RowShape row, std::unique_ptr<Worker> worker, Sink& sink,
-              std::function<bool()> abandon);
+  // Asked before each frame is opened, with the share of the batch that has been.
+  using Abandon = std::function<bool(double)>;
 
-  // Nothing is written or returned for a batch that was abandoned. Throws DeviceError or RunError.
-  std::optional<BatchTally> run(RowRange rows);
+  // The result lasts until the next call; there is none if the batch was abandoned. Throws
+  // DeviceError or RunError.
+  std::optional<Rows> run(const Job& job, RowShape shape, RowRange rows, Worker& worker,
+                          const Abandon& abandon);
 
  private:
-  EncodedFrame open_frame(int64_t frame) const;
-  void integrate(RowRange rows, int64_t first_frame, int64_t frames);
-  void write(RowRange rows);
-  BatchTally tally(RowRange rows) const;
+  Rows results(RowRange rows);
 
-  const Job& job_;
-  RowShape row_;
-  std::unique_ptr<Worker> worker_;
-  Sink& sink_;
-  std::function<bool()> abandon_;
   std::vector<double> exposures_;
   std::vector<FrameOutcome> outcomes_;
   std::vector<float> intensity_;
   std::vector<float> errors_;
+  std::vector<FrameStatus> statuses_;
+  std::vector<int32_t> invalid_pixels_;
+  std::vector<std::string> causes_;
 };
-
-// Adds `next` to the last of `failures` if it carries that one on, and otherwise after it.
-void append_failure(std::vector<Failure>& failures, Failure next, int64_t step);
 
 }  // namespace ringsum

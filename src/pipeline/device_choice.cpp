@@ -1,21 +1,25 @@
 #include "pipeline/device_choice.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
+#include <condition_variable>
+#include <thread>
 
 #include "common/error.hpp"
 #include "common/parallel.hpp"
-#include "engine/devices.hpp"
+#include "pipeline/pipeline.hpp"
 
 namespace ringsum {
 namespace {
 
-// Rough figures, which only have to tell a tiny job from the rest. Cores seldom add up in full, so
-// the bar is below the second that CUDA takes to start, some of which passes during set-up.
+// A driver takes 0.2 s or more to start, and lengthens the exit. It is started once the CPU's first
+// batches show this much work.
+constexpr double measured_seconds_for_gpu = 0.3;
+// Or at once, if a rough estimate leaves no doubt.
+constexpr double estimated_seconds_for_gpu = 0.8;
 constexpr double pixels_per_core_second = 1.5e9;
-constexpr double tiny_job_seconds = 0.5;
 
 // Beside a plain 1D pattern.
 double cost_per_pixel(const Options& options) {
@@ -24,132 +28,198 @@ double cost_per_pixel(const Options& options) {
   return options.azimuthal_bins > 0 ? 3 : 1;
 }
 
-// `wanted` is empty for all of them.
-DeviceChoice::StartedGpus start_gpus(std::vector<int> wanted) {
-  const GpuList found = find_gpus(GpuApi::cuda);
-  DeviceChoice::StartedGpus started;
-  started.why_none = found.why_none;
-  if (found.gpus.empty()) return started;
-  if (wanted.empty()) {
-    for (const Gpu& gpu : found.gpus) wanted.push_back(gpu.index);
-  }
-  std::vector<std::string> faults(wanted.size());
-  parallel_for(std::ssize(wanted), static_cast<int>(wanted.size()), [&](int64_t at, int) {
-    try {
-      if (std::ranges::count(found.gpus, wanted[at], &Gpu::index) == 0) {
-        throw DeviceError("there is no such GPU; `ringsum devices` lists them");
-      }
-      start_gpu(found.gpus[wanted[at]]);
-    } catch (const DeviceError& error) {
-      faults[at] = fmt::format("cuda:{} cannot be used: {}", wanted[at], error.what());
-    }
-  });
-  for (size_t at = 0; at < wanted.size(); ++at) {
-    faults[at].empty() ? started.indices.push_back(wanted[at])
-                       : started.faults.push_back(faults[at]);
-  }
-  return started;
+// Searches outlive their pipelines. Those of a parent process do not go on in its child.
+std::atomic<int> searches = 0;
+std::atomic<pid_t> searching_process = 0;
+
+std::string unusable(const Gpu& gpu, const std::exception& error) {
+  return fmt::format("{} cannot be used: {}", gpu.name(), error.what());
 }
 
-int gpu_index(std::string_view name) {
-  constexpr std::string_view prefix = "cuda:";
-  int index = -1;
-  if (name.starts_with(prefix)) {
-    const char* end = name.data() + name.size();
-    if (std::from_chars(name.data() + prefix.size(), end, index).ptr != end) index = -1;
-  }
-  if (index >= 0) return index;
-  if (name.starts_with("opencl")) throw InputError("this version has no OpenCL engine");
-  throw InputError(fmt::format(
-      "--device takes auto, or a list of cpu, cuda and cuda:N; '{}' does not belong", name));
+template <class Body>
+void for_each_at_once(const std::vector<Gpu>& gpus, Body body) {
+  parallel_for(std::ssize(gpus), static_cast<int>(gpus.size()),
+               [&](int64_t at, int) { body(gpus[at], at); });
 }
 
-// Beside a GPU the kernel is not opened until the GPU fails, which is too late to refuse it.
-void check_kernel(const std::string& name) {
-  std::string usable;
-  for (const CpuKernel& kernel : cpu_kernels()) {
-    if (!kernel.runs_here) continue;
-    if (kernel.name == name) return;
-    usable += usable.empty() ? kernel.name : ", " + kernel.name;
-  }
-  throw InputError(fmt::format("--kernel {} is not among those that run here: {}", name, usable));
+Member open_member(const std::shared_ptr<const Plan>& plan, const Gpu& gpu, int threads,
+                   bool is_named) {
+  return {open_gpu_engine(plan, gpu, threads), is_named,
+          numa_node_of(gpu.pci_address).value_or(-1)};
 }
 
 }  // namespace
 
-DeviceChoice::DeviceChoice(const Options& options, int threads)
-    : options_(options), threads_(threads) {
-  if (!options.kernel.empty()) check_kernel(options.kernel);
-  if (!options.devices.empty() && options.devices != std::vector<std::string>{"auto"}) {
-    read_list(options.devices);
-    reason_ = "asked for with --device";
-  } else if (!options.kernel.empty()) {
-    use_cpu_ = true;
-    reason_ = "asked for with --kernel";
-  } else {
-    automatic_ = true;
+// What the background shares with the pipeline.
+struct DeviceChoice::Search {
+  enum class State { unasked, running, ended };
+
+  Search(int threads, std::optional<std::vector<Gpu>> allotted_gpus)
+      : crew(threads), allotted(std::move(allotted_gpus)) {}
+
+  // CUDA's cards go to work before OpenCL is even loaded.
+  void run() {
+    std::string why = "none is left for this rank";
+    if (allotted) {
+      bring(*allotted);
+    } else {
+      const GpuList cuda = find_gpus(GpuApi::cuda);
+      bring(cuda.gpus);
+      if (!wait_for_plan()) return;
+      const GpuList opencl = find_gpus(GpuApi::opencl);
+      std::vector<Gpu> others = automatic_gpus(cuda, opencl);
+      others.erase(others.begin(), others.begin() + std::ssize(cuda.gpus));
+      bring(others);
+      why = why_no_gpu(cuda, opencl);
+    }
+    const std::scoped_lock lock(mutex);
+    if (why_none.empty()) why_none = "no GPU: " + why;
+    state = State::ended;
   }
-  if (all_gpus_) gpus_.clear();
-  if (all_gpus_ || !gpus_.empty()) starting_ = std::async(std::launch::async, start_gpus, gpus_);
+
+  void bring(const std::vector<Gpu>& gpus) {
+    for_each_at_once(gpus, [&](const Gpu& gpu, int64_t) {
+      try {
+        if (!is_dismissed) start_gpu(gpu);
+        if (wait_for_plan()) crew.enlist(open_member(plan, gpu, crew.threads(), false));
+      } catch (const std::exception& error) {
+        crew.leave_warning(unusable(gpu, error));
+        const std::scoped_lock lock(mutex);
+        why_none = unusable(gpu, error);
+      }
+    });
+  }
+
+  // Returns false if the pipeline is gone.
+  bool wait_for_plan() {
+    std::unique_lock lock(mutex);
+    changed.wait(lock, [&] { return plan || is_dismissed; });
+    return !is_dismissed;
+  }
+
+  Crew crew;
+  const std::optional<std::vector<Gpu>> allotted;
+  std::atomic<State> state = State::unasked;
+  std::atomic<bool> is_dismissed = false;
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::shared_ptr<const Plan> plan;
+  std::string why_none;
+};
+
+DeviceChoice::DeviceChoice(const Options& options, int threads,
+                           std::optional<std::vector<Gpu>> allotted)
+    : list_(read_device_list(options)),
+      kernel_(options.kernel),
+      cost_per_pixel_(cost_per_pixel(options)),
+      search_(std::make_shared<Search>(threads, std::move(allotted))) {
+  if (list_.gpus.empty()) return;
+  named_ = std::async(std::launch::async, [list = list_, search = search_] {
+    std::vector<Gpu> gpus = search->allotted ? *search->allotted : find_listed_gpus(list);
+    for_each_at_once(gpus, [](const Gpu& gpu, int64_t) {
+      try {
+        start_gpu(gpu);
+      } catch (const DeviceError& error) {
+        throw InputError(unusable(gpu, error));
+      }
+    });
+    return gpus;
+  });
 }
 
-void DeviceChoice::read_list(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    if (name == "cpu") {
-      use_cpu_ = true;
-    } else if (name == "cuda") {
-      all_gpus_ = true;
-    } else if (const int index = gpu_index(name); std::ranges::count(gpus_, index) == 0) {
-      gpus_.push_back(index);
-    }
+DeviceChoice::~DeviceChoice() {
+  const std::scoped_lock lock(search_->mutex);
+  search_->is_dismissed = true;
+  search_->changed.notify_all();
+}
+
+void DeviceChoice::start_search() {
+  auto unasked = Search::State::unasked;
+  if (!search_->state.compare_exchange_strong(unasked, Search::State::running)) return;
+  if (searching_process.exchange(getpid()) != getpid()) searches = 0;
+  ++searches;
+  try {
+    std::thread([search = search_]() mutable {
+      try {
+        search->run();
+      } catch (const std::exception& error) {
+        search->crew.leave_warning(fmt::format("the search for GPUs failed: {}", error.what()));
+      }
+      search.reset();
+      --searches;
+    }).detach();
+  } catch (const std::system_error&) {
+    --searches;
+    throw;
   }
 }
 
 void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
-  if (!automatic_) return;
+  if (!list_.is_automatic) return;
   const double pixels = static_cast<double>(grouping.frames) * static_cast<double>(frame.pixels());
-  const auto workers = static_cast<double>(std::min<int64_t>(threads_, grouping.rows()));
-  if (pixels * cost_per_pixel(options_) / pixels_per_core_second / workers < tiny_job_seconds) {
-    reason_ = "too short a job to start a GPU for";
-  } else {
-    reason_ = "the job is long enough to repay starting CUDA";
-    starting_ = std::async(std::launch::async, start_gpus, std::vector<int>());
-  }
+  const auto workers =
+      static_cast<double>(std::min<int64_t>(search_->crew.threads(), grouping.rows()));
+  const double seconds = pixels * cost_per_pixel_ / pixels_per_core_second / workers;
+  if (seconds > estimated_seconds_for_gpu) start_search();
 }
 
-Crew DeviceChoice::open(const std::shared_ptr<const Plan>& plan, const Notify& warn) {
-  Crew crew;
-  crew.threads = threads_;
-  const auto open_cpu = [plan, kernel = options_.kernel, threads = threads_] {
+Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
+  Crew& crew = search_->crew;
+  const auto open_cpu = [plan, kernel = kernel_, threads = crew.threads()] {
     return open_cpu_engine(plan, kernel, threads);
   };
-  if (use_cpu_) crew.engines.push_back(open_cpu());
-  if (starting_.valid()) open_gpus(plan, crew, warn);
-  if (crew.engines.empty()) crew.engines.push_back(open_cpu());
-  if (crew.engines.front()->device() != "cpu") crew.open_spare = open_cpu;
+  if (list_.has_cpu) {
+    crew.enlist({open_cpu(), !list_.is_automatic});
+  } else {
+    crew.hooks.open_spare = open_cpu;
+  }
+  crew.hooks.find_topology = find_allowed_topology;
+  // A plan does not depend on who builds it, so the copy gives the same bits.
+  crew.hooks.open_cpu_copy = [plan, kernel = kernel_](int threads) {
+    return open_cpu_engine(build_plan(plan->recipe, threads), kernel, threads);
+  };
+  if (list_.is_automatic) {
+    crew.hooks.on_workload = [this](double seconds) {
+      if (seconds > measured_seconds_for_gpu) start_search();
+    };
+  }
+  if (named_.valid()) {
+    const std::vector<Gpu> gpus = named_.get();
+    std::vector<Member> members(gpus.size());
+    for_each_at_once(gpus, [&](const Gpu& gpu, int64_t at) {
+      try {
+        members[at] = open_member(plan, gpu, crew.threads(), true);
+      } catch (const std::runtime_error& error) {
+        throw InputError(unusable(gpu, error));
+      }
+    });
+    for (Member& member : members) crew.enlist(std::move(member));
+  }
+  const std::scoped_lock lock(search_->mutex);
+  search_->plan = plan;
+  search_->changed.notify_all();
   return crew;
 }
 
-void DeviceChoice::open_gpus(const std::shared_ptr<const Plan>& plan, Crew& crew,
-                             const Notify& warn) {
-  StartedGpus started = starting_.get();
-  if (started.indices.empty() && started.faults.empty()) {
-    reason_ = "no GPU: " + started.why_none;
-    if (!automatic_) throw InputError("--device asks for CUDA, but there is " + reason_);
-    return;
+std::string DeviceChoice::reason(const std::vector<DeviceUse>& uses) const {
+  if (!list_.is_automatic) return list_.reason;
+  if (uses.size() > 1) return "each thread served whichever device paid, as timed during the run";
+  const std::scoped_lock lock(search_->mutex);
+  if (search_->state == Search::State::unasked) return "too short a job to start a GPU for";
+  const std::vector<Member> members = search_->crew.members();
+  if (members.size() > 1 && !members.back().failure.empty()) {
+    return fmt::format("{} failed earlier: {}", members.back().engine->device(),
+                       members.back().failure);
   }
-  for (const int index : started.indices) {
-    try {
-      crew.engines.push_back(open_gpu_engine(plan, find_gpus(GpuApi::cuda).gpus[index], threads_));
-    } catch (const std::runtime_error& error) {
-      started.faults.push_back(fmt::format("cuda:{} cannot be used: {}", index, error.what()));
-    }
-  }
-  for (const std::string& fault : started.faults) {
-    if (!automatic_) throw InputError(fault);
-    warn(fault);
-    if (crew.engines.empty()) reason_ = fault;
-  }
+  if (search_->state == Search::State::ended && members.size() == 1) return search_->why_none;
+  return "the job ended before a GPU was ready";
+}
+
+bool gpus_are_starting() { return searching_process == getpid() && searches > 0; }
+
+void wait_for_starting_gpus() {
+  while (gpus_are_starting()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
 }
 
 }  // namespace ringsum

@@ -1,50 +1,46 @@
-// Which devices a run uses, and why. GPUs start in the background while the rest is set up.
+// Opens the devices of a pipeline, and says why those. GPUs start in the background: named ones
+// while the plan is built, and those of `auto` while the CPU works, which they join when they are
+// ready.
 #pragma once
 
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/notify.hpp"
-#include "pipeline/dispatch.hpp"
+#include "pipeline/crew.hpp"
+#include "pipeline/device_list.hpp"
 #include "plan/plan.hpp"
-#include "ringsum/options.hpp"
+#include "ringsum/observer.hpp"
 
 namespace ringsum {
 
 class DeviceChoice {
  public:
-  // Starts the GPUs that the options name. Throws InputError.
-  DeviceChoice(const Options& options, int threads);
+  // `allotted` stands in for the GPUs that would be looked for. Throws InputError.
+  DeviceChoice(const Options& options, int threads, std::optional<std::vector<Gpu>> allotted);
+  ~DeviceChoice();
 
-  // For `auto`: starts the GPUs unless the job is plainly tiny.
+  // For `auto`: starts the GPUs if the job is plainly long.
   void weigh_job(const Grouping& grouping, Shape frame);
 
-  // Throws InputError if a device that was asked for cannot be had.
-  Crew open(const std::shared_ptr<const Plan>& plan, const Notify& warn);
+  // Throws InputError if a device that was named cannot be had.
+  Crew& open(const std::shared_ptr<const Plan>& plan);
 
-  // Known after open().
-  const std::string& reason() const { return reason_; }
-
-  struct StartedGpus {
-    std::vector<int> indices;
-    std::string why_none;
-    std::vector<std::string> faults;
-  };
+  std::string reason(const std::vector<DeviceUse>& uses) const;
 
  private:
-  void read_list(const std::vector<std::string>& names);
-  void open_gpus(const std::shared_ptr<const Plan>& plan, Crew& crew, const Notify& warn);
+  struct Search;
 
-  Options options_;
-  int threads_;
-  bool automatic_ = false;
-  bool use_cpu_ = false;
-  bool all_gpus_ = false;
-  std::vector<int> gpus_;
-  std::future<StartedGpus> starting_;
-  std::string reason_;
+  void start_search();
+
+  DeviceList list_;
+  std::string kernel_;
+  double cost_per_pixel_;
+  std::shared_ptr<Search> search_;
+  std::future<std::vector<Gpu>> named_;
 };
 
 }  // namespace ringsum

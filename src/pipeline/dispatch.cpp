@@ -1,5 +1,4 @@
-// The work goes in rounds. A lost device ends the round, and the next one shares the threads out
-// among the engines that are left.
+// The calling thread supervises: it starts the hands, who do the work, and talks to the observer.
 #include "pipeline/dispatch.hpp"
 
 #include <fmt/core.h>
@@ -7,178 +6,81 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <limits>
+#include <list>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-#include "pipeline/batch_runner.hpp"
+#include "pipeline/tally.hpp"
 
 namespace ringsum {
 namespace {
 
 constexpr int64_t batch_result_bytes = int64_t{48} << 20;  // 16 cakes of 1000 x 360, with errors
-constexpr int least_gpu_threads = 2;  // one reads while the card works for the other
-constexpr auto progress_interval = std::chrono::milliseconds(100);
+constexpr double progress_interval = 0.1;
+// What must be left of a job to repay moving to NUMA nodes and copying the plan to each.
+constexpr double long_job_seconds = 1;
+// How often a batch that drags on looks for a quicker device, and how often it may move to one.
+constexpr double rescue_interval = 0.1;
+constexpr int most_rescues = 2;
 
-// An engine at work, and its place in Summary::devices.
-struct Team {
-  std::shared_ptr<Engine> engine;
-  size_t use = 0;
-  int threads = 0;
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
-  bool is_cpu() const { return engine->device() == "cpu"; }
+struct Hand {
+  std::unique_ptr<Seat> seat;
+  bool has_moved_in = false;
+  bool is_done = false;
+  std::jthread thread;
 };
 
-// A GPU's workers are its readers, so GPUs get all the threads, or half beside the CPU.
-void share_threads(std::vector<Team>& teams, int threads) {
-  const auto gpus = static_cast<int>(teams.size() - std::ranges::count_if(teams, &Team::is_cpu));
-  const bool with_cpu = gpus < std::ssize(teams);
-  const int for_cpu = !with_cpu ? 0 : gpus == 0 ? threads : std::max(1, threads / 2);
-  int for_gpus = threads - for_cpu;
-  int gpus_left = gpus;
-  for (Team& team : teams) {
-    team.threads = team.is_cpu() ? for_cpu : std::max(least_gpu_threads, for_gpus / gpus_left--);
-    if (!team.is_cpu()) for_gpus -= team.threads;
-  }
-}
+struct Assignment {
+  RowRange rows;
+  size_t device = 0;
+  std::shared_ptr<Engine> engine;
+  int rescues = 0;
+};
 
 class Dispatcher {
  public:
-  Dispatcher(const Job& job, RowShape row, Crew crew, Sink& sink, const Observer& observer)
-      : job_(job), row_(row), crew_(std::move(crew)), sink_(sink), observer_(observer) {
-    for (std::shared_ptr<Engine>& engine : crew_.engines) enlist(std::move(engine));
-    assign_threads();
-    find_pending_rows();
-  }
+  Dispatcher(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
+             const Observer& observer, Summary& summary)
+      : job_(job),
+        row_(row),
+        crew_(crew),
+        pending_(pending),
+        sink_(sink),
+        observer_(observer),
+        summary_(summary),
+        balance_(crew.threads()) {}
 
-  Summary run() {
+  void run() {
     try {
-      while (!pending_.empty() && !abandoned()) {
-        run_round();
-        replace_lost_engines();
-      }
+      supervise();
     } catch (const std::exception& error) {
       fail(error);
+    } catch (...) {
+      failed_ = true;
+      hands_.clear();
+      throw;
     }
-    merge_failures();
-    return std::move(summary_);
+    hands_.clear();
+    crew_.record_job(balance_.devices(), now() - start_);
+    list_devices();
+    merge_failures(job_, summary_);
   }
 
  private:
+  struct Use {
+    Member member;
+    bool was_lost_before = false;
+    bool is_loss_told = false;
+    int64_t frames = 0;
+  };
+
   bool abandoned() const { return failed_ || observer_.stopped(); }
-
-  void enlist(std::shared_ptr<Engine> engine) {
-    DeviceUse& use = summary_.devices.emplace_back();
-    use.name = engine->device();
-    use.kernel = engine->kernel();
-    teams_.push_back({std::move(engine), summary_.devices.size() - 1});
-  }
-
-  void assign_threads() {
-    share_threads(teams_, crew_.threads);
-    for (const Team& team : teams_) summary_.devices[team.use].threads = team.threads;
-  }
-
-  void find_pending_rows() {
-    const std::vector<bool> done = sink_.rows_done();
-    summary_.frames = job_.grouping.frames;
-    summary_.rows = job_.grouping.rows();
-    for (int64_t row = 0; row < summary_.rows; ++row) {
-      if (done[row]) {
-        ++summary_.rows_ok;
-        summary_.frames_resumed += job_.grouping.frames_in(row);
-      } else if (row > 0 && !done[row - 1]) {
-        ++pending_.back().count;
-      } else {
-        pending_.push_back({row, 1});
-      }
-    }
-    summary_.frames_ok = summary_.frames_resumed;
-  }
-
-  int64_t batch_rows(const Engine& engine, int64_t rows_per_worker) const {
-    const int64_t row_bytes = row_.bins * int64_t{sizeof(float)} * (row_.has_errors ? 2 : 1);
-    return std::max<int64_t>(
-        1, std::min({engine.batch_rows(), rows_per_worker, batch_result_bytes / row_bytes}));
-  }
-
-  void run_round() {
-    int64_t workers = 0;
-    for (const Team& team : teams_) workers += team.threads;
-    int64_t rows = 0;
-    for (const RowRange& range : pending_) rows += range.count;
-
-    round_over_ = false;
-    std::vector<std::jthread> threads;
-    // Held until every thread is started and counted.
-    std::unique_lock lock(mutex_);
-    for (const Team& team : teams_) {
-      const int64_t batch = batch_rows(*team.engine, (rows + workers - 1) / workers);
-      for (int thread = 0; thread < team.threads; ++thread) {
-        threads.emplace_back([this, &team, batch] { work(team, batch); });
-        ++working_;
-      }
-    }
-    while (!all_idle_.wait_for(lock, progress_interval, [&] { return working_ == 0; })) {
-      const int64_t resumed = summary_.frames_resumed;
-      const Progress progress = {summary_.frames - summary_.frames_not_done() - resumed,
-                                 summary_.frames - resumed};
-      lock.unlock();
-      if (observer_.progress) observer_.progress(progress);
-      lock.lock();
-    }
-  }
-
-  void work(const Team& team, int64_t batch) {
-    std::optional<RowRange> rows;
-    try {
-      // Made only once there is work, since a worker's buffers take time to set up.
-      std::optional<BatchRunner> runner;
-      while ((rows = claim(batch))) {
-        if (!runner) {
-          runner.emplace(job_, row_, team.engine->make_worker(), sink_,
-                         [this] { return abandoned(); });
-        }
-        if (std::optional<BatchTally> tally = runner->run(*rows)) count(team, std::move(*tally));
-      }
-    } catch (const DeviceError& error) {
-      lose(team, rows, error);
-    } catch (const std::exception& error) {
-      fail(error);
-    }
-    const std::scoped_lock lock(mutex_);
-    if (--working_ == 0) all_idle_.notify_one();
-  }
-
-  std::optional<RowRange> claim(int64_t most) {
-    const std::scoped_lock lock(mutex_);
-    if (pending_.empty() || round_over_ || abandoned()) return std::nullopt;
-    RowRange& front = pending_.front();
-    const RowRange claimed = {front.first, std::min(most, front.count)};
-    front = {front.first + claimed.count, front.count - claimed.count};
-    if (front.count == 0) pending_.pop_front();
-    return claimed;
-  }
-
-  void count(const Team& team, BatchTally tally) {
-    const std::scoped_lock lock(mutex_);
-    summary_.devices[team.use].frames += tally.frames;
-    summary_.frames_ok += tally.frames_ok;
-    summary_.frames_failed += tally.frames - tally.frames_ok;
-    summary_.rows_ok += tally.rows_ok;
-    for (Failure& failure : tally.failures) {
-      append_failure(summary_.failures, std::move(failure), job_.step);
-    }
-  }
-
-  void lose(const Team& team, std::optional<RowRange> rows, const DeviceError& error) {
-    const std::scoped_lock lock(mutex_);
-    if (rows) pending_.push_front(*rows);
-    std::string& failure = summary_.devices[team.use].failure;
-    if (failure.empty()) failure = *error.what() == '\0' ? "no cause is known" : error.what();
-    round_over_ = true;
-  }
 
   void fail(const std::exception& error) {
     const std::scoped_lock lock(mutex_);
@@ -186,56 +88,272 @@ class Dispatcher {
     if (!failed_.exchange(true)) summary_.error = out_of_memory ? "out of memory" : error.what();
   }
 
-  void replace_lost_engines() {
-    std::vector<DeviceUse> lost;
-    std::erase_if(teams_, [&](const Team& team) {
-      const DeviceUse& use = summary_.devices[team.use];
-      if (!use.failure.empty()) lost.push_back(use);
-      return !use.failure.empty();
-    });
-    if (lost.empty()) return;
-    if (teams_.empty()) {
-      if (!crew_.open_spare) {
-        throw DeviceError(fmt::format("{} failed: {}", lost[0].name, lost[0].failure));
+  void supervise() {
+    double next_progress = start_ + progress_interval;
+    for (bool is_over = false; !is_over;) {
+      std::unique_lock lock(mutex_);
+      follow_crew();
+      hire();
+      const std::chrono::duration<double> longest(next_progress - now());
+      news_.wait_for(lock, longest, [&] { return has_news_ || is_finished(); });
+      has_news_ = false;
+      is_over = is_finished();
+      const std::vector<std::string> losses = untold_losses();
+      const Progress progress = progress_of(summary_);
+      const double seconds_left =
+          is_over ? 0 : balance_.seconds_left(pending_.left(), now()).value_or(now() - start_);
+      lock.unlock();
+
+      for (const std::string& warning : crew_.take_warnings()) observer_.warn(warning);
+      for (const std::string& warning : losses) observer_.warn(warning);
+      if (crew_.hooks.on_workload) crew_.hooks.on_workload(crew_.seconds_worked() + seconds_left);
+      if (seconds_left > long_job_seconds && crew_.plan_places()) uses_places_ = true;
+      if (!is_over && now() >= next_progress) {
+        if (observer_.progress) observer_.progress(progress);
+        next_progress = now() + progress_interval;
       }
-      enlist(std::exchange(crew_.open_spare, nullptr)());
-    }
-    assign_threads();
-    std::string heirs;
-    for (const Team& team : teams_) heirs += (heirs.empty() ? "" : ", ") + team.engine->device();
-    for (const DeviceUse& use : lost) {
-      observer_.warn(fmt::format("{} failed after {} frames ({}); the rest go to {}", use.name,
-                                 use.frames, use.failure, heirs));
     }
   }
 
-  // Batches finish in any order.
-  void merge_failures() {
-    std::vector<Failure> pieces = std::exchange(summary_.failures, {});
-    std::ranges::sort(pieces, {}, &Failure::first_number);
-    for (Failure& piece : pieces) append_failure(summary_.failures, std::move(piece), job_.step);
+  // From here to work(), functions are called with the mutex held.
+
+  bool is_finished() const { return working_ == 0 && (abandoned() || pending_.left() == 0); }
+
+  void tell_supervisor() {
+    has_news_ = true;
+    news_.notify_one();
+  }
+
+  void follow_crew() {
+    if (const int version = crew_.version(); std::exchange(version_, version) == version) return;
+    const std::vector<Member> members = crew_.members();
+    for (size_t device = 0; device < members.size(); ++device) {
+      const Member& member = members[device];
+      if (device == uses_.size()) {
+        uses_.push_back({member, !member.failure.empty(), !member.failure.empty()});
+        const int64_t most_rows =
+            std::min(member.engine->batch_rows(), batch_result_bytes / row_.bytes());
+        balance_.add({member.is_gpu(), member.is_named, std::max<int64_t>(1, most_rows),
+                      member.node, member.pace});
+      }
+      uses_[device].member.failure = member.failure;
+      if (!member.failure.empty()) balance_.lose(device);
+    }
+  }
+
+  // Jobs that run at once share the crew's threads, but each has at least one.
+  void hire() {
+    hands_.remove_if([](const Hand& hand) { return hand.is_done; });
+    if (abandoned()) return;
+    const int wanted = balance_.threads_wanted(pending_.left());
+    if (crew_.has_places() && wanted >= crew_.threads()) uses_places_ = true;
+    while (working_ < wanted) {
+      const size_t most =
+          working_ == 0 ? std::numeric_limits<size_t>::max() : std::max(wanted, crew_.threads());
+      std::unique_ptr<Seat> seat = crew_.take_seat(most);
+      if (!seat) break;
+      balance_.join(seat->index, -1);
+      Hand& hand = hands_.emplace_back();
+      hand.seat = std::move(seat);
+      try {
+        hand.thread = std::jthread([this, &hand] { work(hand); });
+      } catch (const std::system_error&) {
+        dismiss(hand);
+        throw;
+      }
+      most_working_ = std::max(most_working_, ++working_);
+    }
+  }
+
+  void dismiss(Hand& hand) {
+    balance_.leave(hand.seat->index);
+    crew_.return_seat(std::move(hand.seat));
+    hand.is_done = true;
+  }
+
+  std::string sound_devices() const {
+    std::string names;
+    for (const Use& use : uses_) {
+      if (!use.member.failure.empty()) continue;
+      names += (names.empty() ? "" : ", ") + use.member.engine->device();
+    }
+    return names;
+  }
+
+  // Each once its last batch is back, so that the count is final.
+  std::vector<std::string> untold_losses() {
+    std::vector<std::string> losses;
+    for (size_t device = 0; device < uses_.size(); ++device) {
+      Use& use = uses_[device];
+      if (use.member.failure.empty() || balance_.devices()[device].serving > 0) continue;
+      if (std::exchange(use.is_loss_told, true) || sound_devices().empty()) continue;
+      losses.push_back(fmt::format("{} failed after {} frames ({}); the rest go to {}",
+                                   use.member.engine->device(), use.frames, use.member.failure,
+                                   sound_devices()));
+    }
+    return losses;
+  }
+
+  void list_devices() {
+    const auto listed = std::ranges::count(uses_, false, &Use::was_lost_before);
+    for (size_t device = 0; device < uses_.size(); ++device) {
+      const Use& use = uses_[device];
+      if (use.was_lost_before) continue;
+      summary_.devices.push_back(
+          {use.member.engine->device(), use.member.engine->kernel(),
+           listed == 1 ? most_working_ : balance_.devices()[device].most_serving, use.frames,
+           use.member.failure});
+    }
+    if (uses_places_) summary_.numa_nodes = static_cast<int>(nodes_used_.size());
+  }
+
+  void work(Hand& hand) {
+    Seat& seat = *hand.seat;
+    try {
+      bool served_cpu = false;
+      while (!abandoned()) {
+        if (uses_places_) settle(hand, served_cpu);
+        pending_.wait(std::chrono::milliseconds(20));
+        if (pending_.left() == 0) break;
+        if (pending_.held() == 0) continue;
+        std::optional<Assignment> assignment = claim(seat);
+        if (!assignment && pending_.held() > 0) break;
+        while (assignment) {
+          served_cpu = assignment->engine->device() == "cpu";
+          assignment = serve(seat, *assignment);
+        }
+      }
+    } catch (const std::exception& error) {
+      fail(error);
+    }
+    const std::scoped_lock lock(mutex_);
+    dismiss(hand);
+    if (--working_ == 0) tell_supervisor();
+  }
+
+  void settle(Hand& hand, bool served_cpu) {
+    if (!std::exchange(hand.has_moved_in, true)) {
+      const int node = crew_.move_in(*hand.seat);
+      const std::scoped_lock lock(mutex_);
+      balance_.join(hand.seat->index, node);
+      if (std::ranges::count(nodes_used_, node) == 0) nodes_used_.push_back(node);
+    }
+    if (served_cpu) crew_.copy_cpu_engine(*hand.seat);
+  }
+
+  std::optional<Assignment> claim(const Seat& seat) {
+    const std::scoped_lock lock(mutex_);
+    follow_crew();
+    const double time = now();
+    const std::optional<Balance::Turn> turn = balance_.choose(seat.index, pending_.left(), time);
+    if (!turn && sound_devices().empty()) {
+      const Member& last = uses_.back().member;
+      throw DeviceError(fmt::format("{} failed: {}", last.engine->device(), last.failure));
+    }
+    const std::optional<RowRange> rows = turn ? pending_.take(turn->rows) : std::nullopt;
+    if (!turn || !rows) return std::nullopt;
+    balance_.begin(seat.index, {turn->device, rows->count}, time);
+    return Assignment{*rows, turn->device, uses_[turn->device].member.engine};
+  }
+
+  // A worker is made only once there is work for it, since its buffers take time to set up.
+  Seat::Tool& tool_for(Seat& seat, const Assignment& assignment) const {
+    std::shared_ptr<Engine> engine;
+    if (assignment.engine->device() == "cpu") engine = crew_.cpu_copy(seat);
+    if (!engine) engine = assignment.engine;
+    if (assignment.device >= seat.tools.size()) seat.tools.resize(assignment.device + 1);
+    Seat::Tool& tool = seat.tools[assignment.device];
+    if (!tool.worker || tool.engine != engine) {
+      tool.worker.reset();
+      tool = {engine, engine->make_worker()};
+    }
+    return tool;
+  }
+
+  // Returns the same rows again if another device is to do them.
+  std::optional<Assignment> serve(Seat& seat, const Assignment& assignment) try {
+    Seat::Tool& tool = tool_for(seat, assignment);
+    const double waited_before = tool.worker->seconds_waited();
+    std::optional<Assignment> rescue;
+    double next_look = now() + rescue_interval;
+    const auto abandon = [&](double share_done) {
+      if (assignment.rescues < most_rescues && now() >= next_look) {
+        rescue = find_rescue(seat, assignment, share_done);
+        next_look = now() + rescue_interval;
+      }
+      return rescue || abandoned();
+    };
+    const std::optional<Rows> rows =
+        seat.runner.run(job_, row_, assignment.rows, *tool.worker, abandon);
+    if (!rows) return rescue;
+    sink_.write(*rows);
+    count(seat, assignment.device, *rows,
+          {double(rows->count), tool.worker->seconds_waited() - waited_before,
+           std::exchange(tool.is_warm, true)});
+    return std::nullopt;
+  } catch (const DeviceError& error) {
+    seat.tools.clear();
+    pending_.put_back(assignment.rows);
+    crew_.lose(assignment.device, error.what());
+    const std::scoped_lock lock(mutex_);
+    follow_crew();
+    balance_.end(seat.index, {}, now());
+    tell_supervisor();
+    return std::nullopt;
+  } catch (...) {
+    seat.tools.clear();  // a worker that threw may hold half a batch's sums
+    throw;
+  }
+
+  std::optional<Assignment> find_rescue(const Seat& seat, const Assignment& assignment,
+                                        double share_done) {
+    const std::scoped_lock lock(mutex_);
+    follow_crew();
+    const double time = now();
+    const std::optional<size_t> device = balance_.rescuer(seat.index, share_done, time);
+    if (!device) return std::nullopt;
+    balance_.end(seat.index, {share_done * double(assignment.rows.count)}, time);
+    balance_.begin(seat.index, {*device, assignment.rows.count}, time);
+    return Assignment{assignment.rows, *device, uses_[*device].member.engine,
+                      assignment.rescues + 1};
+  }
+
+  void count(const Seat& seat, size_t device, const Rows& rows, Balance::Timing timing) {
+    const std::scoped_lock lock(mutex_);
+    balance_.end(seat.index, timing, now());
+    count_rows(job_, rows, summary_);
+    if (uses_[device].frames == 0) tell_supervisor();  // who can now tell how long the job is
+    uses_[device].frames += std::ssize(rows.statuses);
   }
 
   const Job& job_;
-  RowShape row_;
-  Crew crew_;
+  const RowShape row_;
+  Crew& crew_;
+  RowQueue& pending_;
   Sink& sink_;
   const Observer& observer_;
-  std::vector<Team> teams_;
+  const double start_ = now();
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> uses_places_ = false;
 
-  std::mutex mutex_;  // guards what follows, during a round
-  std::condition_variable all_idle_;
-  std::deque<RowRange> pending_;
-  Summary summary_;
+  std::mutex mutex_;  // guards what follows, while there are hands
+  std::condition_variable news_;
+  bool has_news_ = false;
+  Summary& summary_;
+  Balance balance_;
+  std::vector<Use> uses_;  // for each of the crew's members
+  int version_ = -1;
+  std::vector<int> nodes_used_;
   int working_ = 0;
-  bool round_over_ = false;
+  int most_working_ = 0;
+  std::list<Hand> hands_;
 };
 
 }  // namespace
 
-Summary dispatch(const Job& job, RowShape row, Crew crew, Sink& sink, const Observer& observer) {
-  return Dispatcher(job, row, std::move(crew), sink, observer).run();
+void dispatch(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
+              const Observer& observer, Summary& summary) {
+  Dispatcher(job, row, crew, pending, sink, observer, summary).run();
 }
 
 }  // namespace ringsum

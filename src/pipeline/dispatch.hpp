@@ -1,31 +1,17 @@
-// Hands batches of rows to whichever worker is free, and their results to the sink.
+// Runs one job on a crew: threads take batches of rows to the devices, and the results to the sink.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <vector>
-
-#include "engine/engine.hpp"
 #include "output/sink.hpp"
+#include "pipeline/crew.hpp"
 #include "pipeline/job.hpp"
+#include "pipeline/row_queue.hpp"
 #include "ringsum/observer.hpp"
 
 namespace ringsum {
 
-struct Crew {
-  std::vector<std::shared_ptr<Engine>> engines;
-  int threads = 1;  // between them all
-  // Takes over when every engine is lost.
-  std::function<std::unique_ptr<Engine>()> open_spare;
-};
-
-struct RowShape {
-  int64_t bins = 0;
-  bool has_errors = false;
-};
-
-// Does the rows that the sink lacks, holding one batch for each worker and nothing more. A failure
-// that ends the run is returned in Summary::error. The times are left for the caller to fill.
-Summary dispatch(const Job& job, RowShape row, Crew crew, Sink& sink, const Observer& observer);
+// Does the rows in `pending`, holding one batch for each thread and nothing more, and counts them
+// into `summary`. A failure that ends the job goes into Summary::error.
+void dispatch(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
+              const Observer& observer, Summary& summary);
 
 }  // namespace ringsum

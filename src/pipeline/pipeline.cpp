@@ -4,12 +4,15 @@
 
 #include "common/cores.hpp"
 #include "pipeline/device_choice.hpp"
+#include "pipeline/dispatch.hpp"
+#include "pipeline/tally.hpp"
 
 namespace ringsum {
 
-Pipeline::Pipeline(const Options& options)
+Pipeline::Pipeline(const Options& options, const std::vector<Gpu>* allotted)
     : threads_(options.threads > 0 ? options.threads : allowed_cores()),
-      devices_(std::make_unique<DeviceChoice>(options, threads_)) {}
+      devices_(std::make_unique<DeviceChoice>(
+          options, threads_, allotted != nullptr ? std::optional(*allotted) : std::nullopt)) {}
 
 Pipeline::~Pipeline() = default;
 
@@ -17,20 +20,24 @@ void Pipeline::expect(const Job& job) { devices_->weigh_job(job.grouping, job.so
 
 void Pipeline::open(std::shared_ptr<const Plan> plan, const Notify& warn) {
   plan_ = std::move(plan);
-  crew_ = std::make_unique<Crew>(devices_->open(plan_, warn));
+  crew_ = &devices_->open(plan_);
+  for (const std::string& warning : crew_->take_warnings()) warn(warning);
 }
 
 Summary Pipeline::run(const Job& job, Sink& sink, const Observer& observer) {
-  const auto start = std::chrono::steady_clock::now();
-  const RowShape row = {plan_->bins(), plan_->recipe.statistics.errors != ErrorModel::none};
-  Summary summary = dispatch(job, row, *crew_, sink, observer);
-  summary.device_reason = devices_->reason();
-  summary.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  RowQueue pending;
+  Summary summary = begin_summary(job, sink, pending);
+  run_rows(job, pending, sink, observer, summary);
   return summary;
 }
 
-bool gpus_are_starting() { return false; }
-
-void wait_for_starting_gpus() {}
+void Pipeline::run_rows(const Job& job, RowQueue& pending, Sink& sink, const Observer& observer,
+                        Summary& summary) {
+  const auto start = std::chrono::steady_clock::now();
+  const RowShape row = {plan_->bins(), plan_->recipe.statistics.errors != ErrorModel::none};
+  dispatch(job, row, *crew_, pending, sink, observer, summary);
+  summary.device_reason = devices_->reason(summary.devices);
+  summary.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 }  // namespace ringsum

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "output/sink.hpp"
 #include "pipeline/job.hpp"
@@ -11,14 +12,17 @@
 
 namespace ringsum {
 
+class Crew;
 class DeviceChoice;
-struct Crew;
+class RowQueue;
+struct Gpu;
 
 class Pipeline {
  public:
   // Reads `devices`, `threads` and `kernel`, and keeps no reference. GPUs that are named start in
-  // the background, so make this before the plan. Throws InputError.
-  explicit Pipeline(const Options& options);
+  // the background, so make this before the plan. `allotted`, if given, are the GPUs to use, of
+  // those that the options mean. Throws InputError.
+  explicit Pipeline(const Options& options, const std::vector<Gpu>* allotted = nullptr);
   ~Pipeline();
 
   int threads() const { return threads_; }
@@ -33,12 +37,15 @@ class Pipeline {
   // Does the rows that the sink lacks, and leaves it open. Many threads may call it at once. The
   // job must have the plan's frame shape and frames per row. A failure is in Summary::error.
   Summary run(const Job& job, Sink& sink, const Observer& observer);
+  // The same for the rows that come through `pending`, which are counted into `summary`.
+  void run_rows(const Job& job, RowQueue& pending, Sink& sink, const Observer& observer,
+                Summary& summary);
 
  private:
   int threads_;
   std::unique_ptr<DeviceChoice> devices_;
   std::shared_ptr<const Plan> plan_;
-  std::unique_ptr<Crew> crew_;
+  Crew* crew_ = nullptr;
 };
 
 // `auto` starts GPUs in the background, and no job or destructor waits for that. A driver must not

@@ -5,10 +5,13 @@
 #include <fstream>
 #include <latch>
 #include <numeric>
+#include <thread>
 
 #include "common/cores.hpp"
 #include "common/error.hpp"
+#include "pipeline/device_list.hpp"
 #include "pipeline/dispatch.hpp"
+#include "pipeline/tally.hpp"
 
 namespace ringsum {
 namespace {
@@ -51,6 +54,7 @@ struct FakeEngine : Engine {
   std::string name = "cpu";
   int64_t frames_per_row = 1;
   std::function<void(const Batch&)> on_batch;
+  mutable std::atomic<int> workers_made = 0;
 
   struct FakeWorker : Worker {
     explicit FakeWorker(const FakeEngine& owner) : engine(owner) {}
@@ -78,6 +82,7 @@ struct FakeEngine : Engine {
   std::string kernel() const override { return "fake"; }
   int64_t batch_rows() const override { return 16; }
   std::unique_ptr<Worker> make_worker() const override {
+    ++workers_made;
     return std::make_unique<FakeWorker>(*this);
   }
 };
@@ -111,19 +116,32 @@ class Dispatch : public testing::Test {
   }
 
   FakeEngine& add_engine(const std::string& name) {
-    crew.engines.push_back(make_engine(name));
-    return static_cast<FakeEngine&>(*crew.engines.back());
+    members.push_back({make_engine(name)});
+    return static_cast<FakeEngine&>(*members.back().engine);
+  }
+
+  void form_crew(int threads) {
+    crew = std::make_unique<Crew>(threads);
+    crew->hooks = hooks;
+    if (members.empty()) add_engine("cpu");
+    for (Member& member : std::exchange(members, {})) crew->enlist(std::move(member));
+  }
+
+  Summary run_into(MemorySink& target, int64_t bins = 1) {
+    const Notify keep = [&](const std::string& text) { messages += text + "\n"; };
+    const Job job = make_job(options, source, keep);
+    target.done.resize(job.grouping.rows());
+    target.values.assign(job.grouping.rows(), -1);
+    target.writes.assign(job.grouping.rows(), 0);
+    RowQueue pending;
+    Summary summary = begin_summary(job, target, pending);
+    dispatch(job, {bins, false}, *crew, pending, target, {keep, keep, {}, &stop}, summary);
+    return summary;
   }
 
   Summary run(int threads, int64_t bins = 1) {
-    const Notify keep = [&](const std::string& text) { messages += text + "\n"; };
-    const Job job = make_job(options, source, keep);
-    sink.done.resize(job.grouping.rows());
-    sink.values.assign(job.grouping.rows(), -1);
-    sink.writes.assign(job.grouping.rows(), 0);
-    if (crew.engines.empty()) add_engine("cpu");
-    crew.threads = threads;
-    return dispatch(job, {bins, false}, std::exchange(crew, {}), sink, {keep, keep, {}, &stop});
+    form_crew(threads);
+    return run_into(sink, bins);
   }
 
   void expect_every_row_once() const {
@@ -143,7 +161,9 @@ class Dispatch : public testing::Test {
 
   Options options;
   FakeSource source{frames};
-  Crew crew;
+  std::vector<Member> members;
+  Crew::Hooks hooks;
+  std::unique_ptr<Crew> crew;
   MemorySink sink;
   std::atomic<bool> stop = false;
   std::string messages;
@@ -177,22 +197,105 @@ TEST_F(Dispatch, TakesFewerRowsWhenTheyAreLarge) {
   EXPECT_EQ(run(1, 4 << 20).error, "seen enough");
 }
 
-TEST_F(Dispatch, GivesGpusTheThreads) {
-  const auto threads_of = [&](const std::vector<std::string>& names, int threads) {
-    for (const std::string& name : names) add_engine(name);
-    std::vector<int> shares;
-    for (const DeviceUse& use : run(threads).devices) shares.push_back(use.threads);
-    return shares;
+TEST_F(Dispatch, LaterJobsFindTheWorkersReady) {
+  const FakeEngine& engine = add_engine("cpu");
+  form_crew(16);
+  options.frames.stop = 1;
+  for (int job = 0; job < 20; ++job) EXPECT_EQ(run_into(sink).devices.at(0).threads, 1);
+  EXPECT_EQ(engine.workers_made, 1);
+}
+
+TEST_F(Dispatch, JobsRunAtOnceOnOneCrew) {
+  add_engine("cpu");
+  add_engine("cuda:0");
+  form_crew(3);
+  std::vector<MemorySink> sinks(6);
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(sinks.size());
+    for (MemorySink& own : sinks) callers.emplace_back([&] { run_into(own); });
+  }
+  for (const MemorySink& own : sinks) {
+    sink = own;
+    expect_every_row_once();
+  }
+}
+
+TEST_F(Dispatch, EveryNamedDeviceWorksThoughOneCardIsNamedTwice) {
+  std::latch all_busy(3);
+  std::array<std::once_flag, 3> arrived;
+  size_t place = 0;
+  for (const char* name : {"cpu", "cuda:0", "cuda:0"}) {
+    add_engine(name).on_batch = [&, own = place++](const Batch&) {
+      std::call_once(arrived.at(own), [&] { all_busy.arrive_and_wait(); });
+    };
+  }
+  const Summary summary = run(1);
+  expect_every_row_once();
+  ASSERT_EQ(summary.devices.size(), 3U);
+  for (const DeviceUse& use : summary.devices) EXPECT_GT(use.frames, 0);
+}
+
+TEST_F(Dispatch, AGpuJoinsAJobUnderWay) {
+  add_engine("cpu").on_batch = [&, batches = 0](const Batch&) mutable {
+    if (++batches == 3) crew->enlist({make_engine("cuda:0"), false});
   };
-  EXPECT_EQ(threads_of({"cuda:0"}, 16), (std::vector{16}));
-  EXPECT_EQ(threads_of({"cuda:0", "cuda:1", "cuda:2"}, 16), (std::vector{5, 5, 6}));
-  EXPECT_EQ(threads_of({"cuda:0", "cuda:1"}, 1), (std::vector{2, 2}));
-  EXPECT_EQ(threads_of({"cpu", "cuda:0"}, 16), (std::vector{8, 8}));
+  members[0].is_named = false;
+  const Summary summary = run(1);
+  expect_every_row_once();
+  EXPECT_GE(summary.devices.at(0).frames, 48);
+  EXPECT_GT(summary.devices.at(1).frames, 0);
+}
+
+TEST_F(Dispatch, AGpuTakesOverALongRowFromTheCpu) {
+  static thread_local bool is_on_cpu = false;
+  options.sum = frames;
+  add_engine("cpu").on_batch = [&](const Batch&) {
+    is_on_cpu = true;
+    std::unique_ptr<FakeEngine> gpu = make_engine("cuda:0");
+    gpu->on_batch = [](const Batch&) { is_on_cpu = false; };
+    crew->enlist({std::move(gpu), false});
+  };
+  source.on_open = [](int64_t) {
+    if (is_on_cpu) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  };
+  const Summary summary = run(1);
+  EXPECT_EQ(sink.writes, std::vector{1});
+  EXPECT_FLOAT_EQ(sink.values[0], frames * (frames - 1) / 2.0);
+  EXPECT_EQ(summary.devices.at(0).frames, 0);
+  EXPECT_EQ(summary.devices.at(1).frames, frames);
+}
+
+TEST_F(Dispatch, ALongJobKeepsThreadsAndEnginesOnTheirNodes) {
+  const Cpus allowed = allowed_cpus();
+  if (allowed.size() < 2) GTEST_SKIP() << "it takes two CPUs";
+  hooks.find_topology = [&] { return Topology{{{0, 0, {allowed[0]}}, {1, 1, {allowed[1]}}}, ""}; };
+  // The shared engine is so slow that only the copies can end the job.
+  add_engine("cpu").on_batch = [](const Batch&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  };
+  std::mutex mutex;
+  std::vector<Cpus> homes;
+  std::latch both_made(2);
+  hooks.open_cpu_copy = [&](int threads) {
+    EXPECT_EQ(threads, 1);
+    std::unique_ptr<FakeEngine> copy = make_engine("cpu");
+    copy->on_batch = [home = allowed_cpus()](const Batch&) { EXPECT_EQ(allowed_cpus(), home); };
+    both_made.arrive_and_wait();
+    const std::scoped_lock lock(mutex);
+    homes.push_back(allowed_cpus());
+    return copy;
+  };
+  EXPECT_EQ(run(2).numa_nodes, 2);
+  expect_every_row_once();
+  std::ranges::sort(homes);
+  EXPECT_EQ(homes, (std::vector<Cpus>{{allowed[0]}, {allowed[1]}}));
+  EXPECT_EQ(allowed_cpus(), allowed);
 }
 
 TEST_F(Dispatch, ALostGpuHandsItsFramesToTheSpare) {
   add_engine("cuda:0").on_batch = failing_after(10);
-  crew.open_spare = [&] { return make_engine("cpu"); };
+  hooks.open_spare = [&] { return make_engine("cpu"); };
   const Summary summary = run(4);
   expect_every_row_once();
   ASSERT_EQ(summary.devices.size(), 2U);
@@ -202,7 +305,7 @@ TEST_F(Dispatch, ALostGpuHandsItsFramesToTheSpare) {
   EXPECT_EQ(messages, "cuda:0 failed after 160 frames (it fell off the bus); the rest go to cpu\n");
 }
 
-TEST_F(Dispatch, ALostGpuHandsItsFramesAndThreadsToAnother) {
+TEST_F(Dispatch, ALostGpuHandsItsFramesToAnother) {
   std::atomic<bool> tried = false;
   add_engine("cuda:0").on_batch = [&](const Batch&) {
     tried = true;
@@ -212,13 +315,13 @@ TEST_F(Dispatch, ALostGpuHandsItsFramesAndThreadsToAnother) {
   add_engine("cuda:1").on_batch = [&](const Batch&) { tried.wait(false); };
   const Summary summary = run(8);
   expect_every_row_once();
-  EXPECT_EQ(summary.devices.at(1).threads, 8);
+  EXPECT_EQ(summary.devices.at(1).frames, frames);
   EXPECT_EQ(summary.error, "");
 }
 
 TEST_F(Dispatch, FailsWhenTheSpareIsLostToo) {
   add_engine("cuda:0").on_batch = failing_after(1);
-  crew.open_spare = [&] {
+  hooks.open_spare = [&] {
     std::unique_ptr<FakeEngine> spare = make_engine("cpu");
     spare->on_batch = failing_after(1);
     return spare;
@@ -291,6 +394,42 @@ TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
   ASSERT_EQ(summary.failures.size(), 2U);
   EXPECT_EQ(summary.failures[0].status, FrameStatus::bad_monitor);
   EXPECT_EQ(summary.failures[1].status, FrameStatus::missing);
+}
+
+Gpu gpu(GpuApi api, int index, const std::string& address, bool is_processor = false) {
+  Gpu found;
+  found.api = api;
+  found.index = index;
+  found.model = "at " + address;
+  found.pci_address = address;
+  found.is_processor = is_processor;
+  return found;
+}
+
+TEST(DeviceList, CountsEachCardOnceUnlessItIsNamedTwice) {
+  const GpuList cuda = {{gpu(GpuApi::cuda, 0, "0000:3b:00.0")}, ""};
+  const GpuList opencl = {{gpu(GpuApi::opencl, 0, "", true), gpu(GpuApi::opencl, 1, "0000:3b:00.0"),
+                           gpu(GpuApi::opencl, 2, "0000:af:00.0")},
+                          ""};
+  const auto chosen = [&](const std::vector<std::string>& words) {
+    Options options;
+    options.devices = words;
+    const DeviceList list = read_device_list(options);
+    std::string names;
+    for (const Gpu& gpu :
+         list.is_automatic ? automatic_gpus(cuda, opencl) : named_gpus(list.gpus, cuda, opencl)) {
+      names += gpu.name() + " ";
+    }
+    return names;
+  };
+  EXPECT_EQ(chosen({"auto"}), "cuda:0 opencl:2 ");
+  EXPECT_EQ(chosen({"opencl", "cuda"}), "cuda:0 opencl:2 ");
+  EXPECT_EQ(chosen({"opencl"}), "opencl:1 opencl:2 ");
+  EXPECT_EQ(chosen({"cuda", "cuda:0"}), "cuda:0 ");
+  EXPECT_EQ(chosen({"cuda:0", "cpu", "cuda:0", "opencl:0"}), "cuda:0 cuda:0 opencl:0 ");
+  for (const char* word : {"opencl:3", "opencl:", "cuda:-1", "cuda:0x", "cudas", ""}) {
+    EXPECT_THROW(chosen({word}), InputError) << word;
+  }
 }
 
 std::optional<int> quota_with(const std::vector<std::pair<fs::path, std::string>>& files) {

@@ -1,0 +1,107 @@
+// Decides, from the times of earlier batches, which device a free thread serves and with how many
+// rows. It has no threads and no clock of its own. Times are in seconds.
+//
+// A GPU gets threads, its feeders, until they mostly wait for it. The others integrate on the CPU.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace ringsum {
+
+// What has been learnt of a device. It carries over from one job to the next.
+struct Pace {
+  // Sums over batches, in which the older ones fade.
+  double rows = 0;
+  double busy = 0;
+  double waited = 0;
+  double crowd_rows = 0;  // rows x the threads that served the device meanwhile
+
+  double feeders = 2;      // that a GPU is worth
+  bool is_growing = true;  // that number
+  double retry_at = 0;     // for a GPU that is worth none
+
+  bool known() const { return rows > 0; }
+  double crowd() const { return crowd_rows / rows; }
+  // For each of so many threads on the device.
+  double seconds_per_row(double threads) const {
+    return (busy + waited * threads / crowd()) / rows;
+  }
+};
+
+class Balance {
+ public:
+  struct Device {
+    bool is_gpu = false;
+    bool is_named = false;  // by the user, so it keeps a thread even if that does not pay
+    int64_t most_rows = 1;  // in a batch
+    int node = -1;          // NUMA, if known
+    Pace pace;
+    bool is_lost = false;
+    int serving = 0;
+    int most_serving = 0;
+  };
+
+  struct Turn {
+    size_t device = 0;
+    int64_t rows = 0;
+  };
+
+  struct Timing {
+    double rows = 0;  // done; a part, if the batch was given up
+    double waited = 0;
+    bool is_warm = true;  // a worker's first batch also sets up buffers and kernels
+  };
+
+  // At most `cpu_threads` integrate on the CPU at once.
+  explicit Balance(int cpu_threads) : cpu_threads_(cpu_threads) {}
+
+  void add(const Device& device) { devices_.push_back(device); }
+  void lose(size_t device) { devices_[device].is_lost = true; }
+  const std::vector<Device>& devices() const { return devices_; }
+
+  // How many threads can be of use.
+  int threads_wanted(int64_t rows_left) const;
+  // Threads are known by small numbers. `node` is -1 for one that may run anywhere.
+  void join(size_t thread, int node);
+  void leave(size_t thread);
+
+  // Nothing if no device can use the thread.
+  std::optional<Turn> choose(size_t thread, int64_t rows_left, double now) const;
+  void begin(size_t thread, Turn turn, double now);
+  void end(size_t thread, Timing timing, double now);
+
+  // A device that would do the thread's whole batch well before the present one does the rest.
+  std::optional<size_t> rescuer(size_t thread, double share_done, double now) const;
+
+  // Until the job ends; nothing before a batch has been timed.
+  std::optional<double> seconds_left(int64_t rows_left, double now) const;
+
+ private:
+  struct Thread {
+    bool is_present = false;
+    int node = -1;
+    std::optional<Turn> turn;
+    double start = 0;
+    int crowd = 0;  // on the device at the start
+  };
+
+  std::optional<size_t> cpu() const;
+  int devices_left() const;
+  bool has_room(size_t device, int node, double now) const;
+  std::optional<size_t> neediest_gpu(int node, bool with_room, double now) const;
+  std::optional<size_t> choose_device(int node, int64_t rows_left, double now) const;
+  size_t quickest_for_one_row(size_t chosen) const;
+  int64_t batch_limit(size_t device) const;
+  double seconds_per_row(size_t device, int more_threads) const;
+  double seconds_to_finish(int64_t rows_left, size_t idle_serve, double now) const;
+  double feeders_worth(const Device& gpu, double crowd, double seconds, Timing timing) const;
+
+  int cpu_threads_;
+  std::vector<Device> devices_;
+  std::vector<Thread> threads_;
+};
+
+}  // namespace ringsum

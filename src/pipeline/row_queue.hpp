@@ -1,0 +1,42 @@
+// The rows of a job that no thread has taken yet. Thread-safe.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <optional>
+
+namespace ringsum {
+
+struct RowRange {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+class RowQueue {
+ public:
+  void add(RowRange rows);
+  void put_back(RowRange rows);
+  // Says that about so many more rows will be added. Until it says 0, an empty queue is not the
+  // end.
+  void expect(int64_t rows);
+
+  // Up to `most` consecutive rows from the front.
+  std::optional<RowRange> take(int64_t most);
+
+  int64_t held() const;
+  int64_t left() const;  // held and expected
+  // Returns early once rows are held or none are expected.
+  void wait(std::chrono::milliseconds longest) const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  std::deque<RowRange> ranges_;
+  int64_t held_ = 0;
+  int64_t expected_ = 0;
+};
+
+}  // namespace ringsum
