@@ -71,10 +71,8 @@ void integrate_lanes_as(TileWeights weights, const void* low, const uint16_t* hi
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
       Floats partial[vectors][4] = {};
       const Quad* quad = begin;
-      __builtin_prefetch(quad + 128);
-      __builtin_prefetch(quad + 131);
-      __builtin_prefetch(quad + 134);
       do {
+        __builtin_prefetch(quad + 128);
 #pragma GCC unroll 4
         for (int place = 0; place < 4; ++place) {
           const Floats weight = quad->weight[place] - Floats{};
