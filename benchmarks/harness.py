@@ -22,6 +22,8 @@ from pyFAI.containers import ErrorModel  # noqa: E402
 
 PROGRAM = Path(os.environ.get("RINGSUM", Path(__file__).parent.parent / "build" / "ringsum"))
 
+sys.path.append(str(PROGRAM.parent / "python"))  # the module, if it is not installed
+
 # A child's peak memory starts at its parent's, so a small process has to start it.
 LAUNCHER = """
 import os, sys, time
@@ -69,6 +71,16 @@ def integrate(
             stored = file["entry/data/I"]
             intensity = stored[()] if rows is None else np.array([stored[row] for row in rows])
         return Run(seconds, peak_bytes, intensity, json.loads(report.read_text()))
+
+
+def stage_rates(
+    source: Path, poni: Path, flags: Sequence[object], cores: Collection[int] | None
+) -> list[tuple[str, float]]:
+    """Each stage that `ringsum bench` times, with its frames a second."""
+    command = [PROGRAM, "bench", source, "--poni", poni, "--seconds", 4, "--json", *flags]
+    with pinned(cores):
+        done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
+    return [(rate["stage"], rate["frames_per_second"]) for rate in json.loads(done.stdout)["rates"]]
 
 
 @contextlib.contextmanager

@@ -1,4 +1,5 @@
-"""pyFAI at its best, on one core and on a GPU: direct chunk reads and the bare engines."""
+"""The peers at their best: pyFAI's bare engines with direct chunk reads, on one core and on a GPU,
+and bslz4-to-sparse on one core."""
 
 import multiprocessing
 import time
@@ -17,23 +18,27 @@ import hdf5plugin  # noqa: F401  (registers the filter)
 import numpy as np
 import pyFAI
 from pyFAI.containers import ErrorModel
+from scipy.sparse import csc_matrix
 
 
 @dataclass(frozen=True)
 class Task:
-    """1000 bins with full splitting, and optionally sectors. Or sigma clipping with no splitting:
+    """Bins with full splitting, and optionally sectors. Or sigma clipping with no splitting:
     pyFAI's default there, as it strikes a split pixel out of the neighbouring bins too."""
 
     sectors: int = 0
     clip: float = 0
+    bins: int = 1000
 
     def flags(self) -> list[object]:
         cake: list[object] = ["--azimuthal-bins", self.sectors] if self.sectors else []
-        return [*cake, *(["--sigma-clip", self.clip, "--split", "none"] if self.clip else [])]
+        clip: list[object] = ["--sigma-clip", self.clip, "--split", "none"] if self.clip else []
+        return ["--bins", self.bins, *cake, *clip]
 
 
 def invalid_value(dtype: np.dtype) -> dict[str, float]:
-    return {"dummy": float(np.float32(np.iinfo(dtype).max)), "delta_dummy": 0.5}
+    flag = -1 if dtype.kind == "i" else float(np.float32(np.iinfo(dtype).max))
+    return {"dummy": flag, "delta_dummy": 0.5}
 
 
 def rate_over(seconds: float, frames: int, step: Callable[[int], object], first: int = 0) -> float:
@@ -50,13 +55,13 @@ class CpuPeer:
     def __init__(self, stack: Path, poni: Path, task: Task, algorithm: str = "csc") -> None:
         file = h5py.File(stack)
         self.data, self.task = file[harness.image_dataset(file)], task
-        integrator = pyFAI.load(str(poni))
+        self.integrator = integrator = pyFAI.load(str(poni))
         blank = np.zeros(self.data.shape[1:], "f4")
         method = ("no", "csr", "cython") if task.clip else ("full", algorithm, "cython")
         if task.sectors:
-            first = integrator.integrate2d(blank, 1000, task.sectors, method=method)
+            first = integrator.integrate2d(blank, task.bins, task.sectors, method=method)
         else:
-            first = integrator.integrate1d(blank, 1000, method=method)
+            first = integrator.integrate1d(blank, task.bins, method=method)
         self.engine = integrator.engines[first.method].engine
         self.solid_angle = integrator.solidAngleArray().astype("f4")
         self.options = {"solidangle": self.solid_angle, **invalid_value(self.data.dtype)}
@@ -89,6 +94,59 @@ class CpuPeer:
         wrong = np.count_nonzero(compared & ~close)
         if wrong > excused or compared.mean() < 0.3:
             raise SystemExit(f"{who} differs from pyFAI in {wrong} of {compared.sum()} bins")
+
+
+class FusedPeer:
+    """bslz4-to-sparse, with the matrix of a pyFAI CSC engine, on a memory map of the file.
+
+    It does less than the others: it only multiplies, and its mask is the same for every frame.
+    """
+
+    # Its automatic choice, and the others that suit a split matrix.
+    CHOICES = {
+        "dot": ("auto", "padded", "csc-run", "bsb-csr"),
+        "decode": ("auto", "lz4-zero", "lz4-stock"),
+        "mask": ("auto", "pixel", "planes"),
+        "batch": (16, 1, 4, 32),
+    }
+
+    def __init__(self, cpu: CpuPeer) -> None:
+        import bslz4_to_sparse
+
+        self.library, self.cpu = bslz4_to_sparse, cpu
+        self.top = np.iinfo(cpu.data.dtype).max
+        self.mask = ((cpu.frame(0) != self.top) | (cpu.frame(1) != self.top)).astype("u1")
+        self.plan = self.library.plan(self.mask, cpu.engine, cpu.data.dtype)
+        self.file = np.memmap(cpu.data.file.filename, "u1", "r")
+        chunks = self.library.locate_chunks(cpu.data)
+        self.offsets, self.lengths = self.library.offsets_lengths(chunks, range(len(cpu.data)))
+        matrix = csc_matrix(cpu.engine.lut, shape=(cpu.engine.bins, self.mask.size))
+        self.wanted = matrix @ (cpu.frame(0) * self.mask).ravel().astype("f8")
+
+    def rate(self, settings: dict[str, Any], seconds: float) -> float:
+        pipeline = dict(settings)
+        batch = pipeline.pop("batch")
+        product = self.library.chunk2sparseCSC(
+            self.mask, self.plan, self.cpu.data.dtype, pipeline=pipeline
+        )
+
+        def step(index: int) -> np.ndarray:
+            part = slice(index * batch, (index + 1) * batch)
+            # No pixel is above this cut, so no list of pixels is made.
+            return product.from_buffer(self.file, self.offsets[part], self.lengths[part], self.top)[
+                2
+            ]
+
+        if not np.allclose(step(0)[0], self.wanted, rtol=1e-5):
+            raise SystemExit(f"bslz4-to-sparse differs from the plain product with {settings}")
+        return batch * rate_over(seconds, len(self.offsets) // batch, step)
+
+    def best_settings(self, seconds: float) -> dict[str, Any]:
+        """Tries each choice in turn, and keeps the quickest."""
+        best = {name: values[0] for name, values in self.CHOICES.items()}
+        for name, values in self.CHOICES.items():
+            best = max(({**best, name: v} for v in values), key=lambda s: self.rate(s, seconds))
+        return best
 
 
 def opencl_step(stack: Path, matrix: Path, task: Task) -> tuple[int, Callable[[int], np.ndarray]]:
