@@ -179,7 +179,7 @@ def test_a_mask_that_looks_inverted_is_pointed_out(scan):
         ("--frames :16 --threads 1", True),
         ("--threads 1", False),
         ("--threads 4 --errors azimuthal", False),
-        ("--threads 64 --sum 500", False),
+        ("--threads 64 --sum 1000", False),
     ],
 )
 def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):
