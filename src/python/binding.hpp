@@ -29,5 +29,6 @@ Call call_from(const nb::dict& settings);
 nb::dict settings_of(const Options& options);
 
 void bind_hdf5_file(nb::module_& module);
+void bind_pyfai(nb::module_& module);
 
 }  // namespace ringsum::python

@@ -268,4 +268,5 @@ void bind_library(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_library(module);
   ringsum::python::bind_hdf5_file(module);
+  ringsum::python::bind_pyfai(module);
 }

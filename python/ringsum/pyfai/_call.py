@@ -1,0 +1,188 @@
+"""One of pyFAI's calls, from its arguments to its result."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import ringsum
+from ringsum import InputError
+from ringsum.pyfai import _arguments, _files, units
+from ringsum.pyfai._results import (
+    Integrate1dResult,
+    Integrate2dResult,
+    LateSums,
+    divide,
+    find_sums,
+)
+
+if TYPE_CHECKING:
+    from ringsum.pyfai._integrator import AzimuthalIntegrator
+
+
+@dataclass(kw_only=True)
+class Call:
+    """The arguments that the calls have in common, under pyFAI's names."""
+
+    ai: AzimuthalIntegrator
+    data: Any
+    correctSolidAngle: bool
+    variance: Any
+    error_model: Any
+    radial_range: Any
+    azimuth_range: Any
+    mask: Any
+    dummy: float | None
+    delta_dummy: float | None
+    polarization_factor: Any
+    dark: Any
+    flat: Any
+    method: Any
+    unit: Any
+    safe: bool  # False only allows checks to be skipped, and ours are cheap
+    normalization_factor: float
+    metadata: Any
+    absorption: Any = None
+    filename: Any = None
+
+    def __post_init__(self) -> None:
+        self.data = np.asarray(self.data)
+        if self.data.ndim != 2:
+            raise InputError(
+                f"pyFAI's calls take one frame, not an array of shape {self.data.shape}; "
+                "ringsum.Integrator takes stacks"
+            )
+        if self.correctSolidAngle not in (False, True, None):
+            raise InputError("correctSolidAngle must be True or False")
+        self.method = _arguments.read_method(self.method)
+        self.error_model = _arguments.read_error_model(self.error_model, self.variance)
+        self.azimuth_range = _arguments.read_range("azimuth_range", self.azimuth_range)
+
+    def pattern(self, name: str, npt: int, **filters: Any) -> Integrate1dResult:
+        unit = units.to_unit(self.unit)
+        if unit.startswith("chi_"):
+            raise InputError(f"for a profile in {unit}, use integrate2d with one radial bin")
+        found = self._integrate(name, {"bins": operator.index(npt), "unit": str(unit), **filters})
+        del found["azimuthal"]
+        columns = present(found, "radial", "intensity", "sigma")
+        result = Integrate1dResult(columns, found | {"unit": unit})
+        if self.filename is not None:
+            _files.write_pattern(self.filename, result)
+        return result
+
+    def cake(self, npt_rad: int, npt_azim: int) -> Integrate2dResult:
+        pair = self.unit if isinstance(self.unit, tuple | list) else (self.unit, units.CHI_DEG)
+        unit, chi_unit = map(units.to_unit, pair)
+        if not chi_unit.startswith("chi_"):
+            raise InputError(f"a cake's second axis must be chi_deg or chi_rad, not {chi_unit}")
+        if npt_azim < 1:
+            raise InputError("npt_azim must be 1 or more")
+        if not self.ai.chiDiscAtPi and self.azimuth_range is None:
+            self.azimuth_range = (0, 360)
+        bins = {"bins": operator.index(npt_rad), "azimuthal_bins": operator.index(npt_azim)}
+        found = self._integrate("integrate2d", {"unit": str(unit), **bins})
+        degrees = found["azimuthal"]
+        if not self.ai.chiDiscAtPi:
+            degrees = degrees - 360 * math.floor(degrees[0] / 360)
+        found["azimuthal"] = np.radians(degrees) if chi_unit == units.CHI_RAD else degrees.copy()
+        columns = present(found, "intensity", "radial", "azimuthal", "sigma")
+        result = Integrate2dResult(columns, found | {"unit": (unit, chi_unit)})
+        if self.filename is not None:
+            _files.write_cake(self.filename, result)
+        return result
+
+    def _integrate(self, name: str, settings: dict[str, Any]) -> dict[str, Any]:
+        """Returns the result's attributes."""
+        is_filtered = "sigma_clip" in settings or "percentile" in settings
+        # A variance usually changes with the frame, so it stays out of the plan where it can.
+        own_variance = None if is_filtered else self.variance
+        images, described = self._images(self.variance if is_filtered else None)
+        errors = "none" if own_variance is not None else self.error_model.name.lower()
+        settings = settings | self._settings() | {"errors": "none" if errors == "no" else errors}
+        integrator = self.ai._cache.get(settings, images, self.data.size)
+
+        factor = float(self.normalization_factor)
+        found = integrator.integrate(self.data, normalization=abs(factor), progress=False)
+        values = self._values(integrator, found, factor, own_variance)
+        return {
+            **values,
+            **described,
+            "radial": found.radial.copy(),
+            "azimuthal": found.azimuthal,
+            "method": self.method,
+            "method_called": name,
+            "compute_engine": f"ringsum on {settings['device']}",
+            "error_model": self.error_model,
+            "dummy": self.ai.empty,
+            "normalization_factor": factor,
+            "polarization_factor": self.polarization_factor,
+            "has_solidangle_correction": settings["solid_angle"],
+            "metadata": self.metadata,
+            "poni": settings["poni"],
+        }
+
+    def _values(
+        self, integrator: ringsum.Integrator, found: ringsum.Result, factor: float, variance: Any
+    ) -> dict[str, Any]:
+        intensity, sigma, empty = found.intensity, found.sigma, self.ai.empty
+        if variance is not None:
+            sums = find_sums(integrator, self.data, factor, self._image("variance", variance))
+            return {
+                "intensity": divide(sums.signal, sums.normalization, empty),
+                "sigma": divide(np.sqrt(sums.variance), sums.normalization, empty),
+                "_sums": sums,
+            }
+        late = LateSums(integrator, self.data, factor, intensity)
+        is_empty = np.isnan(intensity)
+        for array in (intensity, sigma):
+            if array is not None:
+                if factor < 0:
+                    np.negative(array, out=array)
+                array[is_empty] = empty
+        return {"intensity": intensity, "sigma": sigma, "_sums": late}
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "poni": self.ai.get_config(),
+            "split": _arguments.SPLITS[self.method.split],
+            "device": _arguments.device_for(self.method),
+            "radial_range": _arguments.read_range("radial_range", self.radial_range),
+            "azimuth_range": self.azimuth_range,
+            "solid_angle": bool(self.correctSolidAngle),
+            "detector_gaps": self.mask is None and self.ai.detector._mask_is_gaps,
+            **_arguments.read_polarization(self.polarization_factor),
+            **_arguments.read_dummy(self.dummy, self.delta_dummy),
+        }
+
+    def _images(self, variance: Any) -> tuple[dict[str, np.ndarray], dict[str, str | bool]]:
+        """The images to use, and the result's account of where they came from."""
+        detector = self.ai.detector
+        images = {"absorption": self.absorption, "variance": variance}
+        described: dict[str, str | bool] = {}
+        for name, attribute, word, given, standing in (
+            ("mask", "has_mask_applied", "user provided", self.mask, detector._mask),
+            ("dark", "has_dark_correction", "provided", self.dark, detector.darkcurrent),
+            ("flat", "has_flat_correction", "provided", self.flat, detector.flatfield),
+        ):
+            images[name] = standing if given is None else given
+            has_own = standing is not None or (name == "mask" and detector._has_gaps())
+            described[attribute] = word if given is not None else has_own and "from detector"
+        used = {name: image for name, image in images.items() if image is not None}
+        return {name: self._image(name, image) for name, image in used.items()}, described
+
+    def _image(self, name: str, image: Any) -> np.ndarray:
+        array = np.asarray(image)
+        if array.shape != self.data.shape or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"the {name} must be an array of numbers with the frame's shape, "
+                f"{self.data.shape}; it is {array.dtype} of shape {array.shape}"
+            )
+        return array
+
+
+def present(found: dict[str, Any], *names: str) -> tuple[np.ndarray, ...]:
+    return tuple(found[name] for name in names if found[name] is not None)
