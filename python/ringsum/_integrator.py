@@ -314,7 +314,7 @@ def _file_names(paths: Any) -> list[str]:
     return [os.fsdecode(path) for path in ([paths] if _keywords.is_path(paths) else paths)]
 
 
-def _refuse_text(output: str) -> NoReturn:
+def _refuse_text(output: str, **_: Any) -> NoReturn:
     raise InputError(f"the result went to {output} as text, which is not read back")
 
 

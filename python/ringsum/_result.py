@@ -55,6 +55,12 @@ class Result:
             array = self._arrays[name] = array()
         return array
 
+    def _is_unread(self) -> bool:
+        """Whether the rows are still only in `path`. Raises if they cannot be read from there."""
+        if callable(read := self._arrays["intensity"]):
+            read(rows=range(0), map_shape=None)
+        return callable(read)
+
     @property
     def intensity(self) -> Floats:
         return self._array("intensity")

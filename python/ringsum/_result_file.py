@@ -100,7 +100,9 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
         if file.shape(name) is None:
             continue
         if lazily and is_large:
-            arrays[key] = functools.partial(file.results_later, name, taken, map_shape)
+            arrays[key] = functools.partial(
+                file.results_later, name, rows=taken, map_shape=map_shape
+            )
         else:
             arrays[key] = file.results(name, taken, map_shape)
 

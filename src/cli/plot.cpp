@@ -22,7 +22,7 @@ sys.path = [folder for folder in sys.path if folder]
 try:
     from ringsum.plot import main
 except ImportError as error:
-    print(f"error: {sys.executable}: {error}; {sys.argv[1]}", file=sys.stderr)
+    print(f"ringsum: error: {sys.executable}: {error}; {sys.argv[1]}", file=sys.stderr)
     sys.exit(2)
 sys.exit(main(sys.argv[2:]))
 )";

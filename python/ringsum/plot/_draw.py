@@ -1,0 +1,139 @@
+"""Chooses the picture for a result, a result file or a benchmark's report."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ringsum import InputError, Result
+from ringsum.plot._rows import Rows, rows_in_file, rows_in_memory
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+KINDS = ("pattern", "waterfall", "cake", "map", "scaling", "stages")
+FIGURE_INCHES = (8, 4.5)
+
+
+def plot(
+    source: Result | str | os.PathLike[str],
+    kind: str | None = None,
+    *,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Draws a result, a NeXus result file or the JSON of `ringsum bench`, and returns the axes.
+
+    kind       options                        by default, for
+    pattern    row (one or several)           a single pattern
+    waterfall                                 several patterns
+    cake       row                            cakes
+    map        map=(slow, fast), snake        a map
+    scaling                                   a benchmark
+    stages
+
+    The first four also take radial_range=(low, high) and log=True. A map shows the mean over that
+    range. Without `ax` the picture gets a new pyplot figure.
+    """
+    require("matplotlib")
+    with opened(source) as data:
+        draw = choose(data, kind, options)
+        if ax is not None:
+            draw(ax, data, **options)
+            return ax
+        from matplotlib import pyplot
+
+        figure, ax = pyplot.subplots(figsize=FIGURE_INCHES, layout="compressed")
+        try:
+            draw(ax, data, **options)
+        except BaseException:
+            pyplot.close(figure)
+            raise
+        return ax
+
+
+def require(*modules: str) -> None:
+    if absent := [name for name in modules if find_spec(name) is None]:
+        raise ModuleNotFoundError(
+            f"this plot needs {' and '.join(absent)}: pip install {' '.join(absent)}",
+            name=absent[0],
+        )
+
+
+@contextmanager
+def opened(source: Result | str | os.PathLike[str]) -> Iterator[Rows | dict[str, Any]]:
+    if not isinstance(source, Result):
+        path = Path(source)
+    elif source.path and source._is_unread():
+        path = source.path
+    else:
+        yield rows_in_memory(source)
+        return
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    with path.open("rb") as file:
+        is_json = file.read(64).lstrip().startswith(b"{")
+    if is_json:
+        yield read_benchmark(path)
+        return
+    require("h5py", "hdf5plugin")
+    with rows_in_file(path) as rows:
+        yield rows
+
+
+def read_benchmark(path: Path) -> dict[str, Any]:
+    try:
+        report = json.loads(path.read_bytes())
+        usable = [
+            isinstance(rate["device"], str)
+            and isinstance(rate["stage"], str)
+            and rate["threads"] >= 0
+            and rate["frames_per_second"] > 0
+            for rate in report["rates"]
+        ]
+    except (ValueError, KeyError, TypeError):
+        usable = []
+    if not usable or not all(usable):
+        raise InputError(f"{path} is not a report of `ringsum bench`")
+    return report
+
+
+def choose(
+    data: Rows | dict[str, Any], kind: str | None, options: dict[str, Any]
+) -> Callable[..., None]:
+    from ringsum.plot import _bench, _results
+
+    pictures: dict[str, Callable[..., None]]
+    if isinstance(data, Rows):
+        pictures = {
+            "pattern": _results.pattern,
+            "waterfall": _results.waterfall,
+            "cake": _results.cake,
+            "map": _results.scan_map,
+        }
+        kind = kind or usual_kind(data, options)
+    else:
+        pictures = {"scaling": _bench.scaling, "stages": _bench.stages}
+        kind = kind or "scaling"
+    if kind not in pictures:
+        raise InputError(f"this cannot be drawn as '{kind}': the kinds are {', '.join(pictures)}")
+    known = list(inspect.signature(pictures[kind]).parameters)[2:]
+    for name in options:
+        if name not in known:
+            raise InputError(f"a {kind} plot has no option '{name}'")
+    return pictures[kind]
+
+
+def usual_kind(rows: Rows, options: dict[str, Any]) -> str:
+    one_row = "row" in options or len(rows) == 1
+    if "map" in options or (rows.map_shape and not one_row):
+        return "map"
+    if rows.cakes:
+        return "cake"
+    return "pattern" if one_row else "waterfall"

@@ -1,0 +1,169 @@
+"""What the pictures show, read back from their axes."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+from numpy.testing import assert_allclose, assert_array_equal
+
+import ringsum
+import support
+from ringsum import _result_file, plot
+from ringsum.plot import _results, _rows
+from scans import damage, make_scan
+
+BENCH = {
+    "rates": [
+        {"device": device, "stage": stage, "threads": threads, "frames_per_second": rate}
+        for device, stage, threads, rate in [
+            ("cpu", "whole", 2, 190.0),
+            ("cpu", "whole", 1, 100.0),
+            ("cpu", "read", 2, 900.0),
+            ("cuda:0", "bus", 1, 7000.0),
+            ("cuda:0", "whole", 2, 800.0),
+        ]
+    ]
+}
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """Each frame is brighter than the one before."""
+    return make_scan(
+        tmp_path, support.random_frames(12) * np.arange(1, 13, dtype="u4")[:, None, None]
+    )
+
+
+def draw(source, kind=None, **options):
+    return plot.plot(source, kind, ax=Figure().add_subplot(), **options)
+
+
+def image_of(ax):
+    return ax.images[0].get_array().filled(np.nan)
+
+
+def test_a_pattern_has_its_errors_and_units(scan):
+    wanted = scan.integrate("--bins", 20, "--errors", "poisson", "--unit", "2th_deg")
+    ax = draw(scan.folder / "result.h5", row=[3, -1], log=True)
+    assert_array_equal(ax.lines[0].get_xydata().T, [wanted.radial, wanted.intensity[3]])
+    assert_array_equal(ax.lines[1].get_ydata(), wanted.intensity[11])
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert band.max() == (wanted.intensity[3] + wanted.errors[3]).max()
+    assert (ax.get_xlabel(), ax.get_yscale()) == ("2θ (°)", "log")
+
+
+def test_a_waterfall_samples_its_rows_but_shows_every_loss(scan, monkeypatch):
+    monkeypatch.setattr(_results, "WATERFALL_ROWS", 4)
+    monkeypatch.setattr(_rows, "BLOCK_VALUES", 60)
+    damage(scan.stack, 7)
+    wanted = scan.integrate("--bins", 20, status=3)
+    ax = draw(scan.folder / "result.h5")
+    assert_array_equal(image_of(ax), wanted.intensity[::3])
+    assert "1 in 3" in ax.get_ylabel()
+    assert ax.lines[0].get_ydata().tolist() == [7]
+    assert ax.get_title("right") == "1 of 12 rows not integrated"
+    with pytest.raises(ringsum.InputError, match="row 7 was not integrated"):
+        draw(scan.folder / "result.h5", row=7)
+
+
+def test_a_cake_has_its_azimuth_upwards(scan):
+    flags = ["--bins", 20, "--azimuthal-bins", 6, "--compression", "bitshuffle-lz4"]
+    wanted = scan.integrate(flags, "--azimuth-range", 0, 90, "--radial-range", 0, 8)
+    ax = draw(scan.folder / "result.h5", row=2, radial_range=(2, 4))
+    assert_array_equal(image_of(ax), wanted.intensity[2, :, 5:10])
+    assert ax.images[0].origin == "lower"
+    assert_allclose(ax.images[0].get_extent(), [2, 4, 0, 90], atol=1e-4)
+    sectors = draw(scan.folder / "result.h5", "waterfall", radial_range=(2, 4))
+    assert_allclose(image_of(sectors), np.nanmean(wanted.intensity[:, :, 5:10], 1), rtol=1e-6)
+
+
+def test_a_map_is_the_same_from_a_file_and_from_memory(scan, monkeypatch):
+    monkeypatch.setattr(_rows, "BLOCK_VALUES", 25)
+    monkeypatch.setattr(_result_file, "SMALL_BYTES", 0)
+    damage(scan.stack, 4)
+    flags = ["--bins", 20, "--radial-range", 0, 8]
+    wanted = scan.integrate(flags, "--map", 3, 4, "--snake", status=3).intensity[:, 5:10].mean(1)
+    wanted = wanted[[0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11]].reshape(3, 4)
+    ai = ringsum.Integrator(scan.poni, bins=20, radial_range=(0, 8))
+    layout = {"map": (3, 4), "snake": True}
+    with pytest.warns(ringsum.FrameWarning):
+        sources = [
+            (scan.folder / "result.h5", {}),
+            (ai.integrate_files(scan.stack), layout),
+            (ai.integrate_files(scan.stack, **layout), {}),
+            (ai.integrate_files(scan.stack, output=scan.folder / "own.h5", **layout), {}),
+        ]
+    for source, options in sources:
+        ax = draw(source, radial_range=(2, 4), **options)
+        assert_allclose(image_of(ax), wanted, rtol=1e-6)
+        assert ax.lines[0].get_xydata().tolist() == [[3, 1]]
+    assert source._is_unread()
+    source.path.unlink()
+    with pytest.raises(ringsum.RunError, match="has changed"):
+        draw(source)
+
+
+def test_a_result_plots_itself(scan):
+    result = ringsum.Integrator(scan.poni, bins=20).integrate(support.random_frames(1)[0])
+    assert_array_equal(result.plot().lines[0].get_ydata(), result.intensity)
+
+
+def test_a_benchmark_gives_two_charts(tmp_path):
+    (tmp_path / "bench.json").write_text(json.dumps(BENCH))
+    lines = [line.get_xydata().tolist() for line in draw(tmp_path / "bench.json").lines]
+    assert lines == [[[1, 100], [2, 190]], [[1, 100], [2, 200]], [[2, 800]]]
+    ax = draw(tmp_path / "bench.json", "stages")
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert dict(zip(names, [bar.get_width() for bar in ax.patches], strict=True)) == {
+        "cpu: read": 900,
+        "cpu: file to file": 190,
+        "cuda:0: bus": 7000,
+        "cuda:0: file to file": 800,
+    }
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        ("absent.h5", "no such file"),
+        ("stack.h5", "not a result"),
+        ("a.poni", "cannot be opened as HDF5"),
+        ("report.json", "not a report of `ringsum bench`"),
+        ("result.h5 --kind cake", "no cakes"),
+        ("result.h5 --kind map", "not a map"),
+        ("result.h5 --kind stages", "cannot be drawn"),
+        ("result.h5 --map 5 5", "does not fit 12 rows"),
+        ("result.h5 --row 12", "no row 12"),
+        ("result.h5 --kind waterfall --row 1", "no option 'row'"),
+        ("result.h5 --radial-range 90 99", "no bin lies"),
+        ("result.h5 -o frame.tif", "ends in one of"),
+        ("result.h5 -o absent/figure.png", "no such folder"),
+    ],
+)
+def test_the_command_refuses_with_the_cause(scan, words, cause, capsys, monkeypatch):
+    monkeypatch.chdir(scan.folder)
+    scan.integrate("--bins", 20, "--report", "report.json")
+    assert plot.main(["-o", "figure.png", *words.split()]) == 2
+    assert cause in capsys.readouterr().err
+    assert not Path("figure.png").exists()
+
+
+def test_the_program_hands_over_to_python_or_says_what_to_install(scan, tmp_path):
+    scan.integrate("--bins", 20)
+    source = (tmp_path / "result.h5").rename(tmp_path / r"a $\nothing$ b.h5")
+    (tmp_path / "numpy.py").write_text("raise SystemExit('imported from among the data')")
+    words = ["plot", source, "-o", "figure.png"]
+    package = {"RINGSUM_PYTHON": sys.executable}
+    support.run(*words, env=os.environ | package, cwd=tmp_path)
+    assert imread(tmp_path / "figure.png").shape[:2] == (540, 960)
+
+    (tmp_path / "ringsum.py").write_text("raise ImportError('absent')")
+    for lacking in ({"RINGSUM_PYTHON": "/absent"}, {"PYTHONPATH": tmp_path}):
+        (tmp_path / "numpy.py").unlink(missing_ok=True)
+        done = support.run(*words, env=os.environ | package | lacking, status=2)
+        assert "pip install" in done.stderr
