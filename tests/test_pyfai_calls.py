@@ -268,10 +268,20 @@ def test_pyfais_own_objects_are_taken_with_their_images():
     theirs.mask, theirs.flatfield = ARGUMENTS["mask"], ARGUMENTS["flat"]
     for ours in (ringsum.pyfai.load(theirs), both(detector=theirs.detector)[0]):
         assert_same(ours.integrate1d(FRAME, 12), theirs.integrate1d(FRAME, 12))
+    theirs.detector.dummy = 7
+    with pytest.raises(ringsum.InputError, match="dummy"):
+        ringsum.pyfai.load(theirs)
     theirs.detector.max_shape = FRAME.shape
     theirs.detector.set_pixel_corners(theirs.detector.get_pixel_corners() * 1.01)
     with pytest.raises(ringsum.InputError, match="corners"):
         ringsum.pyfai.load(theirs)
+
+
+def test_a_binned_detector_has_both_shapes():
+    config = {"pixel1": 150e-6, "pixel2": 150e-6}
+    ours, theirs = (each.detector_factory("Eiger2_1M", config) for each in (ringsum.pyfai, pyFAI))
+    assert (ours.shape, ours.max_shape) == (theirs.shape, theirs.max_shape)
+    assert ours.shape != ours.max_shape
 
 
 def test_metadata_cannot_spoil_a_file(ai, tmp_path):

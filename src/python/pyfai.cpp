@@ -29,12 +29,16 @@ nb::object image_array(Image<T> image) {
       held->values.data(), {size_t(held->shape.rows), size_t(held->shape.columns)}, keeper(held)));
 }
 
-// (pixel1, pixel2, shape or None)
+// (pixel1, pixel2, shape, shape before binning); a plain grid may have None for both shapes.
 nb::tuple detector_facts(nb::handle json) {
   const Detector detector = geometry_from(json).detector;
-  nb::object shape = nb::none();
-  if (detector.shape) shape = nb::make_tuple(detector.shape->rows, detector.shape->columns);
-  return nb::make_tuple(detector.pixel1, detector.pixel2, shape);
+  if (!detector.shape) {
+    return nb::make_tuple(detector.pixel1, detector.pixel2, nb::none(), nb::none());
+  }
+  const Shape shape = *detector.shape;
+  const Shape whole = detector.unbinned.pixels() > 0 ? detector.unbinned : shape;
+  return nb::make_tuple(detector.pixel1, detector.pixel2, nb::make_tuple(shape.rows, shape.columns),
+                        nb::make_tuple(whole.rows, whole.columns));
 }
 
 nb::object detector_gaps(nb::handle json) {

@@ -100,9 +100,10 @@ class Call:
         is_filtered = "sigma_clip" in settings or "percentile" in settings
         # A variance usually changes with the frame, so it stays out of the plan where it can.
         own_variance = None if is_filtered else self.variance
-        images, described = self._images(self.variance if is_filtered else None)
         errors = "none" if own_variance is not None else self.error_model.name.lower()
         settings = settings | self._settings() | {"errors": "none" if errors == "no" else errors}
+        # After the settings: another thread that reads detector.mask turns the gaps into an image.
+        images, described = self._images(self.variance if is_filtered else None)
         integrator = self.ai._cache.get(settings, images, self.data.size)
 
         factor = float(self.normalization_factor)

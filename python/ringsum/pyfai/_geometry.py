@@ -44,6 +44,7 @@ class Geometry:
         "_detector",
         "_parallax",
         "dist",
+        "empty",
         "poni1",
         "poni2",
         "rot1",
@@ -76,6 +77,7 @@ class Geometry:
         self.dist, self.poni1, self.poni2 = dist, poni1, poni2
         self.rot1, self.rot2, self.rot3 = rot1, rot2, rot3
         self.wavelength = wavelength
+        self.empty = 0.0  # the value of a bin with no valid pixel
         self._parallax = False
         self._chi_from_zero = False
         self.detector = Detector() if detector is None else detector
@@ -148,6 +150,7 @@ class Geometry:
         if is_integrator:
             self.detector = filename.detector
             self._chi_from_zero = not filename.chiDiscAtPi
+            self.empty = float(getattr(filename, "empty", 0))
         else:
             self.detector = detector_factory(config["detector"], config["detector_config"])
         for name in POSITION:

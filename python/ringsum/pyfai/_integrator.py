@@ -21,13 +21,12 @@ Range = Sequence[float] | None
 class AzimuthalIntegrator(Geometry):
     """Its attributes and images may be changed between calls, and threads may share it."""
 
-    __slots__ = ("_cache", "empty")
+    __slots__ = ("_cache",)
     _cache: IntegratorCache
-    empty: float
 
     def __new__(cls, *_: Any, **__: Any) -> "AzimuthalIntegrator":
         self = super().__new__(cls)
-        self._cache, self.empty = IntegratorCache(), 0.0
+        self._cache = IntegratorCache()
         return self
 
     def reset(self) -> None:

@@ -64,6 +64,11 @@ class Detector:
         return self._facts()[2]
 
     @property
+    def max_shape(self) -> tuple[int, int] | None:
+        """Before binning."""
+        return self._facts()[3]
+
+    @property
     def orientation(self) -> int:
         return self._config.get("orientation", 3)
 
@@ -112,7 +117,7 @@ class Detector:
         config = self._config | changes
         return json.dumps({**geometry, "detector": self._model, "detector_config": config})
 
-    def _facts(self, **changes: Any) -> tuple[float, float, tuple[int, int] | None]:
+    def _facts(self, **changes: Any) -> tuple[float, float, Any, Any]:
         return _core.detector_facts(self._as_poni(**changes))
 
     def _has_gaps(self) -> bool:
@@ -168,7 +173,11 @@ def _has_gaps(poni: str) -> bool:
     return _core.gap_mask(poni) is not None
 
 
-def _construct(model: str, **config: Any) -> Detector:
+def _construct(model: str, *positional: Any, **config: Any) -> Detector:
+    if model == "FReLoN" and len(positional) == 1:
+        config["splineFile"] = positional[0]
+    elif positional:
+        raise TypeError(f"give the settings of {model} as keywords")
     return detector_factory(model, config)
 
 
@@ -176,6 +185,8 @@ def _from_pyfai(theirs: Any) -> Detector:
     if not hasattr(theirs, "get_config"):
         raise TypeError(f"expected a detector or its name, not {type(theirs).__name__}")
     _geometry._refuse_own_corners(theirs)
+    if (theirs.dummy, theirs.delta_dummy) != (theirs.DUMMY, theirs.DELTA_DUMMY):
+        raise InputError("this detector has a dummy value of its own: give it to each call instead")
     detector = detector_factory(type(theirs).__name__, theirs.get_config())
     detector.mask = theirs.mask
     detector.darkcurrent, detector.flatfield = theirs.darkcurrent, theirs.flatfield
