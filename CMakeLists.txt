@@ -33,7 +33,6 @@ foreach(room common topology geometry plan codec source/images source engine out
 endforeach()
 add_subdirectory(src/library)
 if(RINGSUM_PYTHON)
-  include(cmake/Python.cmake)
   add_subdirectory(src/python)
 endif()
 include(cmake/Install.cmake)

@@ -1,6 +1,7 @@
 # What `cmake --install` and a wheel hold.
 if(SKBUILD)
   install(TARGETS ringsum_core ringsum DESTINATION ringsum)
+  install(FILES python/_ringsum_command.py DESTINATION .)
   return()
 endif()
 

@@ -122,7 +122,9 @@ def test_an_output_does_not_pass_for_one_made_with_another_array(ai):
         ai.replace(flat=image(2)).integrate_files("scan.h5", output="out.h5", resume=True)
 
 
-@pytest.mark.parametrize("dtype", "u1 i1 u2 i2 i4 u8 i8 f2 f4 f8 >u2 >f8".split())
+@pytest.mark.parametrize(
+    "dtype", ["u1", "i1", "u2", "i2", "i4", "u8", "i8", "f2", "f4", "f8", ">u2", ">f8"]
+)
 def test_every_pixel_type(ai, dtype):
     expected = ai.integrate(FRAMES).intensity
     assert_allclose(ai.integrate(FRAMES.astype(dtype)).intensity, expected, rtol=1e-6)
@@ -162,15 +164,13 @@ def test_a_masked_array_loses_its_masked_pixels(ai, dtype):
 
 
 def test_a_stack_is_not_copied(ai):
-    stack = np.tile(FRAMES, (20, 1, 1))
-    for data in (stack, stack[::2], stack.astype("f8")):
+    ai, stack = ai.replace(threads=1), np.tile(FRAMES, (20, 1, 1))
+    for data in (stack, stack[::2], list(stack), stack.astype("f8")):
         tracemalloc.start()
         result = ai.integrate(data, progress=False)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < stack.nbytes / 4 + 16 * FRAMES[0].nbytes * len(os.sched_getaffinity(0)) * (
-            data.dtype == "f8"
-        )
+        assert peak < stack.nbytes / 4
         assert not result.intensity.flags.owndata and result.intensity.flags.writeable
 
 
@@ -416,7 +416,8 @@ with h5py.File("scan.h5") as file:
     ours = ai.integrate_files("scan.h5", output="out.h5", compression="bitshuffle-lz4")
     theirs = ai.integrate(file["entry/data/data"][()])
 with h5py.File("out.h5") as file:
-    assert file["entry/data/I"][()].tobytes() == ours.intensity.tobytes() == theirs.intensity.tobytes()
+    stored = file["entry/data/I"][()]
+assert stored.tobytes() == ours.intensity.tobytes() == theirs.intensity.tobytes()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

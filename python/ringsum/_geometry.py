@@ -69,7 +69,7 @@ def geometry_settings(poni: Any) -> dict[str, Any]:
 
 def attached_images(poni: Any) -> dict[str, Any]:
     """The mask, dark and flat that a pyFAI integrator applies when a call gives none."""
-    detector = getattr(poni, "detector", None)
+    detector: Any = getattr(poni, "detector", None)
     if not hasattr(detector, "calc_mask"):
         return {}
     images = {"dark": detector.darkcurrent, "flat": detector.flatfield}

@@ -241,7 +241,7 @@ class Integrator:
             if buffer is not None:
                 arrays[name] = _buffers.as_array(name, buffer, self.result_shape())
                 settings[name] = _buffers.as_table(name, arrays[name], self.result_shape())
-        if len(arrays) == 2 and np.shares_memory(*arrays.values()):
+        if len(arrays) == 2 and np.shares_memory(arrays["out"], arrays["out_sigma"]):
             raise InputError("`out` and `out_sigma` overlap")
         return arrays
 

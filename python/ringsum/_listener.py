@@ -18,7 +18,6 @@ logger = logging.getLogger("ringsum")
 
 QUIET_SECONDS = 0.5  # a call that ends sooner shows no bar unasked
 
-_importing_process = os.getpid()
 _calls_under_way: set["Listener"] = set()
 _exiting = False
 
@@ -132,8 +131,7 @@ def _end_calls() -> None:
     _exiting = True
     while _calls_under_way:
         time.sleep(0.01)
-    if os.getpid() == _importing_process:
-        _core.wait_for_starting_gpus()
+    _core.wait_for_starting_gpus()
 
 
 os.register_at_fork(after_in_child=_calls_under_way.clear)

@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "common/fork_locks.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -14,6 +16,8 @@ namespace {
 constexpr size_t smallest_kept = size_t{1} << 16;
 
 struct Spares {
+  Spares() { hold_across_fork(mutex); }
+
   std::mutex mutex;
   std::multimap<size_t, std::unique_ptr<uint8_t[]>> by_capacity;
 };

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "common/fork_locks.hpp"
 #include "common/hdf5_driver.hpp"
 #include "common/limits.hpp"
 
@@ -10,7 +11,11 @@ namespace {
 
 std::recursive_mutex& library_mutex() {
   // Never destroyed, as handles may be closed during exit.
-  static auto* const mutex = new std::recursive_mutex;
+  static auto* const mutex = [] {
+    auto* const made = new std::recursive_mutex;
+    hold_across_fork(*made);
+    return made;
+  }();
   return *mutex;
 }
 

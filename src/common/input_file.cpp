@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "common/error.hpp"
+#include "common/fork_locks.hpp"
 
 namespace ringsum {
 namespace {
@@ -50,6 +51,8 @@ struct InputFile::Descriptor {
 
 // A descriptor that leaves the pool stays open until the reads that are using it end.
 struct InputFile::Pool {
+  Pool() { hold_across_fork(mutex); }
+
   static Pool& get() {
     static auto* const pool = new Pool;  // never destroyed, as libhdf5 closes files during exit
     return *pool;

@@ -14,6 +14,12 @@ namespace {
 // Enough for frames from memory, from files and summed, in turn. Each can take hundreds of MB.
 constexpr size_t most_plans = 3;
 
+// A GPU's driver must not be unloaded while it starts. exit() destroys this before it calls the
+// driver's own handlers, which it would not do for a static object.
+struct WaitAtExit {
+  ~WaitAtExit() { wait_for_starting_gpus(); }
+};
+
 // All that a plan takes from a job and its source.
 struct PlanKey {
   Shape frame;
@@ -98,7 +104,11 @@ struct PipelineCache::Shelf {
   }
 };
 
-PipelineCache::PipelineCache() : shelf_(new Shelf) {}
+PipelineCache::PipelineCache() : shelf_(new Shelf) {
+  if (gettid() == getpid()) {
+    thread_local const WaitAtExit on_main_thread;
+  }
+}
 
 PipelineCache::~PipelineCache() {
   if (shelf_.load()->process == getpid()) delete shelf_.load();

@@ -1,8 +1,15 @@
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "Not found: nanobind. Run:\n  ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(ringsum_core NB_STATIC NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(ringsum_core PRIVATE ringsum_library)
 # Nothing of ours, or of a static libhdf5, may be seen by h5py or any other module.
-target_link_options(ringsum_core PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(ringsum_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set(package ${PROJECT_BINARY_DIR}/python/ringsum)
 set_target_properties(ringsum_core PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 add_custom_target(ringsum_python DEPENDS ringsum_core ringsum)
