@@ -7,7 +7,7 @@ status=0
 
 # Each version of clang-format lays code out a little differently.
 clang_format=$(command -v clang-format-14 || echo clang-format)
-mapfile -t code < <(find src include tests fuzz benchmarks -regex '.*\.\(cpp\|hpp\|h\|cu\|cuh\|inl\)' | sort)
+mapfile -t code < <(find src include tests fuzz benchmarks -regex '.*\.\(cpp\|hpp\|h\|cl\|cu\|cuh\|inl\)' | sort)
 
 if [[ ${3:-} == --reformat ]]; then
   "$clang_format" -i "${code[@]}" && "$python" -m ruff format

@@ -26,4 +26,6 @@ if(RINGSUM_TESTS)
   ringsum_kernel(portable64 64 -O1 -Wno-psabi)
 endif()
 
+add_subdirectory(gpu)
 add_subdirectory(cuda)
+add_subdirectory(opencl)

@@ -15,6 +15,7 @@
 #include "engine/batch_rows.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
+#include "engine/gpu/device.hpp"
 
 namespace ringsum::cpu::portable64 {
 extern const Kernel kernel;
@@ -29,6 +30,16 @@ struct Subject {
   bool is_cpu;
   std::function<std::unique_ptr<Engine>(SharedPlan)> open;
 };
+
+inline Subject opencl_subject(const Gpu& gpu, const std::string& variant,
+                              gpu::OpenclFeatures features) {
+  // Started on first use, and kept: the drivers may be gone at exit.
+  auto* const device = new std::unique_ptr<gpu::Device>();
+  return {"opencl" + std::to_string(gpu.index) + variant, false, [=](SharedPlan plan) {
+            if (!*device) *device = gpu::open_opencl_device(gpu.index, features);
+            return gpu::open_engine(std::move(plan), **device, gpu.name(), 1);
+          }};
+}
 
 inline std::vector<Subject> subjects() {
   std::vector<Subject> all;
@@ -46,6 +57,13 @@ inline std::vector<Subject> subjects() {
       std::erase(name, ':');
       all.push_back({name, false,
                      [gpu](SharedPlan plan) { return open_gpu_engine(std::move(plan), gpu, 1); }});
+    }
+  }
+  // As on a device that has less to offer.
+  for (const Gpu& gpu : find_gpus(GpuApi::opencl).gpus) {
+    all.push_back(opencl_subject(gpu, "DoubleFloat", {.float64 = false}));
+    if (gpu.model.starts_with("NVIDIA")) {
+      all.push_back(opencl_subject(gpu, "PortableAtomics", {.vendor_atomics = false}));
     }
   }
   return all;

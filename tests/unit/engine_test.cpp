@@ -37,7 +37,7 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
       for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
         std::memcpy(&value, &bytes[pixel * width], width);
         const uint32_t pattern = std::is_integral_v<T>
-                                     ? uint32_t(int64_t(value == value ? value : 0))
+                                     ? uint32_t(int64_t(std::isnan(double(value)) ? 0 : value))
                                      : std::bit_cast<uint32_t>(float(value));
         const float size = validity.rejects(pattern) ? NAN : float(std::abs(double(value)) + dark);
         std::memcpy(&sizes[pixel * sizeof size], &size, sizeof size);
@@ -254,6 +254,7 @@ TEST(Plan, DoesNotDependOnTheNumberOfThreads) {
   const SharedPlan one = build_plan(recipe, 1);
   const SharedPlan five = build_plan(recipe, 5);
   EXPECT_EQ(one->axes.radial.edges, five->axes.radial.edges);
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits must be the same
   EXPECT_EQ(std::memcmp(one->constants.data(), five->constants.data(), 300 * sizeof(BinConstants)),
             0);
 }

@@ -3,11 +3,10 @@ if(NOT RINGSUM_HAS_CUDA)
   return()
 endif()
 
-add_library(ringsum_cuda_kernels OBJECT bin_by_bin.cu fused.cu images.cu)
+add_library(ringsum_cuda_kernels OBJECT kernels.cu)
 target_link_libraries(ringsum_cuda_kernels PRIVATE ringsum_options)
-target_compile_options(ringsum_cuda_kernels PRIVATE -lineinfo --expt-relaxed-constexpr)
 
-add_library(ringsum_cuda OBJECT cuda_engine.cpp cuda_worker.cpp device_plan.cpp uploader.cpp)
+add_library(ringsum_cuda OBJECT cuda_device.cpp)
 target_link_libraries(ringsum_cuda PRIVATE ringsum_plan ringsum_codec CUDA::cudart_static)
 
 target_sources(ringsum_engine PRIVATE

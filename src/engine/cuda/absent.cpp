@@ -1,18 +1,12 @@
-// The GPU entry points in a build without nvcc.
-#include "engine/devices.hpp"
+// CUDA's entry points in a build without nvcc.
+#include "engine/gpu/device.hpp"
 
-namespace ringsum {
+namespace ringsum::gpu {
 
-constexpr const char* why_absent = "this ringsum was built without CUDA";
+constexpr const char* why_no_cuda = "this ringsum was built without CUDA";
 
-GpuList find_gpus(GpuApi /*api*/) { return {{}, why_absent}; }
+GpuList find_cuda_gpus() { return {{}, why_no_cuda}; }
 
-void start_gpu(const Gpu& /*gpu*/) { throw DeviceError(why_absent); }
+std::unique_ptr<Device> open_cuda_device(int /*index*/) { throw DeviceError(why_no_cuda); }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the real engine keeps the plan
-std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> /*plan*/, const Gpu& /*gpu*/,
-                                        int /*threads*/) {
-  throw DeviceError(why_absent);
-}
-
-}  // namespace ringsum
+}  // namespace ringsum::gpu

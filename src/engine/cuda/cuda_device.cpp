@@ -1,0 +1,155 @@
+// Cards through CUDA. The runtime is linked statically and loads the driver itself, so the program
+// starts on a machine that has none.
+#include <cuda_runtime_api.h>
+#include <fmt/core.h>
+
+#include "engine/cuda/kernels.hpp"
+#include "engine/gpu/device.hpp"
+
+namespace ringsum::gpu {
+namespace {
+
+void check(cudaError_t status, const char* doing) {
+  if (status != cudaSuccess) {
+    throw DeviceError(fmt::format("{}: {}", doing, cudaGetErrorString(status)));
+  }
+}
+
+template <auto release>
+struct Releaser {
+  template <class T>
+  void operator()(T* handle) const {
+    if (!is_forked() && cudaSetDevice(index) == cudaSuccess) release(handle);
+  }
+
+  int index = 0;
+};
+
+// The current card is the calling thread's own setting.
+void choose(int index) { check(cudaSetDevice(index), "choosing the GPU"); }
+
+class CudaQueue final : public Queue {
+ public:
+  explicit CudaQueue(int index) : index_(index) {
+    choose(index);
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    stream_ = {stream, {index}};
+    for (auto& mark : marks_) {
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming),
+            "creating an event");
+      mark = {event, {index}};
+    }
+  }
+
+  void write(const Memory& to, size_t offset, std::span<const uint8_t> bytes) override {
+    check(cudaMemcpyAsync(address(to, offset), bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                          stream()),
+          "copying to the GPU");
+  }
+
+  void read(const Memory& from, size_t offset, std::span<uint8_t> bytes) override {
+    check(cudaMemcpyAsync(bytes.data(), address(from, offset), bytes.size(), cudaMemcpyDeviceToHost,
+                          stream()),
+          "copying from the GPU");
+  }
+
+  void clear(const Memory& memory, size_t offset, size_t bytes) override {
+    check(cudaMemsetAsync(address(memory, offset), 0, bytes, stream()), "clearing sums");
+  }
+
+  void launch(Kernel kernel, Grid grid, const Buffers& buffers, const Launch& launch) override {
+    std::array<void*, std::tuple_size_v<Buffers> + 1> arguments{};
+    for (size_t at = 0; at < buffers.size(); ++at) arguments[at] = const_cast<void**>(&buffers[at]);
+    arguments.back() = const_cast<Launch*>(&launch);
+    check(cudaLaunchKernel(cuda_kernel(int(kernel)), grid.groups, grid.threads, arguments.data(), 0,
+                           stream()),
+          "launching a kernel");
+  }
+
+  void set_mark(int mark) override {
+    check(cudaEventRecord(marks_[mark].get(), stream()), "recording an event");
+  }
+
+  void sleep_until(int mark) override {
+    check(cudaEventSynchronize(marks_[mark].get()), "integrating on the GPU");
+  }
+
+ private:
+  static void* address(const Memory& memory, size_t offset) {
+    return static_cast<uint8_t*>(memory.handle.get()) + offset;
+  }
+
+  cudaStream_t stream() const {
+    choose(index_);
+    return stream_.get();
+  }
+
+  int index_;
+  std::unique_ptr<CUstream_st, Releaser<cudaStreamDestroy>> stream_;
+  std::array<std::unique_ptr<CUevent_st, Releaser<cudaEventDestroy>>, marks> marks_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int index) : index_(index) {
+    choose(index);
+    check(cudaFree(nullptr), "starting the GPU");
+    // Also shows, before any work, that there is code for this card.
+    check(cudaFuncSetAttribute(cuda_kernel(int(Kernel::decode_and_integrate)),
+                               cudaFuncAttributePreferredSharedMemoryCarveout, 100),
+          "loading the kernels");
+  }
+
+  std::string kernel_name() const override { return "cuda"; }
+  bool has_float64() const override { return true; }
+
+  Memory allocate(size_t bytes) const override {
+    choose(index_);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocating GPU memory");
+    return {{memory, Releaser<cudaFree>{index_}}, bytes};
+  }
+
+  // Registering pages that this thread has touched is quicker than cudaMallocHost, for which
+  // threads queue up, and leaves them on this thread's NUMA node.
+  Memory pin(size_t bytes) const override {
+    choose(index_);
+    const std::shared_ptr<void> pages = allocate_pages(bytes);
+    for (size_t at = 0; at < bytes; at += 4096) static_cast<volatile uint8_t*>(pages.get())[at] = 0;
+    check(cudaHostRegister(pages.get(), bytes, cudaHostRegisterDefault), "pinning host memory");
+    const Releaser<cudaHostUnregister> unpin{index_};
+    return {{pages.get(), [pages, unpin](void* memory) { unpin(memory); }}, bytes};
+  }
+
+  std::unique_ptr<Queue> make_queue() const override { return std::make_unique<CudaQueue>(index_); }
+
+ private:
+  int index_;
+};
+
+}  // namespace
+
+GpuList find_cuda_gpus() {
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return {{}, "no NVIDIA driver is installed"};
+  }
+  int count = 0;
+  cudaError_t status = cudaGetDeviceCount(&count);
+  GpuList list;
+  for (int index = 0; index < count && status == cudaSuccess; ++index) {
+    cudaDeviceProp card{};
+    status = cudaGetDeviceProperties(&card, index);
+    if (status != cudaSuccess) break;
+    list.gpus.push_back({GpuApi::cuda, index, card.name, int64_t(card.totalGlobalMem),
+                         pci_address(card.pciDomainID, card.pciBusID, card.pciDeviceID, 0), false});
+  }
+  if (list.gpus.empty()) list.why_none = cudaGetErrorString(status);
+  return list;
+}
+
+std::unique_ptr<Device> open_cuda_device(int index) { return std::make_unique<CudaDevice>(index); }
+
+}  // namespace ringsum::gpu

@@ -1,0 +1,107 @@
+// All that the GPU engine needs of CUDA or OpenCL. Every call can throw DeviceError.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "engine/devices.hpp"
+#include "engine/gpu/kernel_list.hpp"
+#include "engine/gpu/layout.hpp"
+
+namespace ringsum::gpu {
+
+#define RINGSUM_ENUMERATOR(name) name,
+enum class Kernel { RINGSUM_GPU_KERNELS(RINGSUM_ENUMERATOR) };
+#undef RINGSUM_ENUMERATOR
+
+// On the card, or pinned on the host. Work that is queued must end before it is released.
+struct Memory {
+  std::shared_ptr<void> handle;
+  size_t size = 0;
+
+  uint8_t* pinned_bytes() const { return static_cast<uint8_t*>(handle.get()); }
+};
+
+// The handles of a kernel's `plan`, `upload`, `index`, `work` and `image`; null where not needed.
+using Buffers = std::array<void*, 5>;
+
+struct Grid {
+  uint32_t groups;
+  uint32_t threads;  // in each
+};
+
+// Work in order. Calls only queue it, and one thread makes them at a time.
+class Queue {
+ public:
+  static constexpr int marks = 4;
+
+  virtual ~Queue() = default;
+  virtual void write(const Memory& to, size_t offset, std::span<const uint8_t> bytes) = 0;
+  virtual void read(const Memory& from, size_t offset, std::span<uint8_t> bytes) = 0;
+  // Whole words.
+  virtual void clear(const Memory& memory, size_t offset, size_t bytes) = 0;
+  virtual void launch(Kernel kernel, Grid grid, const Buffers& buffers, const Launch& launch) = 0;
+
+  // Waiting sleeps until the work before the mark is done. A mark that was never set is passed.
+  virtual void set_mark(int mark) = 0;
+  void wait_for_mark(int mark) {
+    const auto start = std::chrono::steady_clock::now();
+    sleep_until(mark);
+    waited_ += std::chrono::steady_clock::now() - start;
+  }
+
+  void wait() {
+    set_mark(marks - 1);
+    wait_for_mark(marks - 1);
+  }
+
+  double seconds_waited() const { return waited_.count(); }
+
+ private:
+  virtual void sleep_until(int mark) = 0;
+
+  std::chrono::duration<double> waited_{};
+};
+
+// Thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual std::string kernel_name() const = 0;
+  virtual bool has_float64() const = 0;
+  virtual Memory allocate(size_t bytes) const = 0;
+  virtual Memory pin(size_t bytes) const = 0;
+  virtual std::unique_ptr<Queue> make_queue() const = 0;
+};
+
+// Neither API survives fork(). Whether this is the child of a process that had started one: then
+// nothing may be called, not even to release it.
+bool is_forked();
+void refuse_if_forked();
+
+// A device is started once, and stays for the life of the process.
+const Device& start_device(const Gpu& gpu);
+
+std::string pci_address(unsigned domain, unsigned bus, unsigned device, unsigned function);
+
+GpuList find_cuda_gpus();
+std::unique_ptr<Device> open_cuda_device(int index);
+
+// What an OpenCL device may use if it has it. Tests take things away.
+struct OpenclFeatures {
+  bool float64 = true;
+  bool vendor_atomics = true;
+};
+
+GpuList find_opencl_gpus();
+std::unique_ptr<Device> open_opencl_device(int index, OpenclFeatures features = {});
+
+// `device` outlives the engine.
+std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Device& device,
+                                    std::string name, int threads);
+
+}  // namespace ringsum::gpu

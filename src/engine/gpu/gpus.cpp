@@ -1,0 +1,78 @@
+// Finding and starting GPUs, through either API.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "engine/devices.hpp"
+#include "engine/gpu/device.hpp"
+
+namespace ringsum {
+namespace gpu {
+namespace {
+
+std::atomic<pid_t> driver_owner = 0;
+
+void claim_drivers() {
+  refuse_if_forked();
+  driver_owner = getpid();
+}
+
+struct Started {
+  std::mutex mutex;  // held while it starts, which other devices need not wait for
+  std::unique_ptr<Device> device;
+};
+
+Started& entry_for(const Gpu& gpu) {
+  static std::mutex mutex;
+  // Never destroyed: at exit the drivers may be gone, or one may still be starting.
+  static auto& devices = *new std::map<std::string, Started>;
+  const std::scoped_lock lock(mutex);
+  return devices[gpu.name()];
+}
+
+}  // namespace
+
+bool is_forked() { return driver_owner != 0 && driver_owner != getpid(); }
+
+void refuse_if_forked() {
+  if (!is_forked()) return;
+  throw DeviceError(
+      "GPU drivers do not survive fork(), and this process was forked after one was started; "
+      "start workers with spawn or forkserver, or fork before a GPU is used");
+}
+
+std::string pci_address(unsigned domain, unsigned bus, unsigned device, unsigned function) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function);
+}
+
+const Device& start_device(const Gpu& gpu) {
+  claim_drivers();
+  Started& started = entry_for(gpu);
+  const std::scoped_lock lock(started.mutex);
+  if (!started.device) {
+    started.device =
+        gpu.api == GpuApi::cuda ? open_cuda_device(gpu.index) : open_opencl_device(gpu.index);
+  }
+  return *started.device;
+}
+
+}  // namespace gpu
+
+GpuList find_gpus(GpuApi api) try {
+  gpu::claim_drivers();
+  return api == GpuApi::cuda ? gpu::find_cuda_gpus() : gpu::find_opencl_gpus();
+} catch (const DeviceError& error) {
+  return {{}, error.what()};
+}
+
+void start_gpu(const Gpu& gpu) { gpu::start_device(gpu); }
+
+std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const Gpu& gpu,
+                                        int threads) {
+  return gpu::open_engine(std::move(plan), gpu::start_device(gpu), gpu.name(), threads);
+}
+
+}  // namespace ringsum

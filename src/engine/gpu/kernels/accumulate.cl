@@ -1,0 +1,152 @@
+// Adding pixels to a frame's sums: a tile at a time, or one by one where few need it.
+
+enum { rows_in_flight = 3 };
+
+FUNCTION void add_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel, float value) {
+  const uint32_t first = PLAN_ARRAY(uint32_t, pixel_first)[pixel];
+  const uint32_t end = PLAN_ARRAY(uint32_t, pixel_first)[pixel + 1];
+  // Reading one ahead is safe, as another array follows.
+  uint2 next = PLAN_ARRAY(uint2, pixel_weights)[first];
+#pragma unroll 1
+  for (uint32_t index = first; index < end; ++index) {
+    const uint2 weight = next;
+    next = PLAN_ARRAY(uint2, pixel_weights)[index + 1];
+    const float share = as_float(weight.y);
+    accumulate(WORK_ARRAY(Real, raw) + first_sum + weight.x, product(share, value));
+    if (launch.work.excess && value > 1) {
+      accumulate(WORK_ARRAY(Real, excess) + first_sum + weight.x,
+                 times(product(share, share), widen(value - 1)));
+    }
+  }
+}
+
+FUNCTION void remove_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel) {
+  const float norm = PLAN_ARRAY(float, norm)[pixel];
+  const float dark = launch.plan.dark ? PLAN_ARRAY(float, dark)[pixel] : 0;
+  const float variance = launch.plan.variance ? PLAN_ARRAY(float, variance)[pixel] : 1;
+  const uint32_t end = PLAN_ARRAY(uint32_t, pixel_first)[pixel + 1];
+#pragma unroll 1
+  for (uint32_t index = PLAN_ARRAY(uint32_t, pixel_first)[pixel]; index < end; ++index) {
+    const uint2 weight = PLAN_ARRAY(uint2, pixel_weights)[index];
+    const float share = as_float(weight.y);
+    GLOBAL BinTotals* const removed = WORK_ARRAY(BinTotals, removed) + first_sum + weight.x;
+    accumulate(&removed->norm, product(share, norm));
+    accumulate(&removed->weights, widen(1));
+    if (launch.plan.dark) accumulate(&removed->dark, product(share, dark));
+    if (launch.work.errors) {
+      accumulate(&removed->variance, times(product(share, share), widen(variance)));
+    }
+  }
+}
+
+// How a tile's values are read out of a transposed block.
+typedef struct {
+  LOCAL const uint8_t* block;
+  bool is_plain;  // they are the unsigned half words, as they stand
+  uint32_t shift;
+  uint32_t bits;
+  bool is_signed;
+  bool is_float;
+} TileReader;
+
+FUNCTION float read_value(TileReader tile, uint32_t place) {
+  const uint32_t low = *(LOCAL const uint16_t*)(tile.block + place);
+  if (tile.is_plain) return (float)low;
+  const uint32_t high = *(LOCAL const uint16_t*)(tile.block + place + upper_half_bytes);
+  const uint32_t field = (low | high << 16) >> tile.shift;
+  return to_value(to_pattern(field, tile.bits, tile.is_signed), tile.is_signed, tile.is_float);
+}
+
+typedef struct {
+  float4 weights;
+  uint2 places;
+  uint32_t bin;
+} Quad;
+
+typedef struct {
+  float raw;
+  Real wide_raw;  // instead, where a dark is to cancel most of it
+  float excess;
+} RunSums;
+
+FUNCTION void add_term(RunSums* run, float weight, float value, bool is_wide, bool with_excess) {
+  if (is_wide) {
+    run->wide_raw = plus(run->wide_raw, product(weight, value));
+  } else {
+    run->raw = fma(weight, value, run->raw);
+  }
+  if (with_excess) run->excess = fma(weight * weight, fmax(value - 1, 0.0f), run->excess);
+}
+
+// At most 16 terms meet in float32; from there on sums are Real.
+FUNCTION void add_tile_as(ARGUMENTS, size_t first_sum, uint32_t tile, TileReader reader,
+                          bool is_wide, bool with_excess) {
+  GLOBAL Real* const raw = WORK_ARRAY(Real, raw) + first_sum;
+  GLOBAL Real* const excess = WORK_ARRAY(Real, excess) + first_sum;
+  const uint32_t first = PLAN_ARRAY(uint32_t, tile_first)[tile];
+  GLOBAL const QuadRow* row = PLAN_ARRAY(QuadRow, quad_rows) + first;
+  RunSums run = {0, widen(0), 0};
+#pragma unroll 1
+  for (int32_t left = PLAN_ARRAY(uint32_t, tile_first)[tile + 1] - first; left > 0;
+       left -= rows_in_flight, row += rows_in_flight) {
+    // The weights come from afar, so several rows are asked for before any is needed.
+    Quad quads[rows_in_flight];
+#pragma unroll
+    for (int index = 0; index < rows_in_flight; ++index) {
+      if (index >= left) continue;
+      quads[index].weights = ((GLOBAL const float4*)row[index].weights)[member()];
+      quads[index].places = ((GLOBAL const uint2*)row[index].places)[member()];
+      quads[index].bin = row[index].bins[member()];
+    }
+#pragma unroll
+    for (int index = 0; index < rows_in_flight; ++index) {
+      if (index >= left) break;
+      const float4 weights = quads[index].weights;
+      const uint2 places = quads[index].places;
+      add_term(&run, weights.x, read_value(reader, places.x & 0xffff), is_wide, with_excess);
+      add_term(&run, weights.y, read_value(reader, places.x >> 16), is_wide, with_excess);
+      add_term(&run, weights.z, read_value(reader, places.y & 0xffff), is_wide, with_excess);
+      add_term(&run, weights.w, read_value(reader, places.y >> 16), is_wide, with_excess);
+      const uint32_t bin = quads[index].bin;
+      if (bin == no_bin) continue;
+      accumulate(raw + bin, is_wide ? run.wide_raw : widen(run.raw));
+      if (with_excess) accumulate(excess + bin, widen(run.excess));
+      run.raw = run.excess = 0;
+      run.wide_raw = widen(0);
+    }
+  }
+}
+
+// The whole team adds one tile, in which invalid pixels are 0. The usual cases get their own code.
+FUNCTION void add_tile(ARGUMENTS, size_t first_sum, uint32_t tile, TileReader reader) {
+  const bool with_excess = launch.work.excess != 0;
+  if (launch.plan.has_pedestal) {
+    add_tile_as(PASSED, first_sum, tile, reader, true, with_excess);
+  } else if (!reader.is_plain) {
+    add_tile_as(PASSED, first_sum, tile, reader, false, with_excess);
+  } else if (with_excess) {
+    add_tile_as(PASSED, first_sum, tile, reader, false, true);
+  } else {
+    add_tile_as(PASSED, first_sum, tile, reader, false, false);
+  }
+}
+
+// Turns the sums of `count` frames into rows, as finish_single_pass does, and clears them.
+KERNEL finish_rows(ARGUMENTS) {
+  const uint32_t at = thread_index();
+  if (at >= launch.count * launch.plan.bins) return;
+  const BinTotals all = PLAN_ARRAY(BinTotals, constants)[at % launch.plan.bins];
+  const BinTotals removed = WORK_ARRAY(BinTotals, removed)[at];
+  const Real raw = accumulated(WORK_ARRAY(Real, raw)[at]);
+  const Real excess = launch.work.excess ? accumulated(WORK_ARRAY(Real, excess)[at]) : widen(0);
+  const bool is_empty = is_zero(minus(all.weights, accumulated(removed.weights)));
+  store_result(PASSED, at, minus(raw, minus(all.dark, accumulated(removed.dark))),
+               plus(excess, minus(all.variance, accumulated(removed.variance))),
+               is_empty ? widen(0) : minus(all.norm, accumulated(removed.norm)),
+               WORK_ARRAY(Real, exposures)[at / launch.plan.bins]);
+
+  const BinTotals none = {widen(0), widen(0), widen(0), widen(0)};
+  WORK_ARRAY(Real, raw)[at] = widen(0);
+  if (launch.work.excess) WORK_ARRAY(Real, excess)[at] = widen(0);
+  if (!is_zero(removed.weights)) WORK_ARRAY(BinTotals, removed)[at] = none;
+}

@@ -1,0 +1,139 @@
+// What the host hands to the kernels, in the C that C++, CUDA and OpenCL share.
+//
+// OpenCL cannot pass pointers in a struct, so arrays are byte offsets into a few buffers; 0 means
+// that the array is absent. The includer defines the fixed-width integers, and Real, which takes 8
+// bytes: a float64, or two float32 on a device without it.
+#ifndef RINGSUM_GPU_LAYOUT_H
+#define RINGSUM_GPU_LAYOUT_H
+
+enum {
+  team_size = 32,  // threads that work on one block; the hardware's own width does not matter
+  group_size = 128,
+  default_block_bytes = 8192,
+  tile_pixels = default_block_bytes / 4,
+  chunk_padding = 64,  // kernels may read this far past the end of a chunk
+  most_intervals = 8,
+  no_bin = 0x7fffffff,
+  whole_mass = 1000000000,  // the unit of percentiles
+};
+
+// Four weights of one bin for each thread of a team. A thread adds up its quads in float32 until
+// one names their bin.
+typedef struct {
+  float weights[team_size][4];
+  uint16_t places[team_size][4];  // in bytes, in a transposed block
+  uint32_t bins[team_size];       // or no_bin
+} QuadRow;
+
+// A transposed block is 16 rows of 128 words. A tile's pixel p is the half word p / 16 % 2 in row
+// p % 16, column p / 32, together with the half word 64 columns on. Those 32 bits hold that pixel
+// of each tile in the block: of one, two or four. Each row's columns are swapped about, which
+// spreads neighbouring pixels over the memory banks.
+enum { row_words = 128, upper_half_bytes = 4 * row_words / 2 };
+#define TRANSPOSED_WORD(row, column) ((row)*row_words + ((column) ^ 2 * (row)))
+#define TRANSPOSED_PLACE(p) (TRANSPOSED_WORD((p) % 16, (p) / 32) * 4 + (p) / 16 % 2 * 2)
+
+// As BinConstants.
+typedef struct {
+  Real norm;
+  Real dark;
+  Real variance;
+  Real weights;
+} BinTotals;
+
+// In the `plan` buffer.
+typedef struct {
+  uint64_t active;  // a bit for each pixel
+  uint64_t norm;
+  uint64_t dark;
+  uint64_t variance;
+  uint64_t constants;  // BinTotals
+
+  // For a single pass: the weights by pixel, and by tile.
+  uint64_t pixel_first;
+  uint64_t pixel_weights;
+  uint64_t tile_first;
+  uint64_t quad_rows;
+
+  // Otherwise: by bin, as in BinWeights.
+  uint64_t bin_first;
+  uint64_t entry_pixel;
+  uint64_t entry_weight;
+  uint64_t entry_norm;
+  uint64_t mass_scales;
+
+  Real clip_threshold;
+  uint32_t clip_iterations;  // 0 without sigma clipping
+  uint32_t clips_by_spread;
+  uint32_t reports_spread;
+  uint32_t has_percentile;
+  uint32_t percentile_low;  // of whole_mass
+  uint32_t percentile_high;
+  uint32_t has_pedestal;
+  uint32_t pixels;
+  uint32_t bins;
+  float empty;
+} PlanLayout;
+
+// In the `work` buffer. Sums are [frame * bins + bin], and zero between batches.
+typedef struct {
+  uint64_t raw;
+  uint64_t excess;
+  uint64_t removed;  // BinTotals
+  uint64_t exposures;
+  uint64_t tallies;
+  uint64_t intensity;
+  uint64_t errors;
+
+  uint64_t pixel_sums;
+  uint64_t shares;
+  uint64_t gathered;
+} WorkLayout;
+
+// One frame in the `upload` buffer. The `index` buffer holds the jobs, their block tables and the
+// sequences of every block.
+typedef struct {
+  uint32_t bytes;         // where it starts
+  uint32_t block_table;   // entry that locates the first block's length; one more ends the last
+  uint32_t blocks;        // compressed ones
+  uint32_t block_pixels;  // 0 for raw pixels
+  uint32_t frame;         // among those in hand
+  uint32_t is_fused;      // it goes to decode_and_integrate
+
+  uint32_t pixel_bits;
+  uint32_t is_signed;
+  uint32_t is_float;
+  // As in Validity.
+  int32_t plain_bits;
+  uint32_t intervals;
+  uint32_t invalid_low[most_intervals];
+  uint32_t invalid_high[most_intervals];
+} FrameJob;
+
+typedef struct {
+  uint32_t invalid_pixels;
+  uint32_t damage;  // 0, or the complement of the first damaged block's number
+} FrameTally;
+
+// The frames in which a pixel is valid, added up.
+typedef struct {
+  Real raw;
+  Real exposure;
+  Real frames;
+} PixelSum;
+
+// The last argument of every kernel.
+typedef struct {
+  PlanLayout plan;
+  WorkLayout work;
+  uint64_t block_tables;  // in `index`
+  uint64_t sequences;     // likewise
+  uint64_t planes;        // in `image`, after the pixels
+  Real exposure;
+  uint32_t first;  // job or row
+  uint32_t count;
+  uint32_t blocks;  // the most that any of those jobs has
+  uint32_t unused;
+} Launch;
+
+#endif

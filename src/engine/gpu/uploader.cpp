@@ -1,0 +1,148 @@
+#include "engine/gpu/uploader.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "codec/bitshuffle.hpp"
+#include "codec/byte_order.hpp"
+#include "engine/batch_rows.hpp"
+#include "engine/damage.hpp"
+
+namespace ringsum::gpu {
+namespace {
+
+// On PCIe 5, copies of 1, 2 and 4 MB reach 83, 93 and 98 % of the bus. Pinning takes 0.4 ms a MB.
+constexpr size_t usual_slot_bytes = size_t{6} << 20;
+constexpr size_t most_jobs = 64;
+constexpr size_t length_bytes = 4;
+constexpr int index_mark = 2;  // the slots have 0 and 1
+
+size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) / 64 * 64; }
+
+// Chunks vary in size, and every change of a buffer stalls the card.
+size_t with_margin(size_t bytes) { return (bytes + bytes / 4 + 4095) / 4096 * 4096; }
+
+FrameJob blank_job(const Validity& validity) {
+  static_assert(Validity::max_intervals == int{most_intervals});
+  FrameJob job{};
+  job.pixel_bits = 8 * pixel_bytes(validity.type);
+  job.is_float = validity.type == PixelType::float32;
+  job.is_signed = !job.is_float && visit_pixel_type(validity.type, [](auto zero) {
+    return std::is_signed_v<decltype(zero)>;
+  });
+  job.plain_bits = validity.plain_bits;
+  job.intervals = validity.count;
+  for (int index = 0; index < validity.count; ++index) {
+    job.invalid_low[index] = validity.invalid[index].low;
+    job.invalid_high[index] = validity.invalid[index].high;
+  }
+  return job;
+}
+
+}  // namespace
+
+Uploader::Uploader(const Plan& plan, const Device& device, Queue& queue)
+    : plan_(plan), device_(device), queue_(queue) {}
+
+bool Uploader::has_room(const EncodedFrame& frame) const {
+  return jobs_.empty() || (jobs_.size() < most_jobs &&
+                           sent_ + used_ + room_for(frame.bytes->size()) <= on_card_.size);
+}
+
+void Uploader::make_room(size_t bytes) {
+  if (used_ + bytes > slots_.size / 2) send_slot();
+  const size_t wanted = with_margin(bytes);
+  if (bytes > slots_.size / 2) {
+    queue_.wait();
+    slots_ = device_.pin(2 * std::max(wanted, std::min(most_jobs * wanted, usual_slot_bytes)));
+  }
+  const size_t slot_bytes = slots_.size / 2;
+  const size_t upload_bytes = std::max(slot_bytes, 3 * std::min(slot_bytes, usual_slot_bytes));
+  if (jobs_.empty() && on_card_.size < upload_bytes) {
+    queue_.wait();
+    on_card_ = device_.allocate(upload_bytes);
+  }
+  if (used_ == 0) queue_.wait_for_mark(slot_);
+}
+
+void Uploader::add(const EncodedFrame& frame, uint32_t number) {
+  const size_t size = frame.bytes->size();
+  // LZ4 can grow a block of 8 bytes to 13 with its length; nothing grows a frame more.
+  if (size > 2 * size_t(plan_.pixels()) * pixel_bytes(frame.format.type) + 4096) {
+    throw FrameError(FrameStatus::damaged, "the chunk is larger than any frame of this shape");
+  }
+  if (format_ != frame.format) {
+    blank_job_ = blank_job(make_validity(plan_.recipe, frame.format));
+    format_ = frame.format;
+  }
+  make_room(room_for(size));
+  const std::span chunk(slots_.pinned_bytes() + slot_ * slots_.size / 2 + used_, size);
+  frame.bytes->read(0, chunk);
+
+  FrameJob job = blank_job_;
+  job.bytes = sent_ + used_;
+  job.frame = number;
+  if (frame.encoding == Encoding::bitshuffle_lz4) index_blocks(job, chunk);
+  jobs_.push_back(job);
+  used_ += room_for(size);
+}
+
+// Walks the blocks' lengths while the bytes are in cache.
+void Uploader::index_blocks(FrameJob& job, std::span<const uint8_t> chunk) {
+  const int width = int(job.pixel_bits / 8);
+  const BitshuffleHeader header = parse_bitshuffle_header(chunk, plan_.pixels(), width);
+  job.block_pixels = header.block_elements;
+  job.blocks = header.full_blocks + (header.last_block_elements > 0);
+  job.is_fused =
+      header.block_elements * width == default_block_bytes && is_single_pass(plan_.recipe);
+  if (job.blocks > chunk.size() / length_bytes) throw_chunk_too_short();
+
+  job.block_table = tables_.size();
+  tables_.resize(tables_.size() + job.blocks + 1);
+  uint32_t* const table = &tables_[job.block_table];
+  size_t at = bitshuffle_header_bytes;
+  for (uint32_t block = 0; block < job.blocks; ++block) {
+    if (at + length_bytes > chunk.size()) throw_chunk_too_short();
+    table[block] = job.bytes + at;
+    at += length_bytes + load_big_endian(&chunk[at], length_bytes);
+  }
+  if (at + header.loose_elements * width > chunk.size()) throw_chunk_too_short();
+  table[job.blocks] = job.bytes + at;
+}
+
+void Uploader::send_slot() {
+  if (used_ == 0) return;
+  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slots_.size / 2, used_});
+  queue_.set_mark(slot_);
+  slot_ = 1 - slot_;
+  sent_ += std::exchange(used_, 0);
+}
+
+Upload Uploader::send() {
+  send_slot();
+  const size_t block_tables = std::span(jobs_).size_bytes();
+  const size_t filled = block_tables + std::span(tables_).size_bytes();
+  const size_t sequences = (filled + 255) / 256 * 256;
+  // A sequence takes at least 3 bytes of the upload, and 8 of the index.
+  const size_t needed = sequences + (tables_.empty() ? 0 : (sent_ / 3 + 1) * 8);
+  if (filled > pinned_index_.size || needed > index_.size) {
+    queue_.wait();
+    if (filled > pinned_index_.size) pinned_index_ = device_.pin(4 * filled);
+    if (needed > index_.size) index_ = device_.allocate(with_margin(needed));
+  }
+  queue_.wait_for_mark(index_mark);
+  std::memcpy(pinned_index_.pinned_bytes(), jobs_.data(), block_tables);
+  std::ranges::copy(tables_,
+                    reinterpret_cast<uint32_t*>(pinned_index_.pinned_bytes() + block_tables));
+  queue_.write(index_, 0, {pinned_index_.pinned_bytes(), filled});
+  queue_.set_mark(index_mark);
+
+  sent_jobs_.swap(jobs_);
+  jobs_.clear();
+  tables_.clear();
+  sent_ = 0;
+  return {on_card_.handle.get(), index_.handle.get(), block_tables, sequences, sent_jobs_};
+}
+
+}  // namespace ringsum::gpu

@@ -1,0 +1,62 @@
+// Takes frames' stored bytes to the card through two pinned buffers: one is read into while the
+// other is on the bus. Several of them gather on the card, so that kernels get many frames at once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "codec/encoded_frame.hpp"
+#include "engine/gpu/device.hpp"
+#include "engine/validity.hpp"
+#include "plan/plan.hpp"
+
+namespace ringsum::gpu {
+
+// Valid until the next frame is added.
+struct Upload {
+  void* bytes;
+  void* index;
+  uint64_t block_tables;  // in `index`
+  uint64_t sequences;     // likewise
+  std::span<const FrameJob> jobs;
+};
+
+class Uploader {
+ public:
+  Uploader(const Plan& plan, const Device& device, Queue& queue);
+
+  // If not, send what is there first. An empty upload has room for anything.
+  bool has_room(const EncodedFrame& frame) const;
+  // Reads the frame and finds its blocks. Throws FrameError, leaving the frame out.
+  void add(const EncodedFrame& frame, uint32_t number);
+  bool empty() const { return jobs_.empty(); }
+  Upload send();
+
+ private:
+  void make_room(size_t bytes);
+  void send_slot();
+  void index_blocks(FrameJob& job, std::span<const uint8_t> chunk);
+
+  const Plan& plan_;
+  const Device& device_;
+  Queue& queue_;
+  std::optional<PixelFormat> format_;
+  FrameJob blank_job_{};  // of that format
+
+  Memory slots_;  // pinned: two halves
+  int slot_ = 0;  // being filled
+  size_t used_ = 0;
+  Memory on_card_;
+  size_t sent_ = 0;
+
+  std::vector<FrameJob> jobs_;
+  std::vector<FrameJob> sent_jobs_;
+  std::vector<uint32_t> tables_;
+  Memory pinned_index_;
+  Memory index_;
+};
+
+}  // namespace ringsum::gpu
