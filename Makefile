@@ -28,7 +28,7 @@ checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
 all:
 	@$(packages) build
 	cmake -B $(BUILD) $(CMAKE_FLAGS)
-	cmake --build $(BUILD) -j $(JOBS) --target ringsum
+	cmake --build $(BUILD) -j $(JOBS) --target programs
 
 demo: all
 	rm -rf $(BUILD)/demo

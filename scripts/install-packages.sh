@@ -11,9 +11,12 @@ for group in "$@"; do
     build)
       required+=(g++ make cmake ninja-build pkgconf libhdf5-dev liblz4-dev libzstd-dev zlib1g-dev
         libfmt-dev nlohmann-json3-dev libcli11-dev)
-      optional+=(opencl-c-headers "${formats[@]}")
+      optional+=(opencl-c-headers libhwloc-dev "${formats[@]}")
       ;;
-    test) required+=(opencl-c-headers pocl-opencl-icd libgtest-dev python3-dev "${formats[@]}") ;;
+    test)
+      required+=(opencl-c-headers pocl-opencl-icd libhwloc-dev libopenmpi-dev openmpi-bin
+        libgtest-dev python3-dev "${formats[@]}")
+      ;;
     python) required+=(python3 python3-venv ca-certificates) ;;
     lint) required+=(clang-format-14 clang-tidy) ;;
     fuzz) required+=(clang libclang-rt-dev) ;;

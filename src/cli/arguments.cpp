@@ -281,7 +281,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see --help");
   }
-  console.set_quiet(quiet);
+  if (quiet) console.set_quiet(true);
   if (!options.config.empty()) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
     apply_config(std::filesystem::path(options.config), options, notify, flags_given(*integrate));

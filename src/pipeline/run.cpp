@@ -69,10 +69,22 @@ std::unique_ptr<Source> open_inputs(const Options& options, const Observer& obse
                      observer.notify, observer.warn);
 }
 
-Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
-                    const Observer& observer) {
+OpenedRun open_run(const Options& options, Pipeline& pipeline, const Observer& observer) {
+  const Notify& notify = observer.notify;
+  const std::optional<Geometry> geometry = given_geometry(options, notify);
+  std::unique_ptr<Source> source = open_inputs(options, observer);
+  Job job = make_job(options, *source, notify);
+  pipeline.expect(job);
+
+  Recipe recipe = load_recipe(options, geometry, *source, notify);
+  recipe.frames_per_row = job.grouping.frames_per_row;
+  pipeline.open(build_plan(std::move(recipe), pipeline.threads()), observer.warn);
+  return {std::move(source), std::move(job)};
+}
+
+Summary write_output(const Options& options, const Job& job, const Plan& plan,
+                     const Observer& observer, const std::function<Summary(Sink&)>& fill) {
   const Clock::time_point start = Clock::now();
-  const Plan& plan = pipeline.plan();
   const Description description = describe(options, job, plan);
   const std::vector<std::filesystem::path> outputs = output_files(options.output, description);
   protect_inputs(options, files_read(description, plan.recipe.geometry.detector), outputs);
@@ -85,30 +97,27 @@ Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
   announce_output(options, description, observer.notify);
   const double setup_seconds = seconds_since(start);
 
-  Summary summary = pipeline.run(job, *sink, observer);
+  Summary summary = fill(*sink);
   close_output(*sink, summary);
   summary.setup_seconds = setup_seconds;
   summary.seconds = seconds_since(start);
   return summary;
 }
 
+Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
+                    const Observer& observer) {
+  return write_output(options, job, pipeline.plan(), observer,
+                      [&](Sink& sink) { return pipeline.run(job, sink, observer); });
+}
+
 Summary run_integration(const Options& options, const Observer& observer) {
   const Clock::time_point start = Clock::now();
-  const Notify& notify = observer.notify;
   refuse_early(options);
   Pipeline pipeline(options);
-
-  const std::optional<Geometry> geometry = given_geometry(options, notify);
-  const std::unique_ptr<Source> source = open_inputs(options, observer);
-  const Job job = make_job(options, *source, notify);
-  pipeline.expect(job);
-
-  Recipe recipe = load_recipe(options, geometry, *source, notify);
-  recipe.frames_per_row = job.grouping.frames_per_row;
-  pipeline.open(build_plan(std::move(recipe), pipeline.threads()), observer.warn);
+  const OpenedRun run = open_run(options, pipeline, observer);
   const double opening_seconds = seconds_since(start);
 
-  Summary summary = run_to_file(options, job, pipeline, observer);
+  Summary summary = run_to_file(options, run.job, pipeline, observer);
   summary.setup_seconds += opening_seconds;
   summary.seconds = seconds_since(start);
   return summary;

@@ -130,6 +130,30 @@ std::vector<Cpus> share_cpus(const Topology& topology, const std::vector<Cpus>& 
   return shares;
 }
 
+std::vector<std::vector<size_t>> share_cards(const std::vector<std::vector<SeenCard>>& seen) {
+  struct Claim {
+    size_t process = 0;
+    size_t place = 0;
+  };
+  std::map<std::string, std::vector<Claim>> claims;
+  for (size_t process = 0; process < seen.size(); ++process) {
+    for (size_t place = 0; place < seen[process].size(); ++place) {
+      claims[seen[process][place].identity].push_back({process, place});
+    }
+  }
+  std::vector<std::vector<size_t>> shares(seen.size());
+  // A far process gets a card only if the near ones have two more already.
+  const auto burden = [&](const Claim& claim) {
+    const bool is_far = !seen[claim.process][claim.place].is_near;
+    return 2 * shares[claim.process].size() + (is_far ? 3 : 0);
+  };
+  for (const auto& [identity, claimants] : claims) {
+    const Claim winner = std::ranges::min(claimants, {}, burden);
+    shares[winner.process].push_back(winner.place);
+  }
+  return shares;
+}
+
 std::string format_cpus(const Cpus& cpus) {
   std::string text;
   for (size_t first = 0, last = 0; first < cpus.size(); first = ++last) {

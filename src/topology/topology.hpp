@@ -51,6 +51,16 @@ std::vector<int> spread_threads(const Topology& topology, int threads);
 // than CPUs.
 std::vector<Cpus> share_cpus(const Topology& topology, const std::vector<Cpus>& masks);
 
+// A GPU as one process sees it.
+struct SeenCard {
+  std::string identity;  // the same for every process
+  bool is_near = false;
+};
+
+// Gives each card to one of the processes that see it, evenly, and to a near one where there is a
+// choice. Returns places in each process's own list.
+std::vector<std::vector<size_t>> share_cards(const std::vector<std::vector<SeenCard>>& seen);
+
 // "0-3,8".
 std::string format_cpus(const Cpus& cpus);
 

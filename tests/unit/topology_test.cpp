@@ -83,6 +83,17 @@ TEST_F(TwoSockets, GiveEveryCpuToOneProcess) {
   }
 }
 
+TEST(Cards, GoToOneProcessEach) {
+  using Shares = std::vector<std::vector<size_t>>;
+  const std::vector<SeenCard> left = {{"a", true}, {"b", true}, {"c", false}, {"d", false}};
+  const std::vector<SeenCard> right = {{"a", false}, {"b", false}, {"c", true}, {"d", true}};
+  EXPECT_EQ(share_cards({right, left}), (Shares{{2, 3}, {0, 1}}));
+  EXPECT_EQ(share_cards({left, left, right, right}), (Shares{{0}, {1}, {2}, {3}}));
+  EXPECT_EQ(share_cards({{{"a"}}, {{"a"}}, {}}), (Shares{{0}, {}, {}}));
+  // Slurm shows each task its own card, under the same index.
+  EXPECT_EQ(share_cards({{{"b"}}, {{"a"}}}), (Shares{{0}, {0}}));
+}
+
 TEST(ThisMachine, IsCutToTheAffinityMask) {
   const Cpus allowed = allowed_cpus();
   ASSERT_TRUE(bind_thread({allowed.back()}));

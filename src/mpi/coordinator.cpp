@@ -1,0 +1,183 @@
+#include "mpi/coordinator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "pipeline/tally.hpp"
+
+namespace ringsum::mpi {
+namespace {
+
+constexpr size_t most_unwritten_bytes = size_t{128} << 20;
+constexpr double progress_seconds = 0.1;
+
+std::string from_rank(int rank, const std::string& text) {
+  return rank == 0 ? text : fmt::format("rank {}: {}", rank, text);
+}
+
+}  // namespace
+
+Coordinator::Coordinator(World& world, const Job& job, Sink& sink, const Observer& observer,
+                         int writers)
+    : world_(world),
+      job_(job),
+      sink_(sink),
+      observer_(observer),
+      peers_(world.size()),
+      summary_(begin_summary(job, sink, pending_)) {
+  try {
+    while (std::ssize(writers_) < writers) writers_.emplace_back([this] { write_rows(); });
+  } catch (const std::system_error&) {
+    if (writers_.empty()) throw;
+  }
+}
+
+void Coordinator::stop_writers() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+    has_work_.notify_all();
+  }
+  writers_.clear();
+}
+
+void Coordinator::fail(const std::string& error) {
+  const std::scoped_lock lock(mutex_);
+  if (summary_.error.empty()) summary_.error = error;
+  stop_ = true;
+}
+
+// After a failure rows are still taken, and dropped, so that the ranks can come to an end.
+void Coordinator::write_rows() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    has_work_.wait(lock, [&] { return !inbox_.empty() || is_closing_; });
+    if (inbox_.empty()) return;
+    const std::string bytes = std::move(inbox_.front());
+    inbox_.pop_front();
+    inbox_bytes_ -= bytes.size();
+    if (sink_has_failed_) continue;
+    lock.unlock();
+    try {
+      const auto parcel = unpack<Parcel>(bytes);
+      sink_.write(parcel.rows());
+      const std::scoped_lock counting(mutex_);
+      count_rows(job_, parcel.rows(), summary_);
+    } catch (const std::exception& error) {
+      fail(error.what());
+      const std::scoped_lock marking(mutex_);
+      sink_has_failed_ = true;
+    }
+    lock.lock();
+  }
+}
+
+// Of the whole speed. Ranks that have not asked yet pass for this one's equals.
+double Coordinator::share_of(const Peer& peer) const {
+  int64_t all = 0;
+  for (const Peer& other : peers_) {
+    if (!other.is_gone()) all += other.appetite > 0 ? other.appetite : peer.appetite;
+  }
+  return double(peer.appetite) / double(std::max(all, peer.appetite));
+}
+
+// No rank holds more than its share of what is left, so grants shrink towards the end.
+void Coordinator::answer(int rank, const Ask& ask) {
+  Peer& peer = peers_[rank];
+  peer.silence.reset();
+  peer.appetite = ask.appetite;
+  for (const std::string& warning : ask.warnings) observer_.warn(from_rank(rank, warning));
+  if (ask.wants_stop) stop_ = true;
+
+  const double share = share_of(peer);
+  const auto part_of = [&](int64_t rows) {
+    return static_cast<int64_t>(std::ceil(share * double(rows)));
+  };
+  Grant grant;
+  grant.stop = stop_;
+  int64_t wanted = std::min(ask.appetite, part_of(pending_.held() + ask.held)) - ask.held;
+  while (!grant.stop && wanted > 0) {
+    const std::optional<RowRange> rows = pending_.take(wanted);
+    if (!rows) break;
+    grant.rows.push_back(*rows);
+    wanted -= rows->count;
+  }
+  grant.expected = part_of(pending_.held());
+  world_.send(rank, Tag::grant, pack(grant));
+}
+
+bool Coordinator::collect_rows() {
+  std::unique_lock lock(mutex_);
+  bool has_come = false;
+  for (size_t turn = 0; turn < 64 && inbox_bytes_ < most_unwritten_bytes; ++turn) {
+    lock.unlock();
+    std::optional<Message> message = world_.receive(Tag::rows);
+    if (!message) break;
+    has_come = true;
+    lock.lock();
+    inbox_bytes_ += message->bytes.size();
+    inbox_.push_back(std::move(message->bytes));
+    has_work_.notify_one();
+  }
+  return has_come;
+}
+
+void Coordinator::watch_peers(double seconds) {
+  for (size_t rank = 0; rank < peers_.size(); ++rank) {
+    Peer& peer = peers_[rank];
+    peer.silence.pass(seconds);
+    if (peer.is_gone() || !peer.silence.is_too_long()) continue;
+    peer.is_lost = true;
+    fail(fmt::format("rank {} is lost: it has been silent for {} s", rank,
+                     Silence::longest_seconds));
+  }
+}
+
+bool Coordinator::step(double seconds) {
+  bool has_come = collect_rows();
+  for (size_t turn = 0; turn < peers_.size(); ++turn) {
+    const std::optional<Message> message = world_.receive(Tag::ask);
+    if (!message) break;
+    answer(message->rank, unpack<Ask>(message->bytes));
+    has_come = true;
+  }
+  while (const std::optional<Message> message = world_.receive(Tag::farewell)) {
+    const Farewell& farewell =
+        peers_[message->rank].farewell.emplace(unpack<Farewell>(message->bytes));
+    if (!farewell.error.empty()) fail(from_rank(message->rank, farewell.error));
+    if (farewell.has_stopped) stop_ = true;
+  }
+  if ((since_progress_ += seconds) >= progress_seconds) {
+    watch_peers(std::exchange(since_progress_, 0));
+    std::unique_lock lock(mutex_);
+    const Progress progress = progress_of(summary_);
+    lock.unlock();
+    if (observer_.progress) observer_.progress(progress);
+  }
+  return has_come;
+}
+
+bool Coordinator::has_lost_a_rank() const { return std::ranges::any_of(peers_, &Peer::is_lost); }
+
+bool Coordinator::is_done() const {
+  return std::ranges::all_of(peers_, &Peer::is_gone) &&
+         (!world_.is_receiving() || has_lost_a_rank());
+}
+
+Summary Coordinator::finish() {
+  stop_writers();
+  merge_failures(job_, summary_);
+  for (int rank = 0; rank < world_.size(); ++rank) {
+    const std::optional<Farewell>& farewell = peers_[rank].farewell;
+    if (!farewell) continue;
+    for (const DeviceUse& use : farewell->devices) summary_.devices.emplace_back(use).rank = rank;
+    summary_.numa_nodes = std::max(summary_.numa_nodes, farewell->numa_nodes);
+    if (summary_.device_reason.empty()) summary_.device_reason = farewell->device_reason;
+  }
+  return std::move(summary_);
+}
+
+}  // namespace ringsum::mpi

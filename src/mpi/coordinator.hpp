@@ -1,0 +1,69 @@
+// Rank 0's other part: it grants rows to the ranks that ask, and writes what comes back. No other
+// process opens the output, so the file system need not keep hosts' writes coherent.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "mpi/messages.hpp"
+#include "mpi/world.hpp"
+#include "pipeline/job.hpp"
+
+namespace ringsum::mpi {
+
+class Coordinator {
+ public:
+  Coordinator(World& world, const Job& job, Sink& sink, const Observer& observer, int writers);
+  ~Coordinator() { stop_writers(); }
+
+  // As Rank::step.
+  bool step(double seconds);
+  bool is_done() const;
+  bool has_lost_a_rank() const;
+
+  // Waits for the rows that have come to be written.
+  Summary finish();
+
+ private:
+  struct Peer {
+    int64_t appetite = 0;  // 0 until it has asked
+    Silence silence;
+    bool is_lost = false;
+    std::optional<Farewell> farewell;
+
+    bool is_gone() const { return is_lost || farewell; }
+  };
+
+  void answer(int rank, const Ask& ask);
+  double share_of(const Peer& peer) const;
+  bool collect_rows();
+  void watch_peers(double seconds);
+  void fail(const std::string& error);
+  void write_rows();
+  void stop_writers();
+
+  World& world_;
+  const Job& job_;
+  Sink& sink_;
+  const Observer& observer_;
+  RowQueue pending_;
+  std::vector<Peer> peers_;
+  double since_progress_ = 0;
+  std::atomic<bool> stop_ = false;
+
+  std::mutex mutex_;  // guards what follows
+  std::condition_variable has_work_;
+  std::deque<std::string> inbox_;
+  size_t inbox_bytes_ = 0;
+  bool is_closing_ = false;
+  bool sink_has_failed_ = false;
+  Summary summary_;
+
+  std::vector<std::jthread> writers_;
+};
+
+}  // namespace ringsum::mpi

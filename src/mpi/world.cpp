@@ -1,0 +1,127 @@
+#include "mpi/world.hpp"
+
+#include <mpi.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <list>
+#include <numeric>
+
+#include "common/error.hpp"
+
+namespace ringsum::mpi {
+namespace {
+
+struct Transfer {
+  Tag tag;
+  Message message;
+  MPI_Request request = MPI_REQUEST_NULL;
+
+  bool is_done() {
+    int done = 0;
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    return done != 0;
+  }
+};
+
+int length_of(const std::string& bytes) {
+  if (bytes.size() > std::numeric_limits<int>::max())
+    throw RunError("a message is too long for MPI");
+  return static_cast<int>(bytes.size());
+}
+
+std::vector<std::string> gather_among(MPI_Comm ranks, int size, const std::string& own) {
+  const int length = length_of(own);
+  std::vector<int> lengths(size);
+  MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, ranks);
+  std::vector<int> starts(size);
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string joined(starts.back() + lengths.back(), '\0');
+  MPI_Allgatherv(own.data(), length, MPI_BYTE, joined.data(), lengths.data(), starts.data(),
+                 MPI_BYTE, ranks);
+  std::vector<std::string> all(size);
+  for (int rank = 0; rank < size; ++rank) all[rank] = joined.substr(starts[rank], lengths[rank]);
+  return all;
+}
+
+}  // namespace
+
+struct World::State {
+  MPI_Comm node = MPI_COMM_NULL;
+  std::list<Transfer> sending;
+  std::list<Transfer> receiving;
+};
+
+World::World(int& argc, char**& argv) : state_(std::make_unique<State>()) {
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &state_->node);
+  MPI_Comm_rank(state_->node, &rank_on_node_);
+  MPI_Comm_size(state_->node, &size_on_node_);
+}
+
+World::~World() {
+  for (Transfer& transfer : state_->sending) MPI_Wait(&transfer.request, MPI_STATUS_IGNORE);
+  MPI_Comm_free(&state_->node);
+  MPI_Finalize();
+}
+
+std::vector<std::string> World::gather(const std::string& own) {
+  return gather_among(MPI_COMM_WORLD, size_, own);
+}
+
+std::vector<std::string> World::gather_on_node(const std::string& own) {
+  return gather_among(state_->node, size_on_node_, own);
+}
+
+void World::send(int to, Tag tag, std::string bytes) {
+  const int length = length_of(bytes);
+  Transfer& transfer = state_->sending.emplace_back(Transfer{tag, {to, std::move(bytes)}});
+  MPI_Issend(transfer.message.bytes.data(), length, MPI_BYTE, to, static_cast<int>(tag),
+             MPI_COMM_WORLD, &transfer.request);
+}
+
+// Long messages arrive side by side, and one from a rank that dies halfway blocks no other.
+std::optional<Message> World::receive(Tag tag) {
+  constexpr size_t most_at_once = 32;
+  std::list<Transfer>& receiving = state_->receiving;
+  while (tag != Tag::rows || receiving.size() < most_at_once) {
+    int found = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, static_cast<int>(tag), MPI_COMM_WORLD, &found, &status);
+    if (found == 0) break;
+    int length = 0;
+    MPI_Get_count(&status, MPI_BYTE, &length);
+    Transfer& transfer =
+        receiving.emplace_back(Transfer{tag, {status.MPI_SOURCE, std::string(length, '\0')}});
+    MPI_Irecv(transfer.message.bytes.data(), length, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG,
+              MPI_COMM_WORLD, &transfer.request);
+  }
+  for (auto transfer = receiving.begin(); transfer != receiving.end(); ++transfer) {
+    if (transfer->tag != tag || !transfer->is_done()) continue;
+    Message message = std::move(transfer->message);
+    receiving.erase(transfer);
+    return message;
+  }
+  return std::nullopt;
+}
+
+size_t World::unsent_bytes() {
+  state_->sending.remove_if([](Transfer& transfer) { return transfer.is_done(); });
+  size_t bytes = 0;
+  for (const Transfer& transfer : state_->sending) bytes += transfer.message.bytes.size();
+  return bytes;
+}
+
+bool World::is_receiving() const { return !state_->receiving.empty(); }
+
+void World::abort(int status) {
+  std::fflush(nullptr);
+  MPI_Abort(MPI_COMM_WORLD, status);
+  std::_Exit(status);
+}
+
+}  // namespace ringsum::mpi

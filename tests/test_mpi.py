@@ -1,0 +1,186 @@
+"""ringsum-mpi gives what the plain program gives, on any number of ranks."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import h5py
+import numpy as np
+import pytest
+
+import support
+from scans import contents, damage, differences, make_scan, read_json
+
+PROGRAM = support.PROGRAM.with_name("ringsum-mpi")
+pytestmark = pytest.mark.skipif(
+    not (PROGRAM.exists() and shutil.which("ompi_info")), reason="it needs ringsum-mpi and Open MPI"
+)
+
+# Shared memory only, so that nothing looks for a network.
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", 1]
+MPIRUN += ["--mca", "odls_base_sigkill_timeout", 0]
+
+
+def start(ranks, *arguments, prelude=":", **popen):
+    """Each rank first runs the shell command `prelude`, in which $RANK is set."""
+    script = f'RANK=$OMPI_COMM_WORLD_RANK; {prelude}; exec "$0" "$@"'
+    words = [*MPIRUN, "-np", ranks, "sh", "-c", script, PROGRAM, *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    return subprocess.Popen(list(map(str, words)), text=True, **pipes, **popen)
+
+
+def finish(process, status=0):
+    """Returns standard output, and the lines that ringsum wrote to standard error."""
+    try:
+        printed, said = process.communicate(timeout=120)
+    finally:
+        process.terminate()
+    assert process.returncode == status or (status is None and process.returncode != 0), said
+    return printed, [line for line in said.splitlines() if line.startswith("ringsum: ")]
+
+
+@pytest.fixture(scope="module")
+def scan(tmp_path_factory):
+    return make_scan(tmp_path_factory.mktemp("mpi"), support.random_frames(600))
+
+
+CAKES = ["--bins", 40, "--azimuthal-bins", 8, "--with-1d", "--compression", "bitshuffle-lz4"]
+
+
+@pytest.mark.parametrize(
+    "ranks, flags",
+    [(1, []), (2, []), (3, []), (8, []), (3, [*CAKES, "--sum", 7]), (3, ["--frames", "5:7"])],
+)
+def test_ranks_give_the_bits_of_the_plain_program(scan, tmp_path, ranks, flags):
+    flags = ["--device", "cpu", "--errors", "poisson", *flags]
+    scan.integrate(flags)
+    output, report = tmp_path / "result.h5", tmp_path / "report.json"
+    _, said = finish(
+        start(ranks, "integrate", *scan.arguments, *flags, "-o", output, "--report", report)
+    )
+    assert differences(contents(output), contents(scan.folder / "result.h5")) == []
+    assert sum("integrated in" in line for line in said) == 1
+    report = read_json(report)
+    assert [device["rank"] for device in report["devices"]] == list(range(ranks))
+    assert sum(device["frames"] for device in report["devices"]) == report["frames"]
+    cores = len(os.sched_getaffinity(0))
+    assert sum(device["threads"] for device in report["devices"]) <= max(cores, ranks)
+
+
+def test_damage_is_told_as_by_the_plain_program(tmp_path):
+    scan = make_scan(tmp_path, support.random_frames(200))
+    for frame in (3, 100, 101, 199):
+        damage(scan.stack, frame)
+    plain = scan.run("--quiet", "--report", tmp_path / "plain.json", status=3).stderr.splitlines()
+    flags = ["--quiet", "-o", tmp_path / "ranks.h5", "--report", tmp_path / "ranks.json"]
+    assert finish(start(3, "integrate", *scan.arguments, *flags), 3)[1] == plain
+    assert differences(contents(tmp_path / "ranks.h5"), contents(tmp_path / "result.h5")) == []
+    reports = [read_json(tmp_path / name) for name in ("plain.json", "ranks.json")]
+    assert reports[0]["failures"] == reports[1]["failures"]
+
+
+def test_help_and_refusals_come_once(scan, tmp_path):
+    assert finish(start(2, "--version"))[0] == support.run("--version").stdout
+    arguments = ["integrate", *scan.arguments, "-o", tmp_path / "result.h5"]
+    (tmp_path / "result.h5").write_text("not HDF5")
+    for flags in (["--bogus"], ["--resume"], ["--overwrite", "--mask", tmp_path / "absent.npy"]):
+        plain = support.run(arguments, flags, status=2).stderr.splitlines()
+        assert finish(start(2, *arguments, *flags), 2)[1] == plain
+    assert (tmp_path / "result.h5").read_text() == "not HDF5"
+
+
+@pytest.mark.parametrize(
+    "other, complaint", [("moved", "differ from rank 0's"), ("absent", "a.poni")]
+)
+def test_a_rank_that_sees_other_files_refuses_the_run(scan, tmp_path, other, complaint):
+    for rank in "01":
+        (tmp_path / rank).mkdir()
+    support.write_poni(tmp_path / "0/a.poni")
+    if other == "moved":
+        support.write_poni(tmp_path / "1/a.poni", Distance=0.03)
+    arguments = ["integrate", scan.stack, "--poni", "a.poni", "-o", tmp_path / "result.h5"]
+    (line,) = finish(start(2, *arguments, prelude="cd $RANK", cwd=tmp_path), 2)[1]
+    assert line.startswith("ringsum: error: rank 1: ") and complaint in line
+    assert not (tmp_path / "result.h5").exists()
+
+
+class LongRun:
+    def __init__(self, scan):
+        self.arguments = ["integrate", *[scan.stack] * 15, "--poni", scan.poni, "--resume"]
+        self.arguments += ["--kernel", "reference", "--bins", 200]
+        support.run(self.arguments, "-o", scan.folder / "long.h5")
+        self.bytes = (scan.folder / "long.h5").stat().st_size
+        self.contents = contents(scan.folder / "long.h5")
+
+    @contextlib.contextmanager
+    def under_way(self, folder):
+        """Gives mpirun and the ranks' process ids, once some rows are written."""
+        output = folder / "result.h5"
+        flags = ["-o", output, "--report", folder / "report.json"]
+        with start(2, *self.arguments, *flags, prelude="echo $$ > pid$RANK", cwd=folder) as process:
+            while process.poll() is None and done_share(output) == 0:
+                time.sleep(0.01)
+            yield process, [int((folder / f"pid{rank}").read_text()) for rank in range(2)]
+
+    def resume(self, folder, ranks):
+        output = folder / "result.h5"
+        assert 0 < done_share(output) < 1
+        if ranks:
+            finish(start(ranks, *self.arguments, "-o", output))
+        else:
+            support.run(self.arguments, "-o", output)
+        assert differences(contents(output), self.contents) == []
+
+
+def done_share(output):
+    """0 if the file is absent, or grew while it was being opened."""
+    with contextlib.suppress(OSError), h5py.File(output, locking=False) as file:
+        return np.mean(file["entry/frames/status"][()] == support.INTEGRATED)
+    return 0
+
+
+@pytest.fixture(scope="module")
+def long_run(scan):
+    return LongRun(scan)
+
+
+@pytest.mark.parametrize("lost, resuming_ranks", [(1, 3), (0, 0)])
+def test_a_lost_rank_leaves_an_output_to_resume(long_run, tmp_path, lost, resuming_ranks):
+    with long_run.under_way(tmp_path) as (process, ranks):
+        os.kill(ranks[lost], signal.SIGKILL)
+        finish(process, None)
+    long_run.resume(tmp_path, resuming_ranks)
+
+
+def test_a_signal_to_one_rank_stops_them_all(long_run, tmp_path):
+    with long_run.under_way(tmp_path) as (process, ranks):
+        os.kill(ranks[1], signal.SIGTERM)
+        assert "interrupted with" in finish(process, 1)[1][0]
+    assert read_json(tmp_path / "report.json")["frames_ok"] == round(
+        9000 * done_share(tmp_path / "result.h5")
+    )
+    long_run.resume(tmp_path, 0)
+
+
+def test_a_full_disk_stops_them_all(long_run, tmp_path):
+    limit = f"ulimit -f {long_run.bytes * 7 // 10 // 512}"
+    process = start(2, *long_run.arguments, "-o", tmp_path / "result.h5", prelude=limit)
+    assert "File too large" in finish(process, 1)[1][0]
+    long_run.resume(tmp_path, 0)
+
+
+def test_a_rank_that_stalls_leaves_the_work_to_the_others(long_run, tmp_path):
+    with long_run.under_way(tmp_path) as (process, ranks):
+        os.kill(ranks[1], signal.SIGSTOP)
+        deadline = time.monotonic() + 30
+        while done_share(tmp_path / "result.h5") < 0.7 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        os.kill(ranks[1], signal.SIGCONT)
+        finish(process)
+    first, second = read_json(tmp_path / "report.json")["devices"]
+    assert first["frames"] > 1.5 * second["frames"]
+    assert differences(contents(tmp_path / "result.h5"), long_run.contents) == []
