@@ -26,4 +26,4 @@ def engine_seeds() -> dict[str, list[bytes]]:
         for plane_bits in range(9):
             stored = chunk(counts.astype("u4"), 8 << plane_bits)
             blocks.append(bytes([plane_bits]) + stored[16 : 16 + int.from_bytes(stored[12:16])])
-    return {"engine_chunk": chunks, "engine_lz4": blocks}
+    return {"engine_chunk": chunks, "engine_lz4": blocks, "engine_gpu_lz4": blocks}

@@ -36,7 +36,7 @@ def test_the_engine_asked_for_is_the_one_reported(scan, engine):
     assert scan.run(engine, "--quiet", "--report", scan.folder / "report.json").stderr == ""
     (device,) = read_json(scan.folder / "report.json")["devices"]
     assert device["name"] == engine[1]
-    assert device["kernel"] == (engine[3] if engine[1] == "cpu" else "cuda")
+    assert device["kernel"] == (engine[3] if engine[1] == "cpu" else engine[1].split(":")[0])
 
 
 def test_threads_follow_the_cores_allowed(scan):

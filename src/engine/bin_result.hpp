@@ -1,10 +1,9 @@
-// The last steps from a bin's sums to its result, which CPU and GPU share.
+// The last steps from a bin's sums to its result. The GPU kernels follow them.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
-#include "common/host_device.hpp"
 #include "plan/bin_constants.hpp"
 #include "plan/error_model.hpp"
 
@@ -15,8 +14,8 @@ struct BinResult {
   float error;
 };
 
-RINGSUM_HOST_DEVICE inline BinResult divide_sums(double signal, double variance, double norm,
-                                                 double exposure, float empty) {
+inline BinResult divide_sums(double signal, double variance, double norm, double exposure,
+                             float empty) {
   if (norm == 0) return {empty, empty};
   const double scale = 1 / (norm * exposure);
   return {float(signal * scale), float(sqrt(fmax(variance, 0.0)) * fabs(scale))};
@@ -24,27 +23,26 @@ RINGSUM_HOST_DEVICE inline BinResult divide_sums(double signal, double variance,
 
 // The result of a single pass, which sums w raw and, for Poisson errors, w^2 max(raw - 1, 0), with
 // invalid pixels read as 0. `valid` is the bin's constants less those of its invalid pixels.
-RINGSUM_HOST_DEVICE inline BinResult finish_single_pass(double raw, double excess,
-                                                        const BinConstants& valid, double exposure,
-                                                        float empty) {
+inline BinResult finish_single_pass(double raw, double excess, const BinConstants& valid,
+                                    double exposure, float empty) {
   return divide_sums(raw - valid.dark, excess + valid.variance, valid.weights == 0 ? 0 : valid.norm,
                      exposure, empty);
 }
 
-RINGSUM_HOST_DEVICE constexpr bool reports_poisson(ErrorModel errors) {
+constexpr bool reports_poisson(ErrorModel errors) {
   return errors == ErrorModel::poisson || errors == ErrorModel::hybrid;
 }
 
 // Whether sigma clipping measures against the spread round the ring, or the model's variance.
-RINGSUM_HOST_DEVICE constexpr bool clips_by_spread(ErrorModel errors) {
+constexpr bool clips_by_spread(ErrorModel errors) {
   return errors != ErrorModel::poisson && errors != ErrorModel::variance;
 }
 
 // How far from the mean a pixel may lie. The threshold is a floor under Chauvenet's, at which half
 // a pixel of `count` would be lost by chance. The last term keeps rounding error from clipping a
 // bin whose pixels are all equal.
-RINGSUM_HOST_DEVICE inline double clip_reach(double threshold, double count, double variance,
-                                             double norm_squares, double mean) {
+inline double clip_reach(double threshold, double count, double variance, double norm_squares,
+                         double mean) {
   constexpr double root_two_pi = 2.5066282746310002;
   const double chauvenet = sqrt(2 * log(fmax(count, 3.0) / root_two_pi));
   return fmax(threshold, chauvenet) * sqrt(variance / norm_squares) + 1e-12 * fabs(mean);

@@ -1,4 +1,4 @@
-// The arithmetic of percentile filtering, which CPU and GPU share.
+// The arithmetic of percentile filtering. The GPU kernels follow it.
 //
 // In order of key, each pixel covers a stretch of the bin's total mass. Engines do not sort: they
 // select the pixel at each end of the window, and keep those between.
@@ -7,12 +7,10 @@
 #include <cstdint>
 #include <cstring>
 
-#include "common/host_device.hpp"
-
 namespace ringsum {
 
 // Orders pixels by value, and equal values by their place in the bin.
-RINGSUM_HOST_DEVICE inline uint64_t rank_key(float signal, float norm, uint32_t place) {
+inline uint64_t rank_key(float signal, float norm, uint32_t place) {
   const float value = signal / norm + 0.0F;  // the sum turns -0 into 0
   uint32_t bits = 0;
   memcpy(&bits, &value, sizeof bits);
@@ -21,8 +19,8 @@ RINGSUM_HOST_DEVICE inline uint64_t rank_key(float signal, float norm, uint32_t 
 
 // Masses are whole numbers, so that their sums are exact in any order and equal weights tie
 // exactly. `magnitude` is the bin's sum of |w n|.
-RINGSUM_HOST_DEVICE inline double mass_scale(double magnitude) { return 0x1p44 / magnitude; }
-RINGSUM_HOST_DEVICE inline uint64_t rank_mass(double weighted_norm, double scale) {
+inline double mass_scale(double magnitude) { return 0x1p44 / magnitude; }
+inline uint64_t rank_mass(double weighted_norm, double scale) {
   return 1 + uint64_t(weighted_norm > 0 ? weighted_norm * scale : 0);
 }
 
@@ -38,27 +36,25 @@ struct KeyRange {
 };
 
 struct PercentileWindow {
-  RINGSUM_HOST_DEVICE PercentileWindow(double low_percent, double high_percent, uint64_t total_mass)
+  PercentileWindow(double low_percent, double high_percent, uint64_t total_mass)
       : low(low_percent * double(total_mass) / 100),
         high(high_percent * double(total_mass) / 100),
         total(total_mass) {}
 
   // The units of mass, counted from 0, whose pixels are the first and last to touch the window.
-  RINGSUM_HOST_DEVICE uint64_t first_unit() const {
+  uint64_t first_unit() const {
     const auto whole = uint64_t(low);
     return whole > 0 && double(whole) == low ? whole - 1 : whole;
   }
-  RINGSUM_HOST_DEVICE uint64_t last_unit() const {
-    return uint64_t(high) < total ? uint64_t(high) : total - 1;
-  }
+  uint64_t last_unit() const { return uint64_t(high) < total ? uint64_t(high) : total - 1; }
 
-  RINGSUM_HOST_DEVICE bool keeps(const RankedPixel& pixel) const {
+  bool keeps(const RankedPixel& pixel) const {
     const auto start = double(pixel.start);
     const auto end = double(pixel.end);
     return (low <= start && end <= high) || (start <= low && high <= end);
   }
 
-  RINGSUM_HOST_DEVICE KeyRange kept(const RankedPixel& first, const RankedPixel& last) const {
+  KeyRange kept(const RankedPixel& first, const RankedPixel& last) const {
     if (!keeps(first) && !keeps(last) && first.end >= last.start) return {first.key, last.key};
     return {first.key + !keeps(first), last.key - !keeps(last)};
   }

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "codec/encoded_frame.hpp"
-#include "common/host_device.hpp"
 #include "common/pixel_type.hpp"
 
 namespace ringsum {
@@ -28,7 +27,7 @@ struct Validity {
   int count = 0;
   Interval invalid[max_intervals] = {};
 
-  RINGSUM_HOST_DEVICE bool rejects(uint32_t pattern) const {
+  bool rejects(uint32_t pattern) const {
     bool found = false;
     for (int index = 0; index < count; ++index) {
       found |= pattern - invalid[index].low <= invalid[index].high - invalid[index].low;

@@ -1,8 +1,6 @@
 // The sums of a bin that do not depend on the pixels' values, only on which pixels are valid.
 #pragma once
 
-#include "common/host_device.hpp"
-
 namespace ringsum {
 
 struct alignas(32) BinConstants {
@@ -11,11 +9,11 @@ struct alignas(32) BinConstants {
   double variance = 0;  // sum of w^2 times the user's variance, or times the Poisson floor of 1
   double weights = 0;   // how many there are: a whole number, which tells an empty bin exactly
 
-  RINGSUM_HOST_DEVICE BinConstants operator+(const BinConstants& other) const {
+  BinConstants operator+(const BinConstants& other) const {
     return {norm + other.norm, dark + other.dark, variance + other.variance,
             weights + other.weights};
   }
-  RINGSUM_HOST_DEVICE BinConstants operator-(const BinConstants& other) const {
+  BinConstants operator-(const BinConstants& other) const {
     return {norm - other.norm, dark - other.dark, variance - other.variance,
             weights - other.weights};
   }
@@ -27,7 +25,7 @@ struct PixelConstants {
   float dark;
   float variance;
 
-  RINGSUM_HOST_DEVICE BinConstants times(double weight) const {
+  BinConstants times(double weight) const {
     return {weight * norm, weight * dark, weight * weight * variance, 1};
   }
 };

@@ -1,0 +1,60 @@
+// The GPU's LZ4 parser, compiled for the host, against liblz4. Teams copy what it lists without any
+// check, and so does this, into buffers with no room to spare. The first byte picks the block size.
+#include <lz4.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <vector>
+
+namespace {
+
+#define GLOBAL
+#define FUNCTION inline
+using std::min;
+constexpr int team_size = 32;
+struct uint2 {
+  uint32_t x, y;
+};
+struct uint4 {};
+uint2 pair(uint32_t x, uint32_t y) { return {x, y}; }
+#include "engine/gpu/kernels/lz4_parse.cl"
+
+std::vector<uint8_t> expand(const uint8_t* in, const uint2* list, uint2 head, uint32_t size) {
+  std::vector<uint8_t> out(size);
+  for (uint32_t own = 1; own <= head.x; ++own) {
+    uint32_t at = list[own].x;
+    uint32_t literals = in[at++] >> 4;
+    if (literals == 15) literals += read_length(in, &at, ~0U);
+    std::copy_n(in + at, literals, out.data() + list[own].y);
+    if (own == head.x) break;
+    const uint32_t offset = in[at + literals] | in[at + literals + 1] << 8;
+    const uint32_t end = min(list[own + 1].y, head.y);
+    if (end < list[own].y + literals) std::abort();
+    for (uint32_t to = list[own].y + literals; to < end; ++to) out.at(to) = out.at(to - offset);
+  }
+  return out;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size == 0) return 0;
+  const uint32_t plane_bytes = 1 << data[0] % 9;
+  const uint32_t block_bytes = 32 * plane_bytes;
+  std::vector<uint8_t> wanted(block_bytes);
+  const bool valid = LZ4_decompress_safe(reinterpret_cast<const char*>(data + 1),
+                                         reinterpret_cast<char*>(wanted.data()), int(size - 1),
+                                         int(block_bytes)) == int(block_bytes);
+
+  // In an upload, the block's 4-byte length comes before it.
+  std::vector<uint2> list(list_place(4 + size - 1));
+  const uint2 head = parse_lz4(data, 1, size, block_bytes, plane_bytes, list.data());
+  list[0] = head;
+  if (head.x == 0) return 0;
+  std::vector<uint8_t> out = expand(data, list.data(), head, block_bytes);
+  for (uint32_t at = head.y; at + last_literals < block_bytes; ++at)
+    out[at] = out[at - plane_bytes];
+  if (!valid || out != wanted) std::abort();
+  return 0;
+}
