@@ -68,40 +68,35 @@ RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* 
                                  int64_t stride) {
   const auto row = [&](int64_t index) { return Bytes(rows + index * stride, layout_.row_bytes()); };
   Staged staged;
-  staged.first = first;
   if (grid_.rows_per_chunk == 1) {
     for (int64_t index = 0; index < count; ++index) {
-      staged.chunks.push_back(layout_.compressed
-                                  ? append_chunk(file_, bytes_of(compress(row(index))))
-                                  : append_chunk(file_, row(index)));
+      staged.chunks.emplace_back(
+          first + index, layout_.compressed ? append_chunk(file_, bytes_of(compress(row(index))))
+                                            : append_chunk(file_, row(index)));
     }
     return staged;
   }
-  const int64_t last_chunk = (first + count - 1) / grid_.rows_per_chunk;
-  for (int64_t chunk = first / grid_.rows_per_chunk; chunk <= last_chunk; ++chunk) {
-    place_chunk(chunk);
-  }
-  staged.rows.reserve(count * layout_.row_bytes());
-  for (int64_t index = 0; index < count; ++index) {
-    const Bytes bytes = row(index);
-    staged.rows.insert(staged.rows.end(), bytes.begin(), bytes.end());
+  for (int64_t index = 0; index < count;) {
+    const int64_t chunk = (first + index) / grid_.rows_per_chunk;
+    const int64_t within = (first + index) % grid_.rows_per_chunk;
+    const int64_t end = std::min(count, index + grid_.rows_per_chunk - within);
+    std::vector<std::byte> piece;
+    piece.reserve((end - index) * layout_.row_bytes());
+    for (; index < end; ++index) piece.insert(piece.end(), row(index).begin(), row(index).end());
+    // No other thread has rows in a whole chunk, so it needs no lock, and no blank copy first.
+    if (piece.size() == blank_.size() && index_.address(chunk) == 0) {
+      staged.chunks.emplace_back(chunk, append_chunk(file_, piece));
+    } else {
+      staged.pieces.push_back(
+          {place_chunk(chunk) + within * layout_.row_bytes(), std::move(piece)});
+    }
   }
   return staged;
 }
 
 void RowStore::commit(const Staged& staged) {
-  int64_t row = staged.first;
-  for (const StoredChunk& chunk : staged.chunks) index_.set(row++, chunk);
-
-  const int64_t row_bytes = layout_.row_bytes();
-  for (Bytes rest = staged.rows; !rest.empty();) {
-    const int64_t within = row % grid_.rows_per_chunk;
-    const int64_t count = std::min<int64_t>(grid_.rows_per_chunk - within, rest.size() / row_bytes);
-    file_.file().write(place_chunk(row / grid_.rows_per_chunk) + within * row_bytes,
-                       rest.first(count * row_bytes));
-    rest = rest.subspan(count * row_bytes);
-    row += count;
-  }
+  for (const auto& [chunk, stored] : staged.chunks) index_.set(chunk, stored);
+  for (const Staged::Piece& piece : staged.pieces) file_.file().write(piece.address, piece.rows);
 }
 
 bool RowStore::is_blank(int64_t first, int64_t count) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "output/chunk_index.hpp"
@@ -28,9 +29,12 @@ class RowStore {
  public:
   // Rows that have their room in the file but cannot be seen yet.
   struct Staged {
-    int64_t first = 0;
-    std::vector<StoredChunk> chunks;  // where each row is a chunk of its own
-    std::vector<std::byte> rows;      // otherwise
+    struct Piece {
+      uint64_t address = 0;
+      std::vector<std::byte> rows;
+    };
+    std::vector<std::pair<int64_t, StoredChunk>> chunks;  // whole and new, by their places
+    std::vector<Piece> pieces;                            // of chunks that are in the index already
   };
 
   static void create(GrowingHdf5& file, uint64_t object_header, const RowLayout& layout);
