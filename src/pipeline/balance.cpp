@@ -158,7 +158,10 @@ int64_t Balance::batch_limit(size_t device) const {
   auto most = static_cast<double>(own.most_rows);
   if (own.is_gpu) {
     most = std::min(most, longest_shared_batch / seconds_per_row(device, 1));
-    if (own.serving > 1.25 * own.pace.crowd()) most = std::min(most, trial_rows);
+    const std::optional<size_t> cpu = this->cpu();
+    const bool can_grow = cpu && devices_[*cpu].serving > int{devices_[*cpu].is_named};
+    if ((own.pace.is_growing && can_grow) || own.serving > 1.25 * own.pace.crowd())
+      most = std::min(most, trial_rows);
   } else {
     const auto will_call = [](const Device& gpu) {
       return gpu.is_gpu && !gpu.is_lost && gpu.pace.is_growing;
@@ -201,7 +204,8 @@ double Balance::feeders_worth(const Device& gpu, double crowd, double seconds,
   const double equals = crowd * seconds_per_row(*cpu, 0) * timing.rows / seconds;
   const double affordable = (busy + equals) / 2;
   if (equals < crowd) return std::floor(std::min(affordable, equals));
-  const double least = busy > 0.75 * crowd ? crowd + 1 : 1;
+  const bool seldom_waits = busy > 0.75 * crowd;
+  const double least = seldom_waits ? std::min(to_saturate, std::max(crowd + 1, equals)) : 1;
   return std::max({least, std::min(to_saturate, affordable), equals * negligible_share});
 }
 
@@ -227,12 +231,15 @@ void Balance::end(size_t thread, Timing timing, double now) {
     }
     if (pace.feeders < 0.5) pace.retry_at = now + rest_factor * seconds;
   }
-  if (!timing.is_warm && pace.known() && seconds > timing.rows * pace.seconds_per_row(crowd))
-    return;
-  pace.rows = fading * pace.rows + timing.rows;
-  pace.busy = fading * pace.busy + seconds - timing.waited;
-  pace.waited = fading * pace.waited + timing.waited;
-  pace.crowd_rows = fading * pace.crowd_rows + crowd * timing.rows;
+  // The time of a first batch serves only until there is a better one.
+  const bool is_slower = pace.known() && seconds > timing.rows * pace.seconds_per_row(crowd);
+  if (!timing.is_warm && is_slower) return;
+  const double kept = pace.is_warm ? fading : 0;
+  pace.is_warm = pace.is_warm || timing.is_warm;
+  pace.rows = kept * pace.rows + timing.rows;
+  pace.busy = kept * pace.busy + seconds - timing.waited;
+  pace.waited = kept * pace.waited + timing.waited;
+  pace.crowd_rows = kept * pace.crowd_rows + crowd * timing.rows;
 }
 
 std::optional<size_t> Balance::rescuer(size_t thread, double share_done, double now) const {

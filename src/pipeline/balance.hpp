@@ -18,6 +18,7 @@ struct Pace {
   double busy = 0;
   double waited = 0;
   double crowd_rows = 0;  // rows x the threads that served the device meanwhile
+  bool is_warm = false;   // as in Timing
 
   double feeders = 2;      // that a GPU is worth
   bool is_growing = true;  // that number

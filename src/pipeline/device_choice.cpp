@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <thread>
 
@@ -20,6 +21,16 @@ constexpr double measured_seconds_for_gpu = 0.3;
 // Or at once, if a rough estimate leaves no doubt.
 constexpr double estimated_seconds_for_gpu = 0.8;
 constexpr double pixels_per_core_second = 1.5e9;
+
+// Loading OpenCL's drivers takes 0.1 s of a core even if they have nothing to add. That is put off
+// until it is negligible, unless there is a GPU that CUDA does not know.
+constexpr double measured_seconds_for_opencl = 4;
+
+bool shows_a_gpu() {
+  const auto exists = [](const char* path) { return access(path, F_OK) == 0; };
+  return std::ranges::any_of(
+      std::array{"/dev/dri/renderD128", "/dev/kfd", "/dev/nvidiactl", "/dev/dxg"}, exists);
+}
 
 // Beside a plain 1D pattern.
 double cost_per_pixel(const Options& options) {
@@ -52,20 +63,21 @@ Member open_member(const std::shared_ptr<const Plan>& plan, const Gpu& gpu, int 
 
 // What the background shares with the pipeline.
 struct DeviceChoice::Search {
-  enum class State { unasked, running, ended };
-
   Search(int threads, std::optional<std::vector<Gpu>> allotted_gpus)
       : crew(threads), allotted(std::move(allotted_gpus)) {}
 
-  // CUDA's cards go to work before OpenCL is even loaded.
-  void run() {
+  // Whether the caller is the first, and so has to look.
+  bool claim(GpuApi api) { return !is_claimed[static_cast<int>(api)].exchange(true); }
+
+  void look(GpuApi api) {
     std::string why = "none is left for this rank";
     if (allotted) {
-      bring(*allotted);
-    } else {
-      const GpuList cuda = find_gpus(GpuApi::cuda);
+      if (api == GpuApi::cuda) bring(*allotted);
+    } else if (const GpuList cuda = find_gpus(GpuApi::cuda); api == GpuApi::cuda) {
       bring(cuda.gpus);
-      if (!wait_for_plan()) return;
+      why = cuda.why_none;
+      if (cuda.gpus.empty() && shows_a_gpu() && claim(GpuApi::opencl)) return look(GpuApi::opencl);
+    } else {
       const GpuList opencl = find_gpus(GpuApi::opencl);
       std::vector<Gpu> others = automatic_gpus(cuda, opencl);
       others.erase(others.begin(), others.begin() + std::ssize(cuda.gpus));
@@ -73,8 +85,7 @@ struct DeviceChoice::Search {
       why = why_no_gpu(cuda, opencl);
     }
     const std::scoped_lock lock(mutex);
-    if (why_none.empty()) why_none = "no GPU: " + why;
-    state = State::ended;
+    why_none = "no GPU: " + why;
   }
 
   void bring(const std::vector<Gpu>& gpus) {
@@ -85,7 +96,7 @@ struct DeviceChoice::Search {
       } catch (const std::exception& error) {
         crew.leave_warning(unusable(gpu, error));
         const std::scoped_lock lock(mutex);
-        why_none = unusable(gpu, error);
+        fault = unusable(gpu, error);
       }
     });
   }
@@ -99,13 +110,14 @@ struct DeviceChoice::Search {
 
   Crew crew;
   const std::optional<std::vector<Gpu>> allotted;
-  std::atomic<State> state = State::unasked;
+  std::array<std::atomic<bool>, 2> is_claimed = {};  // for each API
   std::atomic<bool> is_dismissed = false;
 
   std::mutex mutex;
   std::condition_variable changed;
   std::shared_ptr<const Plan> plan;
-  std::string why_none;
+  std::string why_none;  // once a search has ended
+  std::string fault;
 };
 
 DeviceChoice::DeviceChoice(const Options& options, int threads,
@@ -134,15 +146,14 @@ DeviceChoice::~DeviceChoice() {
   search_->changed.notify_all();
 }
 
-void DeviceChoice::start_search() {
-  auto unasked = Search::State::unasked;
-  if (!search_->state.compare_exchange_strong(unasked, Search::State::running)) return;
+void DeviceChoice::start_search(GpuApi api) {
+  if (!search_->claim(api)) return;
   if (searching_process.exchange(getpid()) != getpid()) searches = 0;
   ++searches;
   try {
-    std::thread([search = search_]() mutable {
+    std::thread([search = search_, api]() mutable {
       try {
-        search->run();
+        search->look(api);
       } catch (const std::exception& error) {
         search->crew.leave_warning(fmt::format("the search for GPUs failed: {}", error.what()));
       }
@@ -161,7 +172,7 @@ void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
   const auto workers =
       static_cast<double>(std::min<int64_t>(search_->crew.threads(), grouping.rows()));
   const double seconds = pixels * cost_per_pixel_ / pixels_per_core_second / workers;
-  if (seconds > estimated_seconds_for_gpu) start_search();
+  if (seconds > estimated_seconds_for_gpu) start_search(GpuApi::cuda);
 }
 
 Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
@@ -181,7 +192,8 @@ Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
   };
   if (list_.is_automatic) {
     crew.hooks.on_workload = [this](double seconds) {
-      if (seconds > measured_seconds_for_gpu) start_search();
+      if (seconds > measured_seconds_for_gpu) start_search(GpuApi::cuda);
+      if (seconds > measured_seconds_for_opencl) start_search(GpuApi::opencl);
     };
   }
   if (named_.valid()) {
@@ -206,13 +218,15 @@ std::string DeviceChoice::reason(const std::vector<DeviceUse>& uses) const {
   if (!list_.is_automatic) return list_.reason;
   if (uses.size() > 1) return "each thread served whichever device paid, as timed during the run";
   const std::scoped_lock lock(search_->mutex);
-  if (search_->state == Search::State::unasked) return "too short a job to start a GPU for";
+  if (!search_->is_claimed[static_cast<int>(GpuApi::cuda)])
+    return "too short a job to start a GPU for";
   const std::vector<Member> members = search_->crew.members();
   if (members.size() > 1 && !members.back().failure.empty()) {
     return fmt::format("{} failed earlier: {}", members.back().engine->device(),
                        members.back().failure);
   }
-  if (search_->state == Search::State::ended && members.size() == 1) return search_->why_none;
+  if (!search_->fault.empty()) return search_->fault;
+  if (!search_->why_none.empty() && members.size() == 1) return search_->why_none;
   return "the job ended before a GPU was ready";
 }
 

@@ -34,7 +34,7 @@ class DeviceChoice {
  private:
   struct Search;
 
-  void start_search();
+  void start_search(GpuApi api);
 
   DeviceList list_;
   std::string kernel_;
