@@ -99,7 +99,7 @@ bool Rank::send_rows() {
   unsent_bytes_ += std::exchange(outbox_bytes_, 0);
   lock.unlock();
   for (std::string& bytes : parcels) world_.send(0, Tag::rows, std::move(bytes));
-  const size_t unsent = world_.unsent_bytes();
+  const size_t unsent = world_.unsent_bytes(Tag::rows);
   lock.lock();
   unsent_bytes_ = unsent;
   has_room_.notify_all();
@@ -117,7 +117,7 @@ bool Rank::step(double seconds) {
   const bool has_heard = hear();
   if (!awaits_grant_) ask();
   const bool has_sent = send_rows();
-  if (has_finished && !awaits_grant_ && world_.unsent_bytes() == 0) {
+  if (has_finished && !awaits_grant_ && world_.unsent_bytes(Tag::rows) == 0) {
     world_.send(0, Tag::farewell,
                 pack(Farewell{summary_.devices, summary_.device_reason, summary_.numa_nodes,
                               summary_.error, stop_}));

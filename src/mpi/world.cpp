@@ -109,10 +109,12 @@ std::optional<Message> World::receive(Tag tag) {
   return std::nullopt;
 }
 
-size_t World::unsent_bytes() {
+size_t World::unsent_bytes(Tag tag) {
   state_->sending.remove_if([](Transfer& transfer) { return transfer.is_done(); });
   size_t bytes = 0;
-  for (const Transfer& transfer : state_->sending) bytes += transfer.message.bytes.size();
+  for (const Transfer& transfer : state_->sending) {
+    if (transfer.tag == tag) bytes += transfer.message.bytes.size();
+  }
   return bytes;
 }
 

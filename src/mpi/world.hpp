@@ -34,7 +34,7 @@ class World {
   // receiver that is busy holds its senders back.
   void send(int to, Tag tag, std::string bytes);
   std::optional<Message> receive(Tag tag);
-  size_t unsent_bytes();
+  size_t unsent_bytes(Tag tag);
   bool is_receiving() const;
 
   [[noreturn]] void abort(int status);
