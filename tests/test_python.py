@@ -163,6 +163,19 @@ def test_a_masked_array_loses_its_masked_pixels(ai, dtype):
     assert_allclose(result.intensity, expected.intensity, rtol=1e-5)
 
 
+def test_an_iterator_may_reuse_its_buffer(ai):
+    def through_one_buffer():
+        buffer = np.empty_like(FRAMES[0])
+        for frame in FRAMES:
+            buffer[:] = frame
+            yield buffer
+
+    expected = ai.integrate(FRAMES).intensity
+    assert_array_equal(ai.integrate(through_one_buffer()).intensity, expected)
+    chunks = ai.integrate_chunks(through_one_buffer(), "u4", codec="none")
+    assert_array_equal(chunks.intensity, expected)
+
+
 def test_a_stack_is_not_copied(ai):
     ai, stack = ai.replace(threads=1), np.tile(FRAMES, (20, 1, 1))
     for data in (stack, stack[::2], list(stack), stack.astype("f8")):

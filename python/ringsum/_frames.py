@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,11 +120,21 @@ def from_data(data: Any) -> Frames:
         return from_array(data)
     if isinstance(data, list | tuple):
         return _from_list(data)
+    if isinstance(data, Iterator):
+        # Copied, since a reader may yield the same buffer every time.
+        return _from_list([None if image is None else np.copy(image, subok=True) for image in data])
     if all(hasattr(data, name) for name in ("shape", "dtype", "__getitem__")):
         return _from_indexable(data)
     if hasattr(data, "__array__") or isinstance(data, memoryview):
         return from_array(np.asarray(data))
     raise TypeError(f"frames are an array, a list, a dataset or files, not {type(data).__name__}")
+
+
+def _own(chunk: Any) -> Any:
+    """A stream may receive each chunk into the same buffer."""
+    if isinstance(chunk, tuple):
+        return chunk[0], _own(chunk[1])
+    return chunk if chunk is None or isinstance(chunk, bytes) else memoryview(chunk).tobytes()
 
 
 def from_chunks(chunks: Iterable[Any], dtype: DTypeLike, shape: Any, codec: str) -> Frames:
@@ -150,7 +160,7 @@ def from_chunks(chunks: Iterable[Any], dtype: DTypeLike, shape: Any, codec: str)
         return Frames(_frame_shape(shape), (), [frame(chunks)])
     if isinstance(chunks, Sequence) and not isinstance(chunks, list | tuple):
         return Frames(_frame_shape(shape), (len(chunks),), lambda index: frame(chunks[index]))
-    frames = [frame(chunk) for chunk in chunks]
+    frames = [frame(chunk if isinstance(chunks, Sequence) else _own(chunk)) for chunk in chunks]
     return Frames(_frame_shape(shape), (len(frames),), frames)
 
 

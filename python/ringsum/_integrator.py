@@ -311,7 +311,12 @@ def _is_list_of_paths(data: Any) -> bool:
 
 
 def _file_names(paths: Any) -> list[str]:
-    return [os.fsdecode(path) for path in ([paths] if _keywords.is_path(paths) else paths)]
+    if hasattr(paths, "file"):
+        raise TypeError("`integrate_files` takes names; `integrate` takes h5py's objects")
+    names = [os.fsdecode(path) for path in ([paths] if _keywords.is_path(paths) else paths)]
+    if "" in names:
+        raise InputError("an input's name is empty")
+    return names
 
 
 def _refuse_text(output: str, **_: Any) -> NoReturn:

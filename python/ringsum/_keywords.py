@@ -142,6 +142,8 @@ def _devices(value: Any) -> list[str]:
 def _slice(value: Any) -> tuple[int, int | None, int]:
     if not isinstance(value, slice | range):
         raise TypeError("it must be a slice or a range")
+    if isinstance(value, range) and min(value.start, value.stop) < 0:
+        raise ValueError("only a slice counts from the end")
     start = _optional(_whole, 0)(value.start)
     return start, _optional(_whole)(value.stop), _optional(_whole, 1)(value.step)
 
