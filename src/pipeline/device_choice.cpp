@@ -15,16 +15,14 @@
 namespace ringsum {
 namespace {
 
-// A driver takes 0.2 s or more to start, and lengthens the exit. It is started once the CPU's first
-// batches show this much work.
-constexpr double measured_seconds_for_gpu = 0.3;
-// Or at once, if a rough estimate leaves no doubt.
-constexpr double estimated_seconds_for_gpu = 0.8;
+// A driver takes 0.2 s or more to start, and lengthens the exit. It is started once a rough
+// estimate, or else the first batches, show this much work for the CPU.
+constexpr double seconds_for_gpu = 0.3;
 constexpr double pixels_per_core_second = 1.5e9;
 
 // Loading OpenCL's drivers takes 0.1 s of a core even if they have nothing to add. That is put off
 // until it is negligible, unless there is a GPU that CUDA does not know.
-constexpr double measured_seconds_for_opencl = 4;
+constexpr double seconds_for_opencl = 4;
 
 bool shows_a_gpu() {
   const auto exists = [](const char* path) { return access(path, F_OK) == 0; };
@@ -172,7 +170,7 @@ void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
   const auto workers =
       static_cast<double>(std::min<int64_t>(search_->crew.threads(), grouping.rows()));
   const double seconds = pixels * cost_per_pixel_ / pixels_per_core_second / workers;
-  if (seconds > estimated_seconds_for_gpu) start_search(GpuApi::cuda);
+  if (seconds > seconds_for_gpu) start_search(GpuApi::cuda);
 }
 
 Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
@@ -192,8 +190,8 @@ Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
   };
   if (list_.is_automatic) {
     crew.hooks.on_workload = [this](double seconds) {
-      if (seconds > measured_seconds_for_gpu) start_search(GpuApi::cuda);
-      if (seconds > measured_seconds_for_opencl) start_search(GpuApi::opencl);
+      if (seconds > seconds_for_gpu) start_search(GpuApi::cuda);
+      if (seconds > seconds_for_opencl) start_search(GpuApi::opencl);
     };
   }
   if (named_.valid()) {

@@ -23,7 +23,7 @@ class DeviceChoice {
   DeviceChoice(const Options& options, int threads, std::optional<std::vector<Gpu>> allotted);
   ~DeviceChoice();
 
-  // For `auto`: starts the GPUs if the job is plainly long.
+  // For `auto`: starts the GPUs if the job looks long.
   void weigh_job(const Grouping& grouping, Shape frame);
 
   // Throws InputError if a device that was named cannot be had.

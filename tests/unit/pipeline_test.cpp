@@ -7,10 +7,12 @@
 #include <numeric>
 #include <thread>
 
+#include "codec/memory_bytes.hpp"
 #include "common/cores.hpp"
 #include "common/error.hpp"
 #include "pipeline/device_list.hpp"
 #include "pipeline/dispatch.hpp"
+#include "pipeline/pipeline.hpp"
 #include "pipeline/tally.hpp"
 
 namespace ringsum {
@@ -18,13 +20,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Two files of equal length. A frame's only content is its number, in PixelFormat::lowest_valid.
+// Two files of equal length. A frame's number is in every pixel, and in PixelFormat::lowest_valid.
 class FakeSource : public Source {
  public:
   explicit FakeSource(int64_t frames)
       : parts_{{"a.h5", "/data", 0, frames / 2}, {"b.h5", "/data", frames / 2, frames / 2}} {}
 
-  Shape shape() const override { return {1, 1}; }
+  Shape shape() const override { return {8, 8}; }
   int64_t frame_count() const override { return 2 * parts_[0].frames; }
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override {
@@ -35,6 +37,9 @@ class FakeSource : public Source {
     if (on_open) on_open(frame);
     EncodedFrame encoded;
     encoded.format.lowest_valid = static_cast<double>(frame);
+    const std::vector<uint32_t> pixels(shape().pixels(), frame);
+    const auto* bytes = reinterpret_cast<const uint8_t*>(pixels.data());
+    encoded.bytes = std::make_shared<MemoryBytes>(std::vector(bytes, bytes + 4 * pixels.size()));
     return encoded;
   }
   Mask pixel_mask() const override { return {}; }
@@ -404,6 +409,39 @@ Gpu gpu(GpuApi api, int index, const std::string& address, bool is_processor = f
   found.pci_address = address;
   found.is_processor = is_processor;
   return found;
+}
+
+TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
+  std::vector<Gpu> allotted = find_gpus(GpuApi::opencl).gpus;
+  if (allotted.empty()) GTEST_SKIP() << "there is no OpenCL device";
+  allotted = {allotted[0], gpu(GpuApi::opencl, 99, "")};
+  Recipe recipe;
+  recipe.frame = source.shape();
+  recipe.geometry.detector.pixel1 = recipe.geometry.detector.pixel2 = 1e-4;
+  recipe.geometry.distance = 0.03;
+  recipe.geometry.wavelength = 1e-10;
+  recipe.binning.radial_bins = 1;
+  recipe.corrections.solid_angle = false;
+  const Notify keep = [&](const std::string& text) { messages += text; };
+  options.threads = 2;
+  Pipeline pipeline(options, &allotted);
+  pipeline.open(build_plan(recipe, 1), keep);
+  const auto run_job = [&] {
+    sink.done.resize(frames);
+    sink.values.assign(frames, -1);
+    sink.writes.assign(frames, 0);
+    return pipeline.run(make_job(options, source, keep), sink, {keep, keep, {}, &stop});
+  };
+
+  source.on_open = [](int64_t) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
+  EXPECT_GT(run_job().devices.at(0).frames, 0);
+  wait_for_starting_gpus();
+  const Summary summary = run_job();
+  ASSERT_EQ(summary.devices.size(), 2U);
+  EXPECT_EQ(summary.devices[1].name, allotted[0].name());
+  EXPECT_EQ(rows_written(), frames);
+  for (int row = 0; row < frames; ++row) EXPECT_NEAR(sink.values[row], row, 1e-3);
+  EXPECT_TRUE(messages.starts_with("opencl:99 cannot be used: ")) << messages;
 }
 
 TEST(DeviceList, CountsEachCardOnceUnlessItIsNamedTwice) {
