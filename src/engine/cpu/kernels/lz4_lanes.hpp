@@ -61,13 +61,28 @@ class Lockstep {
   void run() {
     // A round costs as much as about this many single steps.
     constexpr int fewest_worth_a_round = 5;
+    Copies copies[2];
+    Copies* planned = &copies[0];
+    Copies* due = &copies[1];
+    for (int lane = 0; lane < lanes; ++lane) {
+      due->match_from[lane] = due->match_to[lane] = due->literals_to[lane] = idle;
+      due->repeat[lane] = due->literals_from[lane] = 0;
+    }
     for (;;) {
       unsigned moving = 0;
       unsigned stuck = 0;
-      for (size_t first = 0; first < lanes; first += floats_per_vector) parse(first, moving, stuck);
-      keep_in_memory(this);
-      copy();
-      keep_in_memory(this);
+      // The copies lag a round behind, so that they can run while parsing and fetching wait.
+      for (size_t first = 0; first < lanes; first += floats_per_vector) {
+        parse(first, *planned, moving, stuck);
+      }
+      keep_in_memory(copies);
+      copy<0, lanes / 2>(*due);
+      fetch_headers();
+      copy<lanes / 2, lanes>(*due);
+      keep_in_memory(copies);
+      Copies* const spent = due;
+      due = planned;
+      planned = spent;
       if (__builtin_popcount(moving | stuck) < fewest_worth_a_round) break;
       for (; stuck != 0; stuck &= stuck - 1) {
         const int lane = __builtin_ctz(stuck);
@@ -76,6 +91,7 @@ class Lockstep {
         take_over(lane, stream, goes_on);
       }
     }
+    copy<0, lanes>(*due);
     for (; unfinished_ != 0; unfinished_ &= unfinished_ - 1) {
       const int lane = __builtin_ctz(unfinished_);
       written_[lane] = finish_stream(stream_of(lane));
@@ -83,6 +99,14 @@ class Lockstep {
   }
 
  private:
+  // Where the copies of a lane that does not move go: the padding.
+  static constexpr int32_t idle = segment_bytes;
+
+  struct alignas(64) Copies {
+    int32_t match_from[lanes], match_to[lanes], repeat[lanes];
+    int32_t literals_from[lanes], literals_to[lanes];
+  };
+
   RINGSUM_INLINE Lz4Stream stream_of(int lane) const {
     return {source_[lane] + in_[lane],
             source_[lane] + blocks_[lane].size,
@@ -103,14 +127,13 @@ class Lockstep {
       header_[lane] = load<int32_t>(stream.in);
     } else {
       running_[lane] = 0;
-      done_[lane] = segment_bytes;  // its idle copies go to the padding
       written_[lane] = stream.written;
       unfinished_ &= ~(1U << lane);
     }
   }
 
   // Plans the copies of one vector of lanes, and moves them on. Masks are 0 or -1.
-  RINGSUM_INLINE void parse(size_t first, unsigned& moving, unsigned& stuck) {
+  RINGSUM_INLINE void parse(size_t first, Copies& copies, unsigned& moving, unsigned& stuck) {
     using Unsigned = Vector<uint32_t>;
     const auto get = [first](const int32_t* array) { return load<Integers>(array + first); };
     const auto set = [first](int32_t* array, Integers values) { store(array + first, values); };
@@ -141,11 +164,12 @@ class Lockstep {
                       31;
     const Integers ends = usual & (left - 1) >> 31;
 
-    set(match_to_, done + copied);
-    set(match_from_, done + copied - (offset & usual));
-    set(repeat_, (offset < ShortRepeats::plain ? offset : ShortRepeats::plain) << 5);
-    set(literals_from_, literals_at);
-    set(literals_to_, done + (length & usual));
+    const Integers at = idle + ((done + copied - idle) & usual);
+    set(copies.match_to, at);
+    set(copies.match_from, at - (offset & usual));
+    set(copies.repeat, (offset < ShortRepeats::plain ? offset : ShortRepeats::plain) << 5);
+    set(copies.literals_from, literals_at);
+    set(copies.literals_to, at + ((length - copied) & usual));
 
     set(in_, in + ((next_in - in) & ends));
     set(done_, done + ((next_done - done) & ends));
@@ -157,26 +181,30 @@ class Lockstep {
     stuck |= sign_bits(running & ~usual & (in + int32_t{segment_bytes / 255} - last_in)) << first;
   }
 
-  // What is written beyond a lane's true end is overwritten before it is used.
-  RINGSUM_INLINE void copy() {
+  RINGSUM_INLINE void fetch_headers() {
 #pragma GCC unroll 16
     for (int lane = 0; lane < lanes; ++lane) {
       header_[lane] = load<int32_t>(source_[lane] + uint32_t(fetch_[lane]));
       keep_in_memory(this);
     }
+  }
+
+  // What is written beyond a lane's true end is overwritten before it is used.
+  template <int first, int end>
+  RINGSUM_INLINE void copy(const Copies& copies) {
     const auto* const choices = reinterpret_cast<const uint8_t*>(short_repeats.source);
     SegmentScratch* const scratch = out_;
 #pragma GCC unroll 16
-    for (int lane = 0; lane < lanes; ++lane) {
+    for (int lane = first; lane < end; ++lane) {
       uint8_t* const out = scratch[lane].bytes;
-      const uint8_t* const from = out + uint32_t(match_from_[lane]);
-      const auto choice = load<__m256i>(choices + uint32_t(repeat_[lane]));
+      const uint8_t* const from = out + uint32_t(copies.match_from[lane]);
+      const auto choice = load<__m256i>(choices + uint32_t(copies.repeat[lane]));
       const __m256i repeated =
           _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(from)), choice);
-      store(out + uint32_t(match_to_[lane]),
+      store(out + uint32_t(copies.match_to[lane]),
             _mm256_blendv_epi8(repeated, load<__m256i>(from), choice));
-      __builtin_memcpy(out + uint32_t(literals_to_[lane]),
-                       source_[lane] + uint32_t(literals_from_[lane]), 16);
+      __builtin_memcpy(out + uint32_t(copies.literals_to[lane]),
+                       source_[lane] + uint32_t(copies.literals_from[lane]), 16);
     }
   }
 
@@ -185,9 +213,7 @@ class Lockstep {
   int32_t header_[lanes];   // the four bytes at `in`: offset, extra length if any, and token
   int32_t last_in_[lanes];  // the last place at which a match may start
   int32_t running_[lanes];
-  // The round's copies.
-  int32_t fetch_[lanes], match_from_[lanes], match_to_[lanes], repeat_[lanes];
-  int32_t literals_from_[lanes], literals_to_[lanes];
+  int32_t fetch_[lanes];  // where the next header is
   const uint8_t* source_[lanes];
 
   const StoredBlock* blocks_;
