@@ -4,28 +4,19 @@
 #include <numbers>
 
 #include "geometry/arctangent.hpp"
+#include "geometry/widest_vectors.hpp"
 
 namespace ringsum {
 namespace {
 
 constexpr double pi = std::numbers::pi;
 
-#if defined(__x86_64__)
-template <class Value, class Formula>
-[[gnu::target("avx2"), gnu::flatten]] void fill_with_avx2(Value* out, size_t count,
-                                                          Formula formula) {
-  for (size_t i = 0; i < count; ++i) out[i] = static_cast<Value>(formula(i));
-}
-#endif
-
-// The wider vectors give the same bits, in about half the time.
 template <class Value, class Formula>
 void fill(std::vector<Value>& out, size_t count, Formula formula) {
   out.resize(count);
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) return fill_with_avx2(out.data(), count, formula);
-#endif
-  for (size_t i = 0; i < count; ++i) out[i] = static_cast<Value>(formula(i));
+  with_widest_vectors([values = out.data(), count, formula] {
+    for (size_t i = 0; i < count; ++i) values[i] = static_cast<Value>(formula(i));
+  });
 }
 
 template <class Value, class Formula>

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <span>
 #include <vector>
 
 #include "common/error.hpp"
@@ -28,6 +29,33 @@ void widen(Range& range, Range by) {
   }
 }
 
+// Whether every corner lies in `range` already, as most do.
+bool all_within(std::span<const std::array<float, 4>> pixels, Range range) {
+  const auto low = float(range.low), high = float(range.high);  // both came from corners
+  int outside = 0;
+  for (const std::array<float, 4>& corners : pixels) {
+    for (const float corner : corners) outside |= (corner < low) | (corner > high);
+  }
+  return outside == 0;
+}
+
+void cover(Coverage& seen, const PixelRow& row, std::span<const uint8_t> masked, Split split,
+           bool with_chi) {
+  constexpr size_t columns_at_once = 64;
+  for (size_t first = 0; first < masked.size(); first += columns_at_once) {
+    const size_t count = std::min(columns_at_once, masked.size() - first);
+    if (split == Split::full && all_within({&row.corner_radial[first], count}, seen.radial) &&
+        (!with_chi || all_within({&row.corner_chi[first], count}, seen.chi))) {
+      continue;
+    }
+    for (size_t column = first; column < first + count; ++column) {
+      if (masked[column]) continue;
+      widen(seen.radial, radial_extent(row, column, split));
+      if (with_chi) widen(seen.chi, chi_extent(row, column, split));
+    }
+  }
+}
+
 Coverage measure_coverage(const Recipe& recipe, const Mask& mask, bool with_chi, int threads) {
   constexpr int64_t rows_at_once = 64;
   const Shape frame = recipe.frame;
@@ -39,13 +67,8 @@ Coverage measure_coverage(const Recipe& recipe, const Mask& mask, bool with_chi,
     Coverage seen;
     const int64_t end = std::min(frame.rows, (part + 1) * rows_at_once);
     for (int64_t index = part * rows_at_once; index < end; ++index) {
-      const PixelRow& row = locator.locate(index);
-      const uint8_t* masked = &mask.values[index * frame.columns];
-      for (int64_t column = 0; column < frame.columns; ++column) {
-        if (masked[column]) continue;
-        widen(seen.radial, radial_extent(row, column, split));
-        if (with_chi) widen(seen.chi, chi_extent(row, column, split));
-      }
+      cover(seen, locator.locate(index),
+            std::span(mask.values).subspan(index * frame.columns, frame.columns), split, with_chi);
     }
     parts[part] = seen;
   });

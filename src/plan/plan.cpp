@@ -51,21 +51,26 @@ class BandBuilder {
   int64_t build(int64_t band) {
     const int64_t columns = recipe_.frame.columns;
     const int64_t end = std::min(plan_.pixels(), (band + 1) * Plan::band_pixels);
-    first_.assign(1, 0);
-    weights_.clear();
-    for (int64_t pixel = band * Plan::band_pixels; pixel < end;) {
+    const int64_t begin = band * Plan::band_pixels;
+    first_.assign(end - begin + 1, 0);
+    weights_.shorten(0);
+    for (int64_t pixel = begin; pixel < end;) {
       const PixelRow& row = locator_.locate(pixel / columns);
-      for (int64_t column = pixel % columns; column < columns && pixel < end; ++column, ++pixel) {
-        add_pixel(row, column, pixel);
-      }
+      const int64_t column = pixel % columns;
+      const int64_t count = std::min(columns - column, end - pixel);
+      find_norms(row, column, pixel, count);
+      find_usable(pixel, count);
+      splitter_.split(row, column, usable_, weights_, &first_[pixel - begin + 1]);
+      pixel += count;
       // Checked as it grows, as one band of a hopeless plan could fill the memory.
-      if (std::ssize(weights_) > limits::plan_weights / std::ssize(plan_.bands) * 4) {
+      if (int64_t(weights_.size()) > limits::plan_weights / std::ssize(plan_.bands) * 4) {
         return limits::plan_weights + 1;
       }
     }
+    mark_active(begin);
     plan_.bands[band] = {plan_.storage.keep<uint32_t>(first_),
-                         plan_.storage.keep<Weight>(weights_)};
-    return std::ssize(weights_);
+                         plan_.storage.keep<Weight>(weights_.all())};
+    return int64_t(weights_.size());
   }
 
  private:
@@ -76,29 +81,44 @@ class BandBuilder {
     return request;
   }
 
-  void add_pixel(const PixelRow& row, int64_t column, int64_t pixel) {
-    plan_.norm[pixel] = norm(row, column, pixel);
-    if (usable(pixel)) splitter_.split(row, column, weights_);
-    plan_.active[pixel / 64] |= uint64_t{weights_.size() > first_.back()} << pixel % 64;
-    first_.push_back(weights_.size());
-  }
-
-  float norm(const PixelRow& row, int64_t column, int64_t pixel) const {
+  void find_norms(const PixelRow& row, int64_t column, int64_t pixel, int64_t count) {
     const Corrections& corrections = recipe_.corrections;
-    float product = corrections.flat.empty() ? 1 : corrections.flat.values[pixel];
-    if (corrections.polarization) product *= row.polarization[column];
-    if (corrections.solid_angle) product *= row.solid_angle[column];
-    if (!corrections.absorption.empty()) product *= corrections.absorption.values[pixel];
-    return product;
+    float* const norms = &plan_.norm[pixel];
+    const auto multiply = [&](const float* factors) {
+      for (int64_t at = 0; at < count; ++at) norms[at] *= factors[at];
+    };
+    std::fill_n(norms, count, 1);
+    if (!corrections.flat.empty()) multiply(&corrections.flat.values[pixel]);
+    if (corrections.polarization) multiply(&row.polarization[column]);
+    if (corrections.solid_angle) multiply(&row.solid_angle[column]);
+    if (!corrections.absorption.empty()) multiply(&corrections.absorption.values[pixel]);
   }
 
-  bool usable(int64_t pixel) const {
-    const Image<float>& flat = recipe_.corrections.flat;
-    if (mask_.values[pixel]) return false;
-    if (!flat.empty() && flat_dummy_ && is_dummy(flat.values[pixel], *flat_dummy_)) return false;
-    const PixelConstants known = plan_.pixel_constants(pixel);
-    return known.norm != 0 && std::isfinite(known.norm) && std::isfinite(known.dark) &&
-           known.variance >= 0;
+  void find_usable(int64_t pixel, int64_t count) {
+    usable_.assign(count, 1);
+    const auto require = [&, usable = usable_.data()](const auto& values, auto test) {
+      if (values.empty()) return;
+      const auto* const own = values.data() + pixel;
+      for (int64_t at = 0, end = count; at < end; ++at) usable[at] &= test(own[at]);
+    };
+    require(mask_.values, [](uint8_t masked) { return masked == 0; });
+    require(plan_.norm, [](float norm) { return norm != 0 && std::isfinite(norm); });
+    require(recipe_.corrections.dark.values, [](float dark) { return std::isfinite(dark); });
+    require(recipe_.statistics.variance.values, [](float variance) { return variance >= 0; });
+    if (!flat_dummy_) return;
+    require(recipe_.corrections.flat.values,
+            [dummy = *flat_dummy_](float flat) { return !is_dummy(flat, dummy); });
+  }
+
+  void mark_active(int64_t begin) {
+    const int64_t pixels = std::ssize(first_) - 1;
+    for (int64_t word = 0; word < pixels; word += 64) {
+      uint64_t bits = 0;
+      for (int64_t at = std::min(word + 64, pixels); at > word; --at) {
+        bits = 2 * bits + (first_[at] > first_[at - 1]);
+      }
+      plan_.active[(begin + word) / 64] = bits;
+    }
   }
 
   Plan& plan_;
@@ -108,7 +128,8 @@ class BandBuilder {
   Splitter splitter_;
   std::optional<Dummy> flat_dummy_;
   std::vector<uint32_t> first_;
-  std::vector<Weight> weights_;
+  std::vector<uint8_t> usable_;
+  WeightList weights_;
 };
 
 void build_bands(Plan& plan, const Grid& grid, const Mask& mask, int threads) {

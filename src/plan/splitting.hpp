@@ -1,13 +1,15 @@
 // Sharing a pixel out among the bins that it covers.
 #pragma once
 
-#include <array>
+#include <span>
 #include <vector>
 
 #include "geometry/pixel_locator.hpp"
 #include "plan/grid.hpp"
+#include "plan/quadrilateral.hpp"
 #include "plan/recipe.hpp"
-#include "plan/weight.hpp"
+#include "plan/ring_shares.hpp"
+#include "plan/weight_list.hpp"
 
 namespace ringsum {
 
@@ -19,27 +21,28 @@ class Splitter {
   // What `split` needs in a row.
   static RowRequest request(const Grid& grid, Split split);
 
-  // Appends the pixel's weights, each bin at most once. They sum to 1 in the cake and again in the
+  // Appends the weights of the pixels from `first_column` on that are `usable`, and notes where
+  // each pixel's end. They name each bin at most once, and sum to 1 in the cake and again in the
   // pattern, unless the pixel lies outside.
-  void split(const PixelRow& row, size_t column, std::vector<Weight>& out);
+  void split(const PixelRow& row, size_t first_column, std::span<const uint8_t> usable,
+             WeightList& out, uint32_t* ends);
 
  private:
-  using Corners = std::array<double, 4>;
-
-  void split_box(const PixelRow& row, size_t column, std::vector<Weight>& out);
-  void split_quadrilateral(const PixelRow& row, size_t column, std::vector<Weight>& out);
-  void quadrilateral_to_pattern(const Corners& radial, const Corners& chi,
-                                std::vector<Weight>& out);
-  void quadrilateral_to_cake(Corners radial, Corners chi, std::vector<Weight>& out);
+  void split_box(const PixelRow& row, size_t column, WeightList& out);
+  // Returns whether the pixel belongs in the pattern.
+  bool split_quadrilateral_by_azimuth(const PixelRow& row, size_t column, WeightList& out);
+  void quadrilateral_to_pattern(const PixelRow& row, size_t column, int pixel, WeightList& out);
+  void quadrilateral_to_cake(Corners radial, Corners chi, WeightList& out);
   double turns_towards_range(double chi) const;
 
   Grid grid_;
   Split split_;
-  bool mirrored_;
+  double handedness_;
   bool has_cake_;
   bool has_pattern_;
   uint32_t first_pattern_bin_;
   std::vector<double> cells_;
+  RingShares ring_shares_;
 };
 
 }  // namespace ringsum

@@ -1,0 +1,41 @@
+// Full splitting into rings, for a stretch of pixels at once. It is most of a plan's arithmetic.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "geometry/pixel_locator.hpp"
+#include "plan/grid.hpp"
+
+namespace ringsum {
+
+class RingShares {
+ public:
+  static constexpr int most_pixels = 32;
+
+  void compute(const PixelRow& row, size_t first_column, int pixels, const GridAxis& rings,
+               double handedness);
+
+  // The most rings that any of the pixels reaches.
+  int span() const { return span_; }
+  int64_t first_ring(int pixel) const { return first_[pixel]; }
+  // 0 where the pixel does not reach.
+  double share(int pixel, int step) const { return shares_[size_t(step) * most_pixels + pixel]; }
+  // A line in these coordinates, across several rings: its shares mean nothing.
+  bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
+
+ private:
+  void find_sides(const GridAxis& rings, double handedness);
+  void find_areas(int step, double* __restrict areas);
+  void normalise(double* __restrict shares) const;
+
+  using Values = double[most_pixels];
+  alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
+  Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x in rings
+  Values area_ = {}, per_area_ = {};
+  int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
+  int span_ = 0;
+  std::vector<double> shares_;
+};
+
+}  // namespace ringsum

@@ -1,0 +1,41 @@
+// The weights of a band while it is built.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "plan/weight.hpp"
+
+namespace ringsum {
+
+class WeightList {
+ public:
+  // Shares below this are rounding error in a cell that the pixel does not reach.
+  static constexpr double negligible = 1e-10;
+
+  // Appends `share(step)` for bins from `first_bin` on. It has no branch on the shares, which would
+  // mispredict at every other pixel.
+  template <class Share>
+  void append(int64_t first_bin, int64_t count, const Share& share) {
+    if (size_ + count > room_.size()) room_.resize(2 * (size_ + count));
+    Weight* next = room_.data() + size_;
+    for (int64_t step = 0; step < count; ++step) {
+      const double value = share(step);
+      *next = {uint32_t(first_bin + step), float(value)};
+      next += std::abs(value) > negligible;
+    }
+    size_ = next - room_.data();
+  }
+
+  size_t size() const { return size_; }
+  void shorten(size_t size) { size_ = size; }
+  std::span<Weight> all() { return {room_.data(), size_}; }
+
+ private:
+  std::vector<Weight> room_;
+  size_t size_ = 0;
+};
+
+}  // namespace ringsum
