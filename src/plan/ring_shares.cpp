@@ -39,7 +39,7 @@ inline void RingShares::find_sides(const GridAxis& rings, double handedness) {
 
 // The signed area within a ring is added up side by side in float32, as in pyFAI. That errs no more
 // than the float32 corners do, yet moves a sharp peak's flank by 4e-5.
-inline void RingShares::find_areas(int step, double* __restrict areas) {
+inline void RingShares::find_areas(int step, float* __restrict areas) {
   for (int pixel = 0; pixel < most_pixels; ++pixel) {
     const double left = first_[pixel] + step;
     float area = 0;
@@ -56,10 +56,6 @@ inline void RingShares::find_areas(int step, double* __restrict areas) {
   }
 }
 
-inline void RingShares::normalise(double* __restrict shares) const {
-  for (int pixel = 0; pixel < most_pixels; ++pixel) shares[pixel] *= per_area_[pixel];
-}
-
 void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
                          const GridAxis& rings, double handedness) {
   std::copy_n(&row.corner_radial[first_column], pixels, radial_);
@@ -70,13 +66,12 @@ void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
     for (int pixel = 0; pixel < pixels; ++pixel) span = std::max(span, count_[pixel]);
     span_ = span;
   });
-  if (shares_.size() < size_t(span_) * most_pixels) shares_.resize(size_t(span_) * most_pixels);
+  if (areas_.size() < size_t(span_) * most_pixels) areas_.resize(size_t(span_) * most_pixels);
   with_widest_vectors([&] {
-    for (int step = 0; step < span_; ++step) find_areas(step, &shares_[size_t(step) * most_pixels]);
+    for (int step = 0; step < span_; ++step) find_areas(step, &areas_[size_t(step) * most_pixels]);
     for (int pixel = 0; pixel < most_pixels; ++pixel) {
       per_area_[pixel] = 1 / (area_[pixel] == 0 ? 1 : area_[pixel]);
     }
-    for (int step = 0; step < span_; ++step) normalise(&shares_[size_t(step) * most_pixels]);
   });
 }
 

@@ -20,14 +20,15 @@ class RingShares {
   int span() const { return span_; }
   int64_t first_ring(int pixel) const { return first_[pixel]; }
   // 0 where the pixel does not reach.
-  double share(int pixel, int step) const { return shares_[size_t(step) * most_pixels + pixel]; }
+  double share(int pixel, int step) const {
+    return areas_[size_t(step) * most_pixels + pixel] * per_area_[pixel];
+  }
   // A line in these coordinates, across several rings: its shares mean nothing.
   bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
 
  private:
   void find_sides(const GridAxis& rings, double handedness);
-  void find_areas(int step, double* __restrict areas);
-  void normalise(double* __restrict shares) const;
+  void find_areas(int step, float* __restrict areas);
 
   using Values = double[most_pixels];
   alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
@@ -35,7 +36,7 @@ class RingShares {
   Values area_ = {}, per_area_ = {};
   int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
   int span_ = 0;
-  std::vector<double> shares_;
+  std::vector<float> areas_;  // [step][pixel]
 };
 
 }  // namespace ringsum

@@ -49,7 +49,7 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
 }
 
 std::vector<float> rounding_scale(const Plan& plan, const std::vector<EncodedFrame>& frames) {
-  if (!is_single_pass(plan.recipe) || plan.has_pedestal)
+  if (!cpu::integrates_while_decoding(plan.recipe) || plan.has_pedestal)
     return {};  // those sums are float64 throughout
   Recipe recipe = plan.recipe;
   recipe.corrections.dark = {};

@@ -1,6 +1,8 @@
 // The CPU engine, and the choice of its kernel.
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -18,7 +20,7 @@ class CpuEngine final : public Engine {
  public:
   CpuEngine(std::shared_ptr<const Plan> plan, const Kernel& kernel, int threads)
       : plan_(std::move(plan)), kernel_(kernel) {
-    if (is_single_pass(plan_->recipe)) {
+    if (integrates_while_decoding(plan_->recipe)) {
       tiled_.emplace(*plan_, tile_pixels, threads);
     } else {
       by_bin_.emplace(*plan_, threads);
@@ -27,7 +29,12 @@ class CpuEngine final : public Engine {
 
   std::string device() const override { return "cpu"; }
   std::string kernel() const override { return kernel_.name; }
-  int64_t batch_rows() const override { return tiled_ ? lanes : 1; }
+  int64_t batch_rows() const override {
+    if (!tiled_) return 1;
+    // Enough rows to leave no lane empty, or few of them.
+    const int64_t frames = plan_->recipe.frames_per_row;
+    return std::min(lanes / std::gcd<int64_t>(lanes, frames), 1 + 8 * lanes / frames);
+  }
 
   std::unique_ptr<Worker> make_worker() const override {
     return tiled_ ? make_single_pass_worker(*plan_, *tiled_, kernel_)
@@ -42,6 +49,13 @@ class CpuEngine final : public Engine {
 };
 
 }  // namespace
+
+bool integrates_while_decoding(const Recipe& recipe) {
+  const Statistics& statistics = recipe.statistics;
+  const bool linear =
+      statistics.errors == ErrorModel::none || statistics.errors == ErrorModel::variance;
+  return is_single_pass(recipe) || (linear && !statistics.sigma_clip && !statistics.percentile);
+}
 
 std::vector<BuiltKernel> built_kernels() {
 #ifdef __x86_64__

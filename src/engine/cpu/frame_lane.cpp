@@ -76,7 +76,14 @@ const Halves& FrameLane::next_halves(const Kernel& kernel, int64_t first_pixel,
 
 void FrameLane::next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
                             float* out) {
-  kernel.halves_to_floats(next_halves(kernel, first_pixel, scratch), type(), out);
+  const uint8_t* values = nullptr;
+  if (encoding_ == Encoding::raw && attempt([&] { values = reader_.read_values(scratch); })) {
+    Screen screen = screen_at(first_pixel);
+    kernel.values_to_floats(values, screen, out);
+    note_invalid(screen, first_pixel);
+  } else {
+    kernel.halves_to_floats(next_halves(kernel, first_pixel, scratch), type(), out);
+  }
 }
 
 Screen FrameLane::screen_at(int64_t first_pixel) {

@@ -1,46 +1,85 @@
 #include "engine/cpu/invalid_ledger.hpp"
 
 #include <bit>
+#include <utility>
 
 namespace ringsum::cpu {
+namespace {
+
+// Calls visit(index, bits in a, bits in b) for each word of either set.
+template <class Visit>
+void for_each_word(const PixelSet& a, const PixelSet& b, const Visit& visit) {
+  auto next = a.begin();
+  for (const PixelWord word : b) {
+    for (; next != a.end() && next->index < word.index; ++next) visit(next->index, next->bits, 0);
+    const bool shared = next != a.end() && next->index == word.index;
+    visit(word.index, shared ? (next++)->bits : 0, word.bits);
+  }
+  for (; next != a.end(); ++next) visit(next->index, next->bits, 0);
+}
+
+}  // namespace
 
 InvalidLedger::InvalidLedger(const Plan& plan)
     : plan_(plan), removed_(plan.bins()), is_changed_(plan.bins()) {}
 
+void InvalidLedger::rebase(const PixelSet& one, const PixelSet& another) {
+  PixelSet shared;
+  for_each_word(one, another, [&](int64_t index, uint64_t a, uint64_t b) {
+    if ((a & b) != 0) shared.push_back({index, a & b});
+  });
+  move_to(shared);
+  baseline_ = std::move(shared);
+  forget_changes();
+}
+
 void InvalidLedger::move_to(const PixelSet& invalid) {
-  auto before = current_.begin();
-  for (const PixelWord& after : invalid) {
-    for (; before != current_.end() && before->index < after.index; ++before) {
-      book(before->index, before->bits, 0);
-    }
-    const bool shared = before != current_.end() && before->index == after.index;
-    book(after.index, shared ? (before++)->bits : 0, after.bits);
+  for (size_t at = 0; at < changed_bins_.size(); ++at) {
+    removed_[changed_bins_[at]] = removed_by_baseline_[at];
   }
-  for (; before != current_.end(); ++before) book(before->index, before->bits, 0);
-  current_ = invalid;
+  forget_changes();
+
+  changes_.clear();
+  for_each_word(baseline_, invalid, [&](int64_t index, uint64_t before, uint64_t after) {
+    for (uint64_t changed = before ^ after; changed != 0; changed &= changed - 1) {
+      const int bit = std::countr_zero(changed);
+      changes_.push_back({uint32_t(index * 64 + bit), (after >> bit & 1) != 0});
+    }
+  });
+  // Scattered pixels miss the cache twice in a row: for their place, and then for their weights.
+  constexpr size_t ahead = 12;
+  for (size_t at = 0; at < changes_.size(); ++at) {
+    if (at + 2 * ahead < changes_.size()) {
+      const int64_t pixel = changes_[at + 2 * ahead].pixel;
+      __builtin_prefetch(&plan_.bands[pixel / Plan::band_pixels].first[pixel % Plan::band_pixels]);
+      __builtin_prefetch(&plan_.norm[pixel]);
+      __builtin_prefetch(plan_.weights(changes_[at + ahead].pixel).data());
+    }
+    book(changes_[at]);
+  }
 }
 
 void InvalidLedger::forget_changes() {
   for (const uint32_t bin : changed_bins_) is_changed_[bin] = 0;
   changed_bins_.clear();
+  removed_by_baseline_.clear();
 }
 
-void InvalidLedger::book(int64_t word, uint64_t before, uint64_t after) {
-  for (uint64_t changed = before ^ after; changed != 0; changed &= changed - 1) {
-    const int bit = std::countr_zero(changed);
-    const int64_t pixel = word * 64 + bit;
-    const PixelConstants known = plan_.pixel_constants(pixel);
-    for (const Weight weight : plan_.weights(pixel)) {
-      // Adding and taking away a number above any sum of this bin rounds the term to a grid on
-      // which every such sum is exact.
-      const BinConstants& magnitude = plan_.magnitudes[weight.bin];
-      const BinConstants large = (magnitude + magnitude) + (magnitude + magnitude);
-      const BinConstants term = (known.times(weight.value) + large) - large;
-      BinConstants& removed = removed_[weight.bin];
-      removed = (after >> bit & 1) ? removed + term : removed - term;
-      if (!is_changed_[weight.bin]) changed_bins_.push_back(weight.bin);
+inline void InvalidLedger::book(Change change) {
+  const PixelConstants known = plan_.pixel_constants(change.pixel);
+  for (const Weight weight : plan_.weights(change.pixel)) {
+    BinConstants& removed = removed_[weight.bin];
+    if (!is_changed_[weight.bin]) {
       is_changed_[weight.bin] = 1;
+      changed_bins_.push_back(weight.bin);
+      removed_by_baseline_.push_back(removed);
     }
+    // Adding and taking away a number above any sum of this bin rounds the term to a grid on which
+    // every such sum is exact.
+    const BinConstants& magnitude = plan_.magnitudes[weight.bin];
+    const BinConstants large = (magnitude + magnitude) + (magnitude + magnitude);
+    const BinConstants term = (known.times(weight.value) + large) - large;
+    removed = change.to_invalid ? removed + term : removed - term;
   }
 }
 

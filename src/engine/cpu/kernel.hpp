@@ -79,11 +79,11 @@ struct Records {
   PixelType type;
 };
 
-// What to sum over a bin's pixels.
-enum class Moment {
-  raw,             // w raw
-  raw_in_float64,  // the same, at a third of the speed
-  excess,          // w^2 max(raw - 1, 0): the Poisson variance above its floor
+// What is summed over each bin's pixels.
+struct BinSums {
+  double* raw;      // w raw
+  double* excess;   // w^2 max(raw - 1, 0), the Poisson variance above its floor; null if not wanted
+  bool in_float64;  // every step of `raw`, at a third of the speed
 };
 
 // A bin's pixels, side by side. The last three are null together where all pixels have no dark, the
@@ -137,15 +137,17 @@ struct Kernel {
                             int record_bits, void* records);
   void (*planes_to_halves)(Planes planes, PixelType type, int bits, Halves& out);
 
-  // Screens a segment of plain values, and cuts them in two.
+  // Both screen a segment of plain values.
   void (*values_to_halves)(const uint8_t* values, Screen& screen, Halves& out);
+  void (*values_to_floats)(const uint8_t* values, Screen& screen, float* out);
+
   // records[pixel * lanes + lane] = halves[lane][pixel]
   void (*halves_to_records)(const uint16_t* const* halves, size_t pixels, uint16_t* records);
   void (*halves_to_floats)(const Halves& halves, PixelType type, float* out);
 
   // Both add to `sums`, [bin * lanes + lane] and [bin], and give a frame the very same bits.
-  void (*integrate_lanes)(TileWeights weights, Records records, Moment moment, double* sums);
-  void (*integrate_single)(TileWeights weights, const float* values, Moment moment, double* sums);
+  void (*integrate_lanes)(TileWeights weights, Records records, BinSums sums);
+  void (*integrate_single)(TileWeights weights, const float* values, BinSums sums);
 
   void (*make_terms)(const Gathered& pixels, const Terms& terms);
   TermSums (*sum_terms)(const Terms& terms);

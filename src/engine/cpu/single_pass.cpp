@@ -6,8 +6,8 @@
 #include "engine/batch_rows.hpp"
 #include "engine/bin_result.hpp"
 #include "engine/cpu/frame_lane.hpp"
-#include "engine/cpu/invalid_ledger.hpp"
 #include "engine/cpu/lane_tile.hpp"
+#include "engine/cpu/row_writer.hpp"
 #include "engine/cpu/workers.hpp"
 
 namespace ringsum::cpu {
@@ -32,10 +32,11 @@ class SinglePassWorker final : public Worker {
         values_(tile_pixels),
         raw_sums_(plan.bins() * most_frames_),
         excess_sums_(reports_poisson(plan.recipe.statistics.errors) ? raw_sums_.size() : 0),
-        ledger_(plan) {}
+        writer_(plan) {}
 
   void integrate(const Batch& batch) override {
     frames_.clear();
+    writer_.start_batch();
     size_t held_bytes = 0;
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
       std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
@@ -50,6 +51,7 @@ class SinglePassWorker final : public Worker {
       if (frames_.size() == most_frames_ || held_bytes >= most_held_bytes) integrate_started(batch);
     }
     integrate_started(batch);
+    writer_.close_row(batch);
     blank_failed_rows(plan_, batch);
   }
 
@@ -73,7 +75,7 @@ class SinglePassWorker final : public Worker {
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
-  Moment raw_moment() const { return plan_.has_pedestal ? Moment::raw_in_float64 : Moment::raw; }
+  BinSums sums() { return {raw_sums_.data(), excess_sums_.data(), plan_.has_pedestal}; }
 
   int64_t tile_end(int64_t first) const {
     return std::min<int64_t>(first + tile_pixels, plan_.pixels());
@@ -84,9 +86,7 @@ class SinglePassWorker final : public Worker {
       // Tiles without weights are decoded too, as damage there must still flag the frame.
       const Records records = tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
                                            weights_at(first).run_count > 0);
-      kernel_.integrate_lanes(weights_at(first), records, raw_moment(), raw_sums_.data());
-      if (excess_sums_.empty()) continue;
-      kernel_.integrate_lanes(weights_at(first), records, Moment::excess, excess_sums_.data());
+      kernel_.integrate_lanes(weights_at(first), records, sums());
     }
   }
 
@@ -95,42 +95,15 @@ class SinglePassWorker final : public Worker {
       for (int64_t at = first; at < tile_end(first); at += segment_pixels(lane.type())) {
         lane.next_floats(kernel_, at, scratch_, &values_[at - first]);
       }
-      kernel_.integrate_single(weights_at(first), values_.data(), raw_moment(), raw_sums_.data());
-      if (excess_sums_.empty()) continue;
-      kernel_.integrate_single(weights_at(first), values_.data(), Moment::excess,
-                               excess_sums_.data());
+      kernel_.integrate_single(weights_at(first), values_.data(), sums());
     }
   }
 
-  // Writes the rows of `count` lanes, whose sums lie `stride` apart, and clears the sums. All are
-  // first written with the first lane's invalid pixels, in one sweep; the few bins in which the
-  // others differ are then written again.
+  // Writes the rows of `count` lanes, whose sums lie `stride` apart, and clears the sums.
   void write_rows(const Batch& batch, size_t first_lane, size_t count, size_t stride) {
     const int64_t bins = plan_.bins();
-    const float empty = plan_.recipe.statistics.empty;
-    const auto write = [&](size_t lane, int64_t bin) {
-      const int64_t frame = frames_[first_lane + lane];
-      const size_t at = bin * stride + lane;
-      const BinResult result =
-          finish_single_pass(raw_sums_[at], excess_sums_.empty() ? 0 : excess_sums_[at],
-                             ledger_.valid(bin), batch.exposures[frame], empty);
-      batch.intensity[frame * bins + bin] = result.intensity;
-      if (!batch.errors.empty()) batch.errors[frame * bins + bin] = result.error;
-    };
-
-    ledger_.move_to(lanes_[first_lane].invalid());
-    ledger_.forget_changes();
-    constexpr int64_t bins_in_cache = 64;
-    for (int64_t first = 0; first < bins; first += bins_in_cache) {
-      const int64_t end = std::min(first + bins_in_cache, bins);
-      for (size_t lane = 0; lane < count; ++lane) {
-        for (int64_t bin = first; bin < end; ++bin) write(lane, bin);
-      }
-    }
-    for (size_t lane = 1; lane < count; ++lane) {
-      ledger_.move_to(lanes_[first_lane + lane].invalid());
-      for (const uint32_t bin : ledger_.changed_bins()) write(lane, bin);
-    }
+    writer_.add(batch,
+                {{&lanes_[first_lane], count}, {&frames_[first_lane], count}, sums(), stride});
     std::fill_n(raw_sums_.data(), bins * stride, 0);
     if (!excess_sums_.empty()) std::fill_n(excess_sums_.data(), bins * stride, 0);
   }
@@ -146,7 +119,7 @@ class SinglePassWorker final : public Worker {
   Buffer<float> values_;
   Buffer<double> raw_sums_;
   Buffer<double> excess_sums_;
-  InvalidLedger ledger_;
+  RowWriter writer_;
 };
 
 }  // namespace

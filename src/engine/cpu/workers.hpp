@@ -13,7 +13,10 @@
 
 namespace ringsum::cpu {
 
-// Integrates while it decodes. For recipes that are is_single_pass.
+// Besides what is_single_pass, sums of frames are linear too, unless their errors are Poisson.
+bool integrates_while_decoding(const Recipe& recipe);
+
+// For those recipes.
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const TiledWeights& weights,
                                                 const Kernel& kernel);
 

@@ -28,6 +28,8 @@ RINGSUM_INLINE V multiply_add(V a, V b, V sum) {
 #endif
 }
 
+enum class Moment { raw, excess };
+
 template <Moment moment, class V>
 RINGSUM_INLINE V add_term(V weight, V value, V sum) {
   if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
@@ -59,17 +61,35 @@ RINGSUM_INLINE void add_to(double* sums, Widened values) {
   store(sums + doubles_per_vector, load<Doubles>(sums + doubles_per_vector) + values.upper);
 }
 
-template <Reading reading, Moment moment>
-void integrate_lanes_as(TileWeights weights, const void* low, const uint16_t* high,
-                        double* __restrict sums) {
-  // Four sums for each vector must fit the registers.
-  constexpr size_t vectors = width == 64 ? 1 : 2;
+// A run's four sums for `vectors` vectors of lanes.
+template <Moment moment, size_t vectors>
+struct Partials {
+  Floats four[vectors][4] = {};
+
+  RINGSUM_INLINE void add(size_t part, int place, Floats weight, Floats value) {
+    four[part][place] = add_term<moment>(weight, value, four[part][place]);
+  }
+
+  RINGSUM_INLINE void flush(double* sums) const {
+#pragma GCC unroll 2
+    for (size_t part = 0; part < vectors; ++part) {
+      add_to(sums + part * floats_per_vector,
+             widen((four[part][0] + four[part][2]) + (four[part][1] + four[part][3])));
+    }
+  }
+};
+
+template <Reading reading, bool with_raw, bool with_excess>
+void integrate_lanes_as(TileWeights weights, Records records, BinSums sums) {
+  // All the sums must fit the registers.
+  constexpr size_t vectors = width == 64 || (with_raw && with_excess) ? 1 : 2;
   const Quad* next = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
     const Quad* const begin = next;
     next += run->quads;
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
-      Floats partial[vectors][4] = {};
+      Partials<Moment::raw, vectors> raw;
+      Partials<Moment::excess, vectors> excess;
       const Quad* quad = begin;
       do {
         __builtin_prefetch(quad + 128);
@@ -79,17 +99,16 @@ void integrate_lanes_as(TileWeights weights, const void* low, const uint16_t* hi
           const size_t record = size_t{quad->offset[place]} * (lanes / 4) + lane;
 #pragma GCC unroll 2
           for (size_t part = 0; part < vectors; ++part) {
-            const Floats value = read_floats<reading>(low, high, record + part * floats_per_vector);
-            partial[part][place] = add_term<moment>(weight, value, partial[part][place]);
+            const Floats value =
+                read_floats<reading>(records.low, records.high, record + part * floats_per_vector);
+            if constexpr (with_raw) raw.add(part, place, weight, value);
+            if constexpr (with_excess) excess.add(part, place, weight, value);
           }
         }
       } while (++quad != next);
-#pragma GCC unroll 2
-      for (size_t part = 0; part < vectors; ++part) {
-        const Floats(&four)[4] = partial[part];
-        add_to(sums + size_t{run->bin} * lanes + lane + part * floats_per_vector,
-               widen((four[0] + four[2]) + (four[1] + four[3])));
-      }
+      const size_t at = size_t{run->bin} * lanes + lane;
+      if constexpr (with_raw) raw.flush(sums.raw + at);
+      if constexpr (with_excess) excess.flush(sums.excess + at);
     }
   }
 }
@@ -119,14 +138,15 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
   }
 }
 
-inline void integrate_lanes(TileWeights weights, Records records, Moment moment, double* sums) {
+inline void integrate_lanes(TileWeights weights, Records records, BinSums sums) {
   with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
-    if (moment == Moment::raw) {
-      integrate_lanes_as<reading, Moment::raw>(weights, records.low, records.high, sums);
-    } else if (moment == Moment::raw_in_float64) {
-      integrate_lanes_in_float64<reading>(weights, records, sums);
+    if (sums.in_float64) {
+      integrate_lanes_in_float64<reading>(weights, records, sums.raw);
+      if (sums.excess != nullptr) integrate_lanes_as<reading, false, true>(weights, records, sums);
+    } else if (sums.excess != nullptr) {
+      integrate_lanes_as<reading, true, true>(weights, records, sums);
     } else {
-      integrate_lanes_as<reading, Moment::excess>(weights, records.low, records.high, sums);
+      integrate_lanes_as<reading, true, false>(weights, records, sums);
     }
   });
 }
@@ -138,7 +158,7 @@ void integrate_single_as(TileWeights weights, const float* values, double* __res
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
     FourFloats four{};
     for (const Quad* end = quad + run->quads; quad != end; ++quad) {
-      __builtin_prefetch(quad + 128);
+      __builtin_prefetch(quad + 256);
       const auto pixel = [&](int place) { return load<float>(bytes + quad->offset[place]); };
       four = add_term<moment>(load<FourFloats>(quad->weight),
                               FourFloats{pixel(0), pixel(1), pixel(2), pixel(3)}, four);
@@ -160,15 +180,13 @@ inline void integrate_single_in_float64(TileWeights weights, const float* values
   }
 }
 
-inline void integrate_single(TileWeights weights, const float* values, Moment moment,
-                             double* sums) {
-  if (moment == Moment::raw) {
-    integrate_single_as<Moment::raw>(weights, values, sums);
-  } else if (moment == Moment::raw_in_float64) {
-    integrate_single_in_float64(weights, values, sums);
+inline void integrate_single(TileWeights weights, const float* values, BinSums sums) {
+  if (sums.in_float64) {
+    integrate_single_in_float64(weights, values, sums.raw);
   } else {
-    integrate_single_as<Moment::excess>(weights, values, sums);
+    integrate_single_as<Moment::raw>(weights, values, sums.raw);
   }
+  if (sums.excess != nullptr) integrate_single_as<Moment::excess>(weights, values, sums.excess);
 }
 
 }  // namespace

@@ -30,14 +30,6 @@ struct ShortRepeats {
 };
 constexpr ShortRepeats short_repeats;
 
-RINGSUM_INLINE unsigned sign_bits(Integers values) {
-#ifdef __AVX512F__
-  return _mm512_movepi32_mask(__m512i(values));
-#else
-  return _mm256_movemask_ps(__m256(values));
-#endif
-}
-
 // Makes the compiler pass `object` through memory, which is quicker than moving single elements
 // in and out of vectors.
 RINGSUM_INLINE void keep_in_memory(void* object) { asm volatile("" : : "r"(object) : "memory"); }
@@ -134,7 +126,6 @@ class Lockstep {
 
   // Plans the copies of one vector of lanes, and moves them on. Masks are 0 or -1.
   RINGSUM_INLINE void parse(size_t first, Copies& copies, unsigned& moving, unsigned& stuck) {
-    using Unsigned = Vector<uint32_t>;
     const auto get = [first](const int32_t* array) { return load<Integers>(array + first); };
     const auto set = [first](int32_t* array, Integers values) { store(array + first, values); };
     const Integers header = get(header_), in = get(in_), done = get(done_), copied = get(copied_);

@@ -1,4 +1,4 @@
-// Finding the invalid pixels of a segment and clearing them, in bit planes or in plain values.
+// Finding the invalid pixels of a segment and clearing them, in its bit planes.
 #pragma once
 
 #include "engine/cpu/kernel.hpp"
@@ -93,67 +93,6 @@ inline int screen_planes(Planes planes, Screen& screen, int least_bits) {
     if (patterns.any_in(bit, active)) return bit + 1;
   }
   return least_bits;
-}
-
-// Zeroes those of 64 patterns that are invalid, and returns a bit for each of them.
-inline uint64_t clear_invalid(uint32_t* patterns, const Validity& validity) {
-  uint8_t flags[64] = {};
-  for (int index = 0; index < validity.count; ++index) {
-    const auto [low, high] = validity.invalid[index];
-    for (int k = 0; k < 64; ++k) flags[k] |= patterns[k] - low <= high - low;
-  }
-  for (int k = 0; k < 64; ++k) patterns[k] &= flags[k] - 1U;
-  uint64_t bits = 0;
-  // The product brings the lowest bit of each of 8 bytes into the top byte.
-  for (int k = 0; k < 64; k += 8) bits |= load<uint64_t>(flags + k) * 0x0102040810204080 >> 56 << k;
-  return bits;
-}
-
-// T is the integer whose conversion to 32 bits gives the pattern.
-template <class T>
-void values_to_halves_of(const uint8_t* __restrict values, Screen& screen, Halves& out) {
-  const Validity& validity = *screen.validity;
-  constexpr size_t pixels = segment_bytes / sizeof(T);
-  const int plain_bits = validity.plain_bits;
-  uint16_t* __restrict low = out.low;
-  out.wide = false;
-  screen.invalid_words = 0;
-  for (size_t first = 0; first < pixels; first += 64) {
-    uint32_t patterns[64];
-    uint32_t merged = 0;
-    for (int k = 0; k < 64; ++k) {
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant to spread
-      merged |= patterns[k] = load<T>(values + (first + k) * sizeof(T));
-    }
-    if (plain_bits < 0 || uint64_t{merged} >> plain_bits != 0) {
-      note_invalid(screen, first / 64,
-                   clear_invalid(patterns, validity) & screen.active[first / 64]);
-      merged = 0;
-      for (int k = 0; k < 64; ++k) merged |= patterns[k];
-    }
-    for (int k = 0; k < 64; ++k) low[first + k] = patterns[k];
-    if (merged >> 16 != 0) {
-      if (!out.wide) __builtin_memset(out.high, 0, pixels * sizeof *out.high);
-      out.wide = true;
-      uint16_t* high = out.high + first;
-      for (int k = 0; k < 64; ++k) high[k] = patterns[k] >> 16;
-    }
-  }
-}
-
-inline void values_to_halves(const uint8_t* values, Screen& screen, Halves& out) {
-  switch (screen.validity->type) {
-    case PixelType::uint8:
-      return values_to_halves_of<uint8_t>(values, screen, out);
-    case PixelType::int8:
-      return values_to_halves_of<int8_t>(values, screen, out);
-    case PixelType::uint16:
-      return values_to_halves_of<uint16_t>(values, screen, out);
-    case PixelType::int16:
-      return values_to_halves_of<int16_t>(values, screen, out);
-    default:
-      return values_to_halves_of<uint32_t>(values, screen, out);
-  }
 }
 
 }  // namespace

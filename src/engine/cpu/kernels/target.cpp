@@ -7,6 +7,7 @@
 #include "engine/cpu/kernels/reorder.hpp"
 #include "engine/cpu/kernels/screen.hpp"
 #include "engine/cpu/kernels/terms.hpp"
+#include "engine/cpu/kernels/values.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
 
@@ -19,6 +20,7 @@ const Kernel kernel = {
     .planes_to_records = planes_to_records,
     .planes_to_halves = planes_to_halves,
     .values_to_halves = values_to_halves,
+    .values_to_floats = values_to_floats,
     .halves_to_records = halves_to_records,
     .halves_to_floats = halves_to_floats,
     .integrate_lanes = integrate_lanes,

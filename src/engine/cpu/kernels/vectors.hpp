@@ -30,6 +30,7 @@ using Vector = typename VectorOf<T, bytes>::type;
 
 using Bits = Vector<uint64_t>;
 using Integers = Vector<int32_t>;
+using Unsigned = Vector<uint32_t>;
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
 constexpr size_t floats_per_vector = width / 4;
@@ -61,6 +62,21 @@ RINGSUM_INLINE bool any(Bits bits) {
   uint64_t merged = 0;
   for (size_t index = 0; index < width / 8; ++index) merged |= bits[index];
   return merged != 0;
+#endif
+}
+
+// A bit for each element.
+RINGSUM_INLINE unsigned sign_bits(Integers values) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask(__m512i(values));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(values));
+#else
+  unsigned bits = 0;
+  for (size_t index = 0; index < floats_per_vector; ++index) {
+    bits |= unsigned{values[index] < 0} << index;
+  }
+  return bits;
 #endif
 }
 
