@@ -129,6 +129,24 @@ TEST_P(Conformance, GivesTheSameBitsHoweverFramesFallIntoBatches) {
   }
 }
 
+// Engines read in pieces and fill buffers of a few MB, which small frames never outgrow.
+TEST_P(Conformance, AgreesOnChunksOfManyPiecesAndGrowingSize) {
+  static const Case one = [] {
+    Random random(0);
+    const SharedPlan plan = build_plan(plain_recipe({701, 1003}, 50), 2);
+    std::vector<EncodedFrame> frames;
+    for (const auto& [bits, lit, block] : std::vector<std::tuple<int, double, size_t>>{
+             {1, 0.0, 0}, {3, 0.02, 0}, {9, 1.0, 0}, {30, 1.0, 8}, {30, 1.0, 0}}) {
+      const auto pixels = random_pixels<uint32_t>(random, plan->pixels(), bits, lit, true);
+      frames.insert(
+          frames.end(), bits == 30 ? 4 : 1,
+          frame_of(encode_bitshuffle_lz4(pixels, 4, block), Encoding::bitshuffle_lz4, {}));
+    }
+    return Case{plan, frames, reference(plan, frames), {}};
+  }();
+  expect_close(run(one.plan, one.frames).intensity, one.wanted.intensity, {}, 0);
+}
+
 // A detector of one row, far from the beam, with a bin for each pixel.
 SharedPlan pixel_by_pixel_plan(int64_t pixels) {
   Recipe recipe = plain_recipe({1, pixels}, pixels);

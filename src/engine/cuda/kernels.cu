@@ -30,6 +30,10 @@ FUNCTION uint32_t popcount(uint32_t bits) { return __popc(bits); }
 FUNCTION uint32_t atomic_add(uint32_t* sum, uint32_t term) { return atomicAdd(sum, term); }
 FUNCTION uint32_t atomic_max(uint32_t* most, uint32_t value) { return atomicMax(most, value); }
 
+FUNCTION void prefetch(const void* line, int) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(line));
+}
+
 // The compiler makes two instructions of the plain expression.
 FUNCTION uint32_t bitselect(uint32_t if_clear, uint32_t if_set, uint32_t mask) {
   uint32_t bits;

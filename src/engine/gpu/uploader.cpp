@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "codec/bitshuffle.hpp"
 #include "codec/byte_order.hpp"
@@ -14,6 +17,7 @@ namespace {
 
 // On PCIe 5, copies of 1, 2 and 4 MB reach 83, 93 and 98 % of the bus. Pinning takes 0.4 ms a MB.
 constexpr size_t usual_slot_bytes = size_t{6} << 20;
+constexpr size_t piece_bytes = size_t{128} << 10;
 constexpr size_t most_jobs = 64;
 constexpr size_t length_bytes = 4;
 constexpr int index_mark = 2;  // the slots have 0 and 1
@@ -22,6 +26,21 @@ size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) 
 
 // Chunks vary in size, and every change of a buffer stalls the card.
 size_t with_margin(size_t bytes) { return (bytes + bytes / 4 + 4095) / 4096 * 4096; }
+
+// The host's memory is what limits feeding. Reading into a piece that stays in cache, and storing
+// from there past the cache, saves fetching the pinned lines before they are overwritten: 40 GB/s
+// against 32 on 16 Sapphire Rapids cores. `to` is aligned.
+void copy_past_cache(std::span<const uint8_t> from, uint8_t* to) {
+  size_t at = 0;
+#ifdef __SSE2__
+  for (; at + sizeof(__m128i) <= from.size(); at += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(&from[at])));
+  }
+  _mm_sfence();
+#endif
+  std::ranges::copy(from.subspan(at), to + at);
+}
 
 FrameJob blank_job(const Validity& validity) {
   static_assert(Validity::max_intervals == int{most_intervals});
@@ -43,7 +62,7 @@ FrameJob blank_job(const Validity& validity) {
 }  // namespace
 
 Uploader::Uploader(const Plan& plan, const Device& device, Queue& queue)
-    : plan_(plan), device_(device), queue_(queue) {}
+    : plan_(plan), device_(device), queue_(queue), piece_(piece_bytes) {}
 
 bool Uploader::has_room(const EncodedFrame& frame) const {
   return jobs_.empty() || (jobs_.size() < most_jobs &&
@@ -77,37 +96,55 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
     format_ = frame.format;
   }
   make_room(room_for(size));
-  const std::span chunk(slots_.pinned_bytes() + slot_ * slots_.size / 2 + used_, size);
-  frame.bytes->read(0, chunk);
-
   FrameJob job = blank_job_;
   job.bytes = sent_ + used_;
   job.frame = number;
-  if (frame.encoding == Encoding::bitshuffle_lz4) index_blocks(job, chunk);
+  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slots_.size / 2 + used_;
+  if (frame.encoding == Encoding::bitshuffle_lz4) {
+    copy_chunk(*frame.bytes, pinned, job);
+  } else {
+    for (size_t at = 0; at < size; at += piece_bytes) copy_piece(*frame.bytes, at, pinned);
+  }
   jobs_.push_back(job);
   used_ += room_for(size);
 }
 
-// Walks the blocks' lengths while the bytes are in cache.
-void Uploader::index_blocks(FrameJob& job, std::span<const uint8_t> chunk) {
+// Returns the piece, in cache.
+std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at, uint8_t* pinned) {
+  const size_t size = std::min(piece_bytes, bytes.size() - at);
+  const uint8_t* const piece = bytes.data() != nullptr ? bytes.data() + at : piece_.data();
+  if (bytes.data() == nullptr) bytes.read(at, {piece_.data(), size});
+  copy_past_cache({piece, size}, pinned + at);
+  return {piece, size};
+}
+
+// Walks the blocks' lengths on the way.
+void Uploader::copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& job) {
+  const size_t size = bytes.size();
   const int width = int(job.pixel_bits / 8);
-  const BitshuffleHeader header = parse_bitshuffle_header(chunk, plan_.pixels(), width);
+  std::span<const uint8_t> piece = copy_piece(bytes, 0, pinned);
+  const BitshuffleHeader header = parse_bitshuffle_header(piece, plan_.pixels(), width);
   job.block_pixels = header.block_elements;
   job.blocks = header.full_blocks + (header.last_block_elements > 0);
   job.is_fused =
       header.block_elements * width == default_block_bytes && is_single_pass(plan_.recipe);
-  if (job.blocks > chunk.size() / length_bytes) throw_chunk_too_short();
+  if (job.blocks > size / length_bytes) throw_chunk_too_short();
 
   job.block_table = tables_.size();
   tables_.resize(tables_.size() + job.blocks + 1);
   uint32_t* const table = &tables_[job.block_table];
   size_t at = bitshuffle_header_bytes;
-  for (uint32_t block = 0; block < job.blocks; ++block) {
-    if (at + length_bytes > chunk.size()) throw_chunk_too_short();
-    table[block] = job.bytes + at;
-    at += length_bytes + load_big_endian(&chunk[at], length_bytes);
+  uint32_t block = 0;
+  for (size_t start = 0; start < size; start += piece_bytes) {
+    if (start > 0) piece = copy_piece(bytes, start, pinned);
+    for (; block < job.blocks && at + length_bytes <= start + piece.size(); ++block) {
+      table[block] = job.bytes + at;
+      // A length may have begun in the piece before.
+      const uint8_t* const length = at >= start ? &piece[at - start] : pinned + at;
+      at += length_bytes + load_big_endian(length, length_bytes);
+    }
   }
-  if (at + header.loose_elements * width > chunk.size()) throw_chunk_too_short();
+  if (block < job.blocks || at + header.loose_elements * width > size) throw_chunk_too_short();
   table[job.blocks] = job.bytes + at;
 }
 

@@ -38,11 +38,13 @@ class Uploader {
  private:
   void make_room(size_t bytes);
   void send_slot();
-  void index_blocks(FrameJob& job, std::span<const uint8_t> chunk);
+  std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at, uint8_t* pinned);
+  void copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& job);
 
   const Plan& plan_;
   const Device& device_;
   Queue& queue_;
+  Buffer<uint8_t> piece_;
   std::optional<PixelFormat> format_;
   FrameJob blank_job_{};  // of that format
 

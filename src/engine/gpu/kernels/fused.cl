@@ -84,8 +84,16 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
   GLOBAL const uint32_t* const table = BLOCK_TABLES + job->block_table;
   Planes block = {words, job->pixel_bits, block_pixels / 32, job->pixel_bits, job->is_signed != 0};
 
-  // A last block of loose pixels alone has no sequences.
+  GLOBAL const uint32_t* const active = PLAN_ARRAY(uint32_t, active) + first_pixel / 32;
   GLOBAL const uint2* const list = SEQUENCES + list_place(table[index]);
+  // Each of these would otherwise be waited for in its turn.
+  if (pixels > 0) {
+    const uint32_t own = table[index] + member() * 128;
+    if (own < table[index + 1]) prefetch(upload + own, 1);
+    if (member() * team_size < block.columns) prefetch(active + member() * team_size, 1);
+  }
+
+  // A last block of loose pixels alone has no sequences.
   const uint2 head = pixels > 0 ? list[0] : pair(0, 0);
   if (pixels > 0 && head.x == 0) return;
   expand_lz4_locally(upload, list, head, (LOCAL uint8_t*)words, &team);
@@ -102,7 +110,6 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
   const int32_t plain_bits = job->plain_bits;
   const size_t first_sum = (size_t)job->frame * launch.plan.bins;
   LOCAL uint16_t* const lit_pixels = (LOCAL uint16_t*)team.matches;  // no longer needed
-  GLOBAL const uint32_t* const active = PLAN_ARRAY(uint32_t, active) + first_pixel / 32;
   bool is_sparse = true;
   uint32_t large = 0;
 #pragma unroll 1
