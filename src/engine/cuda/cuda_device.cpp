@@ -100,10 +100,13 @@ class CudaDevice final : public Device {
     check(cudaFuncSetAttribute(cuda_kernel(int(Kernel::decode_and_integrate)),
                                cudaFuncAttributePreferredSharedMemoryCarveout, 100),
           "loading the kernels");
+    size_t total = 0;
+    check(cudaMemGetInfo(&free_bytes_, &total), "asking for the GPU's memory");
   }
 
   std::string kernel_name() const override { return "cuda"; }
   bool has_float64() const override { return true; }
+  size_t memory_bytes() const override { return free_bytes_; }
 
   Memory allocate(size_t bytes) const override {
     choose(index_);
@@ -127,6 +130,7 @@ class CudaDevice final : public Device {
 
  private:
   int index_;
+  size_t free_bytes_ = 0;
 };
 
 }  // namespace

@@ -73,6 +73,7 @@ class Device {
   virtual ~Device() = default;
   virtual std::string kernel_name() const = 0;
   virtual bool has_float64() const = 0;
+  virtual size_t memory_bytes() const = 0;
   virtual Memory allocate(size_t bytes) const = 0;
   virtual Memory pin(size_t bytes) const = 0;
   virtual std::unique_ptr<Queue> make_queue() const = 0;

@@ -11,31 +11,35 @@ namespace {
 
 class GpuWorker final : public Worker {
  public:
-  GpuWorker(const Plan& plan, const DevicePlan& on_card) : plan_(plan), lane_(plan, on_card) {}
+  GpuWorker(const Plan& plan, LanePool& lanes) : plan_(plan), lanes_(lanes) {}
 
   void integrate(const Batch& batch) override {
     refuse_if_forked();
-    // An exception may have left frames of another batch behind.
-    if (!lane_.uploader.empty()) lane_.uploader.send();
+    LanePool::Loan loan(lanes_, waited_);
+    Lane& lane = loan.lane();
+    const double waited_before = lane.queue->seconds_waited();
+
     const int64_t rows = row_count(plan_, batch);
     const int64_t step = rows_at_once(plan_);
     for (int64_t first = 0; first < rows; first += step) {
-      integrate_rows(batch, first, std::min(rows, first + step));
+      integrate_rows(lane, batch, first, std::min(rows, first + step));
     }
     blank_failed_rows(plan_, batch);
+    waited_ += lane.queue->seconds_waited() - waited_before;
+    loan.give_back();
   }
 
-  double seconds_waited() const override { return lane_.queue->seconds_waited(); }
+  double seconds_waited() const override { return waited_; }
 
  private:
-  void integrate_rows(const Batch& batch, int64_t first_row, int64_t end_row) {
+  void integrate_rows(Lane& lane, const Batch& batch, int64_t first_row, int64_t end_row) {
     const int64_t first = row_frames(plan_, batch, first_row).first;
     const int64_t frames = row_frames(plan_, batch, end_row - 1).end - first;
-    lane_.reducer.begin(batch.exposures.subspan(first, frames));
-    for (int64_t number = 0; number < frames; ++number) add_frame(batch, first + number, number);
-    if (!lane_.uploader.empty()) lane_.reducer.add(lane_.uploader.send());
+    lane.reducer.begin(batch.exposures.subspan(first, frames));
+    for (int64_t number = 0; number < frames; ++number) add_frame(lane, batch, first + number, number);
+    if (!lane.uploader.empty()) lane.reducer.add(lane.uploader.send());
 
-    const Reduced reduced = lane_.reducer.finish();
+    const Reduced reduced = lane.reducer.finish();
     std::ranges::copy(reduced.intensity, &batch.intensity[first_row * plan_.bins()]);
     if (!batch.errors.empty()) {
       std::ranges::copy(reduced.errors, &batch.errors[first_row * plan_.bins()]);
@@ -48,25 +52,26 @@ class GpuWorker final : public Worker {
     }
   }
 
-  void add_frame(const Batch& batch, int64_t index, uint32_t number) {
+  void add_frame(Lane& lane, const Batch& batch, int64_t index, uint32_t number) {
     const std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
     if (!frame) return;
-    if (!lane_.uploader.has_room(*frame)) lane_.reducer.add(lane_.uploader.send());
+    if (!lane.uploader.has_room(*frame)) lane.reducer.add(lane.uploader.send());
     try {
-      lane_.uploader.add(*frame, number);
+      lane.uploader.add(*frame, number);
     } catch (const FrameError& error) {
       record_failure(batch.outcomes[index], error);
     }
   }
 
   const Plan& plan_;
-  Lane lane_;
+  LanePool& lanes_;
+  double waited_ = 0;
 };
 
 class GpuEngine final : public Engine {
  public:
   GpuEngine(std::shared_ptr<const Plan> plan, const Device& device, std::string name, int threads)
-      : plan_(std::move(plan)), name_(std::move(name)), on_card_(*plan_, device, threads) {}
+      : plan_(std::move(plan)), name_(std::move(name)), on_card_(*plan_, device, threads), lanes_(*plan_, on_card_) {}
 
   std::string device() const override { return name_; }
   std::string kernel() const override { return on_card_.device.kernel_name(); }
@@ -74,13 +79,14 @@ class GpuEngine final : public Engine {
 
   std::unique_ptr<Worker> make_worker() const override {
     refuse_if_forked();
-    return std::make_unique<GpuWorker>(*plan_, on_card_);
+    return std::make_unique<GpuWorker>(*plan_, lanes_);
   }
 
  private:
   std::shared_ptr<const Plan> plan_;
   std::string name_;
   DevicePlan on_card_;
+  mutable LanePool lanes_;
 };
 
 }  // namespace

@@ -1,8 +1,10 @@
 // One thread's way to a card: a queue, and the buffers that its work uses.
 #pragma once
 
-#include <algorithm>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "engine/batch_rows.hpp"
 #include "engine/gpu/reducer.hpp"
@@ -10,33 +12,50 @@
 
 namespace ringsum::gpu {
 
-// A worker reads nothing while it waits for a batch's end, so batches are long. Its sums take up to
-// 56 bytes for each bin of each row, which limits them for cakes.
-inline int64_t rows_at_once(const Plan& plan) {
-  const int64_t most = is_single_pass(plan.recipe) ? 128 : 16;
-  const int64_t rows = std::min(most, (int64_t{1} << 21) / plan.bins());
-  return std::max<int64_t>(rows / plan.recipe.frames_per_row, 1);
-}
+int64_t rows_at_once(const Plan& plan);
+// As many as can help, and fit into half of the card's memory.
+int most_lanes(const Plan& plan, const DevicePlan& on_card);
 
 // The card overlaps the copies and kernels of different lanes.
 struct Lane {
-  Lane(const Plan& plan, const DevicePlan& on_card)
-      : queue(on_card.device.make_queue()),
-        uploader(plan, on_card.device, *queue),
-        reducer(plan, on_card, *queue, rows_at_once(plan)) {}
-
-  // After an exception the card may still be using the buffers.
-  ~Lane() {
-    try {
-      if (!is_forked()) queue->wait();
-    } catch (const DeviceError&) {
-      // A card that is lost uses nothing.
-    }
-  }
+  Lane(const Plan& plan, const DevicePlan& on_card);
+  ~Lane();
 
   std::unique_ptr<Queue> queue;
   Uploader uploader;
   Reducer reducer;
+};
+
+// Workers borrow a lane for each batch, so that a host with many cores cannot exhaust a small card.
+class LanePool {
+ public:
+  LanePool(const Plan& plan, const DevicePlan& on_card);
+
+  // A lane that is not given back is in an unknown state, and is destroyed.
+  class Loan {
+   public:
+    // Adds the time spent waiting for a free lane to `seconds_waited`.
+    Loan(LanePool& pool, double& seconds_waited);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    Lane& lane();
+    void give_back() { is_sound_ = true; }
+
+   private:
+    LanePool& pool_;
+    std::unique_ptr<Lane> lane_;
+    bool is_sound_ = false;
+  };
+
+ private:
+  const Plan& plan_;
+  const DevicePlan& on_card_;
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  int available_;
+  std::vector<std::unique_ptr<Lane>> idle_;
 };
 
 }  // namespace ringsum::gpu

@@ -47,6 +47,7 @@ Reducer::Reducer(const Plan& plan, const DevicePlan& on_card, Queue& queue, int6
   buffers_[plan_buffer] = on_card.memory.handle.get();
   buffers_[work_buffer] = work_.handle.get();
   if (!single_pass_) allocate_image();
+  queue_.clear(work_, 0, work_.size);
 }
 
 // Only runs that need whole images pay for them.
@@ -64,13 +65,7 @@ void Reducer::launch(Kernel kernel, Grid grid) {
 }
 
 void Reducer::begin(std::span<const double> exposures) {
-  // Finished rows leave their sums cleared; those cut short by an exception do not.
-  if (is_clear_) {
-    queue_.clear(work_, launch_.work.tallies, exposures.size() * sizeof(FrameTally));
-  } else {
-    queue_.clear(work_, 0, work_.size);
-  }
-  is_clear_ = false;
+  queue_.clear(work_, launch_.work.tallies, exposures.size() * sizeof(FrameTally));
   exposures_ = exposures;
   rows_reduced_ = 0;
 }
@@ -160,7 +155,6 @@ Reduced Reducer::finish() {
                            fetch(work.errors, values, float{}),
                            fetch(work.tallies, exposures_.size(), FrameTally{})};
   queue_.wait();
-  is_clear_ = true;
   return reduced;
 }
 

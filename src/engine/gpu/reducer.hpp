@@ -48,7 +48,6 @@ class Reducer {
 
   std::span<const double> exposures_;
   int64_t rows_reduced_ = 0;
-  bool is_clear_ = false;
 };
 
 }  // namespace ringsum::gpu

@@ -146,6 +146,10 @@ class OpenclDevice final : public Device {
   }
   bool has_float64() const override { return has_float64_; }
 
+  size_t memory_bytes() const override {
+    return device_property<cl_ulong>(device_, CL_DEVICE_GLOBAL_MEM_SIZE);
+  }
+
   Memory allocate(size_t bytes) const override { return make_buffer(CL_MEM_READ_WRITE, bytes); }
 
   // The way to pinned memory that every vendor describes: map a buffer that the driver allocates.
