@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <filesystem>
 
 #include "conformance.hpp"
 
@@ -264,6 +265,15 @@ TEST_P(Conformance, FlagsTenThousandDamagedChunksAndSparesTheirNeighbours) {
 
 INSTANTIATE_TEST_SUITE_P(Engines, Conformance, testing::ValuesIn(subjects()),
                          [](const auto& instance) { return instance.param.name; });
+
+// Otherwise the GPU algorithm could go untested, with every test passing.
+TEST(Opencl, FindsPoclWhereItIsInstalled) {
+  if (!std::filesystem::exists("/etc/OpenCL/vendors/pocl.icd") || std::getenv("OCL_ICD_VENDORS")) {
+    GTEST_SKIP() << "PoCL is not installed, or is hidden";
+  }
+  const GpuList found = find_gpus(GpuApi::opencl);
+  EXPECT_TRUE(std::ranges::any_of(found.gpus, &Gpu::is_processor)) << found.why_none;
+}
 
 TEST(Plan, DoesNotDependOnTheNumberOfThreads) {
   Random random(1);

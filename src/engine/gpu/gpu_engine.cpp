@@ -36,7 +36,8 @@ class GpuWorker final : public Worker {
     const int64_t first = row_frames(plan_, batch, first_row).first;
     const int64_t frames = row_frames(plan_, batch, end_row - 1).end - first;
     lane.reducer.begin(batch.exposures.subspan(first, frames));
-    for (int64_t number = 0; number < frames; ++number) add_frame(lane, batch, first + number, number);
+    for (int64_t number = 0; number < frames; ++number)
+      add_frame(lane, batch, first + number, number);
     if (!lane.uploader.empty()) lane.reducer.add(lane.uploader.send());
 
     const Reduced reduced = lane.reducer.finish();
@@ -71,7 +72,10 @@ class GpuWorker final : public Worker {
 class GpuEngine final : public Engine {
  public:
   GpuEngine(std::shared_ptr<const Plan> plan, const Device& device, std::string name, int threads)
-      : plan_(std::move(plan)), name_(std::move(name)), on_card_(*plan_, device, threads), lanes_(*plan_, on_card_) {}
+      : plan_(std::move(plan)),
+        name_(std::move(name)),
+        on_card_(*plan_, device, threads),
+        lanes_(*plan_, on_card_) {}
 
   std::string device() const override { return name_; }
   std::string kernel() const override { return on_card_.device.kernel_name(); }

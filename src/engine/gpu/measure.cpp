@@ -55,7 +55,8 @@ GpuRates measure_gpu(const std::shared_ptr<const Plan>& plan, const Gpu& gpu,
                      int threads, double seconds) {
   const gpu::DevicePlan on_card(*plan, gpu::start_device(gpu), threads);
   std::deque<Lane> lanes;
-  while (std::ssize(lanes) < std::min(std::max(threads, 2), gpu::most_lanes(*plan, on_card))) lanes.emplace_back(*plan, on_card);
+  while (std::ssize(lanes) < std::min(std::max(threads, 2), gpu::most_lanes(*plan, on_card)))
+    lanes.emplace_back(*plan, on_card);
   GpuRates rates;
   rates.bus_bytes_per_second = bus_rate(on_card.device, lanes, seconds);
 
