@@ -205,6 +205,9 @@ double Balance::feeders_worth(const Device& gpu, double crowd, double seconds,
   const double affordable = (busy + equals) / 2;
   if (equals < crowd) return std::floor(std::min(affordable, equals));
   const bool seldom_waits = busy > 0.75 * crowd;
+  // Threads come free only as their batches end, so a card that shows promise gets them all.
+  const bool shows_promise = busy > 0.6 * crowd && equals > 1.5 * crowd;
+  if (shows_promise && gpu.pace.is_growing && 4 * crowd <= cpu_threads_) return cpu_threads_;
   const double least = seldom_waits ? std::min(to_saturate, std::max(crowd + 1, equals)) : 1;
   return std::max({least, std::min(to_saturate, affordable), equals * negligible_share});
 }

@@ -53,8 +53,11 @@ void for_each_at_once(const std::vector<Gpu>& gpus, Body body) {
 
 Member open_member(const std::shared_ptr<const Plan>& plan, const Gpu& gpu, int threads,
                    bool is_named) {
-  return {open_gpu_engine(plan, gpu, threads), is_named,
-          numa_node_of(gpu.pci_address).value_or(-1)};
+  Member member = {open_gpu_engine(plan, gpu, threads), is_named,
+                   numa_node_of(gpu.pci_address).value_or(-1)};
+  // Any CUDA card is worth trying with every thread at once. An OpenCL device may be far slower.
+  if (gpu.api == GpuApi::cuda) member.pace.feeders = std::max(threads, 2);
+  return member;
 }
 
 }  // namespace

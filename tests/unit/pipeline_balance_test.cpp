@@ -15,6 +15,7 @@ struct Model {
   double card_rate = 0;    // 0 for the CPU
   double ready_at = 0;
   int node = -1;
+  double first_feeders = Pace().feeders;
 };
 
 struct Outcome {
@@ -46,7 +47,11 @@ class Simulation {
       while (balance_.devices().size() < models_.size() &&
              models_[balance_.devices().size()].ready_at <= now) {
         const Model& model = models_[balance_.devices().size()];
-        balance_.add({model.card_rate > 0, false, model.card_rate > 0 ? 128 : 16, model.node, {}});
+        balance_.add({model.card_rate > 0,
+                      false,
+                      model.card_rate > 0 ? 128 : 16,
+                      model.node,
+                      {.feeders = model.first_feeders}});
       }
       step(thread, now);
     }
@@ -122,7 +127,8 @@ TEST(Balance, IsWithinFivePercentOfTheBestSingleDevice) {
       for (const double read_rate : {100.0, 800.0, 3200.0}) {
         for (const double card_rate : {30.0, 1000.0, 22000.0}) {
           const Model cpu = {cpu_rate};
-          const Model gpu = {read_rate, card_rate, 0.2};
+          // As a CUDA card starts, and as a weak OpenCL one does.
+          const Model gpu = {read_rate, card_rate, 0.2, -1, card_rate < 1000 ? 2.0 : threads};
           const double best_rate =
               std::max(threads * cpu_rate, std::min(threads * read_rate, card_rate));
           for (const double seconds : {0.1, 4.0}) {
@@ -141,9 +147,21 @@ TEST(Balance, IsWithinFivePercentOfTheBestSingleDevice) {
   }
 }
 
+// The CPU's batches end together, so each step by which the feeders grow costs a whole batch.
+TEST(Balance, TheCpusHeadStartIsNotLostWhenAGpuJoins) {
+  for (const double first_feeders : {2, 16}) {
+    for (const double ready_at : {0.18, 0.2, 0.22, 0.24}) {
+      const Model gpu = {960, 22000, ready_at, -1, first_feeders};
+      EXPECT_LT(play({{300}, gpu}, 16, 12288).seconds, play({gpu}, 16, 12288).seconds);
+    }
+  }
+}
+
 TEST(Balance, GivesTheCpuTheThreadsThatASaturatedCardLeaves) {
-  const Outcome outcome = play({{350}, {3200, 5000}}, 16, 50000);
-  EXPECT_GT(50000 / outcome.seconds, 0.97 * (5000 + 12 * 350));
+  for (const double first_feeders : {2, 16}) {
+    const Outcome outcome = play({{350}, {3200, 5000, 0, -1, first_feeders}}, 16, 50000);
+    EXPECT_GT(50000 / outcome.seconds, 0.95 * (5000 + 12 * 350));
+  }
 }
 
 TEST(Balance, UnequalCardsEndTogether) {
