@@ -22,6 +22,7 @@ dependencies:
   - nlohmann_json
   - hdf5
   - libhwloc
+  - libxml2-devel  # which pkg-config wants for hwloc
   - lz4-c
   - zlib
   - zstd

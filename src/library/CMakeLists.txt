@@ -9,6 +9,7 @@ endif()
 
 add_library(ringsum_shared SHARED)
 add_library(ringsum::ringsum ALIAS ringsum_shared)
+add_dependencies(programs ringsum_shared)  # so that `cmake --install` works after `make`
 target_link_libraries(ringsum_shared PRIVATE ringsum_library)
 target_compile_features(ringsum_shared PUBLIC cxx_std_20)
 target_include_directories(ringsum_shared PUBLIC
@@ -19,3 +20,7 @@ target_link_options(ringsum_shared PRIVATE
 set_target_properties(ringsum_shared PROPERTIES
   OUTPUT_NAME ringsum EXPORT_NAME ringsum LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# Gives clang-tidy a compile command. The tests build the example against an installed copy.
+add_library(acquire OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/acquire.cpp)
+target_link_libraries(acquire PRIVATE ringsum::ringsum)
