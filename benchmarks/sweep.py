@@ -84,11 +84,15 @@ def ring_frames(case: Case, integrator: AzimuthalIntegrator) -> Iterator[np.ndar
 
 
 def tiled_frames(file: Path, shape: tuple[int, int]) -> Iterator[np.ndarray]:
-    """Shifted each time, as a file may hold a single frame."""
+    """A file may hold a single frame, so the counts are shifted each time. Gaps stay in place."""
     with h5py.File(file) as opened:
         images = opened["entry/data/data"]
         for index in range(DISTINCT_FRAMES):
-            image = np.roll(images[index % len(images)], 37 * index, axis=0)
+            image = images[index % len(images)]
+            shifted = np.roll(image, 37 * index, axis=0)
+            image = np.where(
+                np.maximum(image, shifted) == np.iinfo(image.dtype).max, image, shifted
+            )
             copies = [-(-wanted // got) for wanted, got in zip(shape, image.shape, strict=True)]
             yield np.tile(image, copies)[: shape[0], : shape[1]]
 
