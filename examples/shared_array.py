@@ -9,14 +9,13 @@ to its row of the shared memory.
 import sys
 from multiprocessing.shared_memory import SharedMemory
 
-import h5py
 import numpy as np
 
 import ringsum
 
 poni, *files = sys.argv[1:]
 ai = ringsum.Integrator(poni, bins=1000)
-shape = ai.result_shape(sum(len(h5py.File(file)["entry/data/data"]) for file in files))
+shape = ai.result_shape(ringsum.info(files)["frames"])
 memory = SharedMemory(create=True, size=4 * shape[0] * shape[1])
 try:
     result = ai.integrate_files(files, out=np.ndarray(shape, np.float32, memory.buf))

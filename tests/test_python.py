@@ -436,6 +436,13 @@ assert stored.tobytes() == ours.intensity.tobytes() == theirs.intensity.tobytes(
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_info_counts_the_frames_of_files(tmp_path):
+    stack = support.write_stack(tmp_path / "a.h5", support.random_frames(3))
+    assert ringsum.info([stack])["frames"] == 3
+    with pytest.raises(ringsum.InputError, match="absent.h5"):
+        ringsum.info(tmp_path / "absent.h5")
+
+
 def test_the_package_runs_the_command():
     done = subprocess.run([sys.executable, "-m", "ringsum", "--version"], capture_output=True)
     assert done.stdout.decode() == f"ringsum {ringsum.__version__}\n"

@@ -15,6 +15,7 @@ from ringsum.plot._rows import Rows, finite_mean
 # A waterfall reads no more rows than a screen can show, nor more values than take a second.
 WATERFALL_ROWS = 1000
 WATERFALL_VALUES = 1 << 26
+SMOOTHED_COLUMNS = 200
 
 NO_DATA_COLOUR = "0.82"
 LOST_COLOUR = "tab:red"
@@ -155,6 +156,11 @@ def show_image(ax: Axes, image: np.ndarray, log: bool, label: str, **placement: 
         ends = "max" if high < shown.max() else "neither"
     norm = colors.LogNorm(low, high) if log else colors.Normalize(low, high)
     palette = colormaps["viridis"].with_extremes(bad=NO_DATA_COLOUR)
+    rows, columns = image.shape
+    placement.setdefault("extent", (-0.5, columns - 0.5, -0.5, rows - 0.5))
+    # matplotlib smooths a wide image along both axes, which would blend a few rows into each other.
+    if columns > SMOOTHED_COLUMNS:
+        image = np.repeat(image, max(WATERFALL_ROWS // rows, 1), axis=0)
     drawn = ax.imshow(image, norm=norm, cmap=palette, origin="lower", **placement)
     ax.figure.colorbar(drawn, ax=ax, label=label, extend=ends)
 
