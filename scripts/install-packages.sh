@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Names the Debian or Ubuntu packages that the given groups lack, then installs them.
-# Usage: install-packages.sh build|test|python|lint|fuzz...
+# Usage: install-packages.sh build|test|python|lint|fuzz|aarch64...
 set -euo pipefail
 
 formats=(libtiff-dev libblosc-dev libbz2-dev libdeflate-dev)
@@ -20,6 +20,7 @@ for group in "$@"; do
     python) required+=(python3 python3-venv ca-certificates) ;;
     lint) required+=(clang-format-14 clang-tidy) ;;
     fuzz) required+=(clang libclang-rt-dev) ;;
+    aarch64) required+=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkgconf) ;;
     *) echo "$0: unknown group $group" >&2 && exit 2 ;;
   esac
 done
