@@ -9,7 +9,7 @@ namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
 // Most matches fit in this, and wider stores would only cross more cache lines.
-constexpr size_t stride = 32;
+inline constexpr size_t stride = 32;
 using Piece = Vector<uint8_t, (width < stride ? width : stride)>;
 
 // memcpy would move 16 bytes at a time.
@@ -34,7 +34,7 @@ struct Repeats {
     }
   }
 };
-constexpr Repeats repeats;
+inline constexpr Repeats repeats;
 
 // Writes the first stride of a match at `to`; `period` is its offset, or a stride if that is less.
 RINGSUM_INLINE void start_match(uint8_t* to, const uint8_t* from, size_t period) {
@@ -93,12 +93,12 @@ RINGSUM_INLINE size_t read_length(const uint8_t*& in, const uint8_t* end) {
 }
 
 // The format ends every block with literals, and keeps matches this far from its end.
-constexpr size_t last_literals = 5;
-constexpr size_t last_match_start = 12;
+inline constexpr size_t last_literals = 5;
+inline constexpr size_t last_match_start = 12;
 // A match needs its offset, and a token and the last literals after it.
-constexpr ptrdiff_t least_after_literals = 2 + 1 + last_literals;
+inline constexpr ptrdiff_t least_after_literals = 2 + 1 + last_literals;
 // With one extra length byte.
-constexpr size_t longest_plain_match = 15 + 4 + 254;
+inline constexpr size_t longest_plain_match = 15 + 4 + 254;
 
 // Whether the block's closing literals, at `in`, carry on the match that ends before them.
 inline bool ends_with_same_pattern(const uint8_t* in, const uint8_t* in_end, const uint8_t* match,

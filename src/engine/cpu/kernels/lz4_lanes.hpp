@@ -28,7 +28,7 @@ struct ShortRepeats {
     }
   }
 };
-constexpr ShortRepeats short_repeats;
+inline constexpr ShortRepeats short_repeats;
 
 // Makes the compiler pass `object` through memory, which is quicker than moving single elements
 // in and out of vectors.

@@ -10,7 +10,7 @@ namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
 // The pixels of a plane's 16 bytes, within which all cheap shuffles stay.
-constexpr size_t group_pixels = 128;
+inline constexpr size_t group_pixels = 128;
 
 // Byte j of bytes[k] gets bit k of byte j of each of `live` planes.
 template <int live>

@@ -7,7 +7,7 @@
 namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
-constexpr size_t halves_per_vector = width / 2;
+inline constexpr size_t halves_per_vector = width / 2;
 
 inline void halves_to_records(const uint16_t* const* halves, size_t pixels, uint16_t* records) {
   constexpr size_t record_bytes = lanes * sizeof *records;

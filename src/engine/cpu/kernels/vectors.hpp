@@ -19,7 +19,7 @@
 namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
-constexpr size_t width = RINGSUM_VECTOR_BYTES;
+inline constexpr size_t width = RINGSUM_VECTOR_BYTES;
 
 template <class T, size_t bytes>
 struct VectorOf {
@@ -33,8 +33,8 @@ using Integers = Vector<int32_t>;
 using Unsigned = Vector<uint32_t>;
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
-constexpr size_t floats_per_vector = width / 4;
-constexpr size_t doubles_per_vector = width / 8;
+inline constexpr size_t floats_per_vector = width / 4;
+inline constexpr size_t doubles_per_vector = width / 8;
 
 RINGSUM_INLINE size_t bytes_of(PixelType type) {
   if (type == PixelType::uint8 || type == PixelType::int8) return 1;
