@@ -31,7 +31,7 @@ TASKS = {
     "sigma clipping": Task(clip=5),
 }
 # Frames in one timed command, which keep the set-up under about a tenth of it.
-CPU_FRAMES = {"plain": 4096, "sparse": 12288, "cake": 2048, "large cake": 1024, "clip": 256}
+CPU_FRAMES = {"plain": 8192, "sparse": 24576, "cake": 4096, "large cake": 2048, "clip": 256}
 GPU_FRAMES = {"plain": 131072, "sparse": 524288, "cake": 65536, "large cake": 16384, "clip": 32768}
 PEER_SECONDS = 2
 
@@ -166,7 +166,7 @@ def limits(bench: Bench) -> None:
 
 
 def kernel_rows(bench: Bench, workload: str, names: Sequence[str]) -> None:
-    stack, frames = bench.stack(workload), bench.frames(workload, Task()) // 2
+    stack, frames = bench.stack(workload), bench.frames(workload, Task()) // 4
     peer = bench.peer(stack, Task())
 
     def contender(name: str) -> Callable[[], float]:

@@ -1,6 +1,7 @@
 """The peers at their best: pyFAI's bare engines with direct chunk reads, on one core and on a GPU,
 and bslz4-to-sparse on one core."""
 
+import contextlib
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -178,13 +179,14 @@ def opencl_step(stack: Path, matrix: Path, task: Task) -> tuple[int, Callable[[i
 def serve(pipe: Connection) -> None:
     """One of the GPU peer's processes: takes a job, and then times it on request."""
     job = None
-    while request := pipe.recv():
-        if request[0] == "load":
-            job = opencl_step(*request[1:])
-            pipe.send(job[1](0))
-        else:
-            assert job is not None
-            pipe.send(rate_over(request[1], *job, first=request[2]))
+    with contextlib.suppress(EOFError):  # the benchmark has ended
+        while request := pipe.recv():
+            if request[0] == "load":
+                job = opencl_step(*request[1:])
+                pipe.send(job[1](0))
+            else:
+                assert job is not None
+                pipe.send(rate_over(request[1], *job, first=request[2]))
 
 
 class GpuPeer:
