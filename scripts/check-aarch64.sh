@@ -33,5 +33,9 @@ PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$libraries/pkgconfig \
   -DCMAKE_FIND_ROOT_PATH_MODE_{PROGRAM=NEVER,LIBRARY=ONLY,INCLUDE=ONLY,PACKAGE=ONLY} \
   -DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$search" -DHDF5_C_COMPILER_EXECUTABLE=/bin/false \
   -DCMAKE_DISABLE_FIND_PACKAGE_{MPI,Python}=ON
-cmake --build "$build" --target engine_test --parallel "${JOBS:-$(nproc)}"
-qemu-aarch64 -L "$root" -E "LD_LIBRARY_PATH=$search" "$build/engine_test" "$@"
+programs=(engine_test engine_lanes_test)
+cmake --build "$build" --target "${programs[@]}" --parallel "${JOBS:-$(nproc)}"
+for program in "${programs[@]}"; do
+  # The host's OpenCL drivers are of no use here.
+  qemu-aarch64 -L "$root" -E "LD_LIBRARY_PATH=$search" "$build/$program" '--gtest_filter=-Opencl.*' "$@"
+done

@@ -49,7 +49,12 @@ void clip(std::vector<Sample>& samples, SigmaClip settings, ErrorModel errors) {
 // window or span it are kept, or failing that, those that it touches.
 std::vector<Sample> select(std::vector<Sample> samples, Range percent) {
   const auto value = [](const Sample& s) { return float(s.signal) / float(s.norm); };
-  const auto mass = [](const Sample& s) { return std::max(s.weight * s.norm, 0.0); };
+  // A negative weight, as under the beam, still gets a place of its own in the order.
+  const double least =
+      0x1p-44 * sum(samples, [](const Sample& s) { return std::abs(s.weight * s.norm); });
+  const auto mass = [&](const Sample& s) {
+    return s.weight * s.norm > 0 ? s.weight * s.norm : least;
+  };
   std::stable_sort(samples.begin(), samples.end(),
                    [&](const Sample& a, const Sample& b) { return value(a) < value(b); });
   const double total = sum(samples, mass);

@@ -55,7 +55,7 @@ struct MixedColumn {
     constexpr size_t step = group_pixels * record_bytes;
     for (int i = 0; i < 16; ++i, records += 8 * record_bytes) {
       Bits lower[8];
-      planes_to_bytes<(live < 8 ? live : 8)>(planes[i], lower);
+      planes_to_bytes<(live == 4 ? 4 : 8)>(planes[i], lower);
       if constexpr (record_bits == 8) {
         store_groups(lower[0], lower[1], lower[2], lower[3], records, step);
         store_groups(lower[4], lower[5], lower[6], lower[7], records + 64, step);
