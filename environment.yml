@@ -24,6 +24,7 @@ dependencies:
   - libhwloc
   - libxml2-devel  # which pkg-config wants for hwloc
   - lz4-c
+  - opencl-headers
   - zlib
   - zstd
   # More formats.

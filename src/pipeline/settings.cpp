@@ -1,6 +1,7 @@
 #include "pipeline/settings.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

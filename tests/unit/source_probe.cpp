@@ -6,6 +6,7 @@
 // of "-" frames are read and dropped.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <deque>

@@ -1,6 +1,7 @@
 #include "source/hdf5/channels.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
