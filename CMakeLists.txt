@@ -27,7 +27,8 @@ include(cmake/Sanitizers.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Rooms.cmake)
 
-foreach(room common topology geometry plan codec source/images source engine output pipeline config synth cli mpi)
+foreach(room common topology geometry plan codec source/images source engine output pipeline config
+             synth energy bench cli mpi)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
     add_subdirectory(src/${room})
   endif()

@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "config/config.hpp"
+#include "geometry/unit.hpp"
 
 using namespace ringsum;
 

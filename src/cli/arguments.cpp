@@ -129,15 +129,19 @@ std::set<std::string> flags_given(const CLI::App& command) {
   return given;
 }
 
+void add_geometry_flags(const Section& main, Options& options) {
+  main.text("--config", "FILE", options.config, "A pyFAI-integrate JSON; flags override it");
+  main.text("--poni", "FILE", options.poni, "The geometry; default: the input's own");
+  main.flag("--flip-rows", options.flip_rows, "Geometry and --mask are upside down (Dioptas)");
+}
+
 void add_main_flags(CLI::App& command, Options& options) {
   const Section main(command, "Main");
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
   main.text("-o,--output", "FILE", options.output,
             "NeXus (.h5, .nxs), or text (.xy, .xye, .dat, .csv)")
       ->required();
-  main.text("--config", "FILE", options.config, "A pyFAI-integrate JSON; flags override it");
-  main.text("--poni", "FILE", options.poni, "The geometry; default: the input's own");
-  main.flag("--flip-rows", options.flip_rows, "Geometry and --mask are upside down (Dioptas)");
+  add_geometry_flags(main, options);
 }
 
 void add_bin_flags(const Section& bins, Options& options) {
@@ -210,9 +214,6 @@ void add_running_flags(const Section& running, Options& options) {
                "avx512, avx2, portable or reference; implies --device cpu");
   running.choice("--compression", compression_names, options.compression,
                  "Of cakes; auto compresses those over 256 MiB in all");
-  running.flag("--overwrite", options.overwrite, "Replace an existing output");
-  running.flag("--resume", options.resume, "Finish an output, and retry its flagged frames");
-  running.text("--report", "FILE", options.report, "Write counts, times and failures as JSON");
 }
 
 CLI::App* add_integrate(CLI::App& app, Options& options, bool& quiet) {
@@ -224,8 +225,33 @@ CLI::App* add_integrate(CLI::App& app, Options& options, bool& quiet) {
   add_scan_flags({command, "Scans"}, options);
   const Section running(command, "Running");
   add_running_flags(running, options);
+  running.flag("--overwrite", options.overwrite, "Replace an existing output");
+  running.flag("--resume", options.resume, "Finish an output, and retry its flagged frames");
+  running.text("--report", "FILE", options.report,
+               "Write counts, times, energy and failures as JSON");
   running.flag("-q,--quiet", quiet, "Print only warnings and errors");
   return command.footer(integrate_footer);
+}
+
+CLI::App* add_bench(CLI::App& app, Options& options, BenchOptions& bench, bool& json, bool& quiet) {
+  CLI::App& command = *app.add_subcommand("bench", "Measure each stage and device on this machine");
+  command.add_option("INPUT", options.inputs, "As for integrate; default: a synthetic stack")
+      ->type_name("");
+  const Section main(command, "Main");
+  main.text("--workload", "NAME", bench.workload,
+            "Without INPUT: ramp, powder (default) or sparse");
+  main.number<double>("--seconds", "S", bench.seconds, "Of measuring, for each device; default 5");
+  main.text("--scratch", "DIR", bench.scratch, "Where to write for a while; default: $TMPDIR");
+  main.flag("--json", json, "Print JSON in place of the tables");
+  main.text("--report", "FILE", options.report, "Write the JSON to a file");
+  main.flag("-q,--quiet", quiet, "Print no notes");
+  add_geometry_flags(main, options);
+  add_bin_flags({command, "Bins"}, options);
+  add_correction_flags({command, "Corrections"}, options);
+  add_statistics_flags({command, "Errors and outliers"}, options);
+  add_scan_flags({command, "Scans"}, options);
+  add_running_flags({command, "Running"}, options);
+  return &command;
 }
 
 CLI::App* add_info(CLI::App& app, SourceOptions& options, bool& json) {
@@ -267,12 +293,14 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   Options options;
   SourceOptions source_options;
   SynthOptions synth_options;
+  BenchOptions bench_options;
   bool json = false;
   bool quiet = false;
   const CLI::App* integrate = add_integrate(app, options, quiet);
   const CLI::App* info = add_info(app, source_options, json);
   const CLI::App* devices = add_devices(app, json);
   const CLI::App* synth = add_synth(app, synth_options);
+  const CLI::App* bench = add_bench(app, options, bench_options, json, quiet);
   app.add_subcommand("plot", "Draw a result or a benchmark (needs the Python package)");
   try {
     app.parse(argc, argv);
@@ -284,13 +312,15 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   if (quiet) console.set_quiet(true);
   if (!options.config.empty()) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
-    apply_config(std::filesystem::path(options.config), options, notify, flags_given(*integrate));
+    apply_config(std::filesystem::path(options.config), options, notify,
+                 flags_given(bench->parsed() ? *bench : *integrate));
   }
   if (integrate->parsed()) return run(options, console);
   if (info->parsed()) return run_info(source_options, json);
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);
-  throw InputError("name a command: integrate, info, plot, devices or synth; see --help");
+  if (bench->parsed()) return run_bench(options, bench_options, json, console);
+  throw InputError("name a command: integrate, info, plot, devices, bench or synth; see --help");
 }
 
 }  // namespace ringsum

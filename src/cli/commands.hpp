@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "bench/bench.hpp"
 #include "cli/console.hpp"
 #include "cli/info.hpp"
 #include "ringsum/options.hpp"
@@ -20,9 +21,11 @@ int run_integrate(const Options& options, Console& console);
 // The two ends of run_integrate: an observer that prints and that signals stop, and the closing
 // messages and report.
 Observer console_observer(Console& console);
-int conclude(const Options& options, const Summary& summary, Console& console);
+int conclude(const Options& options, const Summary& summary, Console& console,
+             const Energy& energy = {});
 
 int run_devices(bool json);
+int run_bench(const Options& options, const BenchOptions& bench, bool json, Console& console);
 int run_synth(const SynthOptions& options);
 // Replaces this process with the Python package's `plot`, which reads the arguments itself.
 int run_plot(std::span<const char* const> arguments);

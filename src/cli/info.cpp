@@ -137,12 +137,12 @@ void print_each(std::string_view label, const Items& items, const std::string& i
   print_lines(label, lines.empty() ? std::vector{if_none} : lines);
 }
 
-std::string counted(int64_t frames) {
+std::string frames_text(int64_t frames) {
   return fmt::format("{} frame{}", frames, frames == 1 ? "" : "s");
 }
 
 std::string scan_line(const Scan& scan) {
-  std::string line = scan.name() + ": " + counted(scan.frames());
+  std::string line = scan.name() + ": " + frames_text(scan.frames());
   if (!scan.channel.empty()) line += ", channel " + scan.channel;
   if (scan.channels.size() > 1) line += fmt::format(" (of {})", fmt::join(scan.channels, ", "));
   const PixelFormat& bounds = scan.bounds;
@@ -196,7 +196,7 @@ void print_text(const Series& series, const Findings& findings) {
   print_each("Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
     const Store& store = *series.stores()[&part - series.parts().data()];
     return fmt::format(
-        "{}: {}, {}", store.name(), counted(part.frames),
+        "{}: {}, {}", store.name(), frames_text(part.frames),
         store.codec.empty() ? "absent" : store.pixel_type + ", codec " + store.codec);
   });
   const auto in_words = [](const auto& item) { return describe(item); };

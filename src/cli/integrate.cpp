@@ -109,11 +109,18 @@ Observer console_observer(Console& console) {
 }
 
 int run_integrate(const Options& options, Console& console) {
-  if (!options.report.empty()) check_report(options.report);
-  return conclude(options, run_integration(options, console_observer(console)), console);
+  const Observer observer = console_observer(console);
+  if (options.report.empty()) return conclude(options, run_integration(options, observer), console);
+  check_report(options.report);
+  // Shared, as a GPU's start may outlast the run.
+  const auto meter = std::make_shared<EnergyMeter>();
+  const Summary summary =
+      run_integration(options, observer, [meter](const Gpu& gpu) { meter->watch(gpu); });
+  return conclude(options, summary, console, meter->read());
 }
 
-int conclude(const Options& options, const Summary& summary, Console& console) {
+int conclude(const Options& options, const Summary& summary, Console& console,
+             const Energy& energy) {
   tell_failures(options, summary, console);
   if (!summary.error.empty()) console.error(summary.error);
   if (summary.frames_not_done() > 0) {
@@ -124,7 +131,7 @@ int conclude(const Options& options, const Summary& summary, Console& console) {
   }
   console.note(closing_line(summary));
   const int status = exit_status(summary);
-  if (!options.report.empty()) write_report(options.report, summary, status);
+  if (!options.report.empty()) save_report(options.report, run_report(summary, energy, status));
   return status;
 }
 

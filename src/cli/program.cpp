@@ -27,7 +27,7 @@ int run_program(int argc, const char* const* argv, Console& console, const Integ
 }
 
 int leave(int status) {
-  if (!gpus_are_starting()) return status;
+  if (!gpus_are_starting() && !energy_counters_are_starting()) return status;
   std::fflush(nullptr);
   std::_Exit(status);
 }

@@ -35,6 +35,51 @@ Json failure_json(const Failure& failure) {
           {"last_index", failure.last_index}};
 }
 
+template <class Value>
+Json value_or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json energy_json(const Energy& energy, int64_t frames) {
+  if (energy.parts.empty()) return nullptr;
+  Json parts = Json::array();
+  for (const EnergyPart& part : energy.parts) {
+    const bool measured = part.not_measured.empty();
+    parts.push_back({{"part", part.part},
+                     {"source", part.source},
+                     {"joules", measured ? Json(part.joules) : Json()},
+                     {"seconds", measured ? Json(part.seconds) : Json()},
+                     {"not_measured", text_or_null(part.not_measured)}});
+  }
+  const std::optional<double> joules = energy.joules();
+  return {{"joules", value_or_null(joules)},
+          {"joules_per_frame", joules && frames > 0 ? Json(*joules / frames) : Json()},
+          {"parts", parts}};
+}
+
+Json rate_json(const Rate& rate, double bytes_per_frame) {
+  const double bytes = rate.frames_per_second * bytes_per_frame;
+  return {{"device", rate.device},
+          {"kernel", text_or_null(rate.kernel)},
+          {"stage", rate.stage},
+          {"threads", rate.threads},
+          {"frames_per_second", rate.frames_per_second},
+          {"bytes_per_second", rate.stage == "write" ? Json() : Json(bytes)},
+          {"energy", rate.energy ? energy_json(*rate.energy, rate.energy_frames) : Json()}};
+}
+
+Json stages_json(const std::optional<StageSeconds>& seconds) {
+  if (!seconds) return nullptr;
+  return {{"read", value_or_null(seconds->read)},
+          {"decode", seconds->decode},
+          {"integrate", seconds->integrate},
+          {"write", seconds->write}};
+}
+
+std::string report_text(const Json& report) {
+  return report.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
 const char* status_name(FrameStatus status) {
@@ -54,7 +99,8 @@ void check_report(const std::filesystem::path& path) {
   }
 }
 
-void write_report(const std::filesystem::path& path, const Summary& summary, int exit_status) {
+std::string run_report(const Summary& summary, const Energy& energy, int exit_status) {
+  const int64_t frames_now = summary.frames_ok - summary.frames_resumed;
   Json report = {{"version", program_version},
                  {"exit_status", exit_status},
                  {"error", text_or_null(summary.error)},
@@ -70,13 +116,40 @@ void write_report(const std::filesystem::path& path, const Summary& summary, int
                  {"device_reason", summary.device_reason},
                  {"numa_nodes", summary.numa_nodes},
                  {"devices", Json::array()},
+                 {"energy", energy_json(energy, frames_now)},
                  {"failures", Json::array()}};
   for (const DeviceUse& device : summary.devices) report["devices"].push_back(device_json(device));
   for (const Failure& failure : summary.failures) {
     report["failures"].push_back(failure_json(failure));
   }
+  return report_text(report);
+}
+
+std::string bench_report(const BenchResult& result) {
+  const Limit limit = result.limit();
+  Json report = {
+      {"version", program_version},
+      {"input",
+       {{"name", result.input},
+        {"frames", result.frames},
+        {"shape", {result.shape.rows, result.shape.columns}},
+        {"bytes_per_frame", result.bytes_per_frame}}},
+      {"setup_seconds", result.setup_seconds},
+      {"rates", Json::array()},
+      {"stages", stages_json(result.stage_seconds())},
+      {"limit", {{"device", limit.device}, {"stage", limit.stage}, {"words", limit.words}}},
+      {"not_measured", Json::array()}};
+  for (const Rate& rate : result.rates)
+    report["rates"].push_back(rate_json(rate, result.bytes_per_frame));
+  for (const Omission& omission : result.omissions) {
+    report["not_measured"].push_back({{"what", omission.what}, {"reason", omission.reason}});
+  }
+  return report_text(report);
+}
+
+void save_report(const std::filesystem::path& path, const std::string& report) {
   std::ofstream stream(path);
-  stream << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  stream << report << '\n';
   stream.close();
   if (!stream) throw RunError("cannot write the report " + path.string());
 }

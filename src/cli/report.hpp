@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "bench/bench.hpp"
 #include "common/frame_status.hpp"
 #include "ringsum/observer.hpp"
 
@@ -11,10 +12,13 @@ namespace ringsum {
 // As in the `flag_meanings` of an output.
 const char* status_name(FrameStatus status);
 
-// Throws InputError if write_report would plainly fail.
+// Throws InputError if save_report would plainly fail.
 void check_report(const std::filesystem::path& path);
 
+std::string run_report(const Summary& summary, const Energy& energy, int exit_status);
+std::string bench_report(const BenchResult& result);
+
 // Throws RunError.
-void write_report(const std::filesystem::path& path, const Summary& summary, int exit_status);
+void save_report(const std::filesystem::path& path, const std::string& report);
 
 }  // namespace ringsum

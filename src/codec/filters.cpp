@@ -12,20 +12,20 @@
 namespace ringsum {
 namespace {
 
-using Bytes = std::span<const uint8_t>;
+using Input = std::span<const uint8_t>;
 
 // The parameters of the bitshuffle filter, and the values of the last.
 enum : uint8_t { element_size_at = 2, block_size_at = 3, compression_at = 4 };
 enum : uint8_t { uncompressed = 0, with_lz4 = 2, with_zstd = 3 };
 
 // The bitshuffle and LZ4 filters both begin with the decoded size and the block size.
-PooledBuffer buffer_of_stated_size(Bytes in, size_t limit) {
+PooledBuffer buffer_of_stated_size(Input in, size_t limit) {
   const uint64_t size = load_big_endian(take_bytes(in, bitshuffle_header_bytes).data(), 8);
   if (size > limit) throw_damaged(fmt::format("the chunk's header promises {} bytes", size));
   return PooledBuffer(size);
 }
 
-PooledBuffer undo_bitshuffle(const Filter& filter, Bytes in, size_t limit) {
+PooledBuffer undo_bitshuffle(const Filter& filter, Input in, size_t limit) {
   const unsigned compression = filter.parameter(compression_at);
   const int width = static_cast<int>(filter.parameter(element_size_at));
   PooledBuffer out =
@@ -40,13 +40,13 @@ PooledBuffer undo_bitshuffle(const Filter& filter, Bytes in, size_t limit) {
   return out;
 }
 
-PooledBuffer undo_lz4(Bytes in, size_t limit) {
+PooledBuffer undo_lz4(Input in, size_t limit) {
   PooledBuffer out = buffer_of_stated_size(in, limit);
   const size_t block_bytes = load_big_endian(&take_bytes(in, bitshuffle_header_bytes)[8], 4);
   if (block_bytes == 0) throw_damaged("the LZ4 block size is zero");
   for (size_t done = 0; done < out.size(); done += block_bytes) {
     const auto target = out.span().subspan(done, std::min(block_bytes, out.size() - done));
-    const Bytes block = take_bytes(in, load_big_endian(take_bytes(in, 4).data(), 4));
+    const Input block = take_bytes(in, load_big_endian(take_bytes(in, 4).data(), 4));
     if (block.size() == target.size()) {  // a block that would not shrink is stored as it is
       std::ranges::copy(block, target.begin());
     } else if (expand_lz4_block(block, target) != target.size()) {
@@ -56,7 +56,7 @@ PooledBuffer undo_lz4(Bytes in, size_t limit) {
   return out;
 }
 
-PooledBuffer undo_shuffle(Bytes in, size_t width) {
+PooledBuffer undo_shuffle(Input in, size_t width) {
   PooledBuffer out(in.size());
   if (width == 0 || width > in.size()) width = 1;
   from_byte_planes(in.data(), in.size() / width, width, out.data());
@@ -66,12 +66,12 @@ PooledBuffer undo_shuffle(Bytes in, size_t width) {
 }
 
 // Two running sums of big-endian 16-bit words, in ones' complement arithmetic.
-uint32_t fletcher32(Bytes in) {
+uint32_t fletcher32(Input in) {
   uint64_t low = 0, high = 0;
   const auto fold = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % 65535 + 1; };
   constexpr size_t bytes_between_folds = size_t{1} << 20;
   while (!in.empty()) {
-    const Bytes piece = take_bytes(in, std::min(in.size(), bytes_between_folds));
+    const Input piece = take_bytes(in, std::min(in.size(), bytes_between_folds));
     for (size_t i = 0; i + 1 < piece.size(); i += 2) high += low += piece[i] << 8 | piece[i + 1];
     if (piece.size() % 2 != 0) high += low += piece.back() << 8;
     low = fold(low);
@@ -87,13 +87,13 @@ void strip_checksum(PooledBuffer& data) {
   if (stored != fletcher32(data.span())) throw_damaged("the chunk fails its Fletcher32 checksum");
 }
 
-PooledBuffer expanded(size_t (*expand)(Bytes, std::span<uint8_t>), Bytes in, size_t limit) {
+PooledBuffer expanded(size_t (*expand)(Input, std::span<uint8_t>), Input in, size_t limit) {
   PooledBuffer out(limit);
   out.resize(expand(in, out.span()));
   return out;
 }
 
-PooledBuffer undone(const Filter& filter, Bytes in, size_t limit) {
+PooledBuffer undone(const Filter& filter, Input in, size_t limit) {
   switch (filter.id) {
     case filter_id::gzip:
       return expanded(expand_zlib, in, limit);

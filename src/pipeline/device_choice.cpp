@@ -64,8 +64,13 @@ Member open_member(const std::shared_ptr<const Plan>& plan, const Gpu& gpu, int 
 
 // What the background shares with the pipeline.
 struct DeviceChoice::Search {
-  Search(int threads, std::optional<std::vector<Gpu>> allotted_gpus)
-      : crew(threads), allotted(std::move(allotted_gpus)) {}
+  Search(int threads, std::optional<std::vector<Gpu>> allotted_gpus, GpuListener listener)
+      : crew(threads), allotted(std::move(allotted_gpus)), on_start(std::move(listener)) {}
+
+  void start(const Gpu& gpu) const {
+    if (on_start) on_start(gpu);
+    start_gpu(gpu);
+  }
 
   // Whether the caller is the first, and so has to look.
   bool claim(GpuApi api) { return !is_claimed[static_cast<int>(api)].exchange(true); }
@@ -92,7 +97,7 @@ struct DeviceChoice::Search {
   void bring(const std::vector<Gpu>& gpus) {
     for_each_at_once(gpus, [&](const Gpu& gpu, int64_t) {
       try {
-        if (!is_dismissed) start_gpu(gpu);
+        if (!is_dismissed) start(gpu);
         if (wait_for_plan()) crew.enlist(open_member(plan, gpu, crew.threads(), false));
       } catch (const std::exception& error) {
         crew.leave_warning(unusable(gpu, error));
@@ -111,6 +116,7 @@ struct DeviceChoice::Search {
 
   Crew crew;
   const std::optional<std::vector<Gpu>> allotted;
+  const GpuListener on_start;
   std::array<std::atomic<bool>, 2> is_claimed = {};  // for each API
   std::atomic<bool> is_dismissed = false;
 
@@ -122,17 +128,17 @@ struct DeviceChoice::Search {
 };
 
 DeviceChoice::DeviceChoice(const Options& options, int threads,
-                           std::optional<std::vector<Gpu>> allotted)
+                           std::optional<std::vector<Gpu>> allotted, GpuListener on_start)
     : list_(read_device_list(options)),
       kernel_(options.kernel),
       cost_per_pixel_(cost_per_pixel(options)),
-      search_(std::make_shared<Search>(threads, std::move(allotted))) {
+      search_(std::make_shared<Search>(threads, std::move(allotted), std::move(on_start))) {
   if (list_.gpus.empty()) return;
   named_ = std::async(std::launch::async, [list = list_, search = search_] {
     std::vector<Gpu> gpus = search->allotted ? *search->allotted : find_listed_gpus(list);
-    for_each_at_once(gpus, [](const Gpu& gpu, int64_t) {
+    for_each_at_once(gpus, [&](const Gpu& gpu, int64_t) {
       try {
-        start_gpu(gpu);
+        search->start(gpu);
       } catch (const DeviceError& error) {
         throw InputError(unusable(gpu, error));
       }

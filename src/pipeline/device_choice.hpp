@@ -12,6 +12,7 @@
 #include "common/notify.hpp"
 #include "pipeline/crew.hpp"
 #include "pipeline/device_list.hpp"
+#include "pipeline/pipeline.hpp"
 #include "plan/plan.hpp"
 #include "ringsum/observer.hpp"
 
@@ -20,7 +21,8 @@ namespace ringsum {
 class DeviceChoice {
  public:
   // `allotted` stands in for the GPUs that would be looked for. Throws InputError.
-  DeviceChoice(const Options& options, int threads, std::optional<std::vector<Gpu>> allotted);
+  DeviceChoice(const Options& options, int threads, std::optional<std::vector<Gpu>> allotted,
+               GpuListener on_start);
   ~DeviceChoice();
 
   // For `auto`: starts the GPUs if the job looks long.

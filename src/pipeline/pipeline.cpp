@@ -9,10 +9,11 @@
 
 namespace ringsum {
 
-Pipeline::Pipeline(const Options& options, const std::vector<Gpu>* allotted)
+Pipeline::Pipeline(const Options& options, const std::vector<Gpu>* allotted, GpuListener on_start)
     : threads_(options.threads > 0 ? options.threads : allowed_cores()),
       devices_(std::make_unique<DeviceChoice>(
-          options, threads_, allotted != nullptr ? std::optional(*allotted) : std::nullopt)) {}
+          options, threads_, allotted != nullptr ? std::optional(*allotted) : std::nullopt,
+          std::move(on_start))) {}
 
 Pipeline::~Pipeline() = default;
 

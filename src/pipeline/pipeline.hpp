@@ -1,6 +1,7 @@
 // One plan on its devices, ready for any number of jobs.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -17,12 +18,17 @@ class DeviceChoice;
 class RowQueue;
 struct Gpu;
 
+// Hears of each GPU just before it is started: on any thread, and perhaps after the pipeline is
+// gone.
+using GpuListener = std::function<void(const Gpu&)>;
+
 class Pipeline {
  public:
   // Reads `devices`, `threads` and `kernel`, and keeps no reference. GPUs that are named start in
   // the background, so make this before the plan. `allotted`, if given, are the GPUs to use, of
   // those that the options mean. Throws InputError.
-  explicit Pipeline(const Options& options, const std::vector<Gpu>* allotted = nullptr);
+  explicit Pipeline(const Options& options, const std::vector<Gpu>* allotted = nullptr,
+                    GpuListener on_start = {});
   ~Pipeline();
 
   int threads() const { return threads_; }

@@ -110,10 +110,10 @@ Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
                       [&](Sink& sink) { return pipeline.run(job, sink, observer); });
 }
 
-Summary run_integration(const Options& options, const Observer& observer) {
+Summary run_integration(const Options& options, const Observer& observer, GpuListener on_start) {
   const Clock::time_point start = Clock::now();
   refuse_early(options);
-  Pipeline pipeline(options);
+  Pipeline pipeline(options, nullptr, std::move(on_start));
   const OpenedRun run = open_run(options, pipeline, observer);
   const double opening_seconds = seconds_since(start);
 

@@ -12,7 +12,8 @@ namespace ringsum {
 
 // Throws InputError before the output is touched, and RunError if the output cannot be created.
 // Whatever goes wrong later is in the summary.
-Summary run_integration(const Options& options, const Observer& observer);
+Summary run_integration(const Options& options, const Observer& observer,
+                        GpuListener on_start = {});
 
 // Throws InputError for what is plainly wrong with a run to `options.output`, opening no input.
 void refuse_early(const Options& options);

@@ -16,3 +16,8 @@ target_compile_options(image_probe PRIVATE -O1)
 add_executable(source_probe source_probe.cpp)
 target_link_libraries(source_probe PRIVATE ringsum_source)
 target_compile_options(source_probe PRIVATE -O1)
+
+add_library(fake_nvml MODULE fake_nvml.cpp)
+target_link_libraries(fake_nvml PRIVATE ringsum_options)
+target_compile_definitions(energy_test PRIVATE FAKE_NVML="$<TARGET_FILE:fake_nvml>")
+add_dependencies(energy_test fake_nvml)

@@ -38,7 +38,7 @@ void lend(const char* name) {
   H5Zregister(&filter);
 }
 
-Store described(const Node& dataset, const Layout& layout) {
+Store library_store(const Node& dataset, const Layout& layout) {
   Store store = store_of(dataset, layout);
   store.detour = layout.needs_library + ", so libhdf5 decodes it, on one core";
   if (const Lock lock; layout.kind == H5D_CONTIGUOUS && H5Dget_storage_size(dataset.id()) == 0) {
@@ -51,7 +51,7 @@ class LibraryStack final : public Stack {
  public:
   LibraryStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches,
                std::vector<Dependency> dependencies)
-      : Stack(layout.dimensions, described(dataset, layout)),
+      : Stack(layout.dimensions, library_store(dataset, layout)),
         type_(layout.type),
         chunk_(layout.chunk),
         caches_(caches),

@@ -18,7 +18,7 @@ struct Block {
   size_t data_size = 0;
 };
 
-Sample parse_sample(const Fields& fields) {
+Sample parse_data_type(const Fields& fields) {
   struct Type {
     std::string_view names;
     Sample::Kind kind;
@@ -65,7 +65,7 @@ Block parse_block(const Fields& fields) {
   if (fields.count("Dim_4", 1) != 1) fail("four-dimensional EDF data are not supported");
   Block block;
   block.layout = {checked_shape(fields.count("Dim_2", 1), fields.count("Dim_1")),
-                  parse_sample(fields)};
+                  parse_data_type(fields)};
   block.packing = parse_packing(fields);
   block.frames = checked_frame_count(fields.count("Dim_3", 1));
   const int64_t needed = block.frames * block.layout.bytes();

@@ -1,0 +1,318 @@
+#include "bench/bench.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <set>
+
+#include "bench/sample.hpp"
+#include "bench/stages.hpp"
+#include "bench/stopwatch.hpp"
+#include "bench/storage.hpp"
+#include "common/error.hpp"
+#include "engine/gpu/measure.hpp"
+#include "pipeline/check_options.hpp"
+#include "pipeline/describe.hpp"
+#include "pipeline/device_list.hpp"
+#include "pipeline/load_recipe.hpp"
+#include "pipeline/protect_inputs.hpp"
+#include "pipeline/run.hpp"
+#include "synth/synth.hpp"
+
+namespace ringsum {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t rows_per_round = 16;  // for each thread: a whole batch of the CPU engine
+constexpr int64_t most_result_bytes = int64_t{1} << 30;
+
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(const fs::path& given) {
+    const fs::path parent = given.empty() ? fs::temp_directory_path() : given;
+    std::string name = parent / "ringsum-bench-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      throw InputError(fmt::format("cannot make a folder in {}: {}; --scratch names another",
+                                   parent.string(), std::generic_category().message(errno)));
+    }
+    path_ = name;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+class TimedSink final : public Sink {
+ public:
+  explicit TimedSink(std::unique_ptr<Sink> sink) : sink_(std::move(sink)) {}
+
+  std::vector<bool> rows_done() const override { return sink_->rows_done(); }
+  void write(const Rows& rows) override {
+    const Stopwatch watch;
+    sink_->write(rows);
+    thread_seconds_ += watch.seconds();
+  }
+  void close() override { sink_->close(); }
+
+  double thread_seconds() const { return thread_seconds_; }
+
+ private:
+  std::unique_ptr<Sink> sink_;
+  std::atomic<double> thread_seconds_ = 0;
+};
+
+struct Devices {
+  bool cpu = false;
+  std::vector<Gpu> gpus;
+};
+
+Devices devices_to_measure(const Options& options) {
+  const DeviceList list = read_device_list(options);
+  return {list.has_cpu, find_listed_gpus(list)};
+}
+
+// 1, 2, 4 and so on, and the most.
+std::vector<int> thread_counts(int most) {
+  std::vector<int> counts;
+  for (int count = 1; count < most; count *= 2) counts.push_back(count);
+  counts.push_back(most);
+  return counts;
+}
+
+class Bench {
+ public:
+  Bench(const Options& options, const Sample& sample, std::shared_ptr<const Plan> plan, int threads,
+        double seconds, const Observer& observer, BenchResult& result)
+      : options_(options),
+        sample_(sample),
+        plan_(std::move(plan)),
+        threads_(threads),
+        seconds_(seconds),
+        observer_(observer),
+        result_(result) {}
+
+  void measure_cpu() {
+    const std::vector<int> counts = thread_counts(threads_);
+    // A run from file to file gets two shares, having to warm up.
+    const double share = seconds_ / static_cast<double>(4 * counts.size());
+    for (const int threads : counts) {
+      measure_whole({true, {}}, threads, 2 * share);
+      const auto time = [&](ScanStage stage) {
+        return time_stage(sample_, stage, options_.kernel, threads, share);
+      };
+      if (!sample_.decodes_on_opening()) add({"cpu", "read", threads, time(&FrameScanner::read)});
+      add({"cpu", "read_decode", threads, time(&FrameScanner::read_and_decode)});
+    }
+    if (sample_.decodes_on_opening()) {
+      result_.omissions.push_back({"read", "frames in this format are decoded as they are read"});
+    }
+  }
+
+  void measure_card(const Gpu& gpu) {
+    const std::vector<int> counts = thread_counts(threads_);
+    const double share = seconds_ / static_cast<double>(counts.size() + 3);
+    for (const int threads : counts) measure_whole({false, {gpu}}, threads, share);
+    const auto open_frame = [&](int64_t frame) { return sample_.open_frame(frame); };
+    const GpuRates rates =
+        measure_gpu(plan_, gpu, open_frame, sample_.distinct_frames(), threads_, share);
+    const double bytes_sent = rates.feed_bytes_per_second / rates.feed_frames_per_second;
+    add({gpu.name(), "feed", threads_, rates.feed_frames_per_second});
+    add({gpu.name(), "bus", threads_, rates.bus_bytes_per_second / bytes_sent});
+    add({gpu.name(), "kernel", threads_, rates.kernel_frames_per_second});
+  }
+
+  void measure_together(Devices devices) {
+    std::set<std::string> cards;
+    std::erase_if(devices.gpus, [&](const Gpu& gpu) {
+      return !gpu.pci_address.empty() && !cards.insert(gpu.pci_address).second;
+    });
+    if (devices.gpus.size() + (devices.cpu ? 1 : 0) < 2) return;
+    measure_whole(devices, threads_, seconds_ / 4);
+  }
+
+  void measure_storage() {
+    if (const std::optional<double> rate = time_storage(sample_.data_files(), seconds_ / 4)) {
+      add({"cpu", "storage", storage_readers, *rate / sample_.stored_bytes_per_frame()});
+    } else {
+      result_.omissions.push_back({"storage", "these files cannot be shown to leave the memory"});
+    }
+  }
+
+ private:
+  struct Trial {
+    Summary summary;
+    double seconds = 0;
+    double write_seconds = 0;  // of all the threads
+    Energy energy;
+  };
+
+  void add(Rate rate) {
+    if (observer_.stopped()) throw RunError("interrupted");
+    result_.rates.push_back(std::move(rate));
+  }
+
+  Trial run_trial(Pipeline& pipeline, int64_t rows, EnergyMeter& meter) const {
+    Job job;
+    job.source = &sample_;
+    job.grouping = {rows * plan_->recipe.frames_per_row, plan_->recipe.frames_per_row};
+    const Description description = describe(options_, job, *plan_);
+    TimedSink sink(open_sink(options_.output, description, IfPresent::overwrite));
+    meter.restart();
+    const Stopwatch watch;
+    const Summary summary =
+        pipeline.run(job, sink, {observer_.notify, observer_.warn, {}, observer_.stop});
+    sink.close();
+    Trial trial = {summary, watch.seconds(), sink.thread_seconds(), meter.read()};
+    if (!summary.error.empty()) throw RunError(summary.error);
+    if (observer_.stopped()) throw RunError("interrupted");
+    for (const DeviceUse& use : summary.devices) {
+      if (!use.failure.empty()) throw RunError(use.name + " failed: " + use.failure);
+    }
+    if (!summary.failures.empty()) {
+      const Failure& failure = summary.failures.front();
+      throw RunError(fmt::format("index {} of {} can no longer be read: {}", failure.first_index,
+                                 failure.file.string(), failure.cause));
+    }
+    return trial;
+  }
+
+  // Ever longer jobs warm the workers up, and show how many frames fill the time.
+  Trial run_for(Pipeline& pipeline, double seconds, EnergyMeter& meter) const {
+    const int64_t round = rows_per_round * pipeline.threads();
+    const int64_t row_bytes = 2 * int64_t{sizeof(float)} * plan_->bins();
+    const int64_t most_rows = std::min(most_result_bytes / row_bytes,
+                                       sample_.frame_count() / plan_->recipe.frames_per_row);
+    const int64_t most_rounds = std::max<int64_t>(1, most_rows / round);
+    int64_t rounds = 1;
+    Trial trial = run_trial(pipeline, round, meter);
+    if (trial.seconds > std::max(seconds, 2.0)) return trial;
+    do {
+      const double wanted = 0.75 * seconds / trial.seconds * static_cast<double>(rounds);
+      rounds = std::clamp<int64_t>(std::llround(wanted) + 1, 1, most_rounds);
+      trial = run_trial(pipeline, rounds * round, meter);
+    } while (trial.seconds < 0.5 * seconds && rounds < most_rounds);
+    return trial;
+  }
+
+  void measure_whole(const Devices& devices, int threads, double seconds) {
+    Options options = options_;
+    options.threads = threads;
+    options.devices.assign(devices.cpu ? 1 : 0, "cpu");
+    if (!devices.cpu) options.kernel.clear();
+    EnergyMeter meter;
+    for (const Gpu& gpu : devices.gpus) {
+      options.devices.push_back(gpu.name());
+      if (threads == threads_) meter.watch(gpu);
+    }
+    const std::string name = fmt::format("{}", fmt::join(options.devices, ","));
+    if (threads == 1 || options.devices.size() > 1) observer_.notify("measuring " + name);
+    Pipeline pipeline(options);
+    pipeline.open(plan_, observer_.warn);
+    const Trial trial = run_for(pipeline, seconds, meter);
+
+    std::vector<std::string> kernels;
+    for (const DeviceUse& use : trial.summary.devices) kernels.push_back(use.kernel);
+    const auto frames = static_cast<double>(trial.summary.frames);
+    add({name, "whole", threads, frames / trial.seconds, fmt::format("{}", fmt::join(kernels, ",")),
+         threads == threads_ ? std::optional(trial.energy) : std::nullopt, trial.summary.frames});
+    add({name, "write", threads, frames * threads / trial.write_seconds});
+  }
+
+  const Options& options_;
+  const Sample& sample_;
+  std::shared_ptr<const Plan> plan_;
+  int threads_;
+  double seconds_;
+  const Observer& observer_;
+  BenchResult& result_;
+};
+
+void check_bench(const Options& options, const BenchOptions& bench) {
+  if (!(bench.seconds > 0 && bench.seconds <= 3600)) {
+    throw InputError("--seconds must be above 0, and at most 3600");
+  }
+  if (!bench.workload.empty() && !options.inputs.empty()) {
+    throw InputError("--workload makes its own frames, so it cannot go with an input");
+  }
+  Options complete = options;
+  complete.inputs.emplace_back();
+  check_options(complete);
+}
+
+// Returns the stack's name.
+std::string use_synthetic_stack(Options& options, const BenchOptions& bench,
+                                const fs::path& folder) {
+  SynthOptions synth = {.folder = folder};
+  if (!bench.workload.empty()) synth.workload = bench.workload;
+  if (synth.workload == "sparse") synth.frames *= 4;  // they are small, and must not fit the cache
+  if (options.frames.stop.value_or(0) > 0) synth.frames = options.frames.stop.value_or(0);
+  const SyntheticStack stack = write_synthetic_stack(synth);
+  options.inputs = {stack.files.front()};
+  if (options.poni.empty() && !options.geometry) options.poni = stack.poni;
+  return "synthetic " + synth.workload;
+}
+
+std::string name_inputs(const std::vector<std::string>& inputs) {
+  return inputs.size() == 1 ? inputs[0]
+                            : fmt::format("{} and {} more", inputs[0], inputs.size() - 1);
+}
+
+}  // namespace
+
+BenchResult run_benchmark(Options options, const BenchOptions& bench, const Observer& observer) {
+  const ScratchFolder scratch(bench.scratch);
+  options.output = scratch.path() / "result.h5";
+  check_bench(options, bench);
+  // Refuses the devices that a run would refuse.
+  std::optional<Pipeline> asked_for(std::in_place, options);
+  const int threads = asked_for->threads();
+  BenchResult result;
+  result.input = options.inputs.empty() ? use_synthetic_stack(options, bench, scratch.path())
+                                        : name_inputs(options.inputs);
+  if (options.map || !options.monitor.empty()) {
+    observer.notify("a map and a monitor cost no time for each frame, and are left out");
+    options.map.reset();
+    options.monitor.clear();
+  }
+
+  const Stopwatch setup;
+  const std::optional<Geometry> geometry = given_geometry(options, observer.notify);
+  const std::unique_ptr<Source> source = open_inputs(options, observer);
+  const Job job = make_job(options, *source, observer.notify);
+  Recipe recipe = load_recipe(options, geometry, *source, observer.notify);
+  recipe.frames_per_row = job.grouping.frames_per_row;
+  const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
+  asked_for->open(plan, observer.warn);
+  result.setup_seconds = setup.seconds();
+  asked_for.reset();
+
+  const std::vector<fs::path> files = source->files();
+  protect_inputs(options, {files.begin(), files.end()}, {});
+
+  const Sample sample(job, observer.warn);
+  result.frames = sample.distinct_frames();
+  result.shape = sample.shape();
+  result.bytes_per_frame = sample.stored_bytes_per_frame();
+  const Devices devices = devices_to_measure(options);
+  Bench runner(options, sample, plan, threads, bench.seconds, observer, result);
+  if (devices.cpu) runner.measure_cpu();
+  for (const Gpu& gpu : devices.gpus) {
+    if (result.widest(gpu.name(), "whole") == nullptr) runner.measure_card(gpu);
+  }
+  runner.measure_together(devices);
+  runner.measure_storage();  // last, as it empties the cache
+  return result;
+}
+
+}  // namespace ringsum
