@@ -26,7 +26,7 @@ struct Binning {
 // Images are in the frames' storage order, and empty when not wanted.
 struct Corrections {
   Mask mask;
-  bool detector_gaps = true;  // masked too; only pyFAI's calls turn this off
+  bool detector_gaps = true;  // masked too
   Image<float> dark;
   Image<float> flat;
   Image<float> absorption;
