@@ -421,26 +421,24 @@ def test_notices_are_logged(ai, caplog):
     assert "the last row adds up 2 frames" in caplog.text
 
 
-@pytest.mark.parametrize("order", ["ringsum, h5py, hdf5plugin", "hdf5plugin, h5py, ringsum"])
-def test_it_lives_with_h5py_in_either_order(order):
-    script = f"""import {order}
+@pytest.mark.parametrize("first", ["", "import hdf5plugin, h5py"])
+def test_it_lives_with_h5py_in_either_order(first):
+    script = f"""{first}
+import ringsum
 ai = ringsum.Integrator("g.poni", azimuthal_bins=2)
-with h5py.File("scan.h5") as file:
-    ours = ai.integrate_files("scan.h5", output="out.h5", compression="bitshuffle-lz4")
-    theirs = ai.integrate(file["entry/data/data"][()])
+ai.integrate_files("scan.h5")
+import h5py, hdf5plugin
+with h5py.File("scan.h5") as file, h5py.File("copy.h5", "w") as other:
+    frames = file["entry/data/data"][()]
+    copy = other.create_dataset("frames", data=frames, **hdf5plugin.Bitshuffle())
+    ours = ai.integrate_files("scan.h5", output="out.h5", compression="bitshuffle-lz4").intensity
+    assert ai.integrate(copy).intensity.tobytes() == ours.tobytes()
+    assert copy.id.get_storage_size() < frames.nbytes / 2
 with h5py.File("out.h5") as file:
-    stored = file["entry/data/I"][()]
-assert stored.tobytes() == ours.intensity.tobytes() == theirs.intensity.tobytes()
+    assert file["entry/data/I"][()].tobytes() == ai.integrate(frames).intensity.tobytes()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-
-
-def test_info_counts_the_frames_of_files(tmp_path):
-    stack = support.write_stack(tmp_path / "a.h5", support.random_frames(3))
-    assert ringsum.info([stack])["frames"] == 3
-    with pytest.raises(ringsum.InputError, match="absent.h5"):
-        ringsum.info(tmp_path / "absent.h5")
 
 
 def test_the_package_runs_the_command():

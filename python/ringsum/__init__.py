@@ -5,6 +5,7 @@
 >>> result.radial, result.intensity, result.sigma
 """
 
+from ringsum import _libhdf5
 from ringsum._core import version as __version__
 from ringsum._devices import devices
 from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
@@ -29,3 +30,5 @@ __all__ = [
     "read",
     "read_geometry",
 ]
+
+_libhdf5.settle_filters()

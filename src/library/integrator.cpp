@@ -13,9 +13,13 @@
 #include "library/plan_access.hpp"
 #include "pipeline/check_options.hpp"
 #include "pipeline/run.hpp"
+#include "source/hdf5/library_stack.hpp"
 
 namespace ringsum {
 namespace {
+
+// A program that links the library may write HDF5 itself.
+[[maybe_unused]] const bool yields_filters = (hdf5::yield_to_other_filters(true), true);
 
 void ignore_text(const std::string&) {}
 

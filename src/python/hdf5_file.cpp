@@ -81,6 +81,7 @@ void read_rows(nb::handle file, nb::handle path, hsize_t first, hsize_t step,
 }  // namespace
 
 void bind_hdf5_file(nb::module_& module) {
+  module.def("yield_to_other_filters", hdf5::yield_to_other_filters);
   module.def("dataset_shape", dataset_shape);
   module.def("dataset_texts", dataset_texts);
   module.def("read_rows", read_rows, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

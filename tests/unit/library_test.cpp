@@ -4,7 +4,9 @@
 #include <cmath>
 #include <thread>
 
+#include "codec/filters.hpp"
 #include "ringsum/integrator.hpp"
+#include "source/hdf5/library_stack.hpp"
 
 namespace ringsum {
 namespace {
@@ -87,6 +89,20 @@ TEST(Library, AStoppedCallLeavesNoStaleRow) {
   for (int64_t row = 0; row < 200; ++row) {
     EXPECT_EQ(std::isnan(result.intensity[row][0]), result.status[row] != FrameStatus::integrated);
   }
+}
+
+TEST(Library, TheCallersHdf5FiltersStay) {
+  const auto keep = [](unsigned, size_t, const unsigned*, size_t size, size_t*, void**) {
+    return size;
+  };
+  // Told from ours by having no decoder.
+  const H5Z_class2_t callers{H5Z_CLASS_T_VERS, filter_id::lz4, 1, 0, "", nullptr, nullptr, keep};
+  ASSERT_GE(H5Zregister(&callers), 0);
+  hdf5::lend_filters();
+  unsigned abilities = 0;
+  H5Zget_filter_info(filter_id::lz4, &abilities);
+  EXPECT_EQ(abilities, H5Z_FILTER_CONFIG_ENCODE_ENABLED);
+  EXPECT_GT(H5Zfilter_avail(filter_id::zstd), 0);
 }
 
 TEST(Library, RefusesWhatDoesNotFit) {

@@ -11,6 +11,8 @@ namespace {
 // A filter is not told the size to expect. Only the pages that are filled cost memory.
 constexpr size_t largest_lent_chunk = size_t{1} << 30;
 
+bool yields_to_other_filters = false;
+
 template <int Id>
 size_t decode_for_library(unsigned flags, size_t parameter_count, const unsigned* parameters,
                           size_t size, size_t* capacity, void** bytes) {
@@ -32,6 +34,7 @@ size_t decode_for_library(unsigned flags, size_t parameter_count, const unsigned
 
 template <int Id>
 void lend(const char* name) {
+  if (yields_to_other_filters && H5Zfilter_avail(Id) > 0) return;
   // It claims to encode, or libhdf5 would refuse to create the datasets that we write chunks into.
   const H5Z_class2_t filter{H5Z_CLASS_T_VERS,      Id, 1, 1, name, nullptr, nullptr,
                             decode_for_library<Id>};
@@ -112,6 +115,8 @@ class LibraryStack final : public Stack {
 };
 
 }  // namespace
+
+void yield_to_other_filters(bool yields) { yields_to_other_filters = yields; }
 
 void lend_filters() {
   const Lock lock;
