@@ -44,7 +44,10 @@ check() {
     grep -Ev 'lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z)\.so'; then
     echo "These libraries are not bundled." && exit 1
   fi
-  venv/bin/pip install --quiet h5py hdf5plugin
+  venv/bin/python -c 'import ringsum; ringsum.devices()'
+  venv/bin/pip install --quiet --no-compile matplotlib h5py hdf5plugin
+  venv/bin/ringsum plot command.h5 -o figure.png
+  test -s figure.png
   for first in "" "import hdf5plugin, h5py"; do
     venv/bin/python -c "$first
 exec(open('check.py').read())
@@ -52,7 +55,7 @@ import hdf5plugin, h5py
 assert h5py.File('command.h5')['entry/data/I'][()].tobytes() == ours.intensity.tobytes()
 " "$input" "$poni" > /dev/null
   done
-  rm -rf venv command.h5
+  rm -rf venv command.h5 figure.png
 }
 
 ls -sh dist
