@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <deque>
 #include <mutex>
 #include <system_error>
+#include <vector>
 
 #include "common/error.hpp"
 #include "common/fork_locks.hpp"
@@ -107,6 +109,23 @@ void InputFile::expect_same_file() const {
 }
 
 uint64_t InputFile::size() const { return descriptor()->status().st_size; }
+
+// Sending bytes to /dev/null reads them without copying them. POSIX_FADV_WILLNEED would be a mere
+// hint, which a file system with a read-ahead of its own is free to ignore.
+void InputFile::fetch(uint64_t offset, uint64_t size) const {
+  static const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  const auto file = descriptor();
+  const auto end = static_cast<off_t>(offset + size);
+  auto at = static_cast<off_t>(offset);
+  ssize_t count = 1;
+  while (at < end && count > 0) count = sendfile(nowhere, file->number, &at, end - at);
+  if (count >= 0) return;
+  // Not every file system can send.
+  std::vector<uint8_t> scratch(std::min<uint64_t>(size, 1 << 20));
+  for (count = 1; at < end && count > 0; at += count) {
+    count = pread(file->number, scratch.data(), std::min<size_t>(scratch.size(), end - at), at);
+  }
+}
 
 void InputFile::read(uint64_t offset, std::span<uint8_t> out) const {
   const auto file = descriptor();

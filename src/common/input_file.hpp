@@ -24,6 +24,8 @@ class InputFile {
   uint64_t size() const;
   // Fills all of `out`.
   void read(uint64_t offset, std::span<uint8_t> out) const;
+  // Returns once the bytes are in the cache, as far as the file goes.
+  void fetch(uint64_t offset, uint64_t size) const;
   // Offsets mean nothing in another file of the same name. The first call records the file.
   void expect_same_file() const;
 

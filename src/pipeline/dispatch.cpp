@@ -218,6 +218,7 @@ class Dispatcher {
         if (pending_.held() == 0) continue;
         std::optional<Assignment> assignment = claim(seat);
         if (!assignment && pending_.held() > 0) break;
+        if (assignment) announce(assignment->rows);
         while (assignment) {
           served_cpu = assignment->engine->device() == "cpu";
           assignment = serve(seat, *assignment);
@@ -239,6 +240,14 @@ class Dispatcher {
       if (std::ranges::count(nodes_used_, node) == 0) nodes_used_.push_back(node);
     }
     if (served_cpu) crew_.copy_cpu_engine(*hand.seat);
+  }
+
+  void announce(RowRange rows) const {
+    const int64_t end_row = rows.first + rows.count;
+    const int64_t first = job_.grouping.first_frame(rows.first);
+    const int64_t end = job_.grouping.first_frame(end_row);
+    const int64_t held_end = job_.grouping.first_frame(end_row + pending_.held_from(end_row));
+    job_.source->expect({job_.number(first), job_.step, end - first, held_end - end});
   }
 
   std::optional<Assignment> claim(const Seat& seat) {

@@ -39,6 +39,16 @@ std::optional<RowRange> RowQueue::take(int64_t most) {
   return taken;
 }
 
+int64_t RowQueue::held_from(int64_t row) const {
+  const std::scoped_lock lock(mutex_);
+  int64_t end = row;
+  for (const RowRange& range : ranges_) {
+    if (range.first > end) break;
+    end = std::max(end, range.first + range.count);
+  }
+  return end - row;
+}
+
 int64_t RowQueue::held() const {
   const std::scoped_lock lock(mutex_);
   return held_;

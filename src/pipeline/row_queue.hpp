@@ -26,6 +26,8 @@ class RowQueue {
   // Up to `most` consecutive rows from the front.
   std::optional<RowRange> take(int64_t most);
 
+  // How many rows are held from `row` on, without a gap.
+  int64_t held_from(int64_t row) const;
   int64_t held() const;
   int64_t left() const;  // held and expected
   // Returns early once rows are held or none are expected.

@@ -43,6 +43,13 @@ EncodedFrame ImageStack::open(int64_t plane) const {
   return file->open_frame(plane);
 }
 
+// A file is shared out evenly among its planes, which needs no header.
+void ImageStack::list_extents(int64_t plane, std::vector<Extent>& extents) const {
+  auto file = std::make_shared<const InputFile>(store().file);
+  const uint64_t share = (std::filesystem::file_size(store().file) + planes() - 1) / planes();
+  extents.push_back({std::move(file), plane * share, share});
+}
+
 Scan scan_image(const std::filesystem::path& file) {
   try {
     const std::shared_ptr<const ImageFile> opened = open_image_file(file);

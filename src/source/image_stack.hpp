@@ -15,6 +15,7 @@ class ImageStack final : public Stack {
              std::shared_ptr<const ImageFile> opened);
 
   EncodedFrame open(int64_t plane) const override;
+  void list_extents(int64_t plane, std::vector<Extent>& extents) const override;
   // Throws FrameError.
   std::shared_ptr<const ImageFile> image_file() const;
 

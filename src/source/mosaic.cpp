@@ -112,6 +112,12 @@ class Mosaic final : public Stack {
     return 1;
   }
 
+  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
+    for (const Use& use : uses_of(plane)) {
+      if (use.plane >= 0) use.piece->source->list_extents(use.plane, extents);
+    }
+  }
+
   // A plane of several pieces is said to lie in the first that has a fault, or else in the first.
   Location locate(int64_t plane) const override {
     const std::vector<Use> uses = uses_of(plane);

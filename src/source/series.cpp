@@ -46,9 +46,14 @@ Series::Series(const SourceOptions& options, const Notify& notify, const Notify&
   }
   read_masks(options.use_file_mask, notify);
   read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
+  prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
+    const auto& [first_frame, scan, stretch] = segment_of(frame);
+    stretch->stack->list_extents(stretch->plane(frame - first_frame), extents);
+  });
 }
 
 Series::~Series() {
+  prefetcher_.reset();
   read_ahead_.reset();
   scans_.clear();
   PooledBuffer::release_spares();

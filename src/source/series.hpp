@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "source/prefetcher.hpp"
 #include "source/read_ahead.hpp"
 #include "source/scan.hpp"
 #include "source/source.hpp"
@@ -38,6 +39,7 @@ class Series final : public Source {
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override;
   EncodedFrame open_frame(int64_t frame) const override;
+  void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
   Mask pixel_mask() const override { return mask_; }
   StatedGeometry geometry() const override;
   FrameValues monitor(const std::string& path) const override;
@@ -73,6 +75,7 @@ class Series final : public Source {
   std::vector<Hole> holes_;
   Mask mask_;
   mutable std::optional<ReadAhead> read_ahead_;
+  mutable std::optional<Prefetcher> prefetcher_;
 };
 
 std::string describe(const Hole& hole);

@@ -54,6 +54,14 @@ struct FrameValues {
   int64_t surplus = 0;  // of a monitor: values that were cut off, having no frame
 };
 
+// Frames first, first + step and so on, which this process is about to open.
+struct Upcoming {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t taken = 0;    // by a worker, just now; at least one
+  int64_t waiting = 0;  // those that follow them
+};
+
 class Source {
  public:
   virtual ~Source() = default;
@@ -68,6 +76,8 @@ class Source {
 
   // Thread-safe. Throws FrameError.
   virtual EncodedFrame open_frame(int64_t frame) const = 0;
+  // A hint, so that storage can be read ahead. Thread-safe.
+  virtual void expect(const Upcoming& /*upcoming*/) const {}
 
   // The input's own bad pixels, and those that no module covers; empty if there are none.
   virtual Mask pixel_mask() const = 0;

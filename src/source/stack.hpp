@@ -11,6 +11,7 @@
 #include "codec/pooled_buffer.hpp"
 #include "common/error.hpp"
 #include "common/image.hpp"
+#include "common/input_file.hpp"
 
 namespace ringsum {
 
@@ -43,6 +44,12 @@ struct Location {
   const Fault* fault = nullptr;  // if one is known without reading
 };
 
+struct Extent {
+  std::shared_ptr<const InputFile> file;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
 // Its images are called planes, and are numbered in row-major order. Every method is thread-safe.
 class Stack {
  public:
@@ -62,6 +69,8 @@ class Stack {
   // Does ahead of time what open() would have to wait for. Returns how many planes from this one
   // on are then ready.
   virtual int64_t prepare(int64_t plane) const { return planes_ - plane; }
+  // Adds the stored bytes that open() will read, as far as they are known. Throws FrameError.
+  virtual void list_extents(int64_t /*plane*/, std::vector<Extent>& /*extents*/) const {}
 
   // These are for stacks that are made of others.
   virtual Location locate(int64_t plane) const;

@@ -95,6 +95,11 @@ class ContiguousStack final : public Stack {
     return uncompressed_frame(file_, offset_ + plane * size, size, type_);
   }
 
+  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
+    const uint64_t size = shape().pixels() * type_.bytes;
+    if (!store().fault.any()) extents.push_back({file_, offset_ + plane * size, size});
+  }
+
  private:
   std::shared_ptr<const InputFile> file_;
   SampleType type_;
@@ -142,6 +147,16 @@ class ChunkedStack final : public Stack {
     index_.prepare(plane);
     return std::min(planes() - plane,
                     ChunkIndex::window_chunks - plane % ChunkIndex::window_chunks);
+  }
+
+  // A chunk of several planes is shared out among them.
+  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
+    const Layer layer = layer_of(plane);
+    for (int64_t tile = 0; tile < tiles_; ++tile) {
+      const ChunkPlace place = find(layer.first_chunk + tile);
+      const uint64_t share = (place.size + layer.planes - 1) / layer.planes;
+      extents.push_back({index_.file(), place.offset + layer.level % layer.planes * share, share});
+    }
   }
 
  private:
