@@ -19,11 +19,12 @@ packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
 venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 python_flags = -DRINGSUM_PYTHON=ON \
   -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
-checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo \
   '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean
+.PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean \
+  python-packages
 
 all:
 	@$(packages) build
@@ -41,10 +42,11 @@ test: $(venv)
 	cmake --build $(BUILD) -j $(JOBS)
 	scripts/run-tests.sh $(BUILD) $(PYTHON) $(PYTEST_FLAGS)
 
+# In a folder of its own, never built, since clang-tidy needs a compile command for each file.
 lint: $(venv)
 	@$(packages) build test lint
-	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
-	scripts/lint.sh $(BUILD) $(PYTHON)
+	cmake -B $(BUILD)-lint -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS) -DCMAKE_UNITY_BUILD=OFF
+	scripts/lint.sh $(BUILD)-lint $(PYTHON)
 
 format: $(venv)
 	@$(packages) lint
@@ -68,8 +70,10 @@ fuzz: $(venv)
 	PYTHONPATH=tests $(PYTHON) fuzz/make_seeds.py $(BUILD)-fuzz/corpus
 	scripts/sanitized.sh scripts/fuzz.sh $(BUILD)-fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
+python-packages: $(venv)
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz $(BUILD)-lint
 
 # The distribution's Python, for which every pinned package has a wheel.
 .venv/installed: requirements.txt

@@ -4,6 +4,8 @@ target_include_directories(ringsum_options INTERFACE
 # Contraction is off so that no result depends on where the compiler chose to fuse a multiply-add.
 target_compile_options(ringsum_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"
+  # In a unity build every file is included, so g++ takes its private types for a header's.
+  "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RINGSUM_WERROR}>>:-Werror>")
 
 # One static library for each folder of src/. USES lists all that it may include.
