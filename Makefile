@@ -19,7 +19,7 @@ packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
 venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 python_flags = -DRINGSUM_PYTHON=ON \
   -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
-checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
   '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
 
 .NOTPARALLEL:
@@ -58,7 +58,8 @@ sanitize-address: sanitizers = address,undefined
 sanitize-thread: sanitizers = thread
 sanitize-address sanitize-thread: sanitize-%: $(venv)
 	@$(packages) build test
-	cmake -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) $(checked_flags)
+	cmake -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) \
+	  -DCMAKE_UNITY_BUILD=ON $(checked_flags)
 	cmake --build $(BUILD)-$* -j $(JOBS)
 	RINGSUM_SANITIZED=1 scripts/sanitized.sh scripts/run-tests.sh $(BUILD)-$* $(PYTHON) $(PYTEST_FLAGS)
 

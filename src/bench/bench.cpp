@@ -108,11 +108,11 @@ class Bench {
     const double share = seconds_ / static_cast<double>(4 * counts.size());
     for (const int threads : counts) {
       measure_whole({true, {}}, threads, 2 * share);
-      const auto time = [&](ScanStage stage) {
-        return time_stage(sample_, stage, options_.kernel, threads, share);
-      };
-      if (!sample_.decodes_on_opening()) add({"cpu", "read", threads, time(&FrameScanner::read)});
-      add({"cpu", "read_decode", threads, time(&FrameScanner::read_and_decode)});
+      if (!sample_.decodes_on_opening()) {
+        add({"cpu", "read", threads, time_reading(sample_, threads, share)});
+      }
+      add({"cpu", "read_decode", threads,
+           time_decoding(sample_, decoding_kernel(options_.kernel), threads, share)});
     }
     if (sample_.decodes_on_opening()) {
       result_.omissions.push_back({"read", "frames in this format are decoded as they are read"});

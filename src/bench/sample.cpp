@@ -7,6 +7,7 @@
 #include "bench/stages.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "engine/cpu/expander.hpp"
 
 namespace ringsum {
 namespace {
@@ -18,7 +19,7 @@ constexpr int64_t most_sample_frames = 2048;
 }  // namespace
 
 Sample::Sample(const Job& job, const Notify& warn) : source_(*job.source) {
-  FrameScanner scanner(shape(), "");
+  cpu::Expander expander(decoding_kernel(""), shape().pixels());
   size_t bytes = 0;
   int64_t unreadable = 0;
   std::string cause;
@@ -26,7 +27,7 @@ Sample::Sample(const Job& job, const Notify& warn) : source_(*job.source) {
     if (bytes >= sample_bytes || distinct_frames() == most_sample_frames) break;
     try {
       const EncodedFrame opened = source_.open_frame(job.number(frame));
-      scanner.read_and_decode(opened);
+      expander.expand({&opened, 1});
       bytes += opened.bytes->size();
       decodes_on_opening_ |= opened.bytes->held_bytes() > 0;
       numbers_.push_back(job.number(frame));

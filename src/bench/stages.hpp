@@ -1,9 +1,7 @@
 // Reading and decoding by themselves: the rates that no CPU engine can pass.
 #pragma once
 
-#include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "source/source.hpp"
 
@@ -13,32 +11,13 @@ namespace cpu {
 struct Kernel;
 }
 
-// Takes a frame through a buffer that stays in cache, as the CPU engine does, and keeps nothing.
-// Its methods throw FrameError.
-class FrameScanner {
- public:
-  // It decodes with the kernel of that name, or else with the best.
-  FrameScanner(Shape shape, std::string_view kernel);
+// The kernel of that name, or else the best.
+const cpu::Kernel& decoding_kernel(std::string_view name);
 
-  void read(const EncodedFrame& frame);
-  // LZ4 alone, as far as the engine would: the bit planes are left as they are.
-  void read_and_decode(const EncodedFrame& frame);
-
- private:
-  const uint8_t* take(const FrameBytes& bytes, size_t count);
-
-  Shape shape_;
-  const cpu::Kernel* kernel_ = nullptr;
-  std::vector<uint8_t> window_;
-  std::vector<uint8_t> block_;
-  size_t next_ = 0, end_ = 0;  // of the window's unused bytes
-  size_t fetched_ = 0;         // of the frame's bytes
-};
-
-using ScanStage = void (FrameScanner::*)(const EncodedFrame&);
-
-// In frames a second. The source must not run out of frames. Throws FrameError.
-double time_stage(const Source& source, ScanStage stage, std::string_view kernel, int threads,
-                  double seconds);
+// Both take frames through buffers that stay in cache, as the CPU engine does, and return frames a
+// second. The source must not run out of frames. They throw FrameError.
+double time_reading(const Source& source, int threads, double seconds);
+// LZ4 alone: the bit planes are left as they are.
+double time_decoding(const Source& source, const cpu::Kernel& kernel, int threads, double seconds);
 
 }  // namespace ringsum
