@@ -123,7 +123,7 @@ def one_core_row(bench: Bench, workload: str) -> None:
     peer = bench.peer(stack, Task())
     fused = FusedPeer(peer)
     with harness.pinned(bench.cores):
-        settings = fused.best_settings(seconds=0.3)
+        settings = fused.best_settings(seconds=0.15)
     ours, pyfai, bslz4 = bench.best(
         lambda: bench.run(stack, frames, [], peer).rate,
         lambda: peer.rate(PEER_SECONDS),

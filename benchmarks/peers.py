@@ -146,7 +146,8 @@ class FusedPeer:
         """Tries each choice in turn, and keeps the quickest."""
         best = {name: values[0] for name, values in self.CHOICES.items()}
         for name, values in self.CHOICES.items():
-            best = max(({**best, name: v} for v in values), key=lambda s: self.rate(s, seconds))
+            trials = [{**best, name: value} for value in values] * 3  # in turn, against noise
+            best = max(trials, key=lambda settings: self.rate(settings, seconds))
         return best
 
 
