@@ -6,6 +6,7 @@ against pyFAI's in the same run. The stacks stay in the page cache.
 """
 
 import argparse
+import functools
 import math
 import os
 import tempfile
@@ -34,6 +35,9 @@ TASKS = {
 CPU_FRAMES = {"plain": 8192, "sparse": 24576, "cake": 4096, "large cake": 2048, "clip": 256}
 GPU_FRAMES = {"plain": 131072, "sparse": 524288, "cake": 65536, "large cake": 16384, "clip": 32768}
 PEER_SECONDS = 2
+
+# Several tables use the same ones, and each takes seconds to set up.
+make_peer = functools.lru_cache(maxsize=3)(CpuPeer)
 
 
 @dataclass
@@ -79,12 +83,22 @@ class Bench:
         return int((GPU_FRAMES if self.gpu else CPU_FRAMES)[kind] * self.scale)
 
     def peer(self, stack: Stack, task: Task) -> CpuPeer:
-        return CpuPeer(stack.file, stack.poni, task, "csr" if self.gpu else "csc")
+        return make_peer(stack.file, stack.poni, task, "csr" if self.gpu else "csc")
 
     def run(
-        self, stack: Stack, frames: int, flags: Sequence[object], judge: CpuPeer | None = None
+        self,
+        stack: Stack,
+        frames: int,
+        flags: Sequence[object],
+        judge: CpuPeer | None = None,
+        device: str | None = None,
     ) -> harness.Run:
-        flags = [*self.device, "--frames", f"0:{frames}", *flags]
+        flags = [
+            *(["--device", device] if device else self.device),
+            "--frames",
+            f"0:{frames}",
+            *flags,
+        ]
         run = harness.integrate(stack.series(frames), stack.poni, flags, self.cores, [0, -1])
         if judge:
             judge.check(0, run.intensity[0], "ringsum")
@@ -290,6 +304,24 @@ def cliffs(bench: Bench) -> None:
     sweep.print_table(bench.folder / "sweep", [], bench.scale, bench.turns, bench.device)
 
 
+def devices_row(bench: Bench, workload: str) -> None:
+    stack, frames = bench.stack(workload), bench.frames(workload, Task())
+    peer = bench.peer(stack, Task())
+
+    def contender(device: str) -> Callable[[], float]:
+        return lambda: bench.run(stack, frames, [], peer, device).rate
+
+    cuda, opencl, auto = bench.best(*map(contender, ("cuda:0", "opencl:0", "auto")))
+    cells = (f"{opencl:,.0f}", f"{opencl / cuda:.0%}", f"{auto:,.0f}", f"{auto / cuda:.0%}")
+    harness.print_row(f"`{workload}`", f"{frames:,}", f"{cuda:,.0f}", *cells)
+
+
+def devices(bench: Bench) -> None:
+    harness.print_head("Frames/s", "Frames", "CUDA", "OpenCL", "Of CUDA", "auto", "Of CUDA")
+    for workload in bench.workloads:
+        devices_row(bench, workload)
+
+
 def million(bench: Bench) -> None:
     stack = bench.stack("ramp")
     run = bench.run(stack, 1_000_000, [], bench.peer(stack, Task()))
@@ -299,7 +331,7 @@ def million(bench: Bench) -> None:
 
 COMMON_TABLES = (workloads, limits, options, tasks)
 CPU_TABLES = (*COMMON_TABLES, kernels, one_frame, in_memory, footprint, cliffs)
-GPU_TABLES = (*COMMON_TABLES, million)
+GPU_TABLES = (*COMMON_TABLES, devices, million)
 
 
 def main() -> None:
