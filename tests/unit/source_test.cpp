@@ -1,0 +1,72 @@
+// Which frames the prefetcher fetches, and when.
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "source/prefetcher.hpp"
+
+namespace ringsum {
+namespace {
+
+using Frames = std::vector<int64_t>;
+
+// Every frame lies in the same small file.
+class Prefetching : public testing::Test {
+ protected:
+  static constexpr uint64_t size = 1 << 16;
+
+  Prefetching() { std::ofstream(path) << std::string(size, 'x'); }
+  ~Prefetching() override {
+    prefetcher.reset();
+    std::filesystem::remove(path);
+  }
+
+  void drop_from_cache() const {
+    const int descriptor = open(path.c_str(), O_RDONLY);
+    fdatasync(descriptor);
+    posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    close(descriptor);
+  }
+
+  // Returns the frames fetched, once there are `count` or two seconds have passed.
+  Frames wait_for(size_t count) {
+    std::unique_lock lock(mutex);
+    changed.wait_for(lock, std::chrono::seconds(2), [&] { return fetched.size() >= count; });
+    std::ranges::sort(fetched);
+    return fetched;
+  }
+
+  const std::filesystem::path path = "prefetched-" + std::to_string(getpid());
+  const std::shared_ptr<InputFile> file = std::make_shared<InputFile>(path);
+  const std::thread::id worker = std::this_thread::get_id();
+  std::mutex mutex;
+  std::condition_variable changed;
+  Frames probed, fetched;
+  std::optional<Prefetcher> prefetcher{[this](int64_t frame, std::vector<Extent>& extents) {
+    const std::scoped_lock lock(mutex);
+    (std::this_thread::get_id() == worker ? probed : fetched).push_back(frame);
+    extents.push_back({file, 0, size});
+    changed.notify_all();
+  }};
+};
+
+TEST_F(Prefetching, OnlyProbesFilesThatAreInMemory) {
+  for (int64_t first = 0; first < 256; first += 16) prefetcher->expect({first, 1, 16, 240 - first});
+  EXPECT_EQ(probed, (Frames{15, 79, 143, 207}));
+  EXPECT_TRUE(wait_for(0).empty());
+}
+
+TEST_F(Prefetching, FetchesEachAnnouncedFrameOnceAndNoOthers) {
+  drop_from_cache();
+  prefetcher->expect({10, 3, 2, 2});
+  if (wait_for(4).empty()) GTEST_SKIP() << "files in this folder stay in memory";
+  prefetcher->expect({16, 3, 2, 1});
+  prefetcher->expect({100, 3, 1, 1});
+  EXPECT_EQ(wait_for(7), (Frames{10, 13, 16, 19, 22, 100, 103}));
+}
+
+}  // namespace
+}  // namespace ringsum
