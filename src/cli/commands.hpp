@@ -37,7 +37,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
 // The same, but what is thrown becomes a message and an exit status.
 int run_program(int argc, const char* const* argv, Console& console, const Integrate& integrate);
 
-// Returns `status` for main to return, unless a GPU is still starting: then it ends the process.
+// Returns `status` for main to return, unless a GPU is starting or open: then it ends the process.
 int leave(int status);
 
 }  // namespace ringsum

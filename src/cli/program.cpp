@@ -27,7 +27,8 @@ int run_program(int argc, const char* const* argv, Console& console, const Integ
 }
 
 int leave(int status) {
-  if (!gpus_are_starting() && !energy_counters_are_starting()) return status;
+  const bool is_starting = gpus_are_starting() || energy_counters_are_starting();
+  if (!is_starting && !gpus_were_left_open()) return status;
   std::fflush(nullptr);
   std::_Exit(status);
 }

@@ -41,6 +41,9 @@ double cost_per_pixel(const Options& options) {
 std::atomic<int> searches = 0;
 std::atomic<pid_t> searching_process = 0;
 
+std::atomic<bool> leaves_gpus_open = false;
+std::atomic<std::shared_ptr<void>*> left_open = nullptr;
+
 std::string unusable(const Gpu& gpu, const std::exception& error) {
   return fmt::format("{} cannot be used: {}", gpu.name(), error.what());
 }
@@ -148,6 +151,9 @@ DeviceChoice::DeviceChoice(const Options& options, int threads,
 }
 
 DeviceChoice::~DeviceChoice() {
+  if (leaves_gpus_open && std::ranges::any_of(search_->crew.members(), &Member::is_gpu)) {
+    left_open = new (std::nothrow) std::shared_ptr<void>(search_);
+  }
   const std::scoped_lock lock(search_->mutex);
   search_->is_dismissed = true;
   search_->changed.notify_all();
@@ -238,6 +244,10 @@ std::string DeviceChoice::reason(const std::vector<DeviceUse>& uses) const {
 }
 
 bool gpus_are_starting() { return searching_process == getpid() && searches > 0; }
+
+void leave_gpus_open() { leaves_gpus_open = true; }
+
+bool gpus_were_left_open() { return left_open != nullptr; }
 
 void wait_for_starting_gpus() {
   while (gpus_are_starting()) std::this_thread::sleep_for(std::chrono::milliseconds(5));

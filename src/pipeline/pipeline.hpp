@@ -59,4 +59,9 @@ class Pipeline {
 bool gpus_are_starting();
 void wait_for_starting_gpus();
 
+// For a program that ends after one job: pipelines then leave their GPUs open, as closing one in
+// order takes a tenth of a second. If any were left, the process must end through _Exit.
+void leave_gpus_open();
+bool gpus_were_left_open();
+
 }  // namespace ringsum
