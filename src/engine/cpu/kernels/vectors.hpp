@@ -100,36 +100,29 @@ RINGSUM_INLINE void zip_pair(Bits a, Bits b, Bits& lower, Bits& upper) {
   upper = zip<T, 1>(a, b);
 }
 
+// Three rounds of zipping, each on elements twice as wide as the last.
+template <class Single, class Pair, class Four>
+RINGSUM_INLINE void zip_rows(Bits (&rows)[8]) {
+  Bits pairs[8];
+  Bits fours[8];
+#pragma GCC unroll 4
+  for (int i = 0; i < 8; i += 2) zip_pair<Single>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
+  zip_pair<Pair>(pairs[0], pairs[2], fours[0], fours[1]);
+  zip_pair<Pair>(pairs[1], pairs[3], fours[2], fours[3]);
+  zip_pair<Pair>(pairs[4], pairs[6], fours[4], fours[5]);
+  zip_pair<Pair>(pairs[5], pairs[7], fours[6], fours[7]);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) zip_pair<Four>(fours[i], fours[i + 4], rows[2 * i], rows[2 * i + 1]);
+}
+
 // Within each 16 bytes, 16-bit element j of row i becomes element i of row j.
 RINGSUM_INLINE void transpose_halves(Bits (&rows)[8]) {
-  Bits pairs[8];
-  Bits quads[8];
-#pragma GCC unroll 4
-  for (int i = 0; i < 8; i += 2) zip_pair<uint16_t>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
-  zip_pair<uint32_t>(pairs[0], pairs[2], quads[0], quads[1]);
-  zip_pair<uint32_t>(pairs[1], pairs[3], quads[2], quads[3]);
-  zip_pair<uint32_t>(pairs[4], pairs[6], quads[4], quads[5]);
-  zip_pair<uint32_t>(pairs[5], pairs[7], quads[6], quads[7]);
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) {
-    zip_pair<uint64_t>(quads[i], quads[i + 4], rows[2 * i], rows[2 * i + 1]);
-  }
+  zip_rows<uint16_t, uint32_t, uint64_t>(rows);
 }
 
 // Within each 16 bytes, byte j of row i becomes byte i + 8 (j % 2) of row j / 2.
 RINGSUM_INLINE void transpose_bytes(Bits (&rows)[8]) {
-  Bits pairs[8];
-  Bits quads[8];
-#pragma GCC unroll 4
-  for (int i = 0; i < 8; i += 2) zip_pair<uint8_t>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
-  zip_pair<uint16_t>(pairs[0], pairs[2], quads[0], quads[1]);
-  zip_pair<uint16_t>(pairs[1], pairs[3], quads[2], quads[3]);
-  zip_pair<uint16_t>(pairs[4], pairs[6], quads[4], quads[5]);
-  zip_pair<uint16_t>(pairs[5], pairs[7], quads[6], quads[7]);
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) {
-    zip_pair<uint32_t>(quads[i], quads[i + 4], rows[2 * i], rows[2 * i + 1]);
-  }
+  zip_rows<uint8_t, uint16_t, uint32_t>(rows);
 }
 
 // Group g (16 bytes) of a, b, c and d in turn goes to the 64 bytes at out + g * step.
