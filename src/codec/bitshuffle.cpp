@@ -94,7 +94,7 @@ void decode_bitshuffle_plain(std::span<const uint8_t> chunk, int element_bytes,
 }
 
 std::vector<uint8_t> encode_bitshuffle_lz4(std::span<const uint8_t> pixels, int element_bytes,
-                                           size_t block_elements) {
+                                           size_t block_elements, int acceleration) {
   const size_t width = element_bytes;
   if (block_elements % 8 != 0 || block_elements * width > LZ4_MAX_INPUT_SIZE) {
     throw std::invalid_argument("a bitshuffle block is a multiple of 8 elements, under 2 GB");
@@ -110,9 +110,9 @@ std::vector<uint8_t> encode_bitshuffle_lz4(std::span<const uint8_t> pixels, int 
   store_big_endian(header.block_elements * width, chunk.data() + 8, 4);
   for_each_block(header, [&](size_t first, size_t elements) {
     to_bit_planes(&pixels[first * width], elements, width, planes.data());
-    const int length = LZ4_compress_default(reinterpret_cast<const char*>(planes.data()),
-                                            reinterpret_cast<char*>(&block[length_bytes]),
-                                            static_cast<int>(elements * width), bound);
+    const int length = LZ4_compress_fast(reinterpret_cast<const char*>(planes.data()),
+                                         reinterpret_cast<char*>(&block[length_bytes]),
+                                         static_cast<int>(elements * width), bound, acceleration);
     store_big_endian(length, block.data(), length_bytes);
     chunk.insert(chunk.end(), block.data(), block.data() + length_bytes + length);
   });

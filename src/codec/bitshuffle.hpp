@@ -32,8 +32,9 @@ void decode_bitshuffle_zstd(std::span<const uint8_t> chunk, int element_bytes,
 void decode_bitshuffle_plain(std::span<const uint8_t> chunk, int element_bytes,
                              size_t block_elements, std::span<uint8_t> out);
 
-// `block_elements` is a multiple of 8; 0 means the filter's default, 8 kB.
+// `block_elements` is a multiple of 8; 0 means the filter's default, 8 kB. `acceleration` is
+// LZ4's, and 1 in the filter.
 std::vector<uint8_t> encode_bitshuffle_lz4(std::span<const uint8_t> pixels, int element_bytes,
-                                           size_t block_elements = 0);
+                                           size_t block_elements = 0, int acceleration = 1);
 
 }  // namespace ringsum

@@ -25,8 +25,10 @@ std::vector<std::byte> blank_chunk(const RowLayout& layout) {
 }
 
 std::vector<uint8_t> compress(Bytes floats) {
+  // Most planes of a cake are noise: this nearly halves the time, for 3 % more bytes.
+  constexpr int acceleration = 8;
   return encode_bitshuffle_lz4({reinterpret_cast<const uint8_t*>(floats.data()), floats.size()},
-                               sizeof(float));
+                               sizeof(float), 0, acceleration);
 }
 
 StoredChunk append_chunk(GrowingHdf5& file, Bytes bytes) {
