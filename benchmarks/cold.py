@@ -86,7 +86,10 @@ def make_series(folder: Path, workload: str, gigabytes: float) -> tuple[list[Pat
     stack, poni = harness.synthesise(folder, workload, 64)
     (folder / "series").mkdir()
     count = max(1, round(gigabytes * 1e9 / stack.stat().st_size))
-    return [shutil.copy(stack, folder / "series" / f"{n}.h5") for n in range(count)], poni
+    files = [folder / "series" / f"{number}.h5" for number in range(count)]
+    for file in files:
+        shutil.copy(stack, file)
+    return files, poni
 
 
 def compare(files: list[Path], poni: Path, flags: list[str], repeats: int) -> None:
