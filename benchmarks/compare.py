@@ -166,7 +166,7 @@ def limits(bench: Bench) -> None:
     if bench.gpu:
         stages = {"bus": "Bus", "feed": "Feeding the card", "kernel": "Kernel-only"}
     share = "feed" if bench.gpu else "read_decode"
-    harness.print_head("Frames/s", "ringsum", *stages.values(), f"Share of {stages[share].lower()}")
+    harness.print_head("Frames/s", "ringsum", *stages.values(), "Share of the limit")
     for workload in bench.workloads:
         stack = bench.stack(workload)
         rates: dict[str, float] = {}
