@@ -163,6 +163,26 @@ def test_a_masked_array_loses_its_masked_pixels(ai, dtype):
     assert_allclose(result.intensity, expected.intensity, rtol=1e-5)
 
 
+def test_a_list_of_masked_stacks_keeps_the_masks(ai):
+    stack = np.ma.array(FRAMES[:2], mask=[image(0) > 1.5] * 2)
+    assert_array_equal(ai.integrate([stack, stack]).intensity[1], ai.integrate(stack).intensity)
+
+
+def test_a_view_of_a_dataset(ai):
+    with h5py.File("view.h5", "w") as file:
+        view = file.create_dataset("data", data=FRAMES).astype("f4")
+        assert_array_equal(ai.integrate(view).intensity, ai.integrate(view[()]).intensity)
+
+
+def test_a_transposed_monitor_is_refused(ai):
+    monitor = np.arange(1.0, 13).reshape(3, 4)
+    expected = ai.integrate(FRAMES, monitor=monitor.ravel()).intensity.reshape(3, 4, -1)
+    for data, call in [(FRAMES.reshape(3, 4, *FRAMES.shape[1:]), {}), (FRAMES, {"map": (3, 4)})]:
+        assert_array_equal(ai.integrate(data, monitor=monitor, **call).intensity, expected)
+        with pytest.raises(ringsum.InputError, match=r"shape \(4, 3\)"):
+            ai.integrate(data, monitor=monitor.T, **call)
+
+
 def test_an_iterator_may_reuse_its_buffer(ai):
     def through_one_buffer():
         buffer = np.empty_like(FRAMES[0])
@@ -330,6 +350,10 @@ def test_geometries():
         ringsum.Integrator(theirs).integrate(FRAMES[0]).intensity,
         ours.replace(mask=mask, flat=flat).integrate(FRAMES[0]).intensity,
     )
+    theirs.detector.dummy = 5
+    with pytest.raises(ringsum.InputError, match="dummy value of its own"):
+        ringsum.Integrator(theirs)
+    ringsum.Integrator(theirs, dummy=5)
     theirs.detector.set_pixel_corners(theirs.detector.get_pixel_corners() * 1.1)
     with pytest.raises(ringsum.InputError, match="corners of its own"):
         ringsum.Integrator(theirs)

@@ -108,7 +108,8 @@ def _from_list(images: Sequence[Any]) -> Frames:
     if first is None:
         raise InputError("no frame is given")
     if np.ndim(first) != 2:
-        return from_array(np.asarray(images))
+        has_masks = any(map(np.ma.isMaskedArray, images))
+        return from_array(np.ma.stack(images) if has_masks else np.asarray(images))
     shape = _frame_shape(np.shape(first))
     if all(image is None or _is_ready(image) for image in images):
         return Frames(shape, (len(images),), [_frame(i, shape, n) for n, i in enumerate(images)])
@@ -168,6 +169,8 @@ def stored_dataset(data: Any) -> str | None:
     """`file.h5::/path` for an h5py dataset that the core can read by itself, which is faster."""
     if not any(kind.__module__.startswith("h5py.") for kind in type(data).__mro__):
         return None
+    if not hasattr(data, "file"):
+        return None  # a view, such as dataset.astype(...)
     if not hasattr(data, "chunks"):
         return f"{os.path.abspath(data.file.filename)}::{data.name}"  # a group or a whole file
     file, creation = data.file, data.id.get_create_plist()

@@ -50,6 +50,13 @@ def _refuse_own_corners(detector: Any) -> None:
         )
 
 
+def has_own_dummy(detector: Any) -> bool:
+    """A dummy value that was set on a pyFAI detector leaves no trace there either."""
+    if not hasattr(detector, "DUMMY"):
+        return False
+    return (detector.dummy, detector.delta_dummy) != (detector.DUMMY, detector.DELTA_DUMMY)
+
+
 def geometry_settings(poni: Any) -> dict[str, Any]:
     if isinstance(poni, str) and "\n" in poni:
         return {"poni": "", "geometry": poni}

@@ -70,6 +70,8 @@ class Integrator:
         if poni is not None:
             settings |= _geometry.geometry_settings(poni)
             keywords = _geometry.attached_images(poni) | keywords
+            if "dummy" not in keywords and _geometry.has_own_dummy(getattr(poni, "detector", None)):
+                raise InputError("this detector has a dummy value of its own: give it as `dummy`")
         _keywords.apply_keywords(keywords, settings, call_defaults)
         flags = _keywords.flags_of(keywords) | (set() if poni is None else {"poni"})
         with Listener() as listener:
@@ -221,7 +223,8 @@ class Integrator:
     ) -> Result:
         buffers = self._add_buffers(settings, out=out, out_sigma=out_sigma)
         if isinstance(settings.get("monitor"), np.ndarray):
-            settings["monitor_values"] = settings.pop("monitor")
+            grid = leading if leading and len(leading) > 1 else settings.get("map")
+            settings["monitor_values"] = _in_frame_order(settings.pop("monitor"), grid)
         with Listener(settings.get("progress")) as listener:
             fields = self._core.integrate(source, settings, listener)
             listener.progress(fields["status"].size, fields["status"].size)
@@ -304,6 +307,14 @@ def _unpickle(token: str, settings: dict[str, Any], call_defaults: dict[str, Any
         integrator = _alive.setdefault(token, integrator)
         _last_unpickled.append(integrator)
     return integrator
+
+
+def _in_frame_order(monitor: np.ndarray, grid: tuple[int, ...] | None) -> np.ndarray:
+    """A transposed monitor has the right number of values, each for the wrong frame."""
+    own, wanted = ([size for size in shape if size > 1] for shape in (monitor.shape, grid or ()))
+    if len(own) > 1 and own != wanted and sorted(own) == sorted(wanted):
+        raise InputError(f"`monitor` has the shape {monitor.shape}, but the frames form {grid}")
+    return monitor.ravel()
 
 
 def _is_list_of_paths(data: Any) -> bool:

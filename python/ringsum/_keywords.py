@@ -151,7 +151,7 @@ def _slice(value: Any) -> tuple[int, int | None, int]:
 def _monitor(value: Any) -> Any:
     if isinstance(value, str):
         return absolute(value) if "::" in value else value
-    values = np.ma.filled(np.ma.array(value, np.float64, copy=True), math.nan).ravel()
+    values = np.ma.filled(np.ma.array(value, np.float64, copy=True), math.nan)
     if values.size == 0:
         raise ValueError("it has no values")
     return values

@@ -185,7 +185,7 @@ def _from_pyfai(theirs: Any) -> Detector:
     if not hasattr(theirs, "get_config"):
         raise TypeError(f"expected a detector or its name, not {type(theirs).__name__}")
     _geometry._refuse_own_corners(theirs)
-    if (theirs.dummy, theirs.delta_dummy) != (theirs.DUMMY, theirs.DELTA_DUMMY):
+    if _geometry.has_own_dummy(theirs):
         raise InputError("this detector has a dummy value of its own: give it to each call instead")
     detector = detector_factory(type(theirs).__name__, theirs.get_config())
     detector.mask = theirs.mask
