@@ -183,6 +183,8 @@ def test_a_mask_that_looks_inverted_is_pointed_out(scan):
     ],
 )
 def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):
+    if is_tiny and "RINGSUM_SANITIZED" in os.environ:
+        pytest.skip("no job is tiny under a sanitizer")
     scan = make_scan(tmp_path, np.ones((1, 500, 500), "u1"))
     with h5py.File(scan.stack, "w") as file:
         file.create_dataset("data", (6000, 500, 500), "u1", chunks=(1, 500, 500))[0] = 1
