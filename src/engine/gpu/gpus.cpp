@@ -14,10 +14,18 @@ namespace gpu {
 namespace {
 
 std::atomic<pid_t> driver_owner = 0;
+std::atomic<int> claims = 0;  // searches under way, and everything that met a device
 
 void claim_drivers() {
   refuse_if_forked();
   driver_owner = getpid();
+  ++claims;
+}
+
+GpuList list_gpus(GpuApi api) try {
+  return api == GpuApi::cuda ? find_cuda_gpus() : find_opencl_gpus();
+} catch (const DeviceError& error) {
+  return {{}, error.what()};
 }
 
 struct Started {
@@ -35,7 +43,7 @@ Started& entry_for(const Gpu& gpu) {
 
 }  // namespace
 
-bool is_forked() { return driver_owner != 0 && driver_owner != getpid(); }
+bool is_forked() { return claims > 0 && driver_owner != getpid(); }
 
 void refuse_if_forked() {
   if (!is_forked()) return;
@@ -63,7 +71,9 @@ const Device& start_device(const Gpu& gpu) {
 
 GpuList find_gpus(GpuApi api) try {
   gpu::claim_drivers();
-  return api == GpuApi::cuda ? gpu::find_cuda_gpus() : gpu::find_opencl_gpus();
+  GpuList found = gpu::list_gpus(api);
+  if (found.gpus.empty()) --gpu::claims;
+  return found;
 } catch (const DeviceError& error) {
   return {{}, error.what()};
 }
