@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 #include <utility>
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -28,21 +27,9 @@ size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) 
 // Chunks vary in size, and every change of a buffer stalls the card.
 size_t with_margin(size_t bytes) { return (bytes + bytes / 4 + 4095) / 4096 * 4096; }
 
-// The host's memory is what limits feeding. Where the last cache holds every lane's pinned buffers,
-// reading straight into them is best: 50 GB/s against 41 on a Xeon with 300 MB. Elsewhere it pays
-// to read into a small piece and store from there past the cache, which saves fetching lines only
-// to overwrite them: 40 GB/s against 32 on a Xeon with 105 MB.
-bool cache_holds_slots() {
-  constexpr size_t enough_kilobytes = size_t{256} << 10;
-  static const bool holds = [] {
-    size_t kilobytes = 0;
-    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index3/size") >> kilobytes;
-    return kilobytes >= enough_kilobytes;
-  }();
-  return holds;
-}
-
-// `to` is aligned.
+// The host's memory is what limits feeding. Reading into a piece that stays in cache, and storing
+// from there past the cache, saves fetching the pinned lines before they are overwritten: 40 GB/s
+// against 32 on 16 Sapphire Rapids cores. `to` is aligned.
 void copy_past_cache(std::span<const uint8_t> from, uint8_t* to) {
   size_t at = 0;
 #ifdef __SSE2__
@@ -125,10 +112,6 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
 // Returns the piece, in cache.
 std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at, uint8_t* pinned) {
   const size_t size = std::min(piece_bytes, bytes.size() - at);
-  if (cache_holds_slots()) {
-    bytes.read(at, {pinned + at, size});
-    return {pinned + at, size};
-  }
   const uint8_t* const piece = bytes.data() != nullptr ? bytes.data() + at : piece_.data();
   if (bytes.data() == nullptr) bytes.read(at, {piece_.data(), size});
   copy_past_cache({piece, size}, pinned + at);
