@@ -19,7 +19,7 @@ packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
 venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
 python_flags = -DRINGSUM_PYTHON=ON \
   -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
-checked_flags = -DRINGSUM_CUDA=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+checked_flags = -DRINGSUM_CUDA=OFF -DRINGSUM_MPI=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
   '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
 
 .NOTPARALLEL:

@@ -7,6 +7,9 @@ export ASAN_OPTIONS=exitcode=66:${ASAN_OPTIONS:-}
 export UBSAN_OPTIONS=exitcode=66:print_stacktrace=1:${UBSAN_OPTIONS:-}
 export TSAN_OPTIONS=exitcode=66:halt_on_error=1:${TSAN_OPTIONS:-}
 
+# PoCL brings LLVM, which takes over ASan's signal stack, and threads that TSan cannot follow.
+export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-/nonexistent}
+
 # The runtimes of g++ 12 and clang 14 crash under the wider address randomisation of new kernels.
 if setarch --addr-no-randomize true 2> /dev/null; then
   exec setarch --addr-no-randomize "$@"
