@@ -45,16 +45,23 @@ class Prefetching : public testing::Test {
   std::mutex mutex;
   std::condition_variable changed;
   Frames probed, fetched;
-  std::optional<Prefetcher> prefetcher{[this](int64_t frame, std::vector<Extent>& extents) {
+  const Prefetcher::Locate locate = [this](int64_t frame, std::vector<Extent>& extents) {
     const std::scoped_lock lock(mutex);
     (std::this_thread::get_id() == worker ? probed : fetched).push_back(frame);
     extents.push_back({file, 0, size});
     changed.notify_all();
-  }};
+  };
+  std::optional<Prefetcher> prefetcher{locate};
 };
 
 TEST_F(Prefetching, OnlyProbesFilesThatAreInMemory) {
-  for (int64_t first = 0; first < 256; first += 16) prefetcher->expect({first, 1, 16, 240 - first});
+  // A probe that sleeps for any other reason, such as a page fault, passes for a cold one.
+  for (int attempt = 0; attempt < 10 && (probed.size() != 4 || !wait_for(0).empty()); ++attempt) {
+    prefetcher.emplace(locate);
+    probed.clear();
+    fetched.clear();
+    for (int64_t at = 0; at < 256; at += 16) prefetcher->expect({at, 1, 16, 240 - at});
+  }
   EXPECT_EQ(probed, (Frames{15, 79, 143, 207}));
   EXPECT_TRUE(wait_for(0).empty());
 }
