@@ -15,11 +15,14 @@ namespace {
 // The lanes get the block itself, and copies with one byte changed, so that they fall out of step.
 void check_lanes(const Kernel& kernel, const std::vector<uint8_t>& in, size_t size) {
   constexpr size_t plane_bytes = segment_bytes / 32;
-  std::vector<std::vector<uint8_t>> copies(lanes, in);
+  std::vector<uint8_t> padded(lz4_padding);
+  padded.insert(padded.end(), in.begin(), in.end());
+  std::vector<std::vector<uint8_t>> copies(lanes, padded);
   StoredBlock blocks[lanes];
   for (size_t lane = 0; lane < lanes; ++lane) {
-    if (lane >= lanes / 2) copies[lane][size * (lane - lanes / 2) / (lanes / 2)] ^= lane;
-    blocks[lane] = {copies[lane].data(), size};
+    uint8_t* const bytes = &copies[lane][lz4_padding];
+    if (lane >= lanes / 2) bytes[size * (lane - lanes / 2) / (lanes / 2)] ^= lane;
+    blocks[lane] = {bytes, size};
   }
   std::vector<SegmentScratch> out(lanes);
   size_t written[lanes];

@@ -11,8 +11,8 @@
 namespace ringsum::cpu {
 namespace {
 
-// Large enough to pay for a system call, small enough for 16 of them to stay in cache.
-constexpr size_t window_bytes = size_t{48} << 10;
+// Large enough to pay for a system call, small enough for 16 of them to stay in the L3 cache.
+constexpr size_t window_bytes = size_t{128} << 10;
 
 }  // namespace
 
@@ -33,9 +33,10 @@ void SegmentReader::refill(size_t count) {
   const size_t left = frame_.bytes->size() - position_;
   if (count > left) throw_chunk_too_short();
   const size_t size = std::min(left, std::max(count, window_bytes));
-  if (window_.size() < size + lz4_padding) window_.resize(size + lz4_padding);
-  std::memmove(window_.data(), &window_[position_ - window_first_], buffered);
-  frame_.bytes->read(position_ + buffered, {&window_[buffered], size - buffered});
+  if (window_.size() < size + 2 * lz4_padding) window_.resize(size + 2 * lz4_padding);
+  uint8_t* const window = &window_[lz4_padding];
+  std::memmove(window, window + (position_ - window_first_), buffered);
+  frame_.bytes->read(position_ + buffered, {window + buffered, size - buffered});
   window_first_ = position_;
   window_size_ = size;
 }

@@ -35,7 +35,7 @@ class SegmentReader {
   const uint8_t* take(size_t count) {
     if (count > window_first_ + window_size_ - position_) refill(count);
     position_ += count;
-    return &window_[position_ - count - window_first_];
+    return &window_[lz4_padding + position_ - count - window_first_];
   }
   void refill(size_t count);
   Planes join_odd_blocks(const Kernel& kernel, SegmentScratch& scratch);
@@ -45,7 +45,7 @@ class SegmentReader {
   size_t pixel_bytes_ = 0;
   size_t pixels_left_ = 0;
 
-  // The stored bytes from window_first_ on, with lz4_padding readable bytes after them.
+  // The stored bytes from window_first_ on, with lz4_padding readable bytes on either side.
   std::vector<uint8_t> window_;
   size_t window_first_ = 0;
   size_t window_size_ = 0;

@@ -1,9 +1,9 @@
 // Sixteen LZ4 blocks decoded in lockstep.
 //
 // Within one block each match waits for the stores before it, and the long ones mispredict. Here
-// each round parses a sequence of every block in vectors, and makes one copy for its match and one
-// for its literals, with no branch. A long match takes several rounds. Whatever is unusual, damage
-// included, is left to Lz4Stream.
+// each round parses a sequence of every block in one vector, and writes one stride of each, with no
+// branch. Unaligned stores are dear, so a match and the literals after it share one.
+// A long sequence takes several rounds. Whatever is unusual, damage included, is left to Lz4Stream.
 #pragma once
 
 #include "engine/cpu/kernel.hpp"
@@ -15,24 +15,46 @@ namespace {
 
 #ifdef __AVX2__
 
-// For each period up to 16, how to fill a stride with it. The last row stands for a plain copy.
-struct ShortRepeats {
-  static constexpr int plain = 17;
-  alignas(32) uint8_t source[plain + 1][stride] = {};
+// Where each byte of a stride comes from, given the period of the match that opens it and that
+// match's length: from a place in 16 bytes of the match's source, or (0x80) from the literals.
+struct StrideSources {
+  static constexpr int16_t plain = 16;  // the period of a match that does not overlap itself
+  static constexpr int16_t period_step = (stride + 1) * stride;
+  alignas(32) uint8_t bytes[(plain + 1) * period_step] = {};
 
-  constexpr ShortRepeats() {
+  constexpr StrideSources() {
     for (size_t period = 1; period <= plain; ++period) {
-      for (size_t index = 0; index < stride; ++index) {
-        source[period][index] = period == plain ? 0x80 : index % period;
+      for (size_t length = 0; length <= stride; ++length) {
+        for (size_t at = 0; at < stride; ++at) {
+          bytes[period * period_step + length * stride + at] = at < length ? at % period : 0x80;
+        }
       }
     }
   }
 };
-inline constexpr ShortRepeats short_repeats;
+inline constexpr StrideSources stride_sources;
 
 // Makes the compiler pass `object` through memory, which is quicker than moving single elements
-// in and out of vectors.
+// out of vectors.
 RINGSUM_INLINE void keep_in_memory(void* object) { asm volatile("" : : "r"(object) : "memory"); }
+
+// Hands out the 16-bit elements of an array in turn. Loads are what bounds the decoder, so four
+// elements share one.
+class PlaceReader {
+ public:
+  explicit PlaceReader(const void* array) : array_(static_cast<const uint8_t*>(array)) {}
+
+  // `lane` is a multiple of 4, or one more than the last.
+  RINGSUM_INLINE size_t operator()(int lane) {
+    four_ = lane % 4 == 0 ? load<uint64_t>(array_ + 2 * lane) : four_ >> 16;
+    asm("" : "+r"(four_));  // or the compiler goes back to single loads
+    return lane % 4 == 3 ? four_ : uint16_t(four_);
+  }
+
+ private:
+  const uint8_t* array_;
+  uint64_t four_ = 0;
+};
 
 class Lockstep {
  public:
@@ -40,10 +62,9 @@ class Lockstep {
       : blocks_(blocks), plane_bytes_(plane_bytes), out_(out), written_(written) {
     for (int lane = 0; lane < lanes; ++lane) {
       const auto [bytes, size] = blocks[lane];
-      source_[lane] = bytes != nullptr ? bytes : out[lane].bytes;
-      const auto bounded = int32_t(size < 2 * segment_bytes ? size : 2 * segment_bytes);
-      last_in_[lane] = bounded > least_after_literals ? bounded - least_after_literals : 0;
-      in_[lane] = done_[lane] = match_code_[lane] = header_[lane] = 0;
+      source_[lane] = bytes != nullptr ? bytes : stride_sources.bytes + stride;
+      const auto bounded = int16_t(size < 2 * segment_bytes ? size : 2 * segment_bytes);
+      last_in_[lane] = bounded - least_after_literals;
       Lz4Stream stream = stream_of(lane);
       const bool goes_on = stream.start();
       take_over(lane, stream, goes_on);
@@ -52,38 +73,33 @@ class Lockstep {
 
   void run() {
     // A round costs as much as about this many single steps.
-    constexpr int fewest_worth_a_round = 5;
-    Copies copies[2];
-    Copies* planned = &copies[0];
-    Copies* due = &copies[1];
-    for (int lane = 0; lane < lanes; ++lane) {
-      due->match_from[lane] = due->match_to[lane] = due->literals_to[lane] = idle;
-      due->repeat[lane] = due->literals_from[lane] = 0;
-    }
+    constexpr int fewest_worth_a_round = 8;
+    Strides strides[2];
+    Strides* planned = &strides[0];
+    Strides* due = &strides[1];
+    due->to = due->lower_from = due->upper_from = Words{} + idle;
+    due->sources = due->literals_from = Words{};
     for (;;) {
-      unsigned moving = 0;
-      unsigned stuck = 0;
-      // The copies lag a round behind, so that they can run while parsing and fetching wait.
-      for (size_t first = 0; first < lanes; first += floats_per_vector) {
-        parse(first, *planned, moving, stuck);
-      }
-      keep_in_memory(copies);
-      copy<0, lanes / 2>(*due);
-      fetch_headers();
-      copy<lanes / 2, lanes>(*due);
-      keep_in_memory(copies);
-      Copies* const spent = due;
+      // Writing lags a round behind, so that it can run while fetching and parsing wait.
+      keep_in_memory(strides);
+      keep_in_memory(this);
+      const Headers headers = fetch_headers();
+      write<0, lanes / 2>(*due);
+      const Progress progress = parse(headers, *planned);
+      write<lanes / 2, lanes>(*due);
+      Strides* const spent = due;
       due = planned;
       planned = spent;
-      if (__builtin_popcount(moving | stuck) < fewest_worth_a_round) break;
-      for (; stuck != 0; stuck &= stuck - 1) {
-        const int lane = __builtin_ctz(stuck);
+      if (__builtin_popcount(progress.moving | progress.stuck) < fewest_worth_a_round) break;
+      for (unsigned stuck = progress.stuck; stuck != 0; stuck &= stuck - 1) {
+        const int lane = __builtin_ctz(stuck) / 2;
         Lz4Stream stream = stream_of(lane);
         const bool goes_on = stream.step();
         take_over(lane, stream, goes_on);
       }
     }
-    copy<0, lanes>(*due);
+    keep_in_memory(strides);
+    write<0, lanes>(*due);
     for (; unfinished_ != 0; unfinished_ &= unfinished_ - 1) {
       const int lane = __builtin_ctz(unfinished_);
       written_[lane] = finish_stream(stream_of(lane));
@@ -91,13 +107,38 @@ class Lockstep {
   }
 
  private:
-  // Where the copies of a lane that does not move go: the padding.
-  static constexpr int32_t idle = segment_bytes;
+  using Words = Vector<int16_t, 2 * lanes>;  // masks are 0 or -1
+  using UnsignedWords = Vector<uint16_t, 2 * lanes>;
 
-  struct alignas(64) Copies {
-    int32_t match_from[lanes], match_to[lanes], repeat[lanes];
-    int32_t literals_from[lanes], literals_to[lanes];
+  static constexpr int16_t whole = stride;
+  // Where a lane that does not move writes: the padding.
+  static constexpr int16_t idle = segment_bytes;
+
+  // The six bytes at `in`: the offset, then the token among any extra lengths.
+  struct Headers {
+    Words offset, second, third;
   };
+
+  struct Strides {
+    Words to, lower_from, upper_from;
+    Words sources;        // a place in StrideSources
+    Words literals_from;  // counted from a stride before the block
+  };
+
+  // Bit 2 x lane of each.
+  struct Progress {
+    unsigned moving, stuck;
+  };
+
+  RINGSUM_INLINE static Words least(Words a, Words b) { return a < b ? a : b; }
+  RINGSUM_INLINE static Words low_byte(Words words) { return words & 255; }
+  RINGSUM_INLINE static Words high_byte(Words words) { return Words(UnsignedWords(words) >> 8); }
+  RINGSUM_INLINE static Words choose(Words mask, Words set, Words clear) {
+    return Words(_mm256_blendv_epi8(__m256i(clear), __m256i(set), __m256i(mask)));
+  }
+  RINGSUM_INLINE static unsigned lane_bits(Words mask) {
+    return unsigned(_mm256_movemask_epi8(__m256i(mask))) & 0x55555555;
+  }
 
   RINGSUM_INLINE Lz4Stream stream_of(int lane) const {
     return {source_[lane] + in_[lane],
@@ -110,101 +151,107 @@ class Lockstep {
   }
 
   RINGSUM_INLINE void take_over(int lane, const Lz4Stream& stream, bool goes_on) {
-    copied_[lane] = 0;
     if (goes_on) {
       running_[lane] = -1;
-      in_[lane] = int32_t(stream.in - source_[lane]);
-      done_[lane] = int32_t(stream.done);
-      match_code_[lane] = int32_t(stream.match_code);
-      header_[lane] = load<int32_t>(stream.in);
+      in_[lane] = int16_t(stream.in - source_[lane]);
+      done_[lane] = int16_t(stream.done);
+      match_code_[lane] = int16_t(stream.match_code);
     } else {
-      running_[lane] = 0;
       written_[lane] = stream.written;
       unfinished_ &= ~(1U << lane);
     }
   }
 
-  // Plans the copies of one vector of lanes, and moves them on. Masks are 0 or -1.
-  RINGSUM_INLINE void parse(size_t first, Copies& copies, unsigned& moving, unsigned& stuck) {
-    const auto get = [first](const int32_t* array) { return load<Integers>(array + first); };
-    const auto set = [first](int32_t* array, Integers values) { store(array + first, values); };
-    const Integers header = get(header_), in = get(in_), done = get(done_), copied = get(copied_);
-    const Integers code = get(match_code_), last_in = get(last_in_), running = get(running_);
-
-    const Integers extended = (code + 1) >> 4;
-    const Integers offset = header & 0xffff;
-    const Integers length = code + 4 + (header >> 16 & ((extended << 8) - extended));
-    const Integers token = Integers(Unsigned(header) >> Unsigned(16 + (extended << 3)));
-    const Integers literals = token >> 4 & 15;
-    const Integers literals_at = in + 3 + extended;
-    const Integers next_in = literals_at + literals;
-    const Integers next_done = done + length + literals;
-    // A plain copy is right only as far as its source is written.
-    const Integers reach = Unsigned(offset - ShortRepeats::plain) < stride - ShortRepeats::plain
-                               ? offset
-                               : int32_t{stride};
-    const Integers left = length - (copied + reach);
-    // The next round waits for this, so it does not wait for the checks.
-    set(fetch_, left > 0 ? in : next_in < last_in ? next_in : last_in);
-
-    // Each term is negative if its condition fails.
-    const Integers usual =
-        running & ~((offset - 1) | (done - offset) | (int32_t{longest_plain_match} - length) |
-                    (14 - literals) | (last_in - next_in) |
-                    (int32_t{segment_bytes - last_match_start} - next_done)) >>
-                      31;
-    const Integers ends = usual & (left - 1) >> 31;
-
-    const Integers at = idle + ((done + copied - idle) & usual);
-    set(copies.match_to, at);
-    set(copies.match_from, at - (offset & usual));
-    set(copies.repeat, (offset < ShortRepeats::plain ? offset : ShortRepeats::plain) << 5);
-    set(copies.literals_from, literals_at);
-    set(copies.literals_to, at + ((length - copied) & usual));
-
-    set(in_, in + ((next_in - in) & ends));
-    set(done_, done + ((next_done - done) & ends));
-    set(match_code_, code ^ ((code ^ token) & 15 & ends));
-    set(copied_, (copied + reach) & usual & ~ends);
-    set(running_, usual);
-    moving |= sign_bits(usual) << first;
-    // A lane that is down to its closing match, and its length bytes, waits for the others.
-    stuck |= sign_bits(running & ~usual & (in + int32_t{segment_bytes / 255} - last_in)) << first;
-  }
-
-  RINGSUM_INLINE void fetch_headers() {
-#pragma GCC unroll 16
-    for (int lane = 0; lane < lanes; ++lane) {
-      header_[lane] = load<int32_t>(source_[lane] + uint32_t(fetch_[lane]));
-      keep_in_memory(this);
+  RINGSUM_INLINE Headers fetch_headers() const {
+    PlaceReader lower(in_), upper(in_);
+    __m256i pairs[8];
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 8; ++lane) {
+      pairs[lane] = _mm256_blend_epi32(
+          _mm256_castsi128_si256(_mm_cvtsi64_si128(load<int64_t>(source_[lane] + lower(lane)))),
+          _mm256_set1_epi64x(load<int64_t>(source_[lane + 8] + upper(lane + 8))), 0xf0);
     }
+    const auto two = [&](int lane) { return _mm256_unpacklo_epi16(pairs[lane], pairs[lane + 1]); };
+    const __m256i a = two(0), b = two(2), c = two(4), d = two(6);
+    const __m256i early = _mm256_unpacklo_epi32(a, b), late = _mm256_unpacklo_epi32(c, d);
+    return {Words(_mm256_unpacklo_epi64(early, late)), Words(_mm256_unpackhi_epi64(early, late)),
+            Words(_mm256_unpacklo_epi64(_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)))};
   }
 
-  // What is written beyond a lane's true end is overwritten before it is used.
+  // Plans each lane's next stride, and moves it on.
+  RINGSUM_INLINE Progress parse(const Headers& headers, Strides& strides) {
+    const Words in = load<Words>(in_), done = load<Words>(done_), code = load<Words>(match_code_);
+    const Words last_in = load<Words>(last_in_), running = load<Words>(running_);
+    const Words offset = headers.offset;
+
+    const Words long_match = code == 15;
+    const Words more_length = low_byte(headers.second) & long_match;
+    const Words from_token =
+        choose(long_match, high_byte(headers.second) | headers.third << 8, headers.second);
+    const Words literal_code = from_token >> 4 & 15;
+    const Words long_literals = literal_code == 15;
+    const Words more_literals = high_byte(from_token) & long_literals;
+    const Words length = code + 4 + more_length;
+    const Words literals = literal_code + more_literals;
+    const Words literals_at = in + 3 - long_match - long_literals;
+    const Words next_in = literals_at + literals;
+    const Words next_done = done + length + literals;
+
+    const Words unusual = (UnsignedWords(offset - 1) >= UnsignedWords(done)) |
+                          (more_length == 255) | (more_literals == 255) | (next_in > last_in) |
+                          (next_done > int16_t{segment_bytes - last_match_start});
+    const Words usual = running & ~unusual;
+
+    const Words at = done + written_part_;
+    const Words matched = least(length - written_part_, Words{} + whole);  // negative once past it
+    const Words overlaps = matched > offset;
+    const Words repeats_itself = overlaps & (offset < StrideSources::plain) & usual;
+    // A plain copy is right only as far as its source is written.
+    const Words reach = choose(overlaps & ~repeats_itself, offset, Words{} + whole);
+    const Words goes_on = next_done > at + reach;
+    const Words ends = usual & ~goes_on;
+    store(in_, choose(ends, next_in, in));
+    store(done_, choose(ends, next_done, done));
+    store(match_code_, choose(ends, from_token & 15, code));
+    store(running_, usual);
+    written_part_ = (written_part_ + reach) & usual & goes_on;
+
+    strides.to = choose(usual, at, Words{} + idle);
+    strides.lower_from = (at - offset) & usual;
+    strides.upper_from = strides.lower_from + (16 & ~repeats_itself);
+    strides.sources = choose(repeats_itself, offset, Words{} + StrideSources::plain) *
+                          StrideSources::period_step +
+                      (matched > 0 ? matched : 0) * whole;
+    strides.literals_from = literals_at + whole - matched;
+
+    // A lane that is down to its closing match, and its length bytes, waits for the others.
+    const Words far_from_end = last_in > in + int16_t{segment_bytes / 255};
+    return {lane_bits(usual), lane_bits(running & unusual & far_from_end)};
+  }
+
+  // What is written beyond a sequence's end is overwritten before it is used.
   template <int first, int end>
-  RINGSUM_INLINE void copy(const Copies& copies) {
-    const auto* const choices = reinterpret_cast<const uint8_t*>(short_repeats.source);
+  RINGSUM_INLINE void write(const Strides& strides) {
     SegmentScratch* const scratch = out_;
+    PlaceReader to(&strides.to), lower_from(&strides.lower_from), upper_from(&strides.upper_from);
+    PlaceReader sources_at(&strides.sources), literals_from(&strides.literals_from);
 #pragma GCC unroll 16
     for (int lane = first; lane < end; ++lane) {
       uint8_t* const out = scratch[lane].bytes;
-      const uint8_t* const from = out + uint32_t(copies.match_from[lane]);
-      const auto choice = load<__m256i>(choices + uint32_t(copies.repeat[lane]));
-      const __m256i repeated =
-          _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(from)), choice);
-      store(out + uint32_t(copies.match_to[lane]),
-            _mm256_blendv_epi8(repeated, load<__m256i>(from), choice));
-      __builtin_memcpy(out + uint32_t(copies.literals_to[lane]),
-                       source_[lane] + uint32_t(copies.literals_from[lane]), 16);
+      const auto sources = load<__m256i>(stride_sources.bytes + sources_at(lane));
+      const __m256i match = _mm256_set_m128i(load<__m128i>(out + upper_from(lane)),
+                                             load<__m128i>(out + lower_from(lane)));
+      const auto literals = load<__m256i>(source_[lane] + literals_from(lane) - stride);
+      store(out + to(lane),
+            _mm256_blendv_epi8(_mm256_shuffle_epi8(match, sources), literals, sources));
     }
   }
 
-  // Each lane's Lz4Stream, and the part of its match that is copied already.
-  alignas(64) int32_t in_[lanes], done_[lanes], match_code_[lanes], copied_[lanes];
-  int32_t header_[lanes];   // the four bytes at `in`: offset, extra length if any, and token
-  int32_t last_in_[lanes];  // the last place at which a match may start
-  int32_t running_[lanes];
-  int32_t fetch_[lanes];  // where the next header is
+  Words written_part_{};  // of each lane's sequence
+  // Each lane's Lz4Stream, at the start of that sequence.
+  alignas(32) int16_t in_[lanes] = {}, done_[lanes] = {}, match_code_[lanes] = {};
+  int16_t last_in_[lanes];  // the last place at which a match may start
+  int16_t running_[lanes] = {};
   const uint8_t* source_[lanes];
 
   const StoredBlock* blocks_;
