@@ -1,7 +1,7 @@
 ringsum_room(engine
   SOURCES batch_rows.cpp reference.cpp reference_statistics.cpp validity.cpp
     cpu/bin_by_bin.cpp cpu/cpu_engine.cpp cpu/expander.cpp cpu/frame_lane.cpp cpu/invalid_ledger.cpp
-    cpu/lane_tile.cpp cpu/row_image.cpp cpu/row_writer.cpp
+    cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/row_image.cpp cpu/row_writer.cpp
     cpu/segment_reader.cpp cpu/single_pass.cpp
   USES ringsum_plan ringsum_codec)
 
@@ -18,7 +18,7 @@ endfunction()
 ringsum_kernel(portable 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Generic tuning would split each unaligned 32-byte load and store in two.
-  set(avx2 -mavx2 -mfma -mbmi -mbmi2 -mtune=skylake)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=skylake)
   ringsum_kernel(avx2 32 ${avx2})
   ringsum_kernel(avx512 64 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()

@@ -188,7 +188,7 @@ inline std::vector<EncodedFrame> random_frames(Random& random, int64_t pixels, i
     }
     std::vector<uint8_t> bytes = visit_pixel_type(format.type, [&](auto zero) {
       return random_pixels<decltype(zero)>(random, pixels, random.pick({1, 4, 7, 10, 16, 20, 32}),
-                                           random.pick({0.0, 0.01, 0.1, 1.0, 1.0}),
+                                           random.pick({0.0, 0.0003, 0.01, 0.1, 1.0, 1.0}),
                                            random.chance(0.5));
     });
     const auto block = random.pick<size_t>({0, 0, 0, 0, 0, 8, 136, 1024, 5000, 16384, 1 << 20});

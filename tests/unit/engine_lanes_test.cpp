@@ -1,12 +1,12 @@
 // What only like frames side by side reach on the CPU: LZ4 in lockstep, records that widen within a
-// tile, and a baseline of invalid pixels.
+// tile, nearly dark frames beside bright ones, and a baseline of invalid pixels.
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "conformance.hpp"
+#include "engine/cpu/frame_lane.hpp"
 
 namespace ringsum::conformance {
 namespace {
@@ -42,7 +42,7 @@ EncodedFrame patchy_frame(Random& random, int64_t pixels, const std::vector<int>
 
 std::vector<EncodedFrame> like_frames(Random& random, int64_t pixels, PixelType type) {
   std::vector<int> bits(pixels / stretch_pixels + 1);
-  for (int& most : bits) most = random.pick({1, 3, 4, 5, 8, 8, 9, 12, 13, 16, 17, 23});
+  for (int& most : bits) most = random.pick({1, 2, 3, 4, 5, 8, 8, 9, 10, 11, 12, 13, 16, 17, 23});
   std::vector<EncodedFrame> frames(random.pick({16, 23}));
   for (EncodedFrame& frame : frames) {
     frame = visit_pixel_type(type, [&]<class T>(T) {
@@ -53,42 +53,84 @@ std::vector<EncodedFrame> like_frames(Random& random, int64_t pixels, PixelType 
   return frames;
 }
 
+// A few lit pixels of any value, and perhaps a patch that is too full for its pixels to be listed.
+template <class T>
+EncodedFrame nearly_dark_frame(Random& random, int64_t pixels, PixelType type, double lit) {
+  std::vector<T> values(pixels);
+  const int most = std::min(random.pick({1, 2, 11, 31}), std::numeric_limits<T>::digits);
+  for (T& value : values) {
+    if (random.chance(lit)) value = T(random.bits() >> (64 - most));
+  }
+  if (random.chance(0.5)) std::fill_n(&values[random.between(0, pixels - 600)], 600, T(3));
+  values[random.between(0, pixels - 1)] = T(-1);
+  const std::span bytes(reinterpret_cast<const uint8_t*>(values.data()), pixels * sizeof(T));
+  return frame_of(encode_bitshuffle_lz4(bytes, sizeof(T), random.pick({0, 0, 0, 16384})),
+                  Encoding::bitshuffle_lz4, {type, 0});
+}
+
+SharedPlan lanes_plan(Random& random, Shape shape) {
+  Recipe recipe = plain_recipe(shape, 200);
+  recipe.statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson});
+  if (recipe.statistics.errors == ErrorModel::none) recipe.frames_per_row = random.pick({1, 3});
+  return build_plan(recipe, 1);
+}
+
+void expect_right_and_alike_in_any_batch(const SharedPlan& plan,
+                                         const std::vector<EncodedFrame>& frames) {
+  const Results wanted = integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1);
+
+  auto kernels = cpu::built_kernels();
+  kernels.push_back({&cpu::portable64::kernel, true});
+  for (const cpu::BuiltKernel built : kernels) {
+    if (!built.runs_here) continue;
+    SCOPED_TRACE(built.kernel->name);
+    const auto engine = cpu::open_engine(plan, *built.kernel, 1);
+    const Results together = integrate(*engine, *plan, frames, 16);
+    const Results apart = integrate(*engine, *plan, frames, 1);
+    for (size_t frame = 0; frame < frames.size(); ++frame) {
+      ASSERT_EQ(together.outcomes[frame].status, FrameStatus::integrated);
+      ASSERT_EQ(together.outcomes[frame].invalid_pixels, wanted.outcomes[frame].invalid_pixels);
+    }
+    for (const auto values : {&Results::intensity, &Results::errors}) {
+      for (size_t at = 0; at < (wanted.*values).size(); ++at) {
+        const float found = (together.*values)[at], right = (wanted.*values)[at];
+        ASSERT_EQ(std::isnan(found), std::isnan(right)) << "value " << at;
+        if (std::isnan(right)) continue;
+        ASSERT_NEAR(found, right, 1e-6 * std::abs(right)) << "value " << at;
+        ASSERT_EQ(found, (apart.*values)[at]) << "value " << at;
+      }
+    }
+  }
+}
+
 TEST(Lanes, GiveTheReferencesValuesAndTheBitsOfLoneFrames) {
   for (uint64_t seed = 0; seed < 18; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Random random(seed);
-    Recipe recipe = plain_recipe({200, 211}, 200);
-    recipe.statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson});
-    if (recipe.statistics.errors == ErrorModel::none) recipe.frames_per_row = random.pick({1, 3});
-    const SharedPlan plan = build_plan(recipe, 1);
-    const PixelType type =
-        std::array{PixelType::uint8, PixelType::int8,   PixelType::uint16,
-                   PixelType::int16, PixelType::uint32, PixelType::int32}[seed % 6];
-    const auto frames = like_frames(random, plan->pixels(), type);
-    const Results wanted = integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1);
+    const SharedPlan plan = lanes_plan(random, {200, 211});
+    expect_right_and_alike_in_any_batch(plan,
+                                        like_frames(random, plan->pixels(), PixelType(seed % 6)));
+  }
+}
 
-    auto kernels = cpu::built_kernels();
-    kernels.push_back({&cpu::portable64::kernel, true});
-    for (const cpu::BuiltKernel built : kernels) {
-      if (!built.runs_here) continue;
-      SCOPED_TRACE(built.kernel->name);
-      const auto engine = cpu::open_engine(plan, *built.kernel, 1);
-      const Results together = integrate(*engine, *plan, frames, 16);
-      const Results apart = integrate(*engine, *plan, frames, 1);
-      for (size_t frame = 0; frame < frames.size(); ++frame) {
-        ASSERT_EQ(together.outcomes[frame].status, FrameStatus::integrated);
-        ASSERT_EQ(together.outcomes[frame].invalid_pixels, wanted.outcomes[frame].invalid_pixels);
-      }
-      for (const auto values : {&Results::intensity, &Results::errors}) {
-        for (size_t at = 0; at < (wanted.*values).size(); ++at) {
-          const float found = (together.*values)[at], right = (wanted.*values)[at];
-          ASSERT_EQ(std::isnan(found), std::isnan(right)) << "value " << at;
-          if (std::isnan(right)) continue;
-          ASSERT_NEAR(found, right, 1e-6 * std::abs(right)) << "value " << at;
-          ASSERT_EQ(found, (apart.*values)[at]) << "value " << at;
-        }
-      }
+TEST(Lanes, TakeNearlyDarkFramesPixelByPixelWhateverIsBesideThem) {
+  for (uint64_t seed = 0; seed < 21; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Random random(seed);
+    const SharedPlan plan = lanes_plan(random, {400, 411});
+    const auto type = PixelType(seed % 7);
+    const double brightest = seed % 3 == 0 ? 0.1 : 0;
+    std::vector<EncodedFrame> frames(19);
+    int nearly_dark = 0;
+    for (EncodedFrame& frame : frames) {
+      frame = visit_pixel_type(type, [&]<class T>(T) {
+        return nearly_dark_frame<T>(random, plan->pixels(), type,
+                                    random.pick({1e-4, 3e-4, brightest}));
+      });
+      nearly_dark += int(cpu::looks_nearly_dark(frame, plan->pixels()));
     }
+    EXPECT_GE(nearly_dark, 5);
+    expect_right_and_alike_in_any_batch(plan, frames);
   }
 }
 

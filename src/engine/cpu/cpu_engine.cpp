@@ -5,6 +5,9 @@
 #include <numeric>
 #include <optional>
 #include <utility>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "common/error.hpp"
 #include "engine/batch_rows.hpp"
@@ -59,8 +62,12 @@ bool integrates_while_decoding(const Recipe& recipe) {
 
 std::vector<BuiltKernel> built_kernels() {
 #ifdef __x86_64__
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  // Not every compiler's __builtin_cpu_supports knows F16C.
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  const bool has_avx2 = has_f16c && __builtin_cpu_supports("avx2") &&
+                        __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
                           __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

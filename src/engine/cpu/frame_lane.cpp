@@ -8,6 +8,17 @@
 
 namespace ringsum::cpu {
 
+bool looks_nearly_dark(const EncodedFrame& frame, int64_t pixels) {
+  // Pixel by pixel is quicker up to about this share of lit pixels.
+  constexpr double most_lit = 0.0015;
+  constexpr double bytes_for_each_lit = 6;
+  constexpr double bytes_for_each_dark_segment = 47;
+  const double segments = double(pixels) / double(segment_pixels(frame.format.type));
+  return frame.encoding == Encoding::bitshuffle_lz4 &&
+         double(frame.bytes->size()) <= segments * bytes_for_each_dark_segment +
+                                            double(pixels) * most_lit * bytes_for_each_lit;
+}
+
 Planes empty_planes() {
   alignas(64) static uint8_t plane[segment_bytes / 8];
   return {plane, 1};
@@ -25,12 +36,16 @@ bool FrameLane::attempt(Action action) {
   }
 }
 
-void FrameLane::start(const Plan& plan, EncodedFrame frame, FrameOutcome& outcome) {
+void FrameLane::start(const Plan& plan, const Kernel& kernel, EncodedFrame frame,
+                      FrameOutcome& outcome) {
   plan_ = &plan;
+  kernel_ = &kernel;
   outcome_ = &outcome;
   validity_ = make_validity(plan.recipe, frame.format);
   encoding_ = frame.encoding;
+  is_nearly_dark_ = looks_nearly_dark(frame, plan.pixels());
   halves_ = {low_, high_, false};
+  first_pixel_ = -int64_t(segment_pixels(type()));
   invalid_.clear();
   attempt([&] { reader_.start(std::move(frame), plan.pixels()); });
 }
@@ -43,56 +58,54 @@ StoredBlock FrameLane::next_block() {
   return block;
 }
 
-Planes FrameLane::next_planes(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
-                              std::optional<size_t> written, int& bits) {
-  Planes planes{};
-  const bool whole = attempt([&] {
-    planes =
-        written ? reader_.accept_block(scratch, *written) : reader_.read_planes(kernel, scratch);
-  });
-  if (!whole) return empty_planes();
-  Screen screen = screen_at(first_pixel);
-  bits = kernel.screen_planes(planes, screen, bits);
-  note_invalid(screen, first_pixel);
-  return planes;
+void FrameLane::advance(SegmentScratch& scratch) {
+  begin_segment();
+  if (encoding_ == Encoding::raw) {
+    attempt([&] { values_ = reader_.read_values(scratch); });
+  } else if (attempt([&] { planes_ = reader_.read_planes(*kernel_, scratch); })) {
+    screen_planes();
+  }
 }
 
-const Halves& FrameLane::next_halves(const Kernel& kernel, int64_t first_pixel,
-                                     SegmentScratch& scratch) {
-  const uint8_t* values = nullptr;
-  if (encoding_ != Encoding::raw) {
-    int bits = 0;
-    const Planes planes = next_planes(kernel, first_pixel, scratch, std::nullopt, bits);
-    kernel.planes_to_halves(planes, type(), bits, halves_);
-  } else if (attempt([&] { values = reader_.read_values(scratch); })) {
-    Screen screen = screen_at(first_pixel);
-    kernel.values_to_halves(values, screen, halves_);
-    note_invalid(screen, first_pixel);
+void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
+  begin_segment();
+  if (attempt([&] { planes_ = reader_.accept_block(scratch, written); })) screen_planes();
+}
+
+int FrameLane::list_lit(LitPixel* out) const { return kernel_->list_lit(planes_, screen_, out); }
+
+const Halves& FrameLane::halves() {
+  if (values_ == nullptr) {
+    kernel_->planes_to_halves(planes_, type(), bits_, halves_);
   } else {
-    kernel.planes_to_halves(empty_planes(), type(), 0, halves_);
+    kernel_->values_to_halves(values_, screen_, halves_);
+    note_invalid();
   }
   return halves_;
 }
 
-void FrameLane::next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
-                            float* out) {
-  const uint8_t* values = nullptr;
-  if (encoding_ == Encoding::raw && attempt([&] { values = reader_.read_values(scratch); })) {
-    Screen screen = screen_at(first_pixel);
-    kernel.values_to_floats(values, screen, out);
-    note_invalid(screen, first_pixel);
-  } else {
-    kernel.halves_to_floats(next_halves(kernel, first_pixel, scratch), type(), out);
-  }
+void FrameLane::floats(float* out) {
+  if (values_ == nullptr) return kernel_->halves_to_floats(halves(), type(), out);
+  kernel_->values_to_floats(values_, screen_, out);
+  note_invalid();
 }
 
-Screen FrameLane::screen_at(int64_t first_pixel) {
-  return {&validity_, &plan_->active[first_pixel / 64], invalid_words_, 0};
+void FrameLane::begin_segment() {
+  first_pixel_ += int64_t(segment_pixels(type()));
+  values_ = nullptr;
+  planes_ = empty_planes();
+  bits_ = 0;
+  screen_ = {&validity_, &plan_->active[first_pixel_ / 64], invalid_words_, 0};
 }
 
-void FrameLane::note_invalid(const Screen& screen, int64_t first_pixel) {
-  for (const PixelWord word : std::span(screen.invalid, screen.invalid_words)) {
-    invalid_.push_back({first_pixel / 64 + word.index, word.bits});
+void FrameLane::screen_planes() {
+  bits_ = kernel_->screen_planes(planes_, screen_);
+  note_invalid();
+}
+
+void FrameLane::note_invalid() {
+  for (const PixelWord word : std::span(screen_.invalid, screen_.invalid_words)) {
+    invalid_.push_back({first_pixel_ / 64 + word.index, word.bits});
     outcome_->invalid_pixels += std::popcount(word.bits);
   }
 }

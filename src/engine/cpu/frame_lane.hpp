@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "engine/cpu/kernel.hpp"
@@ -15,33 +14,43 @@ namespace ringsum::cpu {
 // A set of pixels: the non-zero words of its bitmap, in order.
 using PixelSet = std::vector<PixelWord>;
 
-// Each `next` reads the next segment, the one that starts at `first_pixel`. From a failure on,
-// which goes to the frame's outcome, segments hold zeros.
+// Whether it is worth listing the frame's lit pixels, judged by its stored size. The choice moves
+// the last bit of a result, so nothing but the frame itself may sway it.
+bool looks_nearly_dark(const EncodedFrame& frame, int64_t pixels);
+
+// Goes through a frame a segment at a time: `advance` reads one, and it is then taken in one of
+// several forms. From a failure on, which goes to the frame's outcome, segments hold zeros.
 class FrameLane {
  public:
-  void start(const Plan& plan, EncodedFrame frame, FrameOutcome& outcome);
+  void start(const Plan& plan, const Kernel& kernel, EncodedFrame frame, FrameOutcome& outcome);
   void finish() { reader_.finish(); }
 
-  const Halves& next_halves(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch);
-  // Invalid pixels are 0.
-  void next_floats(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch, float* out);
-
-  // For a compressed frame beside others. The caller expands the block, if there is one, into
-  // `scratch`. `bits` grows to what the screened planes need.
+  void advance(SegmentScratch& scratch);
+  // The same in two steps, if the segment is stored as one block. Between them the caller expands
+  // it into `scratch`.
   StoredBlock next_block();
-  Planes next_planes(const Kernel& kernel, int64_t first_pixel, SegmentScratch& scratch,
-                     std::optional<size_t> written, int& bits);
+  void accept_block(SegmentScratch& scratch, size_t written);
+
+  // These three are for compressed frames.
+  int list_lit(LitPixel* out) const;
+  Planes planes() const { return planes_; }
+  int bits() const { return bits_; }
+  const Halves& halves();
+  // Invalid pixels are 0.
+  void floats(float* out);
 
   PixelType type() const { return validity_.type; }
   Encoding encoding() const { return encoding_; }
+  bool is_nearly_dark() const { return is_nearly_dark_; }
   const PixelSet& invalid() const { return invalid_; }
 
  private:
   // Returns whether the frame is still whole afterwards.
   template <class Action>
   bool attempt(Action action);
-  Screen screen_at(int64_t first_pixel);
-  void note_invalid(const Screen& screen, int64_t first_pixel);
+  void begin_segment();
+  void screen_planes();
+  void note_invalid();
 
   // Lanes are read side by side. Their size is no multiple of a page, so they share no cache sets.
   alignas(64) uint16_t low_[segment_bytes];
@@ -49,11 +58,20 @@ class FrameLane {
   PixelWord invalid_words_[segment_bytes / 64];
   Halves halves_{};
 
+  // The current segment: its values if it is raw, and otherwise its planes, screened.
+  const uint8_t* values_ = nullptr;
+  Planes planes_{};
+  int bits_ = 0;  // that the planes need
+  Screen screen_{};
+  int64_t first_pixel_ = 0;
+
   const Plan* plan_ = nullptr;
+  const Kernel* kernel_ = nullptr;
   FrameOutcome* outcome_ = nullptr;
   SegmentReader reader_;
   Validity validity_;
   Encoding encoding_ = Encoding::raw;
+  bool is_nearly_dark_ = false;
   PixelSet invalid_;
 };
 

@@ -2,7 +2,8 @@
 //
 // A frame is never whole. It is decoded a segment at a time; the segments of 16 frames are
 // transposed into records, so that a vector holds one pixel of every frame; and each weight is then
-// one multiply-add for all 16. Kernels allocate nothing and throw nothing.
+// one multiply-add for all 16. A nearly dark frame has its lit pixels listed instead. Kernels
+// allocate nothing and throw nothing.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +18,8 @@ namespace ringsum::cpu {
 
 constexpr int lanes = 16;  // frames integrated together
 
-// The LZ4 decoder may read and write this far past the end of its buffers.
+// The LZ4 decoders may read and write this far past the end of their buffers. The one for lanes may
+// also read this far before a block.
 constexpr size_t lz4_padding = 128;
 
 // A segment is as large as bitshuffle's default block, and fits the L1 cache.
@@ -65,17 +67,26 @@ struct Halves {
   bool wide;
 };
 
+// The lit pixels of a segment are listed only if they are no more than one in this many.
+constexpr size_t listed_one_in = 32;
+constexpr int too_many_lit = -1;
+
+struct LitPixel {
+  uint32_t pixel;  // within the segment
+  float value;
+};
+
 struct TileWeights {
   const Run* runs;
   size_t run_count;
   const Quad* quads;
 };
 
-// One tile of 16 frames: for each pixel, a byte or a half from each frame.
+// One tile of 16 frames: for each pixel, a half from each frame.
 struct Records {
-  const void* low;
-  const uint16_t* high;  // the upper halves, if `bits` is 32
-  int bits;              // 8, 16 or 32; always 32 for floats
+  const uint16_t* low;
+  const uint16_t* high;  // the upper halves, if `bits` is over 16
+  int bits;              // that the active pixels need; always 32 for floats
   PixelType type;
 };
 
@@ -129,13 +140,15 @@ struct Kernel {
                            size_t* written);
 
   // Finds the invalid pixels and clears them. Returns how many bits the patterns of the active
-  // pixels need, or `least_bits` if that is more.
-  int (*screen_planes)(Planes planes, Screen& screen, int least_bits);
-  // Writes bits `first_bit` to `end_bit` of each lane's patterns, in records of `record_bits` (8 or
-  // 16) for each lane.
+  // pixels need.
+  int (*screen_planes)(Planes planes, Screen& screen);
+  // records[pixel * lanes + lane] = bits `first_bit` to `end_bit` of the pattern, 16 at most
   void (*planes_to_records)(const Planes* planes, PixelType type, int first_bit, int end_bit,
-                            int record_bits, void* records);
+                            uint16_t* records);
   void (*planes_to_halves)(Planes planes, PixelType type, int bits, Halves& out);
+
+  // Lists the lit pixels of screened planes and returns how many they are, or too_many_lit.
+  int (*list_lit)(Planes planes, const Screen& screen, LitPixel* out);
 
   // Both screen a segment of plain values.
   void (*values_to_halves)(const uint8_t* values, Screen& screen, Halves& out);

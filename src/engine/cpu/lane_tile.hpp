@@ -1,11 +1,13 @@
-// One tile of up to 16 frames, decoded into records that are as narrow as its values allow.
+// One tile of up to 16 frames, decoded into records and lit pixels.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "common/buffer.hpp"
 #include "engine/cpu/frame_lane.hpp"
+#include "engine/cpu/lit_tile.hpp"
 
 namespace ringsum::cpu {
 
@@ -13,21 +15,29 @@ class LaneTile {
  public:
   explicit LaneTile(const Kernel& kernel);
 
-  // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding.
-  // Unless `wanted` they are only checked for damage, and the records mean nothing.
-  Records decode(std::span<FrameLane> frames, int64_t first, int64_t end, bool wanted);
+  // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding. The
+  // segments that `lit` takes are 0 in the records. If all is 0, there are no records. Unless
+  // `wanted`, the pixels are only checked for damage.
+  std::optional<Records> decode(std::span<FrameLane> frames, int64_t first, int64_t end,
+                                bool wanted, LitTile& lit);
 
  private:
-  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, bool wanted);
-  void add_values(std::span<FrameLane> frames, int64_t first, size_t at, bool wanted);
-  void make_room(int bits, size_t pixels_done);
+  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit);
+  void add_values(std::span<FrameLane> frames, size_t at, bool wanted);
+
+  // One half of each value. Segments that were skipped are filled with zeros only if need be.
+  struct HalfRecords {
+    uint16_t* open(size_t at, size_t pixels);
+
+    Buffer<uint16_t> halves{tile_pixels * lanes};
+    size_t pixels_written = 0;
+  };
 
   const Kernel& kernel_;
-  Buffer<SegmentScratch> scratch_;
-  Buffer<uint16_t> low_;
-  Buffer<uint16_t> high_;
-  int record_bits_ = 8;
-  int needed_bits_ = 0;  // by the tile so far
+  Buffer<SegmentScratch> scratch_{lanes};
+  HalfRecords low_;
+  HalfRecords high_;
+  int bits_ = 0;  // that the tile needs so far
 };
 
 }  // namespace ringsum::cpu

@@ -32,7 +32,7 @@ bool RowImage::build(const Batch& batch, const RowFrames& frames) {
   bool whole = true;
   for (int64_t index = frames.first; index < frames.end; ++index) {
     if (std::optional<EncodedFrame> frame = open_frame(plan_, batch, index)) {
-      lane_.start(plan_, std::move(*frame), batch.outcomes[index]);
+      lane_.start(plan_, kernel_, std::move(*frame), batch.outcomes[index]);
       if (sums_.empty()) {
         decode_single();
       } else {
@@ -48,7 +48,8 @@ bool RowImage::build(const Batch& batch, const RowFrames& frames) {
 
 void RowImage::decode_single() {
   for (int64_t at = 0; at < plan_.pixels(); at += segment_pixels(lane_.type())) {
-    lane_.next_floats(kernel_, at, scratch_, &raw_[at]);
+    lane_.advance(scratch_);
+    lane_.floats(&raw_[at]);
   }
   for (const PixelWord word : lane_.invalid()) {
     for_each_pixel(word, [&](int64_t pixel) { raw_[pixel] = no_value; });
@@ -59,7 +60,8 @@ void RowImage::add_frame(double exposure) {
   const size_t step = segment_pixels(lane_.type());
   float* const values = raw_.data();  // free until the sum is finished
   for (int64_t at = 0; at < plan_.pixels(); at += step) {
-    lane_.next_floats(kernel_, at, scratch_, values);
+    lane_.advance(scratch_);
+    lane_.floats(values);
     double* const sums = &sums_[at];
     for (size_t index = 0; index < step; ++index) sums[index] += values[index];
   }

@@ -7,6 +7,7 @@
 #include "engine/bin_result.hpp"
 #include "engine/cpu/frame_lane.hpp"
 #include "engine/cpu/lane_tile.hpp"
+#include "engine/cpu/lit_tile.hpp"
 #include "engine/cpu/row_writer.hpp"
 #include "engine/cpu/workers.hpp"
 
@@ -29,6 +30,7 @@ class SinglePassWorker final : public Worker {
         most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
         lanes_(most_frames_),
         tile_(kernel),
+        lit_(plan),
         values_(tile_pixels),
         raw_sums_(plan.bins() * most_frames_),
         excess_sums_(reports_poisson(plan.recipe.statistics.errors) ? raw_sums_.size() : 0),
@@ -46,7 +48,7 @@ class SinglePassWorker final : public Worker {
         integrate_started(batch);
       }
       held_bytes = (frames_.empty() ? 0 : held_bytes) + frame->bytes->held_bytes();
-      lanes_[frames_.size()].start(plan_, std::move(*frame), batch.outcomes[index]);
+      lanes_[frames_.size()].start(plan_, kernel_, std::move(*frame), batch.outcomes[index]);
       frames_.push_back(index);
       if (frames_.size() == most_frames_ || held_bytes >= most_held_bytes) integrate_started(batch);
     }
@@ -84,17 +86,30 @@ class SinglePassWorker final : public Worker {
   void sum_in_lanes() {
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
       // Tiles without weights are decoded too, as damage there must still flag the frame.
-      const Records records = tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
-                                           weights_at(first).run_count > 0);
-      kernel_.integrate_lanes(weights_at(first), records, sums());
+      const std::optional<Records> records =
+          tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
+                       weights_at(first).run_count > 0, lit_);
+      lit_.integrate(sums(), lanes);
+      if (records) kernel_.integrate_lanes(weights_at(first), *records, sums());
     }
   }
 
+  // Adds the same terms in the same order as sum_in_lanes.
   void sum_single(FrameLane& lane) {
+    const size_t step = segment_pixels(lane.type());
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
-      for (int64_t at = first; at < tile_end(first); at += segment_pixels(lane.type())) {
-        lane.next_floats(kernel_, at, scratch_, &values_[at - first]);
+      float* written = values_.begin();
+      for (int64_t at = first; at < tile_end(first); at += int64_t(step)) {
+        lane.advance(scratch_);
+        if (lit_.take(lane, 0, at)) continue;
+        float* const segment = &values_[at - first];
+        std::fill(written, segment, 0);
+        lane.floats(segment);
+        written = segment + step;
       }
+      lit_.integrate(sums(), 1);
+      if (written == values_.begin()) continue;
+      std::fill(written, values_.end(), 0);
       kernel_.integrate_single(weights_at(first), values_.data(), sums());
     }
   }
@@ -116,6 +131,7 @@ class SinglePassWorker final : public Worker {
   std::vector<int64_t> frames_;  // of the batch, for each lane in use
   SegmentScratch scratch_{};
   LaneTile tile_;
+  LitTile lit_;
   Buffer<float> values_;
   Buffer<double> raw_sums_;
   Buffer<double> excess_sums_;

@@ -30,10 +30,13 @@ RINGSUM_INLINE V multiply_add(V a, V b, V sum) {
 
 enum class Moment { raw, excess };
 
-template <Moment moment, class V>
+// A raw term stays on the scale of `value`.
+template <Moment moment, Reading reading = Reading::floating, class V>
 RINGSUM_INLINE V add_term(V weight, V value, V sum) {
   if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
-  const V excess = value - 1;
+  const V excess = reading_scale<reading> == 1
+                       ? value - 1
+                       : multiply_add(value, V{} + reading_scale<reading>, V{} - 1);
   return multiply_add(weight * weight, excess > 0 ? excess : V{}, sum);
 }
 
@@ -62,19 +65,20 @@ RINGSUM_INLINE void add_to(double* sums, Widened values) {
 }
 
 // A run's four sums for `vectors` vectors of lanes.
-template <Moment moment, size_t vectors>
+template <Moment moment, Reading reading, size_t vectors>
 struct Partials {
   Floats four[vectors][4] = {};
 
   RINGSUM_INLINE void add(size_t part, int place, Floats weight, Floats value) {
-    four[part][place] = add_term<moment>(weight, value, four[part][place]);
+    four[part][place] = add_term<moment, reading>(weight, value, four[part][place]);
   }
 
   RINGSUM_INLINE void flush(double* sums) const {
 #pragma GCC unroll 2
     for (size_t part = 0; part < vectors; ++part) {
+      const Floats sum = (four[part][0] + four[part][2]) + (four[part][1] + four[part][3]);
       add_to(sums + part * floats_per_vector,
-             widen((four[part][0] + four[part][2]) + (four[part][1] + four[part][3])));
+             widen(moment == Moment::raw ? sum * reading_scale<reading> : sum));
     }
   }
 };
@@ -88,8 +92,8 @@ void integrate_lanes_as(TileWeights weights, Records records, BinSums sums) {
     const Quad* const begin = next;
     next += run->quads;
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
-      Partials<Moment::raw, vectors> raw;
-      Partials<Moment::excess, vectors> excess;
+      Partials<Moment::raw, reading, vectors> raw;
+      Partials<Moment::excess, reading, vectors> excess;
       const Quad* quad = begin;
       do {
         __builtin_prefetch(quad + 128);
@@ -122,7 +126,7 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
     Widened partial[parts] = {};
     for (const Quad* end = quad + run->quads; quad != end; ++quad) {
       for (int place = 0; place < 4; ++place) {
-        const double weight = quad->weight[place];
+        const double weight = double{quad->weight[place]} * reading_scale<reading>;
         const size_t record = size_t{quad->offset[place]} * (lanes / 4);
         for (size_t part = 0; part < parts; ++part) {
           const Widened value = widen(

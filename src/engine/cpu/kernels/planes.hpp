@@ -31,47 +31,76 @@ RINGSUM_INLINE void store_halves(const Bits (&lower)[8], const Bits (&upper)[8],
   }
 }
 
-// One column of 16 frames. Group g of planes[i][bit] holds byte 16 g + i of every frame's plane.
-// Frames change places before bits do, as there are then only the planes in use to move.
-struct MixedColumn {
-  RINGSUM_INLINE void mix(int bit, const uint8_t* const* sources, size_t column) {
-    Bits early[8];
-    Bits late[8];
+// A stretch of the planes of several frames. Frames change places before bits do, as there are then
+// only the planes in use to move. A wide vector takes frames 0 to 7 in its lower half and 8 to 15
+// in its upper, so that the cheap shuffles, which stay within 16 bytes, end in whole records.
+struct MixedStretch {
+  static constexpr int frames = width == 16 ? 8 : 16;
+  static constexpr size_t bytes = width * 8 / frames;  // of each plane
+  static constexpr size_t record_bytes = lanes * sizeof(uint16_t);
+
+  RINGSUM_INLINE void mix(int bit, const uint8_t* const* sources, size_t at) {
+    Bits rows[8];
 #pragma GCC unroll 8
-    for (int lane = 0; lane < 8; ++lane) early[lane] = load(sources[lane] + column);
-    transpose_bytes(early);
-#pragma GCC unroll 8
-    for (int lane = 0; lane < 8; ++lane) late[lane] = load(sources[8 + lane] + column);
-    transpose_bytes(late);
-#pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) {
-      zip_pair<uint64_t>(early[i], late[i], planes[2 * i][bit], planes[2 * i + 1][bit]);
+    for (int lane = 0; lane < 8; ++lane) {
+      rows[lane] = frames == 8 ? load(sources[lane] + at)
+                               : load_two_halves(sources[lane] + at, sources[lane + 8] + at);
     }
+    transpose_bytes(rows);
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) planes[i][bit] = rows[i];
   }
 
-  template <int live, int record_bits>
+  // The records of a pixel and of the next.
+  RINGSUM_INLINE static void store_two(Bits first, Bits second, uint8_t* out) {
+#if RINGSUM_VECTOR_BYTES == 64
+    store(out, even_groups(first, second));
+    store(out + group_pixels * record_bytes, odd_groups(first, second));
+#else
+    store(out, first);
+    store(out + record_bytes, second);
+#endif
+  }
+
+  template <int live>
   void write(uint8_t* __restrict records) const {
-    constexpr size_t record_bytes = lanes * record_bits / 8;
-    constexpr size_t step = group_pixels * record_bytes;
-    for (int i = 0; i < 16; ++i, records += 8 * record_bytes) {
+    for (int i = 0; i < 8; ++i, records += 16 * record_bytes) {
       Bits lower[8];
-      planes_to_bytes<(live == 4 ? 4 : 8)>(planes[i], lower);
-      if constexpr (record_bits == 8) {
-        store_groups(lower[0], lower[1], lower[2], lower[3], records, step);
-        store_groups(lower[4], lower[5], lower[6], lower[7], records + 64, step);
-      } else {
-        Bits upper[8];
-        planes_to_bytes<(live > 8 ? live - 8 : 0)>(planes[i] + 8, upper);
-        store_halves(lower, upper, records, step);
+      Bits upper[8];
+      planes_to_bytes<(live < 8 ? live : 8)>(planes[i], lower);
+      planes_to_bytes<(live > 8 ? live - 8 : 0)>(planes[i] + 8, upper);
+#pragma GCC unroll 4
+      for (int k = 0; k < 8; k += 2) {
+        store_two(zip<uint8_t, 0>(lower[k], upper[k]), zip<uint8_t, 0>(lower[k + 1], upper[k + 1]),
+                  records + k * record_bytes);
+        store_two(zip<uint8_t, 1>(lower[k], upper[k]), zip<uint8_t, 1>(lower[k + 1], upper[k + 1]),
+                  records + (8 + k) * record_bytes);
       }
     }
   }
 
-  Bits planes[16][17];  // the spare one spreads them over the cache's sets
+  // Each 16 bytes of planes[i][bit] hold bytes 2 i and 2 i + 1 of the planes of 8 frames.
+  Bits planes[8][17];  // the spare one spreads them over the cache's sets
 };
 
+// `live` covers the `count` planes.
+template <int live>
+void write_records(const uint8_t* const (&sources)[16][lanes], int count, size_t plane_bytes,
+                   uint16_t* records) {
+  MixedStretch mixed;
+  for (int bit = count; bit < live; ++bit) {
+    for (auto& row : mixed.planes) row[bit] = Bits{};
+  }
+  for (size_t at = 0; at < plane_bytes; at += MixedStretch::bytes) {
+    for (int lane = 0; lane < lanes; lane += MixedStretch::frames) {
+      for (int bit = 0; bit < count; ++bit) mixed.mix(bit, sources[bit] + lane, at);
+      mixed.write<live>(reinterpret_cast<uint8_t*>(records + 8 * at * lanes + lane));
+    }
+  }
+}
+
 inline void planes_to_records(const Planes* planes, PixelType type, int first_bit, int end_bit,
-                              int record_bits, void* records) {
+                              uint16_t* records) {
   const size_t plane_bytes = segment_bytes / 8 / bytes_of(type);
   const int count = end_bit - first_bit;
   const uint8_t* sources[16][lanes];
@@ -81,22 +110,13 @@ inline void planes_to_records(const Planes* planes, PixelType type, int first_bi
       sources[bit - first_bit][lane] = planes[lane].bytes + (bit < top ? bit : top) * plane_bytes;
     }
   }
-  const int live = count <= 4 ? 4 : (count + 3) / 4 * 4;
-  MixedColumn mixed;
-  for (int bit = count; bit < live; ++bit) {
-    for (auto& row : mixed.planes) row[bit] = Bits{};
-  }
-  for (size_t column = 0; column < plane_bytes; column += width) {
-    for (int bit = 0; bit < count; ++bit) mixed.mix(bit, sources[bit], column);
-    uint8_t* const out = static_cast<uint8_t*>(records) + column * lanes * record_bits;
-    if (record_bits == 8) {
-      live == 4 ? mixed.write<4, 8>(out) : mixed.write<8, 8>(out);
-    } else if (live <= 8) {
-      live == 4 ? mixed.write<4, 16>(out) : mixed.write<8, 16>(out);
-    } else {
-      live == 12 ? mixed.write<12, 16>(out) : mixed.write<16, 16>(out);
-    }
-  }
+  const auto write = count <= 2    ? write_records<2>
+                     : count <= 4  ? write_records<4>
+                     : count <= 8  ? write_records<8>
+                     : count <= 10 ? write_records<10>
+                     : count <= 12 ? write_records<12>
+                                   : write_records<16>;
+  write(sources, count, plane_bytes, records);
 }
 
 // Bits `first_bit` to `end_bit` of one frame's patterns; `live` is 8 or 16, and covers them.

@@ -28,12 +28,21 @@ inline void halves_to_records(const uint16_t* const* halves, size_t pixels, uint
   }
 }
 
-// How a byte, a half or two halves make a number.
-enum class Reading { byte, half, unsigned_wide, signed_wide, floating };
+// How one or two halves make a number.
+enum class Reading { small_half, half, unsigned_wide, signed_wide, floating };
+
+// An integer n below 2^11, taken as a float16, is exactly n / 2^24. One instruction makes a float
+// of that, where an integer needs two. Whoever reads so multiplies by `reading_scale` afterwards.
+inline constexpr int small_half_bits = 11;
+template <Reading reading>
+inline constexpr float reading_scale = reading == Reading::small_half ? 0x1p24F : 1;
 
 RINGSUM_INLINE Reading reading_of(PixelType type, int bits) {
   if (type == PixelType::float32) return Reading::floating;
-  if (bits <= 16) return bits == 8 ? Reading::byte : Reading::half;
+#ifdef __F16C__
+  if (bits <= small_half_bits) return Reading::small_half;
+#endif
+  if (bits <= 16) return Reading::half;
   return type == PixelType::uint32 ? Reading::unsigned_wide : Reading::signed_wide;
 }
 
@@ -62,13 +71,23 @@ RINGSUM_INLINE Integers load_widened(const uint16_t* from) {
 #endif
 }
 
+RINGSUM_INLINE Floats load_float16(const uint16_t* from) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtph_ps(0xffff, load<__m256i>(from));
+#elif defined(__AVX2__)
+  return _mm256_cvtph_ps(load<__m128i>(from));
+#else
+  return __builtin_convertvector(load_widened(from), Floats) / reading_scale<Reading::small_half>;
+#endif
+}
+
 // Rounds once, so a value is the same float however it is read.
 template <Reading reading>
-RINGSUM_INLINE Floats read_floats(const void* low, const uint16_t* high, size_t at) {
-  const Integers lower = reading == Reading::byte
-                             ? load_widened(static_cast<const uint8_t*>(low) + at)
-                             : load_widened(static_cast<const uint16_t*>(low) + at);
-  if constexpr (reading == Reading::byte || reading == Reading::half) {
+RINGSUM_INLINE Floats read_floats(const uint16_t* low, const uint16_t* high, size_t at) {
+  const Integers lower = load_widened(low + at);
+  if constexpr (reading == Reading::small_half) {
+    return load_float16(low + at);
+  } else if constexpr (reading == Reading::half) {
     return __builtin_convertvector(lower, Floats);
   } else if constexpr (reading == Reading::unsigned_wide) {
     return __builtin_convertvector(load_widened(high + at), Floats) * 65536.0F +
@@ -84,8 +103,8 @@ RINGSUM_INLINE Floats read_floats(const void* low, const uint16_t* high, size_t 
 template <class Action>
 RINGSUM_INLINE void with_reading(Reading reading, const Action& action) {
   switch (reading) {
-    case Reading::byte:
-      return action.template operator()<Reading::byte>();
+    case Reading::small_half:
+      return action.template operator()<Reading::small_half>();
     case Reading::half:
       return action.template operator()<Reading::half>();
     case Reading::unsigned_wide:

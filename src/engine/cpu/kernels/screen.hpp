@@ -13,6 +13,8 @@ RINGSUM_INLINE void note_invalid(Screen& screen, size_t word, uint64_t bits) {
   screen.invalid_words += bits != 0;
 }
 
+inline constexpr size_t least_plane_bytes = segment_bytes / 32;
+
 // The planes of a segment's patterns. A column is one vector from each plane.
 struct PatternPlanes {
   PatternPlanes(Planes planes, PixelType type)
@@ -55,10 +57,27 @@ struct PatternPlanes {
 
   bool any_in(int bit, const uint64_t* active) const {
     Bits found{};
-    for (size_t column = 0; column < plane_bytes; column += width) {
-      found |= load(at(bit, column)) & load(active + column / 8);
+    for (size_t first = 0; first < plane_bytes; first += least_plane_bytes) {
+#pragma GCC unroll 16
+      for (size_t column = 0; column < least_plane_bytes; column += width) {
+        found |= load(at(bit, first + column)) & load(active + (first + column) / 8);
+      }
     }
     return any(found);
+  }
+
+  int bits_needed(const uint64_t* active) const {
+    if (any_in(top, active)) return bits;
+    int needed = top;
+    while (needed > 0 && !any_in(needed - 1, active)) --needed;
+    return needed;
+  }
+
+  RINGSUM_INLINE uint32_t pattern(uint32_t pixel) const {
+    const auto bit_of = [&](int bit) { return uint32_t{*at(bit, pixel / 8)} >> pixel % 8 & 1; };
+    uint32_t found = bit_of(top) * uint32_t((uint64_t{1} << (bits - top)) - 1);
+    for (int bit = top - 1; bit >= 0; --bit) found = 2 * found + bit_of(bit);
+    return found;
   }
 
   uint8_t* bytes;
@@ -67,14 +86,11 @@ struct PatternPlanes {
   int bits;  // those from here on are empty
 };
 
-inline int screen_planes(Planes planes, Screen& screen, int least_bits) {
+inline void clear_invalid(const PatternPlanes& patterns, Screen& screen) {
   const Validity& validity = *screen.validity;
-  const PatternPlanes patterns(planes, validity.type);
   const uint64_t* const active = screen.active;
   const int plain_bits = validity.plain_bits;
-  screen.invalid_words = 0;
-  for (size_t column = 0; plain_bits < patterns.bits && column < patterns.plane_bytes;
-       column += width) {
+  for (size_t column = 0; column < patterns.plane_bytes; column += width) {
     const Bits counted = load(active + column / 8);
     if (plain_bits >= 0 && !any(patterns.at_least(plain_bits, column) & counted)) continue;
     Bits invalid{};
@@ -88,11 +104,15 @@ inline int screen_planes(Planes planes, Screen& screen, int least_bits) {
       note_invalid(screen, column / 8 + word, invalid[word]);
     }
   }
-  if (least_bits == patterns.bits || patterns.any_in(patterns.top, active)) return patterns.bits;
-  for (int bit = patterns.top - 1; bit >= least_bits; --bit) {
-    if (patterns.any_in(bit, active)) return bit + 1;
-  }
-  return least_bits;
+}
+
+inline int screen_planes(Planes planes, Screen& screen) {
+  const PatternPlanes patterns(planes, screen.validity->type);
+  screen.invalid_words = 0;
+  const int bits = patterns.bits_needed(screen.active);
+  if (bits <= screen.validity->plain_bits) return bits;
+  clear_invalid(patterns, screen);
+  return patterns.bits_needed(screen.active);
 }
 
 }  // namespace

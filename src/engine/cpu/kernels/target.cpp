@@ -1,6 +1,7 @@
 // One instruction set's kernel. The build compiles this file once for each, and names it.
 #include "engine/cpu/kernel.hpp"
 #include "engine/cpu/kernels/integrate.hpp"
+#include "engine/cpu/kernels/lit.hpp"
 #include "engine/cpu/kernels/lz4.hpp"
 #include "engine/cpu/kernels/lz4_lanes.hpp"
 #include "engine/cpu/kernels/planes.hpp"
@@ -19,6 +20,7 @@ const Kernel kernel = {
     .screen_planes = screen_planes,
     .planes_to_records = planes_to_records,
     .planes_to_halves = planes_to_halves,
+    .list_lit = list_lit,
     .values_to_halves = values_to_halves,
     .values_to_floats = values_to_floats,
     .halves_to_records = halves_to_records,

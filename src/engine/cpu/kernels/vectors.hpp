@@ -125,19 +125,39 @@ RINGSUM_INLINE void transpose_bytes(Bits (&rows)[8]) {
   zip_rows<uint8_t, uint16_t, uint32_t>(rows);
 }
 
+// Half a vector from each place.
+RINGSUM_INLINE Bits load_two_halves(const uint8_t* lower, const uint8_t* upper) {
+#if defined(__AVX512F__)
+  return Bits(_mm512_mask_broadcast_i64x4(_mm512_castsi256_si512(load<__m256i>(lower)), 0xf0,
+                                          load<__m256i>(upper)));
+#elif defined(__AVX2__)
+  return Bits(_mm256_blend_epi32(_mm256_castsi128_si256(load<__m128i>(lower)),
+                                 _mm256_broadcastsi128_si256(load<__m128i>(upper)), 0xf0));
+#else
+  uint8_t both[width];
+  __builtin_memcpy(both, lower, width / 2);
+  __builtin_memcpy(both + width / 2, upper, width / 2);
+  return load(both);
+#endif
+}
+
+#if RINGSUM_VECTOR_BYTES == 64
+// Groups (of 16 bytes) 0 and 2 of `a`, then those of `b`.
+RINGSUM_INLINE Bits even_groups(Bits a, Bits b) {
+  return __builtin_shufflevector(a, b, 0, 1, 4, 5, 8, 9, 12, 13);
+}
+RINGSUM_INLINE Bits odd_groups(Bits a, Bits b) {
+  return __builtin_shufflevector(a, b, 2, 3, 6, 7, 10, 11, 14, 15);
+}
+#endif
+
 // Group g (16 bytes) of a, b, c and d in turn goes to the 64 bytes at out + g * step.
 RINGSUM_INLINE void store_groups(Bits a, Bits b, Bits c, Bits d, uint8_t* out, size_t step) {
 #if RINGSUM_VECTOR_BYTES == 64
-  const auto even = [](Bits x, Bits y) {
-    return __builtin_shufflevector(x, y, 0, 1, 4, 5, 8, 9, 12, 13);
-  };
-  const auto odd = [](Bits x, Bits y) {
-    return __builtin_shufflevector(x, y, 2, 3, 6, 7, 10, 11, 14, 15);
-  };
-  store(out, even(even(a, b), even(c, d)));
-  store(out + step, even(odd(a, b), odd(c, d)));
-  store(out + 2 * step, odd(even(a, b), even(c, d)));
-  store(out + 3 * step, odd(odd(a, b), odd(c, d)));
+  store(out, even_groups(even_groups(a, b), even_groups(c, d)));
+  store(out + step, even_groups(odd_groups(a, b), odd_groups(c, d)));
+  store(out + 2 * step, odd_groups(even_groups(a, b), even_groups(c, d)));
+  store(out + 3 * step, odd_groups(odd_groups(a, b), odd_groups(c, d)));
 #elif RINGSUM_VECTOR_BYTES == 32
   store(out, __builtin_shufflevector(a, b, 0, 1, 4, 5));
   store(out + 32, __builtin_shufflevector(c, d, 0, 1, 4, 5));
@@ -172,12 +192,17 @@ RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
 //   hgfe -> hdfb -> njfb
 //   lkji    okmi    okgc
 //   ponm    plnj    plhd
-// Only the first `live` rows, 4 or 8, are read: the others count as 0.
+// Only the first `live` rows, 2, 4 or 8, are read: the others count as 0.
 template <int live>
 RINGSUM_INLINE void transpose_bits(Bits (&rows)[8]) {
   constexpr uint64_t low_four = 0x0f0f0f0f0f0f0f0f;
 #pragma GCC unroll 4
   for (int i = 0; i < live; i += 2) exchange<1, 0x5555555555555555>(rows[i], rows[i + 1]);
+  if constexpr (live == 2) {
+#pragma GCC unroll 8
+    for (int i = 7; i >= 0; --i) rows[i] = rows[i % 2] >> (i & 6) & 0x0303030303030303;
+    return;
+  }
 #pragma GCC unroll 4
   for (int i = 0; i < live / 2; ++i) {
     exchange<2, 0x3333333333333333>(rows[i + (i & 2)], rows[i + (i & 2) + 2]);

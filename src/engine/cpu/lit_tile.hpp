@@ -1,0 +1,38 @@
+// The pixels of one tile that are integrated one by one: the lit ones of nearly dark frames.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/cpu/frame_lane.hpp"
+#include "plan/plan.hpp"
+
+namespace ringsum::cpu {
+
+class LitTile {
+ public:
+  explicit LitTile(const Plan& plan);
+
+  // Takes the frame's current segment, at `first_pixel`, if few of its pixels are lit, and tells
+  // whether it did. That depends on this frame alone.
+  bool take(const FrameLane& frame, size_t lane, int64_t first_pixel) {
+    return frame.is_nearly_dark() && list(frame, lane, first_pixel);
+  }
+
+  // Adds what was taken to sums[bin * stride + lane], in float64, and forgets it.
+  void integrate(BinSums sums, size_t stride);
+
+ private:
+  struct Lit {
+    int64_t pixel;
+    float value;
+    uint32_t lane;
+  };
+
+  bool list(const FrameLane& frame, size_t lane, int64_t first_pixel);
+
+  const Plan& plan_;
+  std::vector<Lit> lit_;
+};
+
+}  // namespace ringsum::cpu
