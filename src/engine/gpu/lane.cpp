@@ -25,9 +25,9 @@ int most_lanes(const Plan& plan, const DevicePlan& on_card) {
   return int(std::clamp<int64_t>(room / bytes, 1, enough));
 }
 
-Lane::Lane(const Plan& plan, const DevicePlan& on_card)
+Lane::Lane(const Plan& plan, const DevicePlan& on_card, CopyChoice& choice)
     : queue(on_card.device.make_queue()),
-      uploader(plan, on_card.device, *queue),
+      uploader(plan, on_card.device, *queue, choice),
       reducer(plan, on_card, *queue, rows_at_once(plan)) {}
 
 // After an exception the card may still be using the buffers.
@@ -64,7 +64,7 @@ LanePool::Loan::~Loan() {
 }
 
 Lane& LanePool::Loan::lane() {
-  if (!lane_) lane_ = std::make_unique<Lane>(pool_.plan_, pool_.on_card_);
+  if (!lane_) lane_ = std::make_unique<Lane>(pool_.plan_, pool_.on_card_, pool_.choice_);
   return *lane_;
 }
 

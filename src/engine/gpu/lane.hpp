@@ -18,7 +18,7 @@ int most_lanes(const Plan& plan, const DevicePlan& on_card);
 
 // The card overlaps the copies and kernels of different lanes.
 struct Lane {
-  Lane(const Plan& plan, const DevicePlan& on_card);
+  Lane(const Plan& plan, const DevicePlan& on_card, CopyChoice& choice);
   ~Lane();
 
   std::unique_ptr<Queue> queue;
@@ -52,6 +52,7 @@ class LanePool {
  private:
   const Plan& plan_;
   const DevicePlan& on_card_;
+  CopyChoice choice_;
   std::mutex mutex_;
   std::condition_variable returned_;
   int available_;

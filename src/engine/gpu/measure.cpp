@@ -54,9 +54,10 @@ GpuRates measure_gpu(const std::shared_ptr<const Plan>& plan, const Gpu& gpu,
                      const std::function<EncodedFrame(int64_t)>& open_frame, int64_t frames,
                      int threads, double seconds) {
   const gpu::DevicePlan on_card(*plan, gpu::start_device(gpu), threads);
+  gpu::CopyChoice choice;
   std::deque<Lane> lanes;
   while (std::ssize(lanes) < std::min(std::max(threads, 2), gpu::most_lanes(*plan, on_card)))
-    lanes.emplace_back(*plan, on_card);
+    lanes.emplace_back(*plan, on_card, choice);
   GpuRates rates;
   rates.bus_bytes_per_second = bus_rate(on_card.device, lanes, seconds);
 

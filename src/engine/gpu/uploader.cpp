@@ -1,6 +1,7 @@
 #include "engine/gpu/uploader.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <utility>
 #ifdef __SSE2__
@@ -15,8 +16,9 @@
 namespace ringsum::gpu {
 namespace {
 
-// On PCIe 5, copies of 1, 2 and 4 MB reach 83, 93 and 98 % of the bus. Pinning takes 0.4 ms a MB.
-constexpr size_t usual_slot_bytes = size_t{6} << 20;
+// Smaller copies leave the bus idle, and larger slots fall out of the host's cache.
+constexpr size_t slot_bytes = size_t{2} << 20;
+constexpr size_t usual_upload_bytes = size_t{18} << 20;
 constexpr size_t piece_bytes = size_t{128} << 10;
 constexpr size_t most_jobs = 64;
 constexpr size_t length_bytes = 4;
@@ -27,9 +29,7 @@ size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) 
 // Chunks vary in size, and every change of a buffer stalls the card.
 size_t with_margin(size_t bytes) { return (bytes + bytes / 4 + 4095) / 4096 * 4096; }
 
-// The host's memory is what limits feeding. Reading into a piece that stays in cache, and storing
-// from there past the cache, saves fetching the pinned lines before they are overwritten: 40 GB/s
-// against 32 on 16 Sapphire Rapids cores. `to` is aligned.
+// `to` is aligned.
 void copy_past_cache(std::span<const uint8_t> from, uint8_t* to) {
   size_t at = 0;
 #ifdef __SSE2__
@@ -61,28 +61,23 @@ FrameJob blank_job(const Validity& validity) {
 
 }  // namespace
 
-Uploader::Uploader(const Plan& plan, const Device& device, Queue& queue)
-    : plan_(plan), device_(device), queue_(queue), piece_(piece_bytes) {}
+Uploader::Uploader(const Plan& plan, const Device& device, Queue& queue, CopyChoice& choice)
+    : plan_(plan), device_(device), queue_(queue), choice_(choice), piece_(piece_bytes) {}
 
 bool Uploader::has_room(const EncodedFrame& frame) const {
-  return jobs_.empty() || (jobs_.size() < most_jobs &&
-                           sent_ + used_ + room_for(frame.bytes->size()) <= on_card_.size);
+  return jobs_.empty() ||
+         (jobs_.size() < most_jobs && end_ + room_for(frame.bytes->size()) <= on_card_.size);
 }
 
-void Uploader::make_room(size_t bytes) {
-  if (used_ + bytes > slots_.size / 2) send_slot();
-  const size_t wanted = with_margin(bytes);
-  if (bytes > slots_.size / 2) {
-    queue_.wait();
-    slots_ = device_.pin(2 * std::max(wanted, std::min(most_jobs * wanted, usual_slot_bytes)));
-  }
-  const size_t slot_bytes = slots_.size / 2;
-  const size_t upload_bytes = std::max(slot_bytes, 3 * std::min(slot_bytes, usual_slot_bytes));
-  if (jobs_.empty() && on_card_.size < upload_bytes) {
-    queue_.wait();
-    on_card_ = device_.allocate(upload_bytes);
-  }
-  if (used_ == 0) queue_.wait_for_mark(slot_);
+// Frames that failed may have left bytes behind, which nothing refers to.
+void Uploader::begin_upload(size_t frame_bytes) {
+  sent_ = used_ = end_ = 0;
+  if (slots_.size == 0) slots_ = device_.pin(2 * slot_bytes);
+  const size_t wanted = with_margin(frame_bytes);
+  const size_t upload_bytes = std::max(wanted, std::min(most_jobs * wanted, usual_upload_bytes));
+  if (on_card_.size >= upload_bytes) return;
+  queue_.wait();
+  on_card_ = device_.allocate(upload_bytes);
 }
 
 void Uploader::add(const EncodedFrame& frame, uint32_t number) {
@@ -95,34 +90,52 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
     blank_job_ = blank_job(make_validity(plan_.recipe, frame.format));
     format_ = frame.format;
   }
-  make_room(room_for(size));
+  if (jobs_.empty()) begin_upload(room_for(size));
+  skip_to_end();
   FrameJob job = blank_job_;
-  job.bytes = sent_ + used_;
+  job.bytes = std::exchange(end_, end_ + room_for(size));
   job.frame = number;
-  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slots_.size / 2 + used_;
   if (frame.encoding == Encoding::bitshuffle_lz4) {
-    copy_chunk(*frame.bytes, pinned, job);
+    copy_chunk(*frame.bytes, job);
   } else {
-    for (size_t at = 0; at < size; at += piece_bytes) copy_piece(*frame.bytes, at, pinned);
+    for (size_t at = 0; at < size;) at += copy_piece(*frame.bytes, at).size();
   }
   jobs_.push_back(job);
-  used_ += room_for(size);
 }
 
-// Returns the piece, in cache.
-std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at, uint8_t* pinned) {
-  const size_t size = std::min(piece_bytes, bytes.size() - at);
-  const uint8_t* const piece = bytes.data() != nullptr ? bytes.data() + at : piece_.data();
-  if (bytes.data() == nullptr) bytes.read(at, {piece_.data(), size});
-  copy_past_cache({piece, size}, pinned + at);
+// Passes over the last frame's padding, and whatever of it could not be read.
+void Uploader::skip_to_end() {
+  if (used_ > 0 && end_ - sent_ < slot_bytes) {
+    used_ = end_ - sent_;
+  } else {
+    send_slot();
+    sent_ = end_;
+  }
+}
+
+// Copies the next few bytes from `at` on, and returns them, in cache.
+std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at) {
+  if (used_ == slot_bytes) send_slot();
+  if (used_ == 0) queue_.wait_for_mark(slot_);
+  const size_t size = std::min({piece_bytes, bytes.size() - at, slot_bytes - used_});
+  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slot_bytes + used_;
+  const uint8_t* piece = pinned;
+  if (choice_.is_direct()) {
+    bytes.read(at, {pinned, size});
+  } else {
+    piece = bytes.data() != nullptr ? bytes.data() + at : piece_.data();
+    if (bytes.data() == nullptr) bytes.read(at, {piece_.data(), size});
+    copy_past_cache({piece, size}, pinned);
+  }
+  used_ += size;
   return {piece, size};
 }
 
 // Walks the blocks' lengths on the way.
-void Uploader::copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& job) {
+void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
   const size_t size = bytes.size();
   const int width = int(job.pixel_bits / 8);
-  std::span<const uint8_t> piece = copy_piece(bytes, 0, pinned);
+  std::span<const uint8_t> piece = copy_piece(bytes, 0);
   const BitshuffleHeader header = parse_bitshuffle_header(piece, plan_.pixels(), width);
   job.block_pixels = header.block_elements;
   job.blocks = header.full_blocks + (header.last_block_elements > 0);
@@ -135,13 +148,22 @@ void Uploader::copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& jo
   uint32_t* const table = &tables_[job.block_table];
   size_t at = bitshuffle_header_bytes;
   uint32_t block = 0;
-  for (size_t start = 0; start < size; start += piece_bytes) {
-    if (start > 0) piece = copy_piece(bytes, start, pinned);
-    for (; block < job.blocks && at + length_bytes <= start + piece.size(); ++block) {
-      table[block] = job.bytes + at;
-      // A length may have begun in the piece before.
-      const uint8_t* const length = at >= start ? &piece[at - start] : pinned + at;
-      at += length_bytes + load_big_endian(length, length_bytes);
+  // A length that two pieces share is put together a byte at a time.
+  size_t length = 0;
+  size_t bytes_known = 0;
+  for (size_t start = 0; start < size; start += piece.size()) {
+    if (start > 0) piece = copy_piece(bytes, start);
+    const size_t end = start + piece.size();
+    while (block < job.blocks && at + bytes_known < end) {
+      if (bytes_known == 0 && at + length_bytes <= end) {
+        length = load_big_endian(&piece[at - start], length_bytes);
+      } else {
+        length = length << 8 | piece[at + bytes_known - start];
+        if (++bytes_known < length_bytes) continue;
+      }
+      table[block++] = job.bytes + at;
+      at += length_bytes + length;
+      length = bytes_known = 0;
     }
   }
   if (block < job.blocks || at + header.loose_elements * width > size) throw_chunk_too_short();
@@ -150,8 +172,10 @@ void Uploader::copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& jo
 
 void Uploader::send_slot() {
   if (used_ == 0) return;
-  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slots_.size / 2, used_});
+  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slot_bytes, used_});
   queue_.set_mark(slot_);
+  const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+  choice_.count(used_, now.count());
   slot_ = 1 - slot_;
   sent_ += std::exchange(used_, 0);
 }
@@ -162,7 +186,7 @@ Upload Uploader::send() {
   const size_t filled = block_tables + std::span(tables_).size_bytes();
   const size_t sequences = (filled + 255) / 256 * 256;
   // A sequence takes at least 3 bytes of the upload, and 8 of the index.
-  const size_t needed = sequences + (tables_.empty() ? 0 : (sent_ / 3 + 1) * 8);
+  const size_t needed = sequences + (tables_.empty() ? 0 : (end_ / 3 + 1) * 8);
   if (filled > pinned_index_.size || needed > index_.size) {
     queue_.wait();
     if (filled > pinned_index_.size) pinned_index_ = device_.pin(4 * filled);
@@ -178,7 +202,6 @@ Upload Uploader::send() {
   sent_jobs_.swap(jobs_);
   jobs_.clear();
   tables_.clear();
-  sent_ = 0;
   return {on_card_.handle.get(), index_.handle.get(), block_tables, sequences, sent_jobs_};
 }
 

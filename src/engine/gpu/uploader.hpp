@@ -1,5 +1,5 @@
-// Takes frames' stored bytes to the card through two pinned buffers: one is read into while the
-// other is on the bus. Several of them gather on the card, so that kernels get many frames at once.
+// Streams frames' stored bytes to the card through two pinned slots: one is read into while the
+// other is on the bus. They gather there into an upload, so that kernels get many frames at once.
 #pragma once
 
 #include <array>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codec/encoded_frame.hpp"
+#include "engine/gpu/copy_choice.hpp"
 #include "engine/gpu/device.hpp"
 #include "engine/validity.hpp"
 #include "plan/plan.hpp"
@@ -26,7 +27,7 @@ struct Upload {
 
 class Uploader {
  public:
-  Uploader(const Plan& plan, const Device& device, Queue& queue);
+  Uploader(const Plan& plan, const Device& device, Queue& queue, CopyChoice& choice);
 
   // If not, send what is there first. An empty upload has room for anything.
   bool has_room(const EncodedFrame& frame) const;
@@ -36,14 +37,16 @@ class Uploader {
   Upload send();
 
  private:
-  void make_room(size_t bytes);
+  void begin_upload(size_t frame_bytes);
+  void skip_to_end();
   void send_slot();
-  std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at, uint8_t* pinned);
-  void copy_chunk(const FrameBytes& bytes, uint8_t* pinned, FrameJob& job);
+  std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at);
+  void copy_chunk(const FrameBytes& bytes, FrameJob& job);
 
   const Plan& plan_;
   const Device& device_;
   Queue& queue_;
+  CopyChoice& choice_;
   Buffer<uint8_t> piece_;
   std::optional<PixelFormat> format_;
   FrameJob blank_job_{};  // of that format
@@ -52,7 +55,8 @@ class Uploader {
   int slot_ = 0;  // being filled
   size_t used_ = 0;
   Memory on_card_;
-  size_t sent_ = 0;
+  size_t sent_ = 0;  // where the slot will go
+  size_t end_ = 0;   // of the room that frames have been given
 
   std::vector<FrameJob> jobs_;
   std::vector<FrameJob> sent_jobs_;
