@@ -11,6 +11,8 @@ PYTHON ?= .venv/bin/python
 FUZZ_SECONDS ?= 60
 # Such as "cbf edf". Empty for all.
 FUZZ_TARGETS ?=
+# For benchmarks/report.py, such as "core gpu --scale 0.5". Empty for every figure.
+BENCHMARK_FLAGS ?=
 
 export CMAKE_GENERATOR ?= Ninja
 export JOBS
@@ -24,7 +26,7 @@ checked_flags = -DRINGSUM_CUDA=OFF -DRINGSUM_MPI=OFF -DCMAKE_BUILD_TYPE=RelWithD
 
 .NOTPARALLEL:
 .PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean \
-  python-packages
+  benchmark python-packages
 
 all:
 	@$(packages) build
@@ -41,6 +43,15 @@ test: $(venv)
 	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) -j $(JOBS)
 	scripts/run-tests.sh $(BUILD) $(PYTHON) $(PYTEST_FLAGS)
+
+benchmark: $(venv)
+	@$(packages) build test
+	cmake -B $(BUILD) $(python_flags) $(CMAKE_FLAGS)
+	cmake --build $(BUILD) -j $(JOBS)
+	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(BUILD)/peers \
+	  -r benchmarks/requirements.txt
+	RINGSUM=$(abspath $(BUILD))/ringsum PYTHONPATH=$(abspath $(BUILD))/peers \
+	  $(PYTHON) benchmarks/report.py $(BENCHMARK_FLAGS)
 
 # In a folder of its own, never built, since clang-tidy needs a compile command for each file.
 lint: $(venv)
