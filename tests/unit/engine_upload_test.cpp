@@ -38,6 +38,30 @@ TEST(CopyChoice, FindsTheQuickerWayAndFollowsAHostThatChanges) {
   EXPECT_GT(host.run(10, 31e9, 30e9), 0.95);
 }
 
+TEST(CopyChoice, DoesNotHoldAPauseAgainstEitherWay) {
+  for (int step = 0; step < 20; ++step) {
+    Host host;
+    host.run(0.09 + 0.007 * step, 40e9, 30e9);
+    host.now += 1;
+    host.run(0.3, 40e9, 30e9);
+    EXPECT_TRUE(host.choice.is_direct()) << "step " << step;
+  }
+}
+
+// As in a file: there is no pointer to the bytes, and reading may fail part of the way.
+struct ReadBytes final : FrameBytes {
+  ReadBytes(std::vector<uint8_t> all, bool fails)
+      : stored(std::move(all)), readable(fails ? stored.size() / 2 : stored.size()) {}
+  size_t size() const override { return stored.size(); }
+  void read(size_t offset, std::span<uint8_t> out) const override {
+    if (offset + out.size() > readable) throw FrameError(FrameStatus::damaged, "cut short");
+    std::copy_n(&stored[offset], out.size(), out.begin());
+  }
+
+  std::vector<uint8_t> stored;
+  size_t readable;
+};
+
 template <class T>
 std::vector<T> read_back(gpu::Queue& queue, void* handle, size_t offset, size_t count) {
   std::vector<T> values(count);
@@ -49,7 +73,8 @@ std::vector<T> read_back(gpu::Queue& queue, void* handle, size_t offset, size_t 
 
 void expect_on_card(gpu::Queue& queue, const gpu::Upload& upload, const gpu::FrameJob& job,
                     const EncodedFrame& frame) {
-  const std::span stored(frame.bytes->data(), frame.bytes->size());
+  std::vector<uint8_t> stored(frame.bytes->size());
+  frame.bytes->read(0, stored);
   ASSERT_TRUE(std::ranges::equal(read_back<uint8_t>(queue, upload.bytes, job.bytes, stored.size()),
                                  stored));
   if (frame.encoding == Encoding::raw) return;
@@ -64,7 +89,7 @@ void expect_on_card(gpu::Queue& queue, const gpu::Upload& upload, const gpu::Fra
 }
 
 // Frames are larger and smaller than a slot. Tiny blocks put lengths across the pieces' ends, and
-// the chunks that are cut short fail after most of their bytes have gone.
+// some frames fail after half of their bytes have gone.
 TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
   Random random(0);
   const SharedPlan plan = build_plan(plain_recipe({701, 1003}, 5), 2);
@@ -75,10 +100,11 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
         random_pixels<uint32_t>(random, plan->pixels(), random.pick({1, 9, 30}), 0.5, false);
     const bool raw = index % 7 == 3;
     if (!raw) bytes = encode_bitshuffle_lz4(bytes, 4, random.pick({0, 8}));
-    is_cut.push_back(!raw && index % 5 == 0);
-    if (is_cut.back()) bytes.resize(bytes.size() - 100);
-    frames.push_back(
-        frame_of(std::move(bytes), raw ? Encoding::raw : Encoding::bitshuffle_lz4, {}));
+    is_cut.push_back(index % 5 == 0);
+    frames.push_back(frame_of(bytes, raw ? Encoding::raw : Encoding::bitshuffle_lz4, {}));
+    if (is_cut.back() || index % 2 == 0) {
+      frames.back().bytes = std::make_shared<ReadBytes>(bytes, is_cut.back());
+    }
   }
 
   std::vector<Gpu> gpus = find_gpus(GpuApi::cuda).gpus;

@@ -74,7 +74,7 @@ void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
 
 int FrameLane::list_lit(LitPixel* out) const { return kernel_->list_lit(planes_, screen_, out); }
 
-const Halves& FrameLane::halves() {
+const Halves& FrameLane::take_halves() {
   if (values_ == nullptr) {
     kernel_->planes_to_halves(planes_, type(), bits_, halves_);
   } else {
@@ -84,8 +84,8 @@ const Halves& FrameLane::halves() {
   return halves_;
 }
 
-void FrameLane::floats(float* out) {
-  if (values_ == nullptr) return kernel_->halves_to_floats(halves(), type(), out);
+void FrameLane::take_floats(float* out) {
+  if (values_ == nullptr) return kernel_->halves_to_floats(take_halves(), type(), out);
   kernel_->values_to_floats(values_, screen_, out);
   note_invalid();
 }

@@ -35,9 +35,10 @@ class FrameLane {
   int list_lit(LitPixel* out) const;
   Planes planes() const { return planes_; }
   int bits() const { return bits_; }
-  const Halves& halves();
-  // Invalid pixels are 0.
-  void floats(float* out);
+
+  // Invalid pixels are 0. A raw segment is screened here, so it must be taken exactly once.
+  const Halves& take_halves();
+  void take_floats(float* out);
 
   PixelType type() const { return validity_.type; }
   Encoding encoding() const { return encoding_; }

@@ -86,7 +86,7 @@ struct TileWeights {
 struct Records {
   const uint16_t* low;
   const uint16_t* high;  // the upper halves, if `bits` is over 16
-  int bits;              // that the active pixels need; always 32 for floats
+  int bits;              // enough for the active pixels; always 32 for floats
   PixelType type;
 };
 

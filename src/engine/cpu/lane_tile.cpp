@@ -66,7 +66,7 @@ void LaneTile::add_values(std::span<FrameLane> frames, size_t at, bool wanted) {
   for (size_t lane = 0; lane < frames.size(); ++lane) {
     FrameLane& frame = frames[lane];
     frame.advance(scratch_[0]);
-    const Halves& halves = frame.halves();
+    const Halves& halves = frame.take_halves();
     lows[lane] = halves.low;
     if (halves.wide) highs[lane] = halves.high;
     bits = std::max(bits, halves.wide ? 32 : 16);

@@ -16,8 +16,8 @@ class LaneTile {
   explicit LaneTile(const Kernel& kernel);
 
   // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding. The
-  // segments that `lit` takes are 0 in the records. If all is 0, there are no records. Unless
-  // `wanted`, the pixels are only checked for damage.
+  // segments that `lit` takes are 0 in the records. If that leaves nothing, there may be no
+  // records. Unless `wanted`, the pixels are only checked for damage.
   std::optional<Records> decode(std::span<FrameLane> frames, int64_t first, int64_t end,
                                 bool wanted, LitTile& lit);
 

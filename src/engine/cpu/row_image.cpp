@@ -49,7 +49,7 @@ bool RowImage::build(const Batch& batch, const RowFrames& frames) {
 void RowImage::decode_single() {
   for (int64_t at = 0; at < plan_.pixels(); at += segment_pixels(lane_.type())) {
     lane_.advance(scratch_);
-    lane_.floats(&raw_[at]);
+    lane_.take_floats(&raw_[at]);
   }
   for (const PixelWord word : lane_.invalid()) {
     for_each_pixel(word, [&](int64_t pixel) { raw_[pixel] = no_value; });
@@ -61,7 +61,7 @@ void RowImage::add_frame(double exposure) {
   float* const values = raw_.data();  // free until the sum is finished
   for (int64_t at = 0; at < plan_.pixels(); at += step) {
     lane_.advance(scratch_);
-    lane_.floats(values);
+    lane_.take_floats(values);
     double* const sums = &sums_[at];
     for (size_t index = 0; index < step; ++index) sums[index] += values[index];
   }

@@ -104,7 +104,7 @@ class SinglePassWorker final : public Worker {
         if (lit_.take(lane, 0, at)) continue;
         float* const segment = &values_[at - first];
         std::fill(written, segment, 0);
-        lane.floats(segment);
+        lane.take_floats(segment);
         written = segment + step;
       }
       lit_.integrate(sums(), 1);

@@ -23,8 +23,13 @@ void CopyChoice::count(size_t bytes, double now) {
   const double pause = phase_ < 0 ? seconds_to_start_up : seconds_between_trials;
   if (seconds < (is_trial ? seconds_of_a_trial : pause)) return;
 
-  direct_lead_ = is_trial ? direct_lead_ + (is_direct() ? bytes_ : -bytes_) / seconds : 0;
-  phase_ = is_trial ? phase_ + 1 : 0;
+  if (!is_trial) {
+    direct_lead_ = 0;
+    phase_ = 0;
+  } else if (seconds < 2 * seconds_of_a_trial) {  // or it held a pause, and is repeated
+    direct_lead_ += (is_direct() ? bytes_ : -bytes_) / seconds;
+    ++phase_;
+  }
   phase_start_ = now;
   bytes_ = 0;
   is_direct_ = phase_ < trials ? direct_in_trial[phase_] : direct_lead_ >= 0;

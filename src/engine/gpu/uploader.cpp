@@ -16,13 +16,17 @@
 namespace ringsum::gpu {
 namespace {
 
-// Smaller copies leave the bus idle, and larger slots fall out of the host's cache.
-constexpr size_t slot_bytes = size_t{2} << 20;
 constexpr size_t usual_upload_bytes = size_t{18} << 20;
 constexpr size_t piece_bytes = size_t{128} << 10;
 constexpr size_t most_jobs = 64;
 constexpr size_t length_bytes = 4;
 constexpr int index_mark = 2;  // the slots have 0 and 1
+
+// Copies under 2 MB leave the bus idle, and slots over that fall out of the host's cache. But with
+// few bytes to a pixel the card is the limit, and it gains from a thread that reads further ahead.
+size_t slot_bytes_for(size_t frame_bytes, int64_t pixels) {
+  return size_t{10 * frame_bytes < size_t(pixels) ? 6U : 2U} << 20;
+}
 
 size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) / 64 * 64; }
 
@@ -72,12 +76,14 @@ bool Uploader::has_room(const EncodedFrame& frame) const {
 // Frames that failed may have left bytes behind, which nothing refers to.
 void Uploader::begin_upload(size_t frame_bytes) {
   sent_ = used_ = end_ = 0;
-  if (slots_.size == 0) slots_ = device_.pin(2 * slot_bytes);
-  const size_t wanted = with_margin(frame_bytes);
-  const size_t upload_bytes = std::max(wanted, std::min(most_jobs * wanted, usual_upload_bytes));
-  if (on_card_.size >= upload_bytes) return;
+  tables_.clear();
+  if (slots_.size == 0) slots_ = device_.pin(2 * slot_bytes_for(frame_bytes, plan_.pixels()));
+  const auto upload_bytes = [](size_t frame) {
+    return std::max(frame, std::min(most_jobs * frame, usual_upload_bytes));
+  };
+  if (on_card_.size >= upload_bytes(frame_bytes)) return;
   queue_.wait();
-  on_card_ = device_.allocate(upload_bytes);
+  on_card_ = device_.allocate(upload_bytes(with_margin(frame_bytes)));
 }
 
 void Uploader::add(const EncodedFrame& frame, uint32_t number) {
@@ -105,7 +111,7 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
 
 // Passes over the last frame's padding, and whatever of it could not be read.
 void Uploader::skip_to_end() {
-  if (used_ > 0 && end_ - sent_ < slot_bytes) {
+  if (used_ > 0 && end_ - sent_ < slot_bytes()) {
     used_ = end_ - sent_;
   } else {
     send_slot();
@@ -115,10 +121,10 @@ void Uploader::skip_to_end() {
 
 // Copies the next few bytes from `at` on, and returns them, in cache.
 std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at) {
-  if (used_ == slot_bytes) send_slot();
+  if (used_ == slot_bytes()) send_slot();
   if (used_ == 0) queue_.wait_for_mark(slot_);
-  const size_t size = std::min({piece_bytes, bytes.size() - at, slot_bytes - used_});
-  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slot_bytes + used_;
+  const size_t size = std::min({piece_bytes, bytes.size() - at, slot_bytes() - used_});
+  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slot_bytes() + used_;
   const uint8_t* piece = pinned;
   if (choice_.is_direct()) {
     bytes.read(at, {pinned, size});
@@ -172,7 +178,7 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
 
 void Uploader::send_slot() {
   if (used_ == 0) return;
-  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slot_bytes, used_});
+  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slot_bytes(), used_});
   queue_.set_mark(slot_);
   const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
   choice_.count(used_, now.count());
@@ -201,7 +207,6 @@ Upload Uploader::send() {
 
   sent_jobs_.swap(jobs_);
   jobs_.clear();
-  tables_.clear();
   return {on_card_.handle.get(), index_.handle.get(), block_tables, sequences, sent_jobs_};
 }
 

@@ -2,7 +2,6 @@
 // other is on the bus. They gather there into an upload, so that kernels get many frames at once.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -38,6 +37,7 @@ class Uploader {
 
  private:
   void begin_upload(size_t frame_bytes);
+  size_t slot_bytes() const { return slots_.size / 2; }
   void skip_to_end();
   void send_slot();
   std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at);

@@ -197,7 +197,7 @@ class Lockstep {
     const Words next_in = literals_at + literals;
     const Words next_done = done + length + literals;
 
-    const Words unusual = (UnsignedWords(offset - 1) >= UnsignedWords(done)) |
+    const Words unusual = (UnsignedWords(offset) - 1 >= UnsignedWords(done)) |
                           (more_length == 255) | (more_literals == 255) | (next_in > last_in) |
                           (next_done > int16_t{segment_bytes - last_match_start});
     const Words usual = running & ~unusual;
@@ -217,7 +217,7 @@ class Lockstep {
     written_part_ = (written_part_ + reach) & usual & goes_on;
 
     strides.to = choose(usual, at, Words{} + idle);
-    strides.lower_from = (at - offset) & usual;
+    strides.lower_from = (at & usual) - (offset & usual);
     strides.upper_from = strides.lower_from + (16 & ~repeats_itself);
     strides.sources = choose(repeats_itself, offset, Words{} + StrideSources::plain) *
                           StrideSources::period_step +

@@ -123,7 +123,7 @@ inline void halves_to_floats(const Halves& halves, PixelType type, float* out) {
   if (type == PixelType::float32 && !halves.wide) __builtin_memset(high, 0, pixels * sizeof *high);
   with_reading(reading_of(type, halves.wide ? 32 : 16), [=]<Reading reading>() {
     for (size_t at = 0; at < pixels; at += floats_per_vector) {
-      store(out + at, read_floats<reading>(low, high, at));
+      store(out + at, read_floats<reading>(low, high, at) * reading_scale<reading>);
     }
   });
 }
