@@ -64,11 +64,12 @@ struct MixedStretch {
 
   template <int live>
   void write(uint8_t* __restrict records) const {
+    constexpr int upper_live = live > 8 ? live - 8 : 0;
     for (int i = 0; i < 8; ++i, records += 16 * record_bytes) {
       Bits lower[8];
       Bits upper[8];
-      planes_to_bytes<(live < 8 ? live : 8)>(planes[i], lower);
-      planes_to_bytes<(live > 8 ? live - 8 : 0)>(planes[i] + 8, upper);
+      planes_to_bytes<live - upper_live>(planes[i], lower);
+      planes_to_bytes<upper_live>(planes[i] + 8, upper);
 #pragma GCC unroll 4
       for (int k = 0; k < 8; k += 2) {
         store_two(zip<uint8_t, 0>(lower[k], upper[k]), zip<uint8_t, 0>(lower[k + 1], upper[k + 1]),
