@@ -85,8 +85,7 @@ struct Partials {
 
 template <Reading reading, bool with_raw, bool with_excess>
 void integrate_lanes_as(TileWeights weights, Records records, BinSums sums) {
-  // All the sums must fit the registers.
-  constexpr size_t vectors = width == 64 || (with_raw && with_excess) ? 1 : 2;
+  constexpr size_t vectors = width == 64 ? 1 : 2;
   const Quad* next = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
     const Quad* const begin = next;
@@ -144,14 +143,18 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
 
 inline void integrate_lanes(TileWeights weights, Records records, BinSums sums) {
   with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
+    // Only the widest vectors come with enough registers for both sums at once.
+    if constexpr (width == 64) {
+      if (sums.excess != nullptr && !sums.in_float64) {
+        return integrate_lanes_as<reading, true, true>(weights, records, sums);
+      }
+    }
     if (sums.in_float64) {
       integrate_lanes_in_float64<reading>(weights, records, sums.raw);
-      if (sums.excess != nullptr) integrate_lanes_as<reading, false, true>(weights, records, sums);
-    } else if (sums.excess != nullptr) {
-      integrate_lanes_as<reading, true, true>(weights, records, sums);
     } else {
       integrate_lanes_as<reading, true, false>(weights, records, sums);
     }
+    if (sums.excess != nullptr) integrate_lanes_as<reading, false, true>(weights, records, sums);
   });
 }
 
