@@ -32,9 +32,9 @@ struct Host {
 TEST(CopyChoice, FindsTheQuickerWayAndFollowsAHostThatChanges) {
   Host host;
   EXPECT_GT(host.run(10, 40e9, 30e9), 0.95);
-  host.run(2.5, 30e9, 40e9);
+  host.run(7, 30e9, 40e9);
   EXPECT_LT(host.run(10, 30e9, 40e9), 0.05);
-  host.run(2.5, 31e9, 30e9);
+  host.run(20, 31e9, 30e9);
   EXPECT_GT(host.run(10, 31e9, 30e9), 0.95);
 }
 

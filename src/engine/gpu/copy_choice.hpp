@@ -26,7 +26,7 @@ class CopyChoice {
   int phase_ = -1;  // none yet, then the trials and the use of their winner in turn
   double phase_start_ = -1;
   double bytes_ = 0;        // in this phase
-  double direct_lead_ = 0;  // in bytes a second, summed over the trials so far
+  double direct_lead_ = 0;  // in bytes a second, summed over the trials
 };
 
 }  // namespace ringsum::gpu

@@ -16,17 +16,15 @@
 namespace ringsum::gpu {
 namespace {
 
+// Long slots keep the bus and the kernels busy. A direct copy fills only as much of them as may
+// stay in the host's cache. Pinning takes 0.4 ms a MB.
+constexpr size_t longest_slot_bytes = size_t{6} << 20;
+constexpr size_t direct_slot_bytes = size_t{2} << 20;
 constexpr size_t usual_upload_bytes = size_t{18} << 20;
 constexpr size_t piece_bytes = size_t{128} << 10;
 constexpr size_t most_jobs = 64;
 constexpr size_t length_bytes = 4;
 constexpr int index_mark = 2;  // the slots have 0 and 1
-
-// Copies under 2 MB leave the bus idle, and slots over that fall out of the host's cache. But with
-// few bytes to a pixel the card is the limit, and it gains from a thread that reads further ahead.
-size_t slot_bytes_for(size_t frame_bytes, int64_t pixels) {
-  return size_t{10 * frame_bytes < size_t(pixels) ? 6U : 2U} << 20;
-}
 
 size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) / 64 * 64; }
 
@@ -77,13 +75,14 @@ bool Uploader::has_room(const EncodedFrame& frame) const {
 void Uploader::begin_upload(size_t frame_bytes) {
   sent_ = used_ = end_ = 0;
   tables_.clear();
-  if (slots_.size == 0) slots_ = device_.pin(2 * slot_bytes_for(frame_bytes, plan_.pixels()));
   const auto upload_bytes = [](size_t frame) {
     return std::max(frame, std::min(most_jobs * frame, usual_upload_bytes));
   };
   if (on_card_.size >= upload_bytes(frame_bytes)) return;
   queue_.wait();
   on_card_ = device_.allocate(upload_bytes(with_margin(frame_bytes)));
+  const size_t slots_bytes = 2 * std::min(on_card_.size, longest_slot_bytes);
+  if (slots_.size < slots_bytes) slots_ = device_.pin(slots_bytes);
 }
 
 void Uploader::add(const EncodedFrame& frame, uint32_t number) {
@@ -111,7 +110,7 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
 
 // Passes over the last frame's padding, and whatever of it could not be read.
 void Uploader::skip_to_end() {
-  if (used_ > 0 && end_ - sent_ < slot_bytes()) {
+  if (used_ > 0 && end_ - sent_ < slot_bytes_) {
     used_ = end_ - sent_;
   } else {
     send_slot();
@@ -121,12 +120,12 @@ void Uploader::skip_to_end() {
 
 // Copies the next few bytes from `at` on, and returns them, in cache.
 std::span<const uint8_t> Uploader::copy_piece(const FrameBytes& bytes, size_t at) {
-  if (used_ == slot_bytes()) send_slot();
-  if (used_ == 0) queue_.wait_for_mark(slot_);
-  const size_t size = std::min({piece_bytes, bytes.size() - at, slot_bytes() - used_});
-  uint8_t* const pinned = slots_.pinned_bytes() + slot_ * slot_bytes() + used_;
+  if (used_ == slot_bytes_) send_slot();
+  if (used_ == 0) open_slot();
+  const size_t size = std::min({piece_bytes, bytes.size() - at, slot_bytes_ - used_});
+  uint8_t* const pinned = slot() + used_;
   const uint8_t* piece = pinned;
-  if (choice_.is_direct()) {
+  if (is_direct_) {
     bytes.read(at, {pinned, size});
   } else {
     piece = bytes.data() != nullptr ? bytes.data() + at : piece_.data();
@@ -176,9 +175,15 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
   table[job.blocks] = job.bytes + at;
 }
 
+void Uploader::open_slot() {
+  queue_.wait_for_mark(slot_);
+  is_direct_ = choice_.is_direct();
+  slot_bytes_ = std::min(slots_.size / 2, is_direct_ ? direct_slot_bytes : longest_slot_bytes);
+}
+
 void Uploader::send_slot() {
   if (used_ == 0) return;
-  queue_.write(on_card_, sent_, {slots_.pinned_bytes() + slot_ * slot_bytes(), used_});
+  queue_.write(on_card_, sent_, {slot(), used_});
   queue_.set_mark(slot_);
   const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
   choice_.count(used_, now.count());

@@ -37,8 +37,9 @@ class Uploader {
 
  private:
   void begin_upload(size_t frame_bytes);
-  size_t slot_bytes() const { return slots_.size / 2; }
+  uint8_t* slot() const { return slots_.pinned_bytes() + slot_ * slots_.size / 2; }
   void skip_to_end();
+  void open_slot();
   void send_slot();
   std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at);
   void copy_chunk(const FrameBytes& bytes, FrameJob& job);
@@ -53,6 +54,8 @@ class Uploader {
 
   Memory slots_;  // pinned: two halves
   int slot_ = 0;  // being filled
+  bool is_direct_ = false;
+  size_t slot_bytes_ = 0;  // that it is to hold
   size_t used_ = 0;
   Memory on_card_;
   size_t sent_ = 0;  // where the slot will go
