@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "conformance.hpp"
@@ -119,18 +120,34 @@ TEST(Lanes, TakeNearlyDarkFramesPixelByPixelWhateverIsBesideThem) {
     Random random(seed);
     const SharedPlan plan = lanes_plan(random, {400, 411});
     const auto type = PixelType(seed % 7);
-    const double brightest = seed % 3 == 0 ? 0.1 : 0;
+    const double brightest = std::array{0.0, 0.01, 0.1}[seed / 7];
     std::vector<EncodedFrame> frames(19);
-    int nearly_dark = 0;
     for (EncodedFrame& frame : frames) {
       frame = visit_pixel_type(type, [&]<class T>(T) {
         return nearly_dark_frame<T>(random, plan->pixels(), type,
-                                    random.pick({1e-4, 3e-4, brightest}));
+                                    random.pick({1e-4, 1e-3, brightest}));
       });
-      nearly_dark += int(cpu::looks_nearly_dark(frame, plan->pixels()));
     }
-    EXPECT_GE(nearly_dark, 5);
     expect_right_and_alike_in_any_batch(plan, frames);
+  }
+}
+
+TEST(Lanes, StopListingAFrameThatProvesBright) {
+  Random random(0);
+  const SharedPlan plan = build_plan(plain_recipe({400, 411}, 10), 1);
+  const auto lane = std::make_unique<cpu::FrameLane>();
+  cpu::SegmentScratch scratch;
+  std::array<cpu::LitPixel, cpu::segment_bytes / cpu::listed_one_in> lit{};
+  for (const double share : {0.001, 0.01, 0.5}) {
+    FrameOutcome outcome{FrameStatus::integrated, 0, {}};
+    lane->start(*plan, cpu::portable64::kernel,
+                nearly_dark_frame<uint16_t>(random, plan->pixels(), PixelType::uint16, share),
+                outcome);
+    for (int segment = 0; segment < 40 && lane->is_nearly_dark(); ++segment) {
+      lane->advance(scratch);
+      lane->list_lit(lit.data());
+    }
+    EXPECT_EQ(lane->is_nearly_dark(), share == 0.001) << share;
   }
 }
 

@@ -8,16 +8,13 @@
 
 namespace ringsum::cpu {
 
-bool looks_nearly_dark(const EncodedFrame& frame, int64_t pixels) {
-  // Pixel by pixel is quicker up to about this share of lit pixels.
-  constexpr double most_lit = 0.0015;
-  constexpr double bytes_for_each_lit = 6;
-  constexpr double bytes_for_each_dark_segment = 47;
-  const double segments = double(pixels) / double(segment_pixels(frame.format.type));
-  return frame.encoding == Encoding::bitshuffle_lz4 &&
-         double(frame.bytes->size()) <= segments * bytes_for_each_dark_segment +
-                                            double(pixels) * most_lit * bytes_for_each_lit;
-}
+namespace {
+
+// Pixel by pixel is the quicker way up to about this share of lit pixels.
+constexpr double most_lit_share = 0.0015;
+constexpr double lit_allowed_at_first = 256;
+
+}  // namespace
 
 Planes empty_planes() {
   alignas(64) static uint8_t plane[segment_bytes / 8];
@@ -43,7 +40,7 @@ void FrameLane::start(const Plan& plan, const Kernel& kernel, EncodedFrame frame
   outcome_ = &outcome;
   validity_ = make_validity(plan.recipe, frame.format);
   encoding_ = frame.encoding;
-  is_nearly_dark_ = looks_nearly_dark(frame, plan.pixels());
+  lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
   invalid_.clear();
@@ -72,7 +69,13 @@ void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
   if (attempt([&] { planes_ = reader_.accept_block(scratch, written); })) screen_planes();
 }
 
-int FrameLane::list_lit(LitPixel* out) const { return kernel_->list_lit(planes_, screen_, out); }
+int FrameLane::list_lit(LitPixel* out) {
+  const int count = kernel_->list_lit(planes_, screen_, out);
+  const auto pixels = double(segment_pixels(type()));
+  lit_allowed_ +=
+      most_lit_share * pixels - (count == too_many_lit ? pixels / listed_one_in : count);
+  return count;
+}
 
 const Halves& FrameLane::take_halves() {
   if (values_ == nullptr) {

@@ -14,10 +14,6 @@ namespace ringsum::cpu {
 // A set of pixels: the non-zero words of its bitmap, in order.
 using PixelSet = std::vector<PixelWord>;
 
-// Whether it is worth listing the frame's lit pixels, judged by its stored size. The choice moves
-// the last bit of a result, so nothing but the frame itself may sway it.
-bool looks_nearly_dark(const EncodedFrame& frame, int64_t pixels);
-
 // Goes through a frame a segment at a time: `advance` reads one, and it is then taken in one of
 // several forms. From a failure on, which goes to the frame's outcome, segments hold zeros.
 class FrameLane {
@@ -32,7 +28,7 @@ class FrameLane {
   void accept_block(SegmentScratch& scratch, size_t written);
 
   // These three are for compressed frames.
-  int list_lit(LitPixel* out) const;
+  int list_lit(LitPixel* out);
   Planes planes() const { return planes_; }
   int bits() const { return bits_; }
 
@@ -42,7 +38,9 @@ class FrameLane {
 
   PixelType type() const { return validity_.type; }
   Encoding encoding() const { return encoding_; }
-  bool is_nearly_dark() const { return is_nearly_dark_; }
+  // Whether listing its lit pixels has paid so far. The choice moves the last bit of a result, so
+  // nothing but the frame itself may sway it.
+  bool is_nearly_dark() const { return lit_allowed_ > 0; }
   const PixelSet& invalid() const { return invalid_; }
 
  private:
@@ -72,7 +70,7 @@ class FrameLane {
   SegmentReader reader_;
   Validity validity_;
   Encoding encoding_ = Encoding::raw;
-  bool is_nearly_dark_ = false;
+  double lit_allowed_ = 0;
   PixelSet invalid_;
 };
 

@@ -9,7 +9,7 @@ LitTile::LitTile(const Plan& plan) : plan_(plan) {}
 
 // Scattered pixels miss the cache twice in a row: for their place, and then for their weights. Each
 // is asked for a pass ahead.
-bool LitTile::list(const FrameLane& frame, size_t lane, int64_t first_pixel) {
+bool LitTile::list(FrameLane& frame, size_t lane, int64_t first_pixel) {
   LitPixel found[segment_bytes / listed_one_in];
   const int count = frame.list_lit(found);
   if (count == too_many_lit) return false;

@@ -15,7 +15,7 @@ class LitTile {
 
   // Takes the frame's current segment, at `first_pixel`, if few of its pixels are lit, and tells
   // whether it did. That depends on this frame alone.
-  bool take(const FrameLane& frame, size_t lane, int64_t first_pixel) {
+  bool take(FrameLane& frame, size_t lane, int64_t first_pixel) {
     return frame.is_nearly_dark() && list(frame, lane, first_pixel);
   }
 
@@ -29,7 +29,7 @@ class LitTile {
     uint32_t lane;
   };
 
-  bool list(const FrameLane& frame, size_t lane, int64_t first_pixel);
+  bool list(FrameLane& frame, size_t lane, int64_t first_pixel);
 
   const Plan& plan_;
   std::vector<Lit> lit_;

@@ -28,16 +28,21 @@ RINGSUM_INLINE V multiply_add(V a, V b, V sum) {
 #endif
 }
 
+// As integers: compilers will not use the one instruction for floats, for fear of NaN.
+template <class V>
+RINGSUM_INLINE V at_least_zero(V values) {
+  const auto bits = Vector<int32_t, sizeof(V)>(values);
+  return V(bits > 0 ? bits : 0);
+}
+
 enum class Moment { raw, excess };
 
-// A raw term stays on the scale of `value`.
+// The term stays on the scale of `value`. No weight is small enough for it to underflow.
 template <Moment moment, Reading reading = Reading::floating, class V>
 RINGSUM_INLINE V add_term(V weight, V value, V sum) {
   if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
-  const V excess = reading_scale<reading> == 1
-                       ? value - 1
-                       : multiply_add(value, V{} + reading_scale<reading>, V{} - 1);
-  return multiply_add(weight * weight, excess > 0 ? excess : V{}, sum);
+  const V excess = value - 1 / reading_scale<reading>;
+  return multiply_add(weight * weight, at_least_zero(excess), sum);
 }
 
 struct Widened {
@@ -77,8 +82,7 @@ struct Partials {
 #pragma GCC unroll 2
     for (size_t part = 0; part < vectors; ++part) {
       const Floats sum = (four[part][0] + four[part][2]) + (four[part][1] + four[part][3]);
-      add_to(sums + part * floats_per_vector,
-             widen(moment == Moment::raw ? sum * reading_scale<reading> : sum));
+      add_to(sums + part * floats_per_vector, widen(sum * reading_scale<reading>));
     }
   }
 };
