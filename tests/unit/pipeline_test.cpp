@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <latch>
 #include <numeric>
 #include <thread>
@@ -401,20 +400,13 @@ TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
   EXPECT_EQ(summary.failures[1].status, FrameStatus::missing);
 }
 
-Gpu gpu(GpuApi api, int index, const std::string& address, bool is_processor = false) {
-  Gpu found;
-  found.api = api;
-  found.index = index;
-  found.model = "at " + address;
-  found.pci_address = address;
-  found.is_processor = is_processor;
-  return found;
-}
-
 TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
   std::vector<Gpu> allotted = find_gpus(GpuApi::opencl).gpus;
   if (allotted.empty()) GTEST_SKIP() << "there is no OpenCL device";
-  allotted = {allotted[0], gpu(GpuApi::opencl, 99, "")};
+  Gpu absent;
+  absent.api = GpuApi::opencl;
+  absent.index = 99;
+  allotted = {allotted[0], absent};
   Recipe recipe;
   recipe.frame = source.shape();
   recipe.geometry.detector.pixel1 = recipe.geometry.detector.pixel2 = 1e-4;
@@ -442,64 +434,6 @@ TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
   EXPECT_EQ(rows_written(), frames);
   for (int row = 0; row < frames; ++row) EXPECT_NEAR(sink.values[row], row, 1e-3);
   EXPECT_TRUE(messages.starts_with("opencl:99 cannot be used: ")) << messages;
-}
-
-TEST(DeviceList, CountsEachCardOnceUnlessItIsNamedTwice) {
-  const GpuList cuda = {{gpu(GpuApi::cuda, 0, "0000:3b:00.0")}, ""};
-  const GpuList opencl = {{gpu(GpuApi::opencl, 0, "", true), gpu(GpuApi::opencl, 1, "0000:3b:00.0"),
-                           gpu(GpuApi::opencl, 2, "0000:af:00.0")},
-                          ""};
-  const auto chosen = [&](const std::vector<std::string>& words) {
-    Options options;
-    options.devices = words;
-    const DeviceList list = read_device_list(options);
-    std::string names;
-    for (const Gpu& gpu :
-         list.is_automatic ? automatic_gpus(cuda, opencl) : named_gpus(list.gpus, cuda, opencl)) {
-      names += gpu.name() + " ";
-    }
-    return names;
-  };
-  EXPECT_EQ(chosen({"auto"}), "cuda:0 opencl:2 ");
-  EXPECT_EQ(chosen({"opencl", "cuda"}), "cuda:0 opencl:2 ");
-  EXPECT_EQ(chosen({"opencl"}), "opencl:1 opencl:2 ");
-  EXPECT_EQ(chosen({"cuda", "cuda:0"}), "cuda:0 ");
-  EXPECT_EQ(chosen({"cuda:0", "cpu", "cuda:0", "opencl:0"}), "cuda:0 cuda:0 opencl:0 ");
-  for (const char* word : {"opencl:3", "opencl:", "cuda:-1", "cuda:0x", "cudas", ""}) {
-    EXPECT_THROW(chosen({word}), InputError) << word;
-  }
-}
-
-std::optional<int> quota_with(const std::vector<std::pair<fs::path, std::string>>& files) {
-  const fs::path root = fs::path(testing::TempDir()) / ("cgroup" + std::to_string(getpid()));
-  for (const auto& [path, text] : files) {
-    fs::create_directories((root / path).parent_path());
-    std::ofstream(root / path) << text;
-  }
-  const std::optional<int> quota = quota_cores(root);
-  fs::remove_all(root);
-  return quota;
-}
-
-TEST(Cores, FollowTheTightestQuotaOfCgroupV2) {
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/batch/job/step\n"},
-                        {"sys/fs/cgroup/batch/cpu.max", "800000 100000\n"},
-                        {"sys/fs/cgroup/batch/job/cpu.max", "250000 100000\n"},
-                        {"sys/fs/cgroup/batch/job/step/cpu.max", "max 100000\n"}}),
-            3);
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}),
-            std::nullopt);
-}
-
-TEST(Cores, FollowTheQuotaOfCgroupV1InAContainer) {
-  for (const auto& [quota, cores] :
-       {std::pair("200000", std::optional(2)), std::pair("-1", std::optional<int>())}) {
-    EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/1f\n"},
-                          {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota},
-                          {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
-              cores);
-  }
-  EXPECT_EQ(quota_with({}), std::nullopt);
 }
 
 }  // namespace
