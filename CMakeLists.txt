@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ringsum VERSION 0.1.0 LANGUAGES C CXX)
+project(ringsum VERSION 0.2.0 LANGUAGES C CXX)
 
 option(RINGSUM_TESTS "Build the unit tests" OFF)
 option(RINGSUM_CUDA "Build the CUDA engine if nvcc is found" ON)

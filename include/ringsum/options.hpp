@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ringsum/types.hpp"
@@ -36,6 +37,11 @@ enum class Compression { automatic, none, bitshuffle_lz4 };
 inline constexpr std::array split_names = {"none", "bbox", "full"};
 inline constexpr std::array error_model_names = {"none", "poisson", "azimuthal", "hybrid",
                                                  "variance"};
+inline constexpr std::array overloads_names = {"flag", "skip", "keep"};
+inline constexpr std::array trust_names = {
+    std::pair{"order", &Trust::order}, std::pair{"numbering", &Trust::numbering},
+    std::pair{"scans", &Trust::scans}, std::pair{"geometry", &Trust::geometry},
+    std::pair{"mask", &Trust::mask}};
 inline constexpr std::array compression_names = {"auto", "none", "bitshuffle-lz4"};
 
 // Fields are named after their flags. An image is a file or file.h5::/path; empty means none.
@@ -46,6 +52,7 @@ struct Options {
   int64_t sum = 1;
   std::optional<MapShape> map;
   bool snake = false;
+  Trust trust;
 
   // `poni` wins over `geometry`. With neither, the input's own geometry is used.
   std::filesystem::path poni;
@@ -62,6 +69,8 @@ struct Options {
   bool centre_sectors = false;  // turns a whole cake so that a sector is centred on 0 degrees
 
   std::vector<std::string> masks;  // joined
+  bool flip_mask = false;          // `masks` alone are upside down
+  bool invert_mask = false;        // `masks` mark the pixels to keep
   bool use_file_mask = true;
   bool detector_gaps = true;       // masks the gaps between the detector's modules
   std::vector<std::string> darks;  // averaged
@@ -72,6 +81,7 @@ struct Options {
   double polarization_offset = 0;  // degrees
   std::optional<double> dummy;
   double dummy_tolerance = 0;
+  Overloads overloads = Overloads::flag;
   std::string monitor;                 // a counter, a dataset or file.h5::/path
   std::vector<double> monitor_values;  // in place of `monitor`: one for each frame of the input
   double normalization = 1;
@@ -82,6 +92,7 @@ struct Options {
   int clip_iterations = 5;
   std::optional<Range> percentile;
   float empty = std::numeric_limits<float>::quiet_NaN();
+  bool like_pyfai = false;  // pyFAI's errors, clipping, dummies and weights, faults included
 
   // An image that is here, under the name that a field above gives, is not sought in a file.
   std::map<std::string, std::shared_ptr<const Mask>> masks_in_memory;

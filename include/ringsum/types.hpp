@@ -39,6 +39,21 @@ enum class Split { none, bbox, full };
 // `hybrid` reports Poisson errors, but clips outliers by the azimuthal spread.
 enum class ErrorModel { none, poisson, azimuthal, hybrid, variance };
 
+// What becomes of pixels that the detector could not count. `flag` leaves them out, and flags a
+// frame in which they spoil a ring. `skip` never flags. `keep` takes their stored values as counts.
+enum class Overloads { flag, skip, keep };
+
+// Each lets through inputs that look like a slip, and are otherwise refused or flagged.
+struct Trust {
+  bool order = false;      // files are in the order given
+  bool numbering = false;  // a jump in the files' numbers lacks no frame
+  bool scans = false;      // sums and map lines may run on from one scan into the next
+  bool geometry = false;   // the PONI holds, whatever distance and wavelength the inputs state
+  bool mask = false;       // a mask may leave only scattered pixels
+
+  bool operator==(const Trust&) const = default;
+};
+
 // The numbers are stored in output files and never change.
 enum class FrameStatus : uint8_t {
   integrated = 0,
@@ -46,6 +61,8 @@ enum class FrameStatus : uint8_t {
   damaged = 2,
   bad_monitor = 3,
   not_yet_done = 4,
+  saturated = 5,       // overloads spoil a ring
+  other_geometry = 6,  // its file states another distance or wavelength than the first frame's
 };
 
 }  // namespace ringsum

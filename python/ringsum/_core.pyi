@@ -9,6 +9,7 @@ from ringsum._listener import Listener
 
 version: str
 splits: list[str]
+overloads: list[str]
 error_models: list[str]
 compressions: list[str]
 

@@ -44,6 +44,8 @@ class Keywords(CallKeywords, total=False):
     azimuth_range: Pair | None
     centre_sectors: bool
     mask: ImageLike | Sequence[ImageLike] | None
+    flip_mask: bool
+    invert_mask: bool
     file_mask: bool
     detector_gaps: bool
     dark: ImageLike | Sequence[ImageLike] | None
@@ -54,6 +56,9 @@ class Keywords(CallKeywords, total=False):
     polarization_offset: float
     dummy: float | None
     dummy_tolerance: float
+    overloads: Literal["flag", "skip", "keep"]
+    trust: str | Sequence[str]
+    like_pyfai: bool
     errors: Literal["none", "poisson", "azimuthal", "hybrid", "variance"] | None
     variance: ImageLike | None
     sigma_clip: float | None
@@ -134,7 +139,7 @@ def _threads(value: Any) -> int:
     return int(value)
 
 
-def _devices(value: Any) -> list[str]:
+def _names(value: Any) -> list[str]:
     names = value.split(",") if isinstance(value, str) else value
     return [_text(name).strip() for name in names]
 
@@ -183,10 +188,13 @@ _FIXED: dict[str, Callable[[Any], Any]] = {
     "azimuthal_bins": _optional(_whole, 0),
     "errors": _optional(_choice(_core.error_models), 0),
     "clip_iterations": _small_whole,
-    "device": _devices,
+    "overloads": _choice(_core.overloads),
+    "trust": _optional(_names, []),
+    "device": _names,
     "threads": _optional(_threads, 0),
     "kernel": _optional(_text, ""),
     **dict.fromkeys(["flip_rows", "with_1d", "centre_sectors"], truth),
+    **dict.fromkeys(["flip_mask", "invert_mask", "like_pyfai"], truth),
     **dict.fromkeys(["file_mask", "detector_gaps", "solid_angle"], truth),
     **dict.fromkeys(["radial_range", "azimuth_range", "percentile"], _optional(_pair_of(_real))),
     **dict.fromkeys(["polarization", "dummy", "sigma_clip"], _optional(_real)),

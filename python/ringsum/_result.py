@@ -24,6 +24,8 @@ class Status(enum.IntEnum):
     DAMAGED = 2
     BAD_MONITOR = 3
     NOT_YET_DONE = 4
+    SATURATED = 5
+    OTHER_GEOMETRY = 6
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -123,7 +123,7 @@ class Bench {
     const std::vector<int> counts = thread_counts(threads_);
     const double share = seconds_ / static_cast<double>(counts.size() + 3);
     for (const int threads : counts) measure_whole({false, {gpu}}, threads, share);
-    const auto open_frame = [&](int64_t frame) { return sample_.open_frame(frame); };
+    const auto open_frame = [&](int64_t frame) { return sample_.open_frame(frame, {}); };
     const GpuRates rates =
         measure_gpu(plan_, gpu, open_frame, sample_.distinct_frames(), threads_, share);
     const double bytes_sent = rates.feed_bytes_per_second / rates.feed_frames_per_second;

@@ -26,7 +26,7 @@ Sample::Sample(const Job& job, const Notify& warn) : source_(*job.source) {
   for (int64_t frame = 0; frame < job.grouping.frames; ++frame) {
     if (bytes >= sample_bytes || distinct_frames() == most_sample_frames) break;
     try {
-      const EncodedFrame opened = source_.open_frame(job.number(frame));
+      const EncodedFrame opened = source_.open_frame(job.number(frame), {});
       expander.expand({&opened, 1});
       bytes += opened.bytes->size();
       decodes_on_opening_ |= opened.bytes->held_bytes() > 0;

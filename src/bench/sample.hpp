@@ -25,8 +25,8 @@ class Sample final : public Source {
   const std::vector<SourcePart>& parts() const override { return source_.parts(); }
   FrameOrigin origin(int64_t frame) const override { return source_.origin(number(frame)); }
   std::vector<std::filesystem::path> files() const override { return {}; }
-  EncodedFrame open_frame(int64_t frame) const override {
-    return source_.open_frame(number(frame));
+  EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override {
+    return source_.open_frame(number(frame), rules);
   }
   Mask pixel_mask() const override { return source_.pixel_mask(); }
   StatedGeometry geometry() const override { return source_.geometry(); }

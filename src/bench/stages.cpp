@@ -17,7 +17,7 @@ constexpr size_t read_window_bytes = size_t{128} << 10;
 template <class MakeStep>
 double frames_per_second(const Source& source, int threads, double seconds, MakeStep make_step) {
   std::atomic<int64_t> frames = 0;
-  const auto next_frame = [&] { return source.open_frame(frames++); };
+  const auto next_frame = [&] { return source.open_frame(frames++, {}); };
   const Stopwatch watch;
   parallel_for(threads, threads, [&](int64_t, int) {
     auto step = make_step();

@@ -8,6 +8,7 @@
 #include "common/error.hpp"
 #include "config/config.hpp"
 #include "output/description.hpp"  // program_version
+#include "pipeline/settings.hpp"
 
 namespace ringsum {
 namespace {
@@ -159,6 +160,8 @@ void add_bin_flags(const Section& bins, Options& options) {
 
 void add_correction_flags(const Section& corrections, Options& options) {
   corrections.list("--mask", "FILE", options.masks, "Exclude its non-zero pixels; may be repeated");
+  corrections.flag("--flip-mask", options.flip_mask, "--mask alone is upside down");
+  corrections.flag("--invert-mask", options.invert_mask, "--mask marks the pixels to keep");
   corrections.flag("--no-file-mask", options.use_file_mask, "Ignore the input's own pixel mask",
                    false);
   corrections.flag("--no-detector-gaps", options.detector_gaps,
@@ -176,6 +179,8 @@ void add_correction_flags(const Section& corrections, Options& options) {
                              "The value of invalid pixels; default: the detector's");
   corrections.number<double>("--dummy-tolerance", "D", options.dummy_tolerance,
                              "Values this near --dummy are invalid too");
+  corrections.choice("--overloads", overloads_names, options.overloads,
+                     "Default flag: leave them out, and flag frames where they spoil a ring");
   corrections.text("--monitor", "PATH", options.monitor,
                    "Divide by a counter, a dataset or file.h5::/path, frame by frame");
   corrections.number<double>("--normalization", "F", options.normalization, "Divide by a constant");
@@ -192,6 +197,19 @@ void add_statistics_flags(const Section& statistics, Options& options) {
                           "Keep the pixels between these; 50 50 is the median");
   statistics.number<float>("--empty", "V", options.empty,
                            "The value of a bin with no valid pixel; default nan");
+  statistics.flag("--like-pyfai", options.like_pyfai,
+                  "pyFAI's errors, clipping, dummies and weights, to compare with it");
+}
+
+void add_trust_flag(const Section& section, Trust& trust) {
+  const auto take = [&trust](const Words& given) {
+    for (const std::string& name : given) set_trust(trust, name);
+  };
+  section
+      .words("--trust", "LIST", 1,
+             "Take as meant what looks like a slip: order, numbering, scans, geometry, mask", take)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->delimiter(',');
 }
 
 void add_scan_flags(const Section& scans, Options& options) {
@@ -201,6 +219,7 @@ void add_scan_flags(const Section& scans, Options& options) {
   scans.text("--channel", "C", options.channel, channel_help);
   scans.pair<int64_t>("--map", "SLOW FAST", options.map, "Also show the rows as a map");
   scans.flag("--snake", options.snake, "Every second line of the map runs backwards");
+  add_trust_flag(scans, options.trust);
 }
 
 void add_running_flags(const Section& running, Options& options) {

@@ -83,7 +83,8 @@ std::string report_text(const Json& report) {
 }  // namespace
 
 const char* status_name(FrameStatus status) {
-  constexpr std::array names = {"integrated", "missing", "damaged", "bad_monitor", "not_yet_done"};
+  constexpr std::array names = {"integrated",   "missing",   "damaged",       "bad_monitor",
+                                "not_yet_done", "saturated", "other_geometry"};
   return names.at(static_cast<size_t>(status));
 }
 

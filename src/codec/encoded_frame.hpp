@@ -3,11 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <span>
 
-#include "common/pixel_type.hpp"
+#include "common/pixel_rules.hpp"
 
 namespace ringsum {
 
@@ -28,15 +27,6 @@ class FrameBytes {
   virtual const uint8_t* data() const { return nullptr; }
   // Memory that this object keeps alive, so that engines can bound how many frames they hold.
   virtual size_t held_bytes() const { return 0; }
-};
-
-struct PixelFormat {
-  PixelType type = PixelType::uint32;
-  // Values outside these bounds are invalid: the file's underload and saturation values.
-  double lowest_valid = -std::numeric_limits<double>::infinity();
-  double highest_valid = std::numeric_limits<double>::infinity();
-
-  bool operator==(const PixelFormat&) const = default;
 };
 
 struct EncodedFrame {

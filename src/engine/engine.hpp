@@ -17,6 +17,7 @@ struct FrameOutcome {
   FrameStatus status = FrameStatus::not_yet_done;
   int64_t invalid_pixels = 0;  // among those that have a weight in some bin
   std::string cause;           // if not integrated
+  int64_t overloads = 0;       // among the invalid pixels
 };
 
 // Frames count from 0 within the batch. Each row takes Recipe::frames_per_row of them in turn; the

@@ -69,7 +69,7 @@ Frame MemorySource::get(int64_t frame) const {
   }
 }
 
-EncodedFrame MemorySource::open_frame(int64_t index) const {
+EncodedFrame MemorySource::open_frame(int64_t index, const PixelRules& /*rules*/) const {
   const Frame frame = get(index);
   if (frame.bytes.data() == nullptr) throw FrameError(FrameStatus::missing, "it was not given");
   const PixelFormat format{frame.type};

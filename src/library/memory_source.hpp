@@ -19,7 +19,7 @@ class MemorySource final : public Source {
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override { return {0, frame}; }
   std::vector<std::filesystem::path> files() const override { return {}; }
-  EncodedFrame open_frame(int64_t frame) const override;
+  EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   Mask pixel_mask() const override { return {}; }
   StatedGeometry geometry() const override;
   FrameValues monitor(const std::string& path) const override;

@@ -23,7 +23,8 @@ struct Rows {
   // For each frame.
   std::span<const FrameStatus> statuses;
   std::span<const int32_t> invalid_pixels;
-  std::span<const std::string> causes;  // empty if every frame was integrated
+  std::span<const std::string> causes;   // empty if every frame was integrated
+  std::span<const int32_t> overloads{};  // of flagged frames too
 };
 
 class Sink {

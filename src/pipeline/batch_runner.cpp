@@ -17,9 +17,9 @@ const char* monitor_fault(double monitor) {
   return "its monitor, times --normalization, is negative or out of range";
 }
 
-EncodedFrame open_frame(const Job& job, int64_t frame) {
+EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) {
   // Opened first: where a file is missing, so is its monitor, and the file is the cause.
-  EncodedFrame encoded = job.source->open_frame(job.number(frame));
+  EncodedFrame encoded = job.source->open_frame(job.number(frame), rules);
   if (!job.exposure(frame)) {
     throw FrameError(FrameStatus::bad_monitor, monitor_fault(job.monitor.values[frame]));
   }
@@ -44,7 +44,7 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
   const auto open_unless_abandoned = [&](int64_t frame) {
     abandoned = abandoned || abandon(double(frame) / double(frames));
     if (abandoned) throw FrameError(FrameStatus::not_yet_done, "the batch was abandoned");
-    return open_frame(job, first_frame + frame);
+    return open_frame(job, first_frame + frame, shape.rules);
   };
   worker.integrate({.open_frame = open_unless_abandoned,
                     .exposures = exposures_,
@@ -61,10 +61,12 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
 Rows BatchRunner::results(RowRange rows) {
   statuses_.resize(outcomes_.size());
   invalid_pixels_.assign(outcomes_.size(), 0);
+  overloads_.resize(outcomes_.size());
   causes_.clear();
   for (size_t frame = 0; frame < outcomes_.size(); ++frame) {
     const FrameOutcome& outcome = outcomes_[frame];
     statuses_[frame] = outcome.status;
+    overloads_[frame] = static_cast<int32_t>(outcome.overloads);
     if (outcome.status == FrameStatus::integrated) {
       invalid_pixels_[frame] = static_cast<int32_t>(outcome.invalid_pixels);
     } else {
@@ -72,7 +74,8 @@ Rows BatchRunner::results(RowRange rows) {
       causes_[frame] = outcome.cause;
     }
   }
-  return {rows.first, rows.count, intensity_, errors_, statuses_, invalid_pixels_, causes_};
+  return {rows.first, rows.count,      intensity_, errors_,
+          statuses_,  invalid_pixels_, causes_,    overloads_};
 }
 
 }  // namespace ringsum

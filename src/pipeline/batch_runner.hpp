@@ -15,6 +15,7 @@ namespace ringsum {
 struct RowShape {
   int64_t bins = 0;
   bool has_errors = false;
+  PixelRules rules{};
 
   int64_t bytes() const { return bins * int64_t{sizeof(float)} * (has_errors ? 2 : 1); }
 };
@@ -39,6 +40,7 @@ class BatchRunner {
   std::vector<FrameStatus> statuses_;
   std::vector<int32_t> invalid_pixels_;
   std::vector<std::string> causes_;
+  std::vector<int32_t> overloads_;
 };
 
 }  // namespace ringsum

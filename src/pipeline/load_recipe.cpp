@@ -157,6 +157,8 @@ Recipe load_recipe(const Options& options, const std::optional<Geometry>& geomet
   recipe.binning = binning_of(options);
   recipe.corrections = load_corrections(options, source, notify);
   if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
+  recipe.overloads = options.overloads;
+  recipe.like_pyfai = options.like_pyfai;
   recipe.statistics = load_statistics(options, recipe.frame);
   return recipe;
 }

@@ -65,7 +65,8 @@ void refuse_early(const Options& options) {
 std::unique_ptr<Source> open_inputs(const Options& options, const Observer& observer) {
   return open_source({.inputs = options.inputs,
                       .channel = options.channel,
-                      .use_file_mask = options.use_file_mask},
+                      .use_file_mask = options.use_file_mask,
+                      .trust = options.trust},
                      observer.notify, observer.warn);
 }
 

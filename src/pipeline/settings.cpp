@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "common/error.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -58,6 +60,8 @@ class Recorder {
   void setting(std::string name, Setting::Value value) {
     // NeXus reserves the endings _mask and _offset.
     if (name == "no-file-mask") name = "file_mask_ignored";
+    if (name == "flip-mask") name = "mask_flipped";
+    if (name == "invert-mask") name = "mask_inverted";
     if (name == "polarization-offset") name = "polarization_angle";
     std::ranges::replace(name, '-', '_');
     recorded.settings.push_back({std::move(name), std::move(value)});
@@ -96,6 +100,9 @@ void record_scan(const Options& options, Recorder& recorder) {
   recorder.value("sum", options.sum);
   options.map ? recorder.pair("map", options.map->slow, options.map->fast) : recorder.absent("map");
   recorder.flag("snake", options.snake);
+  if (const Words names = trusted(options.trust); !names.empty()) {
+    recorder.value("trust", fmt::format("{}", fmt::join(names, ",")));
+  }
 }
 
 void record_binning(const Options& options, Recorder& recorder) {
@@ -111,6 +118,8 @@ void record_binning(const Options& options, Recorder& recorder) {
 
 void record_corrections(const Options& options, Recorder& recorder) {
   recorder.files("mask", options.masks);
+  recorder.flag("flip-mask", options.flip_mask);
+  recorder.flag("invert-mask", options.invert_mask);
   recorder.flag("no-file-mask", !options.use_file_mask);
   if (!options.detector_gaps) recorder.flag("no-detector-gaps", true);
   recorder.files("dark", options.darks);
@@ -121,6 +130,7 @@ void record_corrections(const Options& options, Recorder& recorder) {
   recorder.value("polarization-offset", options.polarization_offset);
   recorder.value("dummy", options.dummy);
   recorder.value("dummy-tolerance", options.dummy_tolerance);
+  recorder.value("overloads", std::string(overloads_names[static_cast<int>(options.overloads)]));
   if (!options.monitor_values.empty()) {
     recorder.value("monitor", std::string("<array>"));
   } else if (options.monitor.empty()) {
@@ -140,6 +150,7 @@ void record_statistics(const Options& options, Recorder& recorder) {
   recorder.value("clip-iterations", int64_t{options.clip_iterations});
   recorder.range("percentile", options.percentile);
   recorder.value("empty", double{options.empty});
+  recorder.flag("like-pyfai", options.like_pyfai);
 }
 
 }  // namespace
@@ -152,6 +163,25 @@ RecordedOptions record_options(const Options& options) {
   record_corrections(options, recorder);
   record_statistics(options, recorder);
   return std::move(recorder.recorded);
+}
+
+void set_trust(Trust& trust, const std::string& name) {
+  Words known;
+  for (const auto& [its_name, field] : trust_names) {
+    known.emplace_back(its_name);
+    if (name == its_name) trust.*field = true;
+  }
+  if (std::ranges::count(known, name) == 0) {
+    throw InputError(fmt::format("--trust takes {}, not '{}'", fmt::join(known, ", "), name));
+  }
+}
+
+std::vector<std::string> trusted(const Trust& trust) {
+  Words names;
+  for (const auto& [name, field] : trust_names) {
+    if (trust.*field) names.emplace_back(name);
+  }
+  return names;
 }
 
 std::string absolute_input(const std::string& input) {

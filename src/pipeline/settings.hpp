@@ -21,4 +21,8 @@ RecordedOptions record_options(const Options& options);
 // Of a file, a pattern or file.h5::/path.
 std::string absolute_input(const std::string& input);
 
+// By the names of --trust. Throws InputError for any other.
+void set_trust(Trust& trust, const std::string& name);
+std::vector<std::string> trusted(const Trust& trust);
+
 }  // namespace ringsum

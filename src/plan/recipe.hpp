@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "common/image.hpp"
+#include "common/pixel_rules.hpp"
 #include "geometry/geometry.hpp"
 #include "geometry/pixel_locator.hpp"  // Polarization
 #include "geometry/unit.hpp"
@@ -34,12 +35,6 @@ struct Corrections {
   std::optional<Polarization> polarization;
 };
 
-// Pixels within `tolerance` of `value` are invalid. Replaces the detector's own dummy.
-struct Dummy {
-  double value = 0;
-  double tolerance = 0;
-};
-
 struct SigmaClip {
   double threshold = 5;
   int iterations = 5;
@@ -60,8 +55,15 @@ struct Recipe {
   Binning binning;
   Corrections corrections;
   std::optional<Dummy> dummy;
+  Overloads overloads = Overloads::flag;
+  bool like_pyfai = false;
   Statistics statistics;
   int64_t frames_per_row = 1;  // frames added up, pixel by pixel, into one pattern
+
+  PixelRules pixel_rules() const {
+    return {dummy, geometry.detector.flags_invalid_pixels, overloads == Overloads::keep,
+            like_pyfai};
+  }
 };
 
 // Throws InputError for settings that make no sense, alone or together.

@@ -249,6 +249,7 @@ void bind_library(nb::module_& module) {
   nb::set_leak_warnings(false);
   module.attr("version") = to_str(std::string(version()));
   module.attr("splits") = to_list(split_names);
+  module.attr("overloads") = to_list(overloads_names);
   module.attr("error_models") = to_list(error_model_names);
   module.attr("compressions") = to_list(compression_names);
   module.def("unit_names", unit_names);

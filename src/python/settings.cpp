@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "geometry/poni.hpp"
+#include "pipeline/settings.hpp"
 #include "python/binding.hpp"
 
 namespace ringsum::python {
@@ -42,6 +43,9 @@ struct Reader {
   }
   static void read(nb::handle value, std::vector<std::string>& field) {
     for (const nb::handle item : value) field.push_back(from_str(item));
+  }
+  static void read(nb::handle value, Trust& field) {
+    for (const nb::handle item : value) set_trust(field, from_str(item));
   }
   static void read(nb::handle value, std::vector<double>& field) {
     const auto array = nb::cast<nb::ndarray<const double, nb::ndim<1>, nb::c_contig>>(value);
@@ -90,6 +94,7 @@ struct Writer {
     for (const std::string& item : field) list.append(to_str(item));
     return list;
   }
+  static nb::object object(const Trust& field) { return object(trusted(field)); }
   // Read-only views, each of which keeps its image alive.
   template <class T>
   static nb::object object(const Images<T>& field) {
@@ -122,6 +127,8 @@ void visit_settings(MaybeConstOptions& options, const Visitor& visit) {
   visit("azimuth_range", options.azimuth_range);
   visit("centre_sectors", options.centre_sectors);
   visit("mask", options.masks);
+  visit("flip_mask", options.flip_mask);
+  visit("invert_mask", options.invert_mask);
   visit("file_mask", options.use_file_mask);
   visit("detector_gaps", options.detector_gaps);
   visit("dark", options.darks);
@@ -132,6 +139,9 @@ void visit_settings(MaybeConstOptions& options, const Visitor& visit) {
   visit("polarization_offset", options.polarization_offset);
   visit("dummy", options.dummy);
   visit("dummy_tolerance", options.dummy_tolerance);
+  visit("overloads", options.overloads);
+  visit("trust", options.trust);
+  visit("like_pyfai", options.like_pyfai);
   visit("monitor", options.monitor);
   visit("normalization", options.normalization);
   visit("errors", options.errors);

@@ -5,5 +5,5 @@ ringsum_room(source
     hdf5/opener.cpp hdf5/pixel_mask.cpp hdf5/sample_type.cpp hdf5/scanner.cpp
     hdf5/stated_geometry.cpp hdf5/stored_stack.cpp hdf5/transformations.cpp
     hdf5/virtual_stack.cpp image_stack.cpp inputs.cpp mosaic.cpp names.cpp pixels.cpp
-    prefetcher.cpp read_ahead.cpp series.cpp single_image.cpp stack.cpp survey.cpp
+    prefetcher.cpp read_ahead.cpp scan_pixels.cpp series.cpp single_image.cpp stack.cpp survey.cpp
   USES ringsum_codec ringsum_hdf5 ringsum_images)

@@ -241,7 +241,7 @@ class Mosaic final : public Stack {
       const uint8_t* from = parts[i].bytes->data();
       const PooledBuffer floats =
           one_type ? PooledBuffer()
-                   : to_valid_floats(from, piece.source->shape().pixels(), parts[i].format);
+                   : to_valid_floats(from, piece.source->shape().pixels(), parts[i].format, {});
       copy_piece(piece, one_type ? from : floats.data(), pixels.data(), pixel_bytes(type));
     }
     return frame_in_memory(std::move(pixels), type);

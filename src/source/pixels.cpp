@@ -2,7 +2,6 @@
 
 #include <cstring>
 #include <limits>
-#include <type_traits>
 
 #include "codec/bitshuffle.hpp"
 
@@ -23,14 +22,16 @@ const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& 
   return scratch.data();
 }
 
-PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format) {
+PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format,
+                             const PixelRules& rules) {
   PooledBuffer floats(count * sizeof(float));
   visit_pixel_type(format.type, [&]<class Pixel>(Pixel pixel) {
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(&pixel, pixels + i * sizeof pixel, sizeof pixel);
-      const bool flagged = std::is_unsigned_v<Pixel> && pixel == std::numeric_limits<Pixel>::max();
-      const bool valid = !flagged && pixel >= format.lowest_valid && pixel <= format.highest_valid;
-      const float value = valid ? pixel : std::numeric_limits<float>::quiet_NaN();
+      const PixelState state = judge_pixel(pixel, format, rules);
+      const float value = state == PixelState::valid      ? float(pixel)
+                          : state == PixelState::overload ? std::numeric_limits<float>::infinity()
+                                                          : std::numeric_limits<float>::quiet_NaN();
       std::memcpy(floats.data() + i * sizeof value, &value, sizeof value);
     }
   });

@@ -13,8 +13,9 @@ namespace ringsum {
 // The frame's raw pixels, which lie in the frame or else in `scratch`. Throws FrameError.
 const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& scratch);
 
-// Pixels that are invalid, by `format` or as the largest value of an unsigned type, become NaN.
-PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format);
+// Invalid pixels become NaN, and overloads infinity: see PixelFormat::judged.
+PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format,
+                             const PixelRules& rules);
 
 struct Rectangle {
   int64_t row = 0, column = 0;

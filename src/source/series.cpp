@@ -7,24 +7,12 @@
 
 #include "common/limits.hpp"
 #include "source/frame_values.hpp"
-#include "source/hdf5/pixel_mask.hpp"
 #include "source/hdf5/stated_geometry.hpp"
-#include "source/pixels.hpp"
+#include "source/scan_pixels.hpp"
 #include "source/survey.hpp"
 
 namespace ringsum {
 namespace {
-
-EncodedFrame rescaled(const EncodedFrame& frame, const Scan& scan) {
-  PooledBuffer scratch;
-  const int64_t count = scan.shape().pixels();
-  PooledBuffer floats =
-      to_valid_floats(raw_pixels(frame, scan.shape(), scratch), count, frame.format);
-  for (float& value : std::span(reinterpret_cast<float*>(floats.data()), count)) {
-    value = static_cast<float>((value + scan.offset) * scan.factor);
-  }
-  return frame_in_memory(std::move(floats), PixelType::float32);
-}
 
 bool same_geometry(const StatedGeometry& a, const StatedGeometry& b) {
   const auto numbers = [](const StatedGeometry& g) {
@@ -44,7 +32,7 @@ Series::Series(const SourceOptions& options, const Notify& notify, const Notify&
     }
     for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
   }
-  read_masks(options.use_file_mask, notify);
+  mask_ = read_series_mask(scans_, options.use_file_mask, notify);
   read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
   prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
     const auto& [first_frame, scan, stretch] = segment_of(frame);
@@ -94,24 +82,6 @@ void Series::add_frames(const Location& location, int64_t count) {
   frames_ += count;
 }
 
-void Series::read_masks(bool use_file_mask, const Notify& notify) {
-  Mask first;
-  bool masks_differ = false;
-  for (const Scan& scan : scans_) {
-    for (const Stretch& stretch : scan.stretches) add_mask(mask_, stretch.stack->gaps());
-    if (!use_file_mask || scan.masks.empty()) continue;
-    const Mask own = hdf5::read_pixel_mask(scan, notify);
-    if (first.empty()) first = own;
-    masks_differ |= own.values != first.values;
-    add_mask(mask_, own);
-  }
-  if (masks_differ) {
-    notify(
-        "the inputs' pixel masks differ; a pixel that any of them masks is masked in every frame");
-  }
-  if (std::ranges::find(mask_.values, 1) == mask_.values.end()) mask_ = {};
-}
-
 const Series::Segment& Series::segment_of(int64_t frame) const {
   if (frame < 0 || frame >= frames_) throw std::out_of_range("the series has no such frame");
   return std::ranges::upper_bound(segments_, frame, {}, &Segment::first_frame)[-1];
@@ -141,13 +111,10 @@ std::vector<std::filesystem::path> Series::files() const {
   return files;
 }
 
-EncodedFrame Series::open_frame(int64_t frame) const {
+EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
   const auto& [first_frame, scan, stretch] = segment_of(frame);
   read_ahead_->reached(frame);
-  EncodedFrame opened = stretch->stack->open(stretch->plane(frame - first_frame));
-  opened.format.lowest_valid = std::max(opened.format.lowest_valid, scan->bounds.lowest_valid);
-  opened.format.highest_valid = std::min(opened.format.highest_valid, scan->bounds.highest_valid);
-  return scan->offset == 0 && scan->factor == 1 ? opened : rescaled(opened, *scan);
+  return open_scan_frame(*scan, *stretch, frame - first_frame, rules);
 }
 
 int64_t Series::prepare(int64_t frame) const {

@@ -38,7 +38,7 @@ class Series final : public Source {
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override;
-  EncodedFrame open_frame(int64_t frame) const override;
+  EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
   Mask pixel_mask() const override { return mask_; }
   StatedGeometry geometry() const override;
@@ -63,7 +63,6 @@ class Series final : public Source {
   const Segment& segment_of(int64_t frame) const;
   void add_segment(const Scan& scan, const Stretch& stretch);
   void add_frames(const Location& location, int64_t count);
-  void read_masks(bool use_file_mask, const Notify& notify);
   int64_t prepare(int64_t frame) const;
 
   std::vector<Scan> scans_;

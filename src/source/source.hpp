@@ -11,6 +11,7 @@
 #include "codec/encoded_frame.hpp"
 #include "common/image.hpp"
 #include "common/notify.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 
@@ -18,6 +19,7 @@ struct SourceOptions {
   std::vector<std::string> inputs;  // files, file.h5::/path, folders and patterns
   std::optional<std::string> channel;
   bool use_file_mask = true;
+  Trust trust{};
 };
 
 // The frames that are stored, or meant to be stored, in one place. They are consecutive unless a
@@ -74,8 +76,9 @@ class Source {
   // Every file that the series is made from, masters and missing ones included.
   virtual std::vector<std::filesystem::path> files() const = 0;
 
+  // `rules` serve only where the stored values have to be changed, and so judged first.
   // Thread-safe. Throws FrameError.
-  virtual EncodedFrame open_frame(int64_t frame) const = 0;
+  virtual EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const = 0;
   // A hint, so that storage can be read ahead. Thread-safe.
   virtual void expect(const Upcoming& /*upcoming*/) const {}
 

@@ -32,7 +32,7 @@ class FakeSource : public Source {
     return {frame / parts_[0].frames, frame % parts_[0].frames};
   }
   std::vector<fs::path> files() const override { return {parts_[0].file, parts_[1].file}; }
-  EncodedFrame open_frame(int64_t frame) const override {
+  EncodedFrame open_frame(int64_t frame, const PixelRules& /*rules*/) const override {
     if (on_open) on_open(frame);
     EncodedFrame encoded;
     encoded.format.lowest_valid = static_cast<double>(frame);

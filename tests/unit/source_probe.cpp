@@ -44,7 +44,7 @@ void dump_frames(const Source& source, const Dump& dump, int threads) {
     lines[number] =
         fmt::format("frame\t{}\t{}\t", source.parts()[origin.part].file.string(), origin.index);
     try {
-      const EncodedFrame frame = source.open_frame(number);
+      const EncodedFrame frame = source.open_frame(number, {});
       PooledBuffer scratch;
       dump.write(raw_pixels(frame, shape, scratch), shape.pixels() * pixel_bytes(frame.format.type),
                  number * shape.pixels() * 4);

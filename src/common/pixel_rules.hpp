@@ -1,0 +1,93 @@
+// What a stored pixel value means: a count, no measurement, or more than the detector can count.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <type_traits>
+
+#include "common/pixel_type.hpp"
+
+namespace ringsum {
+
+// Values within `tolerance` of `value` are invalid.
+struct Dummy {
+  double value = 0;
+  double tolerance = 0;
+
+  // In float32, as pyFAI tests it.
+  bool matches(float pixel) const { return std::abs(pixel - float(value)) <= float(tolerance); }
+  bool operator==(const Dummy&) const = default;
+};
+
+// What a frame's file says of its values.
+struct PixelFormat {
+  PixelType type = PixelType::uint32;
+  // The file's underload and saturation values.
+  double lowest_valid = -std::numeric_limits<double>::infinity();
+  double highest_valid = std::numeric_limits<double>::infinity();
+  // Of an image stored in wider pixels: 2^bits - 1 and above are invalid. 0 for the type's own.
+  int bits = 0;
+  std::optional<Dummy> dummy{};
+  bool flags_invalid_pixels = false;  // with -1, -2 and -3, as DECTRIS and Jungfrau detectors do
+  // Floats that a source made after judging the stored values, so no rule applies to them again.
+  // NaN is invalid, and infinity an overload.
+  bool judged = false;
+
+  bool operator==(const PixelFormat&) const = default;
+};
+
+// What the run's options and detector add to that.
+struct PixelRules {
+  std::optional<Dummy> dummy{};
+  bool flags_invalid_pixels = false;
+  bool keep_overloads = false;  // as counts
+  // pyFAI's: `dummy` replaces the detector's flags, and a float within 1.5 of -2 is one of them.
+  bool as_pyfai = false;
+};
+
+enum class PixelState : uint8_t { valid, invalid, overload };
+
+// The value that a full counter holds. Infinity if there is none.
+template <class T>
+double full_scale(const PixelFormat& format) {
+  const double of_type = std::is_unsigned_v<T> ? double(std::numeric_limits<T>::max())
+                                               : std::numeric_limits<double>::infinity();
+  return format.bits > 0 ? std::fmin(of_type, std::ldexp(1.0, format.bits) - 1) : of_type;
+}
+
+// Whether it is -1, -2 or -3, cast to the pixel type. In uint8, 253 and 254 are ordinary counts.
+template <class T>
+bool is_detector_flag(T value, bool as_pyfai) {
+  if (std::is_same_v<T, uint8_t>) return false;
+  const bool is_whole = std::is_integral_v<T> || value == std::floor(value);
+  return (is_whole || as_pyfai) && Dummy{double(T(int64_t{-2})), 1.5}.matches(float(value));
+}
+
+// The definition. Engines test the same thing through engine/validity.hpp.
+template <class T>
+PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rules) {
+  using enum PixelState;
+  const auto number = double(value);
+  if (!std::isfinite(number)) return format.judged && number > 0 ? overload : invalid;
+  if (format.judged) return valid;
+  if (number < format.lowest_valid) return invalid;
+  if (rules.dummy && rules.dummy->matches(float(value))) return invalid;
+  if (format.dummy && format.dummy->matches(float(value))) return invalid;
+
+  const bool flags = (rules.flags_invalid_pixels || format.flags_invalid_pixels) &&
+                     !(rules.as_pyfai && rules.dummy);
+  if (const double full = full_scale<T>(format); number >= full) {
+    // A counter of 16 bits can fill. In a wider one the value only marks a bad pixel.
+    const bool can_fill = full <= 65535 && number == full;
+    if (!can_fill) return invalid;
+    return rules.keep_overloads && !flags ? valid : overload;
+  }
+  if (flags && is_detector_flag(value, rules.as_pyfai)) return invalid;
+  if (number <= format.highest_valid) return valid;
+  if (std::is_same_v<T, uint32_t> && is_detector_flag(value, false)) return invalid;
+  return rules.keep_overloads ? valid : overload;
+}
+
+}  // namespace ringsum
