@@ -149,6 +149,9 @@ class Call:
     def _settings(self) -> dict[str, Any]:
         return {
             "poni": self.ai.get_config(),
+            "like_pyfai": True,
+            "overloads": "skip",
+            "trust": ["mask"],
             "split": _arguments.SPLITS[self.method.split],
             "device": _arguments.device_for(self.method),
             "radial_range": _arguments.read_range("radial_range", self.radial_range),
