@@ -1,6 +1,7 @@
 // The frames that a list of inputs names, as one numbered series.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -48,12 +49,43 @@ struct StatedGeometry {
   bool flags_invalid_pixels = false;  // as in Detector
 };
 
-// A motor, counter or monitor: one value for each frame of the series, NaN where there is none.
+// The frames of one acquisition: a Bliss scan, a master file, or the files of one numbered series.
+struct ScanSpan {
+  std::string name;
+  int64_t first_frame = 0;
+  int64_t frames = 0;
+};
+
+// A motor, counter or monitor. NaN stands where there is no value.
 struct FrameValues {
   std::string name;
   std::string units;
+  // For each frame of the series. Empty for a motor that never moves, in a long series.
   std::vector<double> values;
   int64_t surplus = 0;  // of a monitor: values that were cut off, having no frame
+  // For each of Source::scan_spans(), where the motor stood. Empty if it stood in none.
+  std::vector<double> standing{};
+};
+
+// Something that the inputs state of the geometry, and that differs between two frames.
+struct GeometryChange {
+  enum class Kind : uint8_t { wavelength, distance, position };
+
+  Kind kind = Kind::position;
+  int64_t frame = 0;  // the first that differs
+  std::string text;   // a sentence with both values
+};
+
+// Frames first, first + step and so on.
+struct FrameSelection {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+
+  // How many of them come before `frame`.
+  int64_t before(int64_t frame) const {
+    return frame <= first ? 0 : std::min(count, (frame - first - 1) / step + 1);
+  }
 };
 
 // Frames first, first + step and so on, which this process is about to open.
@@ -90,6 +122,12 @@ class Source {
   // Throws InputError if it is found nowhere.
   virtual FrameValues monitor(const std::string& path) const = 0;
   virtual std::vector<FrameValues> motors_and_counters() const = 0;
+  // In order, and none of them empty.
+  virtual std::vector<ScanSpan> scan_spans() const { return {{"", 0, frame_count()}}; }
+  // At most one of each kind.
+  virtual std::vector<GeometryChange> geometry_changes(const FrameSelection& /*frames*/) const {
+    return {};
+  }
 };
 
 // `warn` hears of frames that may be lost or out of order, and of a mask that cannot be applied.
