@@ -116,6 +116,9 @@ class Source {
 
   // The input's own bad pixels, and those that no module covers; empty if there are none.
   virtual Mask pixel_mask() const = 0;
+  // A flat field that the inputs hold but have not applied, to divide by; empty if there is none.
+  // Throws InputError if it cannot be used.
+  virtual Image<float> pending_flat() const { return {}; }
   // Throws InputError, saying what is lacking.
   virtual StatedGeometry geometry() const = 0;
   // `path` is a dataset or a counter's name in each input, or file.h5::/path for the whole series.
