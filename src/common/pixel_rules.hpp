@@ -44,7 +44,9 @@ struct PixelRules {
   bool flags_invalid_pixels = false;
   bool keep_overloads = false;  // as counts
   // pyFAI's: `dummy` replaces the detector's flags, and a float within 1.5 of -2 is one of them.
-  bool as_pyfai = false;
+  bool like_pyfai = false;
+
+  bool operator==(const PixelRules&) const = default;
 };
 
 enum class PixelState : uint8_t { valid, invalid, overload };
@@ -57,12 +59,16 @@ double full_scale(const PixelFormat& format) {
   return format.bits > 0 ? std::fmin(of_type, std::ldexp(1.0, format.bits) - 1) : of_type;
 }
 
-// Whether it is -1, -2 or -3, cast to the pixel type. In uint8, 253 and 254 are ordinary counts.
+// -1, -2 and -3, cast to the pixel type.
 template <class T>
-bool is_detector_flag(T value, bool as_pyfai) {
+constexpr Dummy detector_flags{double(T(int64_t{-2})), 1.5};
+
+// In uint8, 253 and 254 are ordinary counts.
+template <class T>
+bool is_detector_flag(T value, bool like_pyfai) {
   if (std::is_same_v<T, uint8_t>) return false;
   const bool is_whole = std::is_integral_v<T> || value == std::floor(value);
-  return (is_whole || as_pyfai) && Dummy{double(T(int64_t{-2})), 1.5}.matches(float(value));
+  return (is_whole || like_pyfai) && detector_flags<T>.matches(float(value));
 }
 
 // The definition. Engines test the same thing through engine/validity.hpp.
@@ -77,14 +83,14 @@ PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rul
   if (format.dummy && format.dummy->matches(float(value))) return invalid;
 
   const bool flags = (rules.flags_invalid_pixels || format.flags_invalid_pixels) &&
-                     !(rules.as_pyfai && rules.dummy);
+                     !(rules.like_pyfai && rules.dummy);
   if (const double full = full_scale<T>(format); number >= full) {
     // A counter of 16 bits can fill. In a wider one the value only marks a bad pixel.
     const bool can_fill = full <= 65535 && number == full;
     if (!can_fill) return invalid;
     return rules.keep_overloads && !flags ? valid : overload;
   }
-  if (flags && is_detector_flag(value, rules.as_pyfai)) return invalid;
+  if (flags && is_detector_flag(value, rules.like_pyfai)) return invalid;
   if (number <= format.highest_valid) return valid;
   if (std::is_same_v<T, uint32_t> && is_detector_flag(value, false)) return invalid;
   return rules.keep_overloads ? valid : overload;

@@ -1,7 +1,7 @@
 ringsum_room(engine
-  SOURCES batch_rows.cpp reference.cpp reference_statistics.cpp validity.cpp
+  SOURCES batch_rows.cpp error_rules.cpp reference.cpp reference_statistics.cpp validity.cpp
     cpu/bin_by_bin.cpp cpu/cpu_engine.cpp cpu/expander.cpp cpu/frame_lane.cpp cpu/invalid_ledger.cpp
-    cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/row_image.cpp cpu/row_writer.cpp
+    cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/ranking.cpp cpu/row_image.cpp cpu/row_writer.cpp
     cpu/segment_reader.cpp cpu/single_pass.cpp
   USES ringsum_plan ringsum_codec)
 

@@ -7,17 +7,27 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "codec/encoded_frame.hpp"
 #include "common/frame_status.hpp"
 
 namespace ringsum {
 
+// Engines list a frame's overloads only within these limits. Fewer cannot spoil a ring.
+constexpr int64_t fewest_harmful_overloads = 32;
+constexpr int64_t most_listed_overloads = 4096;
+
 struct FrameOutcome {
   FrameStatus status = FrameStatus::not_yet_done;
-  int64_t invalid_pixels = 0;  // among those that have a weight in some bin
-  std::string cause;           // if not integrated
-  int64_t overloads = 0;       // among the invalid pixels
+  int64_t invalid_pixels = 0;          // among those that have a weight in some bin
+  std::string cause;                   // if not integrated
+  int64_t overloads = 0;               // among the invalid pixels
+  std::vector<uint32_t> overloaded{};  // those pixels, in any order; it may lack some
+
+  void add_overload(int64_t pixel) {
+    if (++overloads <= most_listed_overloads) overloaded.push_back(uint32_t(pixel));
+  }
 };
 
 // Frames count from 0 within the batch. Each row takes Recipe::frames_per_row of them in turn; the

@@ -17,6 +17,14 @@ inline uint64_t rank_key(float signal, float norm, uint32_t place) {
   return uint64_t{bits >> 31 ? ~bits : bits | 0x80000000U} << 32 | place;
 }
 
+inline float ranked_value(uint64_t key) {
+  const auto ordered = uint32_t(key >> 32);
+  const uint32_t bits = ordered >> 31 ? ordered ^ 0x80000000U : ~ordered;
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
 // Masses are whole numbers, so that their sums are exact in any order and equal weights tie
 // exactly. `magnitude` is the bin's sum of |w n|.
 inline double mass_scale(double magnitude) { return 0x1p44 / magnitude; }

@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
-#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "codec/bitshuffle.hpp"
 #include "engine/batch_rows.hpp"
+#include "engine/bin_result.hpp"
 #include "engine/reference_statistics.hpp"
-#include "plan/dummy.hpp"
 
 namespace ringsum {
 namespace {
@@ -24,17 +22,8 @@ struct Pixel {
 };
 
 template <class T>
-bool is_valid(T value, const PixelFormat& format, const std::optional<Dummy>& dummy) {
-  if (std::is_unsigned_v<T> && value == std::numeric_limits<T>::max()) return false;
-  if (dummy && is_dummy(float(value), *dummy)) return false;
-  return std::isfinite(double(value)) && !(value < format.lowest_valid) &&
-         !(value > format.highest_valid);
-}
-
-// Returns the number of invalid pixels.
-template <class T>
-int64_t add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
-                  std::vector<Pixel>& image) {
+void add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
+               std::vector<Pixel>& image, FrameOutcome& outcome) {
   std::vector<uint8_t> stored(frame.bytes->size());
   frame.bytes->read(0, stored);
   std::vector<T> values(plan.pixels());
@@ -44,23 +33,22 @@ int64_t add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
     decode_bitshuffle_lz4(stored, sizeof(T),
                           {reinterpret_cast<uint8_t*>(values.data()), values.size() * sizeof(T)});
   }
-  const std::optional<Dummy> dummy = dummy_for<T>(plan.recipe);
-  int64_t invalid = 0;
+  const PixelRules rules = plan.recipe.pixel_rules();
   for (int64_t index = 0; index < plan.pixels(); ++index) {
     if (plan.weights(index).empty()) continue;
     Pixel& pixel = image[index];
-    if (is_valid(values[index], frame.format, dummy)) {
+    const PixelState state = judge_pixel(values[index], frame.format, rules);
+    if (state == PixelState::overload) outcome.add_overload(index);
+    if (state == PixelState::valid) {
       pixel = {pixel.raw + float(values[index]), pixel.frames + 1, pixel.exposure + exposure};
     } else {
-      ++invalid;
+      ++outcome.invalid_pixels;
     }
   }
-  return invalid;
 }
 
 std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vector<Pixel>& image,
-                                                double row_exposure) {
-  const bool supplied = plan.recipe.statistics.errors == ErrorModel::variance;
+                                                const ErrorRules& rules, double row_exposure) {
   std::vector<std::vector<Sample>> bins(plan.bins());
   for (int64_t index = 0; index < plan.pixels(); ++index) {
     const Pixel& pixel = image[index];
@@ -68,11 +56,13 @@ std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vec
     const PixelConstants known = plan.pixel_constants(index);
     const double raw = float(pixel.raw);
     for (const Weight weight : plan.weights(index)) {
-      bins[weight.bin].push_back(
-          {.weight = weight.value,
-           .signal = raw - pixel.frames * known.dark,
-           .norm = double(known.norm) * float(pixel.exposure / row_exposure),
-           .variance = supplied ? pixel.frames * known.variance : std::max(raw, 1.0)});
+      bins[weight.bin].push_back({.weight = weight.value,
+                                  .signal = raw - pixel.frames * known.dark,
+                                  .norm = double(known.norm) * float(pixel.exposure / row_exposure),
+                                  .variance = rules.is_poisson
+                                                  ? std::fmax(raw, rules.least_pixel_variance)
+                                                  : pixel.frames * known.variance,
+                                  .is_count = raw == std::floor(raw)});
     }
   }
   return bins;
@@ -80,33 +70,37 @@ std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vec
 
 // Calls take(bin, sample) in pixel order.
 template <class T, class Take>
-void visit_samples(const Plan& plan, const T* values, std::span<const float> variance, Take take) {
-  const std::optional<Dummy> dummy = dummy_for<T>(plan.recipe);
-  const bool supplied = plan.recipe.statistics.errors == ErrorModel::variance;
+void visit_samples(const Plan& plan, const T* values, std::span<const float> variance,
+                   const ErrorRules& errors, Take take) {
+  const PixelRules rules = plan.recipe.pixel_rules();
   for (int64_t index = 0; index < plan.pixels(); ++index) {
-    if (!is_valid(values[index], PixelFormat{}, dummy)) continue;
+    if (judge_pixel(values[index], {}, rules) != PixelState::valid) continue;
     const PixelConstants known = plan.pixel_constants(index);
     const double raw = float(values[index]);
-    const double usual = supplied ? known.variance : std::max(raw, 1.0);
+    const double usual =
+        errors.is_poisson ? std::fmax(raw, errors.least_pixel_variance) : known.variance;
     const double spread = variance.empty() ? usual : variance[index];
     if (!(spread >= 0)) continue;
     for (const Weight weight : plan.weights(index)) {
-      take(weight.bin, Sample{weight.value, raw - known.dark, known.norm, spread});
+      take(weight.bin,
+           Sample{weight.value, raw - known.dark, known.norm, spread, raw == std::floor(raw)});
     }
   }
 }
 
 class ReferenceWorker final : public Worker {
  public:
-  explicit ReferenceWorker(const Plan& plan) : plan_(plan) {}
+  explicit ReferenceWorker(const Plan& plan) : plan_(plan), rules_(plan.recipe) {}
 
   void integrate(const Batch& batch) override {
     for (int64_t row = 0; row < row_count(plan_, batch); ++row) {
       const RowFrames frames = row_frames(plan_, batch, row);
-      auto bins = sort_into_bins(plan_, add_frames(batch, frames), frames.exposure);
+      auto bins = sort_into_bins(plan_, add_frames(batch, frames), rules_, frames.exposure);
       for (int64_t bin = 0; bin < plan_.bins(); ++bin) {
+        const Statistics& statistics = plan_.recipe.statistics;
+        const BinSums sums = sum_bin(std::move(bins[bin]), statistics, rules_);
         const auto [intensity, error] =
-            reduce_bin(std::move(bins[bin]), plan_.recipe.statistics, frames.exposure);
+            divide_sums(sums.signal, sums.variance, sums.norm, frames.exposure, statistics.empty);
         batch.intensity[row * plan_.bins() + bin] = intensity;
         if (!batch.errors.empty()) batch.errors[row * plan_.bins() + bin] = error;
       }
@@ -121,8 +115,9 @@ class ReferenceWorker final : public Worker {
       const std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
       if (!frame) continue;
       try {
-        batch.outcomes[index].invalid_pixels = visit_pixel_type(frame->format.type, [&](auto zero) {
-          return add_frame<decltype(zero)>(plan_, *frame, batch.exposures[index], image);
+        visit_pixel_type(frame->format.type, [&](auto zero) {
+          add_frame<decltype(zero)>(plan_, *frame, batch.exposures[index], image,
+                                    batch.outcomes[index]);
         });
       } catch (const FrameError& error) {
         record_failure(batch.outcomes[index], error);
@@ -132,6 +127,7 @@ class ReferenceWorker final : public Worker {
   }
 
   const Plan& plan_;
+  const ErrorRules rules_;
 };
 
 class ReferenceEngine final : public Engine {
@@ -156,9 +152,11 @@ std::unique_ptr<Engine> open_reference_engine(std::shared_ptr<const Plan> plan) 
 
 std::vector<BinSums> sum_bins(const Plan& plan, const void* pixels, PixelType type,
                               std::span<const float> variance) {
+  ErrorRules rules(plan.recipe);
+  if (!variance.empty()) rules.is_poisson = false;
   const auto visit = [&](auto take) {
     visit_pixel_type(type, [&](auto zero) {
-      visit_samples(plan, static_cast<const decltype(zero)*>(pixels), variance, take);
+      visit_samples(plan, static_cast<const decltype(zero)*>(pixels), variance, rules, take);
     });
   };
   const Statistics& statistics = plan.recipe.statistics;
@@ -168,10 +166,14 @@ std::vector<BinSums> sum_bins(const Plan& plan, const void* pixels, PixelType ty
     std::vector<std::vector<Sample>> bins(plan.bins());
     visit([&](int64_t bin, const Sample& sample) { bins[bin].push_back(sample); });
     for (int64_t bin = 0; bin < plan.bins(); ++bin) {
-      sums[bin] = sum_bin(std::move(bins[bin]), statistics);
+      sums[bin] = sum_bin(std::move(bins[bin]), statistics, rules);
     }
   } else {
-    visit([&](int64_t bin, const Sample& sample) { sums[bin].add(sample); });
+    std::vector<Moments> bins(plan.bins());
+    visit([&](int64_t bin, const Sample& sample) { add_sample(bins[bin], sample); });
+    std::ranges::transform(bins, sums.begin(), [&](const Moments& bin) {
+      return to_bin_sums(bin, rules.variance(bin, 0, false));
+    });
   }
   return sums;
 }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/bin_result.hpp"
+#include "engine/error_rules.hpp"
 #include "plan/recipe.hpp"
 
 namespace ringsum {
@@ -14,7 +14,10 @@ struct Sample {
   double signal;    // raw - dark
   double norm;      // without the row's exposure, which therefore cannot change what is rejected
   double variance;  // Poisson or supplied
+  bool is_count;    // raw is a whole number
 };
+
+void add_sample(Moments& sums, const Sample& sample);
 
 // Over the pixels that a bin keeps.
 struct BinSums {
@@ -23,18 +26,11 @@ struct BinSums {
   double norm = 0;          // w n
   double norm_squares = 0;  // (w n)^2
   double count = 0;         // w
-
-  void add(const Sample& sample) {
-    signal += sample.weight * sample.signal;
-    variance += sample.weight * sample.weight * sample.variance;
-    norm += sample.weight * sample.norm;
-    norm_squares += sample.weight * sample.norm * sample.weight * sample.norm;
-    count += sample.weight;
-  }
 };
 
+BinSums to_bin_sums(const Moments& kept, double variance);
+
 // `samples` are in pixel order.
-BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics);
-BinResult reduce_bin(std::vector<Sample> samples, const Statistics& statistics, double exposure);
+BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics, const ErrorRules& rules);
 
 }  // namespace ringsum

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <stdexcept>
 #include <type_traits>
+#include <utility>
 #include <vector>
-
-#include "plan/dummy.hpp"
-#include "plan/recipe.hpp"
 
 namespace ringsum {
 namespace {
@@ -23,8 +22,9 @@ struct Ranks {
   static uint32_t pattern(int64_t rank) {
     return is_float && rank < 0 ? 0x80000000U | ~uint32_t(rank) : uint32_t(rank);
   }
-  static double value(int64_t rank) {
-    return is_float ? double(std::bit_cast<float>(pattern(rank))) : double(rank);
+  static T value(int64_t rank) {
+    if constexpr (is_float) return std::bit_cast<float>(pattern(rank));
+    return T(rank);
   }
 
   // The first rank whose value passes `test`, which fails below some value and passes from it on.
@@ -43,55 +43,87 @@ struct Ranks {
   }
 };
 
+// The ranks at which judge_pixel may change its verdict, and the one past the last, ascending.
 template <class T>
-std::vector<Validity::Interval> invalid_patterns(const Recipe& recipe, const PixelFormat& format) {
+std::vector<int64_t> verdict_bounds(const PixelFormat& format, const PixelRules& rules) {
   using R = Ranks<T>;
-  std::vector<Validity::Interval> patterns;
-  const auto add_one_sign = [&](int64_t from, int64_t to) {
-    if (from > to) return;
-    const uint32_t a = R::pattern(from);
-    const uint32_t b = R::pattern(to);
-    patterns.push_back({std::min(a, b), std::max(a, b)});
-  };
-  const auto add = [&](int64_t from, int64_t to) {
-    add_one_sign(from, std::min<int64_t>(to, -1));
-    add_one_sign(std::max<int64_t>(from, 0), to);
-  };
+  std::vector<int64_t> bounds = {R::first, 0, R::last + 1};
+  const double full = full_scale<T>(format);
+  for (const double limit : {format.lowest_valid, format.highest_valid, full, -1.0, -2.0, -3.0}) {
+    bounds.push_back(R::first_that([&](double value) { return value >= limit; }));
+    bounds.push_back(R::first_that([&](double value) { return value > limit; }));
+  }
+  for (const auto& dummy : {format.dummy, rules.dummy, std::optional(detector_flags<T>)}) {
+    if (!dummy) continue;
+    const auto above = [&](float value) { return value > float(dummy->value); };
+    bounds.push_back(R::first_that([&](float x) { return dummy->matches(x) || above(x); }));
+    bounds.push_back(R::first_that([&](float x) { return !dummy->matches(x) && above(x); }));
+  }
+  std::ranges::sort(bounds);
+  bounds.erase(std::unique(bounds.begin(), bounds.end()), bounds.end());
+  return bounds;
+}
 
-  add(R::first, R::first_that([&](double value) { return !(value < format.lowest_valid); }) - 1);
-  add(R::first_that([&](double value) { return value > format.highest_valid; }), R::last);
-  if (std::is_unsigned_v<T>) add(R::last, R::last);
-  if (R::is_float) {
-    patterns.push_back({0x7f800000, 0x7fffffff});
-    patterns.push_back({0xff800000, 0xffffffff});
+struct RejectedPatterns {
+  Validity::Interval interval;
+  PixelState state;
+};
+
+template <class T>
+std::vector<RejectedPatterns> rejected_patterns(const PixelFormat& format,
+                                                const PixelRules& rules) {
+  using R = Ranks<T>;
+  std::vector<RejectedPatterns> rejected;
+  const auto add = [&](T example, uint32_t one_end, uint32_t other_end) {
+    const PixelState state = judge_pixel(example, format, rules);
+    if (state == PixelState::valid) return;
+    rejected.push_back({{std::min(one_end, other_end), std::max(one_end, other_end)}, state});
+  };
+  const std::vector<int64_t> bounds = verdict_bounds<T>(format, rules);
+  for (size_t at = 1; at < bounds.size(); ++at) {
+    add(R::value(bounds[at - 1]), R::pattern(bounds[at - 1]), R::pattern(bounds[at] - 1));
   }
-  if (const auto dummy = dummy_for<T>(recipe)) {
-    const auto above = [&](double value) { return float(value) > float(dummy->value); };
-    add(R::first_that([&](double value) { return is_dummy(value, *dummy) || above(value); }),
-        R::first_that([&](double value) { return !is_dummy(value, *dummy) && above(value); }) - 1);
+  if constexpr (R::is_float) {
+    add(std::numeric_limits<T>::infinity(), 0x7f800000, 0x7f800000);
+    add(std::numeric_limits<T>::quiet_NaN(), 0x7f800001, 0x7fffffff);
+    add(-std::numeric_limits<T>::infinity(), 0xff800000, 0xffffffff);
   }
-  return patterns;
+  return rejected;
+}
+
+Validity derive_validity(const PixelFormat& format, const PixelRules& rules) {
+  auto rejected = visit_pixel_type(
+      format.type, [&](auto zero) { return rejected_patterns<decltype(zero)>(format, rules); });
+  std::ranges::sort(rejected, {}, [](const RejectedPatterns& run) { return run.interval.low; });
+
+  Validity validity;
+  validity.type = format.type;
+  for (size_t at = 0; at < rejected.size(); ++at) {
+    const auto [interval, state] = rejected[at];
+    if (at > 0 && rejected[at - 1].state == state &&
+        rejected[at - 1].interval.high + 1 == interval.low) {
+      validity.invalid[validity.count - 1].high = interval.high;
+      continue;
+    }
+    if (validity.count == Validity::max_intervals) throw std::logic_error("too many intervals");
+    if (state == PixelState::overload) validity.overloads |= 1U << validity.count;
+    validity.invalid[validity.count++] = interval;
+  }
+  if (validity.count > 0) validity.plain_bits = int(std::bit_width(validity.invalid[0].low)) - 1;
+  return validity;
 }
 
 }  // namespace
 
-Validity make_validity(const Recipe& recipe, const PixelFormat& format) {
-  auto patterns = visit_pixel_type(
-      format.type, [&](auto zero) { return invalid_patterns<decltype(zero)>(recipe, format); });
-  std::sort(patterns.begin(), patterns.end(), [](auto a, auto b) { return a.low < b.low; });
-
-  Validity validity;
-  validity.type = format.type;
-  for (const Validity::Interval next : patterns) {
-    if (validity.count > 0 && next.low <= uint64_t{validity.invalid[validity.count - 1].high} + 1) {
-      uint32_t& high = validity.invalid[validity.count - 1].high;
-      high = std::max(high, next.high);
-    } else {
-      validity.invalid[validity.count++] = next;
-    }
+// Deriving it takes as long as integrating a small frame, and a series rarely changes its format.
+Validity make_validity(const PixelFormat& format, const PixelRules& rules) {
+  thread_local std::optional<std::pair<PixelFormat, PixelRules>> asked;
+  thread_local Validity answer;
+  if (asked != std::pair(format, rules)) {
+    answer = derive_validity(format, rules);
+    asked = {format, rules};
   }
-  if (validity.count > 0) validity.plain_bits = int(std::bit_width(validity.invalid[0].low)) - 1;
-  return validity;
+  return answer;
 }
 
 }  // namespace ringsum

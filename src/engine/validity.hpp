@@ -3,12 +3,9 @@
 
 #include <cstdint>
 
-#include "codec/encoded_frame.hpp"
-#include "common/pixel_type.hpp"
+#include "common/pixel_rules.hpp"
 
 namespace ringsum {
-
-struct Recipe;
 
 // A value's pattern is its 32 bits: signed integers sign-extended, floats as they are stored. Any
 // range of values is at most two ranges of patterns, so one test serves all types, and works on bit
@@ -18,24 +15,19 @@ struct Validity {
     uint32_t low;
     uint32_t high;  // included
   };
-  // Too low, too high and dummy, each on either side of zero; and the two runs of NaN.
-  static constexpr int max_intervals = 8;
+  // Too low, too high and two dummies, each on either side of zero; a detector's three flags; the
+  // two runs of NaN; and infinity as an overload.
+  static constexpr int max_intervals = 16;
 
   PixelType type = PixelType::uint32;
   // Every pattern below 2^plain_bits is valid; -1 if not even 0 is.
   int plain_bits = 32;
   int count = 0;
-  Interval invalid[max_intervals] = {};
-
-  bool rejects(uint32_t pattern) const {
-    bool found = false;
-    for (int index = 0; index < count; ++index) {
-      found |= pattern - invalid[index].low <= invalid[index].high - invalid[index].low;
-    }
-    return found;
-  }
+  Interval invalid[max_intervals] = {};  // ascending
+  uint32_t overloads = 0;                // a bit for each interval that holds overloads
 };
 
-Validity make_validity(const Recipe& recipe, const PixelFormat& format);
+// Agrees with judge_pixel on every value.
+Validity make_validity(const PixelFormat& format, const PixelRules& rules);
 
 }  // namespace ringsum

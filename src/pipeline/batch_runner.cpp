@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/error.hpp"
+#include "engine/batch_rows.hpp"
 
 namespace ringsum {
 namespace {
@@ -39,23 +40,48 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
   outcomes_.assign(frames, {});
   intensity_.resize(rows.count * shape.bins);
   errors_.resize(shape.has_errors ? intensity_.size() : 0);
+  formats_.resize(frames);
 
+  const PixelRules rules = shape.plan != nullptr ? shape.plan->recipe.pixel_rules() : PixelRules{};
   bool abandoned = false;
   const auto open_unless_abandoned = [&](int64_t frame) {
     abandoned = abandoned || abandon(double(frame) / double(frames));
     if (abandoned) throw FrameError(FrameStatus::not_yet_done, "the batch was abandoned");
-    return open_frame(job, first_frame + frame, shape.rules);
+    EncodedFrame opened = open_frame(job, first_frame + frame, rules);
+    formats_[frame] = opened.format;
+    return opened;
   };
-  worker.integrate({.open_frame = open_unless_abandoned,
+  const Batch batch{.open_frame = open_unless_abandoned,
                     .exposures = exposures_,
                     .outcomes = outcomes_,
                     .intensity = intensity_,
-                    .errors = errors_});
+                    .errors = errors_};
+  worker.integrate(batch);
   if (abandoned) return std::nullopt;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {
     throw RunError(fmt::format("an engine skipped part of the batch at frame {}", first_frame));
   }
+  if (shape.plan != nullptr && shape.plan->recipe.overloads == Overloads::flag) {
+    flag_saturated(job, *shape.plan, first_frame);
+    blank_failed_rows(*shape.plan, batch);
+  }
   return results(rows);
+}
+
+void BatchRunner::flag_saturated(const Job& job, const Plan& plan, int64_t first_frame) {
+  SaturationCheck& check = saturation_ ? *saturation_ : saturation_.emplace(plan);
+  for (int64_t frame = 0; frame < std::ssize(outcomes_); ++frame) {
+    FrameOutcome& outcome = outcomes_[frame];
+    if (outcome.status != FrameStatus::integrated) continue;
+    try {
+      outcome.cause = check.judge(outcome, formats_[frame], [&] {
+        return open_frame(job, first_frame + frame, plan.recipe.pixel_rules());
+      });
+      if (!outcome.cause.empty()) outcome.status = FrameStatus::saturated;
+    } catch (const FrameError& error) {
+      record_failure(outcome, error);
+    }
+  }
 }
 
 Rows BatchRunner::results(RowRange rows) {
@@ -66,7 +92,9 @@ Rows BatchRunner::results(RowRange rows) {
   for (size_t frame = 0; frame < outcomes_.size(); ++frame) {
     const FrameOutcome& outcome = outcomes_[frame];
     statuses_[frame] = outcome.status;
-    overloads_[frame] = static_cast<int32_t>(outcome.overloads);
+    const bool was_read =
+        outcome.status == FrameStatus::integrated || outcome.status == FrameStatus::saturated;
+    overloads_[frame] = was_read ? static_cast<int32_t>(outcome.overloads) : 0;
     if (outcome.status == FrameStatus::integrated) {
       invalid_pixels_[frame] = static_cast<int32_t>(outcome.invalid_pixels);
     } else {

@@ -9,13 +9,14 @@
 #include "output/sink.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/row_queue.hpp"
+#include "pipeline/saturation.hpp"
 
 namespace ringsum {
 
 struct RowShape {
   int64_t bins = 0;
   bool has_errors = false;
-  PixelRules rules{};
+  const Plan* plan = nullptr;  // to judge pixels by; the engines' own
 
   int64_t bytes() const { return bins * int64_t{sizeof(float)} * (has_errors ? 2 : 1); }
 };
@@ -31,8 +32,11 @@ class BatchRunner {
                           const Abandon& abandon);
 
  private:
+  void flag_saturated(const Job& job, const Plan& plan, int64_t first_frame);
   Rows results(RowRange rows);
 
+  std::optional<SaturationCheck> saturation_;
+  std::vector<PixelFormat> formats_;
   std::vector<double> exposures_;
   std::vector<FrameOutcome> outcomes_;
   std::vector<float> intensity_;

@@ -36,7 +36,7 @@ void Pipeline::run_rows(const Job& job, RowQueue& pending, Sink& sink, const Obs
                         Summary& summary) {
   const auto start = std::chrono::steady_clock::now();
   const RowShape row = {plan_->bins(), plan_->recipe.statistics.errors != ErrorModel::none,
-                        plan_->recipe.pixel_rules()};
+                        plan_.get()};
   dispatch(job, row, *crew_, pending, sink, observer, summary);
   summary.device_reason = devices_->reason(summary.devices);
   summary.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

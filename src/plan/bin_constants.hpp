@@ -6,7 +6,7 @@ namespace ringsum {
 struct alignas(32) BinConstants {
   double norm = 0;      // sum of w n
   double dark = 0;      // sum of w dark
-  double variance = 0;  // sum of w^2 times the user's variance, or times the Poisson floor of 1
+  double variance = 0;  // sum of w^2, times the user's variance if there is one
   double weights = 0;   // how many there are: a whole number, which tells an empty bin exactly
 
   BinConstants operator+(const BinConstants& other) const {

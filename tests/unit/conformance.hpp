@@ -138,14 +138,16 @@ inline Recipe random_recipe(Random& random) {
   if (statistics.errors == ErrorModel::variance) {
     statistics.variance = random_image(random, shape, 10, 900);
   }
-  if (random.chance(0.15)) {
+  if (random.chance(0.2)) {
     statistics.sigma_clip = SigmaClip{random.real(0, 4), int(random.between(1, 5))};
-  } else if (random.chance(0.15)) {
+  } else if (random.chance(0.25)) {
     statistics.percentile =
         random.pick<Range>({{50, 50}, {0, 100}, {10, 80}, {49.9, 50.1}, {0, 0}});
   }
   if (random.chance(0.15)) recipe.frames_per_row = random.between(2, 5);
   if (random.chance(0.3)) statistics.empty = -7;
+  recipe.like_pyfai = random.chance(0.2);
+  if (random.chance(0.2)) recipe.overloads = Overloads::keep;
   return recipe;
 }
 
@@ -184,6 +186,10 @@ inline std::vector<EncodedFrame> random_frames(Random& random, int64_t pixels, i
       format = {PixelType(random.between(0, 6))};
       if (random.chance(0.3)) format.highest_valid = random.pick({100.0, 70000.5, 3e9});
       if (random.chance(0.1)) format.lowest_valid = random.pick({-3.0, 1.0});
+      if (random.chance(0.15)) format.bits = random.pick({4, 12, 16, 20});
+      if (random.chance(0.15)) format.dummy = random.pick<Dummy>({{-1.5, 0.6}, {9, 2}});
+      format.flags_invalid_pixels = random.chance(0.2);
+      format.judged = format.type == PixelType::float32 && random.chance(0.3);
       raw = random.chance(0.25);
     }
     std::vector<uint8_t> bytes = visit_pixel_type(format.type, [&](auto zero) {

@@ -32,19 +32,17 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
       bytes.resize(plan.pixels() * width);
       decode_bitshuffle_lz4({frame.bytes->data(), frame.bytes->size()}, width, bytes);
     }
-    const Validity validity = make_validity(plan.recipe, frame.format);
+    const PixelRules rules = plan.recipe.pixel_rules();
     std::vector<uint8_t> sizes(plan.pixels() * sizeof(float));
     visit_pixel_type(frame.format.type, [&]<class T>(T value) {
       for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
         std::memcpy(&value, &bytes[pixel * width], width);
-        const uint32_t pattern = std::is_integral_v<T>
-                                     ? uint32_t(int64_t(std::isnan(double(value)) ? 0 : value))
-                                     : std::bit_cast<uint32_t>(float(value));
-        const float size = validity.rejects(pattern) ? NAN : float(std::abs(double(value)) + dark);
+        const bool is_valid = judge_pixel(value, frame.format, rules) == PixelState::valid;
+        const float size = is_valid ? float(std::abs(double(value)) + dark) : NAN;
         std::memcpy(&sizes[pixel * sizeof size], &size, sizeof size);
       }
     });
-    frame = frame_of(std::move(sizes), Encoding::raw, {PixelType::float32});
+    frame = frame_of(std::move(sizes), Encoding::raw, {.type = PixelType::float32, .judged = true});
   }
   return frames;
 }
@@ -54,7 +52,6 @@ std::vector<float> rounding_scale(const Plan& plan, const std::vector<EncodedFra
     return {};  // those sums are float64 throughout
   Recipe recipe = plan.recipe;
   recipe.corrections.dark = {};
-  recipe.dummy = Dummy{-1, 0};
   return reference(build_plan(recipe, 1), magnitudes(plan, frames)).intensity;
 }
 
@@ -71,6 +68,14 @@ void expect_close(const std::vector<float>& found, const std::vector<float>& wan
           << "value " << index;
     }
   }
+}
+
+void expect_same_overloads(FrameOutcome found, const FrameOutcome& wanted) {
+  ASSERT_EQ(found.overloads, wanted.overloads);
+  if (wanted.overloads < fewest_harmful_overloads || wanted.overloads > most_listed_overloads)
+    return;
+  std::ranges::sort(found.overloaded);
+  ASSERT_EQ(found.overloaded, wanted.overloaded);
 }
 
 struct Case {
@@ -110,6 +115,7 @@ TEST_P(Conformance, AgreesWithTheReferenceOnRandomRecipesAndFrames) {
     for (size_t frame = 0; frame < one.frames.size(); ++frame) {
       ASSERT_EQ(found.outcomes[frame].status, one.wanted.outcomes[frame].status);
       ASSERT_EQ(found.outcomes[frame].invalid_pixels, one.wanted.outcomes[frame].invalid_pixels);
+      expect_same_overloads(found.outcomes[frame], one.wanted.outcomes[frame]);
     }
     expect_close(found.intensity, one.wanted.intensity, one.scale, 5e-7);
     expect_close(found.errors, one.wanted.errors, one.wanted.intensity, 1e-12);

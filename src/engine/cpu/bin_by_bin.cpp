@@ -1,15 +1,13 @@
 // The CPU path for statistics that need a bin's pixels more than once. A bin is gathered from the
 // image once, and its later passes run in cache.
 #include <algorithm>
-#include <cmath>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "engine/bin_result.hpp"
+#include "engine/cpu/ranking.hpp"
 #include "engine/cpu/row_image.hpp"
 #include "engine/cpu/workers.hpp"
-#include "engine/percentile.hpp"
 
 namespace ringsum::cpu {
 namespace {
@@ -17,50 +15,19 @@ namespace {
 constexpr size_t entries_gathered_together = size_t{1} << 17;
 constexpr size_t entries_in_stripe = 128;  // of one bin, roughly
 
-struct Candidate {
-  uint64_t key;
-  uint64_t mass;
-};
-
-// The pixel that holds unit number `unit` of the mass. Reorders `candidates`.
-RankedPixel select(std::span<Candidate> candidates, uint64_t unit) {
-  uint64_t before = 0;
-  for (uint64_t seed = 1;;) {
-    seed = seed * 6364136223846793005 + 1442695040888963407;  // pivots that no order defeats
-    std::swap(candidates[(seed >> 32) * candidates.size() >> 32], candidates.back());
-    const Candidate pivot = candidates.back();
-    size_t lower = 0;
-    uint64_t lower_mass = 0;
-    for (Candidate& candidate : candidates.first(candidates.size() - 1)) {
-      const Candidate moved = std::exchange(candidate, candidates[lower]);
-      candidates[lower] = moved;
-      const uint64_t is_lower = moved.key < pivot.key;  // without a branch, which would mispredict
-      lower += is_lower;
-      lower_mass += moved.mass & -is_lower;
-    }
-    if (unit < before + lower_mass) {
-      candidates = candidates.first(lower);
-      continue;
-    }
-    before += lower_mass + pivot.mass;
-    if (unit < before) return {pivot.key, before - pivot.mass, before};
-    candidates = candidates.subspan(lower, candidates.size() - lower - 1);
-  }
-}
-
 class BinByBinWorker final : public Worker {
  public:
   BinByBinWorker(const Plan& plan, const BinWeights& weights, const Kernel& kernel)
       : plan_(plan),
         statistics_(plan.recipe.statistics),
+        rules_(plan.recipe),
         weights_(weights),
         kernel_(kernel),
         image_(plan, kernel),
         // The odd multiple keeps the four arrays out of each other's cache sets.
         capacity_((weights.largest_bin / 512 + 1) * 512 + 9 * term_padding),
         arrays_(4 * capacity_),
-        keys_(statistics_.percentile ? capacity_ : 0),
-        candidates_(keys_.size()),
+        ranking_(statistics_.percentile ? capacity_ : 0),
         raw_(std::max(capacity_, entries_gathered_together)) {
     if (!image_.shares() && plan.recipe.corrections.dark.empty() && statistics_.variance.empty()) {
       return;
@@ -91,25 +58,54 @@ class BinByBinWorker final : public Worker {
     double* const first = arrays_.data();
     Terms terms{first, first + capacity_, first + 2 * capacity_, first + 3 * capacity_,
                 weights_.first[bin + 1] - weights_.first[bin]};
-    kernel_.make_terms(pixels, terms);
-    if (statistics_.percentile) keep_percentiles(pixels, terms, bin);
-    for (; terms.count % term_padding != 0; ++terms.count) clear(terms, terms.count);
+    const bool are_counts = kernel_.make_terms(pixels, terms);
+    if (statistics_.percentile) ranking_.rank(pixels, terms, plan_.magnitudes[bin].norm);
+    for (; terms.count % term_padding != 0; ++terms.count) clear_term(terms, terms.count);
 
-    TermSums sums = kernel_.sum_terms(terms);
-    const auto variance = [&](bool spread) {
-      return spread ? kernel_.sum_spread(terms, sums.signal / sums.norm) : sums.variance;
-    };
+    Moments sums{};
+    double variance = 0;
+    if (rules_.widens_errors && has_errors()) {
+      const Moments all = kernel_.sum_terms(terms);
+      const double spread =
+          rules_.reports_spread ? ranking_.clamped_spread(terms, rules_.spread_window) : 0;
+      sums = filter(terms);
+      variance = rules_.filtered_variance(all, sums, spread, are_counts);
+    } else {
+      sums = statistics_.percentile ? filter(terms) : clip(terms, are_counts);
+      variance = rules_.variance(sums, spread_if(rules_.reports_spread, terms, sums), are_counts);
+    }
+    return divide_sums(sums.signal, variance, sums.norm, exposure, statistics_.empty);
+  }
+
+  bool has_errors() const { return statistics_.errors != ErrorModel::none; }
+
+  double spread_if(bool wanted, const Terms& terms, const Moments& sums) const {
+    return wanted ? kernel_.sum_spread(terms, sums.signal / sums.norm) : 0;
+  }
+
+  // Both return the sums of the pixels that they keep.
+  Moments filter(const Terms& terms) {
+    ranking_.keep(terms, statistics_.percentile.value_or(Range{0, 100}));
+    return kernel_.sum_terms(terms);
+  }
+
+  Moments clip(const Terms& terms, bool are_counts) const {
+    Moments sums = kernel_.sum_terms(terms);
     const int passes = statistics_.sigma_clip ? statistics_.sigma_clip->iterations : 0;
     for (int pass = 0; pass < passes && sums.norm != 0; ++pass) {
       const double mean = sums.signal / sums.norm;
       const double reach =
-          clip_reach(statistics_.sigma_clip->threshold, sums.weight,
-                     variance(clips_by_spread(statistics_.errors)), sums.norm_squares, mean);
-      if (!kernel_.reject_terms(terms, mean, reach)) break;
+          rules_.clip_reach(sums, spread_if(rules_.clips_by_spread, terms, sums), are_counts);
+      Deviations kept{-reach, reach};
+      if (rules_.weighs_tails) {
+        const Tails tails = kernel_.sum_tails(terms, mean, reach);
+        if (tails.below + tails.above == 0) break;
+        kept = ErrorRules::clip_window(reach, tails);
+      }
+      if (!kernel_.reject_terms(terms, mean, kept)) break;
       sums = kernel_.sum_terms(terms);
     }
-    return divide_sums(sums.signal, variance(statistics_.errors == ErrorModel::azimuthal),
-                       sums.norm, exposure, statistics_.empty);
+    return sums;
   }
 
   // Gathers as many bins from `first_bin` on as the buffers hold, and returns the bin after them.
@@ -160,54 +156,23 @@ class BinByBinWorker final : public Worker {
             part(raw_),
             part(dark_),
             part(variance_),
-            part(shares_)};
+            part(shares_),
+            rules_.least_pixel_variance};
   }
 
   static const float* values_of(const Image<float>& image) {
     return image.empty() ? nullptr : image.values.data();
   }
 
-  void keep_percentiles(const Gathered& pixels, const Terms& terms, int64_t bin) {
-    const double scale = mass_scale(plan_.magnitudes[bin].norm);
-    size_t count = 0;
-    uint64_t total = 0;
-    for (size_t index = 0; index < terms.count; ++index) {
-      if (std::isnan(pixels.raw[index])) continue;
-      double signal = pixels.raw[index];
-      double norm = pixels.norm[index];
-      if (pixels.share != nullptr) {
-        signal -= double(pixels.share[index].frames) * pixels.dark[index];
-        norm *= pixels.share[index].exposure;
-      }
-      keys_[index] = rank_key(float(signal), float(norm), index);
-      candidates_[count] = {keys_[index], rank_mass(terms.norm[index], scale)};
-      total += candidates_[count++].mass;
-    }
-    if (count == 0) return;
-    const std::span<Candidate> candidates(candidates_.data(), count);
-    const PercentileWindow window(statistics_.percentile->low, statistics_.percentile->high, total);
-    const RankedPixel first = select(candidates, window.first_unit());
-    const RankedPixel last =
-        window.last_unit() < first.end ? first : select(candidates, window.last_unit());
-    const KeyRange kept = window.kept(first, last);
-    for (size_t index = 0; index < terms.count; ++index) {
-      if (keys_[index] - kept.first > kept.last - kept.first) clear(terms, index);
-    }
-  }
-
-  static void clear(const Terms& terms, size_t index) {
-    terms.signal[index] = terms.norm[index] = terms.weight[index] = terms.variance[index] = 0;
-  }
-
   const Plan& plan_;
   const Statistics& statistics_;
+  const ErrorRules rules_;
   const BinWeights& weights_;
   const Kernel& kernel_;
   RowImage image_;
   size_t capacity_;
   Buffer<double> arrays_;
-  Buffer<uint64_t> keys_;
-  Buffer<Candidate> candidates_;
+  Ranking ranking_;
   size_t gathered_from_ = 0;  // the entry at which the four arrays below start
   std::vector<float> raw_;
   std::vector<float> dark_;

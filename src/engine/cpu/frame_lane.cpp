@@ -38,7 +38,7 @@ void FrameLane::start(const Plan& plan, const Kernel& kernel, EncodedFrame frame
   plan_ = &plan;
   kernel_ = &kernel;
   outcome_ = &outcome;
-  validity_ = make_validity(plan.recipe, frame.format);
+  validity_ = make_validity(frame.format, plan.recipe.pixel_rules());
   encoding_ = frame.encoding;
   lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
   halves_ = {low_, high_, false};
@@ -98,7 +98,8 @@ void FrameLane::begin_segment() {
   values_ = nullptr;
   planes_ = empty_planes();
   bits_ = 0;
-  screen_ = {&validity_, &plan_->active[first_pixel_ / 64], invalid_words_, 0};
+  screen_ = {&validity_, &plan_->active[first_pixel_ / 64], invalid_words_, 0, overloaded_words_,
+             0};
 }
 
 void FrameLane::screen_planes() {
@@ -110,6 +111,12 @@ void FrameLane::note_invalid() {
   for (const PixelWord word : std::span(screen_.invalid, screen_.invalid_words)) {
     invalid_.push_back({first_pixel_ / 64 + word.index, word.bits});
     outcome_->invalid_pixels += std::popcount(word.bits);
+  }
+  for (auto [index, bits] : std::span(screen_.overloaded, screen_.overloaded_words)) {
+    for (; bits != 0 && outcome_->overloads < most_listed_overloads; bits &= bits - 1) {
+      outcome_->add_overload(first_pixel_ + index * 64 + std::countr_zero(bits));
+    }
+    outcome_->overloads += std::popcount(bits);
   }
 }
 

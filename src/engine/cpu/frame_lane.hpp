@@ -55,6 +55,7 @@ class FrameLane {
   alignas(64) uint16_t low_[segment_bytes];
   alignas(64) uint16_t high_[segment_bytes];
   PixelWord invalid_words_[segment_bytes / 64];
+  PixelWord overloaded_words_[segment_bytes / 64];
   Halves halves_{};
 
   // The current segment: its values if it is raw, and otherwise its planes, screened.

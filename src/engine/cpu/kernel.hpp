@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "common/pixel_type.hpp"
+#include "engine/moments.hpp"
 #include "engine/share.hpp"
 #include "engine/validity.hpp"
 #include "plan/quad.hpp"
@@ -58,6 +59,8 @@ struct Screen {
   const uint64_t* active;  // a bit for each pixel
   PixelWord* invalid;      // the words that are not 0, in order, numbered within the segment
   size_t invalid_words;
+  PixelWord* overloaded;  // likewise, for the overloads among them
+  size_t overloaded_words;
 };
 
 // A segment's pixels as 32-bit patterns cut in two. Invalid pixels are 0, inactive ones anything.
@@ -92,8 +95,10 @@ struct Records {
 
 // What is summed over each bin's pixels.
 struct BinSums {
-  double* raw;      // w raw
-  double* excess;   // w^2 max(raw - 1, 0), the Poisson variance above its floor; null if not wanted
+  double* raw;  // w raw
+  double*
+      excess;   // w^2 max(raw - floor, 0), the Poisson variance above its floor; null if not wanted
+  float floor;  // as ErrorRules::least_pixel_variance
   bool in_float64;  // every step of `raw`, at a third of the speed
 };
 
@@ -106,6 +111,7 @@ struct Gathered {
   const float* dark;
   const float* variance;  // negative for the Poisson variance
   const Share* share;
+  float least_variance;  // of Poisson's
 };
 
 // A bin's pixels, each term times its weight w. An invalid or rejected one has zeros throughout.
@@ -117,14 +123,6 @@ struct Terms {
   size_t count;      // the passes need it padded with zeros to a multiple of term_padding
 };
 constexpr size_t term_padding = 16;
-
-struct TermSums {
-  double signal;
-  double norm;
-  double weight;
-  double variance;
-  double norm_squares;
-};
 
 struct Kernel {
   const char* name;
@@ -162,12 +160,14 @@ struct Kernel {
   void (*integrate_lanes)(TileWeights weights, Records records, BinSums sums);
   void (*integrate_single)(TileWeights weights, const float* values, BinSums sums);
 
-  void (*make_terms)(const Gathered& pixels, const Terms& terms);
-  TermSums (*sum_terms)(const Terms& terms);
+  // Returns whether all the valid pixels hold whole numbers.
+  bool (*make_terms)(const Gathered& pixels, const Terms& terms);
+  Moments (*sum_terms)(const Terms& terms);
   // The sum of (w s - mean w n)^2.
   double (*sum_spread)(const Terms& terms, double mean);
-  // Rejects the pixels further than `reach` from `mean`, and tells whether there were any.
-  bool (*reject_terms)(const Terms& terms, double mean, double reach);
+  Tails (*sum_tails)(const Terms& terms, double mean, double reach);
+  // Rejects the other pixels, and tells whether there were any.
+  bool (*reject_terms)(const Terms& terms, double mean, Deviations kept);
 };
 
 namespace avx512 {

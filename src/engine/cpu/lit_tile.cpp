@@ -29,7 +29,8 @@ void LitTile::integrate(BinSums sums, size_t stride) {
       const size_t at = weight.bin * stride + lane;
       const double share = weight.value;
       sums.raw[at] += share * value;
-      if (sums.excess != nullptr) sums.excess[at] += share * share * std::max(value - 1.0, 0.0);
+      if (sums.excess == nullptr) continue;
+      sums.excess[at] += share * share * std::max(double{value} - sums.floor, 0.0);
     }
   }
   lit_.clear();

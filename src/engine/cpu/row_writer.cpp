@@ -6,7 +6,7 @@
 
 namespace ringsum::cpu {
 
-RowWriter::RowWriter(const Plan& plan) : plan_(plan), ledger_(plan) {}
+RowWriter::RowWriter(const Plan& plan) : plan_(plan), rules_(plan.recipe), ledger_(plan) {}
 
 void RowWriter::add(const Batch& batch, const SummedFrames& summed) {
   const PixelSet& invalid = summed.lanes.front().invalid();
@@ -48,7 +48,7 @@ inline void RowWriter::write_bins(const Batch& batch, const SummedFrames& summed
   const auto result = [&](int64_t bin) {
     const size_t at = bin * summed.stride + lane;
     return finish_single_pass(sums.raw[at], sums.excess == nullptr ? 0 : sums.excess[at],
-                              ledger_.valid(bin), exposure, empty);
+                              ledger_.valid(bin), rules_, exposure, empty);
   };
   float* const intensity = &batch.intensity[row_start];
   if (batch.errors.empty()) {

@@ -8,6 +8,7 @@
 #include "engine/cpu/frame_lane.hpp"
 #include "engine/cpu/invalid_ledger.hpp"
 #include "engine/engine.hpp"
+#include "engine/error_rules.hpp"
 
 namespace ringsum::cpu {
 
@@ -27,6 +28,7 @@ class RowWriter {
   void close_row(const Batch& batch);
   // Forgets a row that an exception left unfinished.
   void start_batch() { open_row_ = -1; }
+  const ErrorRules& rules() const { return rules_; }
 
  private:
   void write_frames(const Batch& batch, const SummedFrames& summed);
@@ -39,6 +41,7 @@ class RowWriter {
   };
 
   const Plan& plan_;
+  const ErrorRules rules_;
   InvalidLedger ledger_;
   PixelSet last_lone_invalid_;
   // Only for rows of several frames.

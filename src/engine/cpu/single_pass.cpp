@@ -77,7 +77,10 @@ class SinglePassWorker final : public Worker {
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
-  BinSums sums() { return {raw_sums_.data(), excess_sums_.data(), plan_.has_pedestal}; }
+  BinSums sums() {
+    return {raw_sums_.data(), excess_sums_.data(), writer_.rules().least_pixel_variance,
+            plan_.has_pedestal};
+  }
 
   int64_t tile_end(int64_t first) const {
     return std::min<int64_t>(first + tile_pixels, plan_.pixels());

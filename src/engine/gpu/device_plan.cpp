@@ -6,7 +6,7 @@
 
 #include "common/parallel.hpp"
 #include "engine/batch_rows.hpp"
-#include "engine/bin_result.hpp"
+#include "engine/error_rules.hpp"
 #include "engine/percentile.hpp"
 #include "plan/bin_weights.hpp"
 #include "plan/tiled_weights.hpp"
@@ -150,18 +150,30 @@ uint32_t add_by_bin(const Plan& plan, int threads, Contents& contents, PlanLayou
   return entries;
 }
 
-void add_statistics(const Plan& plan, bool float64, Contents& contents, PlanLayout& layout) {
-  const Statistics& statistics = plan.recipe.statistics;
-  layout.clips_by_spread = clips_by_spread(statistics.errors);
-  layout.reports_spread = statistics.errors == ErrorModel::azimuthal;
-  if (statistics.sigma_clip) {
-    layout.clip_iterations = statistics.sigma_clip->iterations;
-    layout.clip_threshold = to_real(statistics.sigma_clip->threshold, float64);
-  }
-  if (!statistics.percentile) return;
+ErrorLayout error_layout(const Recipe& recipe, bool float64) {
+  const ErrorRules rules(recipe);
+  const auto& clip = recipe.statistics.sigma_clip;
+  return {.clip_threshold = to_real(rules.clip_threshold, float64),
+          .clamped_variance = to_real(rules.clamped_variance, float64),
+          .inflation = to_real(rules.inflation, float64),
+          .like_pyfai = rules.like_pyfai,
+          .is_poisson = rules.is_poisson,
+          .reports_spread = rules.reports_spread,
+          .clips_by_spread = rules.clips_by_spread,
+          .weighs_tails = rules.weighs_tails,
+          .widens_errors = rules.widens_errors,
+          .least_pixel_variance = rules.least_pixel_variance,
+          .clip_iterations = clip ? uint32_t(clip->iterations) : 0};
+}
+
+void add_percentiles(const Plan& plan, bool float64, Contents& contents, PlanLayout& layout) {
+  const std::optional<Range>& window = plan.recipe.statistics.percentile;
+  if (!window) return;
+  const Range wide = ErrorRules(plan.recipe).spread_window;
   layout.has_percentile = 1;
-  layout.percentile_low = std::lround(statistics.percentile->low / 100 * int{whole_mass});
-  layout.percentile_high = std::lround(statistics.percentile->high / 100 * int{whole_mass});
+  std::ranges::transform(
+      std::array{window->low, window->high, wide.low, wide.high}, layout.percentiles,
+      [](double percent) { return std::lround(percent / 100 * int{whole_mass}); });
   std::vector<Real> scales;
   scales.reserve(plan.magnitudes.size());
   for (const BinConstants& bin : plan.magnitudes) {
@@ -178,6 +190,7 @@ DevicePlan::DevicePlan(const Plan& plan, const Device& card, int threads) : devi
   layout.bins = plan.bins();
   layout.has_pedestal = plan.has_pedestal;
   layout.empty = plan.recipe.statistics.empty;
+  layout.errors = error_layout(plan.recipe, device.has_float64());
   layout.active = contents.add<uint64_t>(plan.active);
   layout.dark = contents.add<float>(plan.recipe.corrections.dark.values);
   layout.variance = contents.add<float>(plan.recipe.statistics.variance.values);
@@ -187,7 +200,7 @@ DevicePlan::DevicePlan(const Plan& plan, const Device& card, int threads) : devi
     add_by_pixel(plan, threads, contents, layout);
     add_by_tile(plan, threads, contents, layout);
   } else {
-    add_statistics(plan, device.has_float64(), contents, layout);
+    add_percentiles(plan, device.has_float64(), contents, layout);
     entries = add_by_bin(plan, threads, contents, layout);
   }
   memory = contents.upload(device);

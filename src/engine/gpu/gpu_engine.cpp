@@ -51,6 +51,7 @@ class GpuWorker final : public Worker {
       outcome.invalid_pixels = tally.invalid_pixels;
       if (tally.damage != 0) record_failure(outcome, damaged_block(~tally.damage));
     }
+    lane.reducer.report_overloads(reduced.tallies, batch.outcomes.subspan(first, frames));
   }
 
   void add_frame(Lane& lane, const Batch& batch, int64_t index, uint32_t number) {

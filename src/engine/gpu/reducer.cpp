@@ -32,6 +32,7 @@ Reducer::Reducer(const Plan& plan, const DevicePlan& on_card, Queue& queue, int6
   work.tallies = places.add<FrameTally>(most_rows * frames_per_row_);
   work.exposures = places.add<Real>(most_rows);
   pinned_ = on_card.device.pin(places.size());
+  work.overloaded = places.add<Overload>(most_overloads);
   if (single_pass_) {
     work.raw = places.add<Real>(values);
     work.excess = places.add<Real>(reports_poisson(errors) ? values : 0);
@@ -126,8 +127,7 @@ void Reducer::reduce_rows_before(int64_t end) {
     launch_.count = on_card_.entries;
     if (frames_per_row_ > 1) launch(Kernel::finish_sum, threads(launch_.plan.pixels));
     launch(Kernel::gather_bins, threads(on_card_.entries));
-    if (launch_.plan.has_percentile) launch(Kernel::filter_bins, each_bin);
-    launch(Kernel::reduce_bins, each_bin);
+    launch(launch_.plan.has_percentile ? Kernel::filter_bins : Kernel::reduce_bins, each_bin);
   }
 }
 
@@ -156,6 +156,23 @@ Reduced Reducer::finish() {
                            fetch(work.tallies, exposures_.size(), FrameTally{})};
   queue_.wait();
   return reduced;
+}
+
+void Reducer::report_overloads(std::span<const FrameTally> tallies,
+                               std::span<FrameOutcome> outcomes) {
+  static_assert(most_overloads_of_frame == most_listed_overloads);
+  bool is_list_wanted = false;
+  for (size_t frame = 0; frame < tallies.size(); ++frame) {
+    const int64_t count = tallies[frame].overloads;
+    outcomes[frame].overloads = count;
+    is_list_wanted |= fewest_harmful_overloads <= count && count <= most_listed_overloads;
+  }
+  if (!is_list_wanted) return;
+  std::vector<Overload> listed(std::min<uint32_t>(tallies[0].listed, most_overloads));
+  queue_.read(work_, launch_.work.overloaded,
+              {reinterpret_cast<uint8_t*>(listed.data()), listed.size() * sizeof(Overload)});
+  queue_.wait();
+  for (const Overload one : listed) outcomes[one.frame].overloaded.push_back(one.pixel);
 }
 
 }  // namespace ringsum::gpu

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/engine.hpp"
 #include "engine/gpu/device_plan.hpp"
 #include "engine/gpu/uploader.hpp"
 
@@ -27,6 +28,8 @@ class Reducer {
   void add(const Upload& upload);
   // Waits for the card.
   Reduced finish();
+  // After that, for each frame.
+  void report_overloads(std::span<const FrameTally> tallies, std::span<FrameOutcome> outcomes);
 
  private:
   void launch(Kernel kernel, Grid grid);

@@ -54,6 +54,7 @@ FrameJob blank_job(const Validity& validity) {
   });
   job.plain_bits = validity.plain_bits;
   job.intervals = validity.count;
+  job.overloads = validity.overloads;
   for (int index = 0; index < validity.count; ++index) {
     job.invalid_low[index] = validity.invalid[index].low;
     job.invalid_high[index] = validity.invalid[index].high;
@@ -92,7 +93,7 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
     throw FrameError(FrameStatus::damaged, "the chunk is larger than any frame of this shape");
   }
   if (format_ != frame.format) {
-    blank_job_ = blank_job(make_validity(plan_.recipe, frame.format));
+    blank_job_ = blank_job(make_validity(frame.format, plan_.recipe.pixel_rules()));
     format_ = frame.format;
   }
   if (jobs_.empty()) begin_upload(room_for(size));

@@ -39,9 +39,9 @@ enum class Moment { raw, excess };
 
 // The term stays on the scale of `value`. No weight is small enough for it to underflow.
 template <Moment moment, Reading reading = Reading::floating, class V>
-RINGSUM_INLINE V add_term(V weight, V value, V sum) {
+RINGSUM_INLINE V add_term(V weight, V value, float floor, V sum) {
   if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
-  const V excess = value - 1 / reading_scale<reading>;
+  const V excess = value - floor / reading_scale<reading>;
   return multiply_add(weight * weight, at_least_zero(excess), sum);
 }
 
@@ -72,10 +72,11 @@ RINGSUM_INLINE void add_to(double* sums, Widened values) {
 // A run's four sums for `vectors` vectors of lanes.
 template <Moment moment, Reading reading, size_t vectors>
 struct Partials {
+  float floor;
   Floats four[vectors][4] = {};
 
   RINGSUM_INLINE void add(size_t part, int place, Floats weight, Floats value) {
-    four[part][place] = add_term<moment, reading>(weight, value, four[part][place]);
+    four[part][place] = add_term<moment, reading>(weight, value, floor, four[part][place]);
   }
 
   RINGSUM_INLINE void flush(double* sums) const {
@@ -95,8 +96,8 @@ void integrate_lanes_as(TileWeights weights, Records records, BinSums sums) {
     const Quad* const begin = next;
     next += run->quads;
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
-      Partials<Moment::raw, reading, vectors> raw;
-      Partials<Moment::excess, reading, vectors> excess;
+      Partials<Moment::raw, reading, vectors> raw{sums.floor};
+      Partials<Moment::excess, reading, vectors> excess{sums.floor};
       const Quad* quad = begin;
       do {
         __builtin_prefetch(quad + 128);
@@ -163,7 +164,8 @@ inline void integrate_lanes(TileWeights weights, Records records, BinSums sums) 
 }
 
 template <Moment moment>
-void integrate_single_as(TileWeights weights, const float* values, double* __restrict sums) {
+void integrate_single_as(TileWeights weights, const float* values, float floor,
+                         double* __restrict sums) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(values);
   const Quad* quad = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
@@ -172,7 +174,7 @@ void integrate_single_as(TileWeights weights, const float* values, double* __res
       __builtin_prefetch(quad + 256);
       const auto pixel = [&](int place) { return load<float>(bytes + quad->offset[place]); };
       four = add_term<moment>(load<FourFloats>(quad->weight),
-                              FourFloats{pixel(0), pixel(1), pixel(2), pixel(3)}, four);
+                              FourFloats{pixel(0), pixel(1), pixel(2), pixel(3)}, floor, four);
     }
     sums[run->bin] += (four[0] + four[2]) + (four[1] + four[3]);
   }
@@ -195,9 +197,11 @@ inline void integrate_single(TileWeights weights, const float* values, BinSums s
   if (sums.in_float64) {
     integrate_single_in_float64(weights, values, sums.raw);
   } else {
-    integrate_single_as<Moment::raw>(weights, values, sums.raw);
+    integrate_single_as<Moment::raw>(weights, values, sums.floor, sums.raw);
   }
-  if (sums.excess != nullptr) integrate_single_as<Moment::excess>(weights, values, sums.excess);
+  if (sums.excess != nullptr) {
+    integrate_single_as<Moment::excess>(weights, values, sums.floor, sums.excess);
+  }
 }
 
 }  // namespace

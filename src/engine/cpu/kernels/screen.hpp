@@ -13,6 +13,11 @@ RINGSUM_INLINE void note_invalid(Screen& screen, size_t word, uint64_t bits) {
   screen.invalid_words += bits != 0;
 }
 
+RINGSUM_INLINE void note_overloaded(Screen& screen, size_t word, uint64_t bits) {
+  screen.overloaded[screen.overloaded_words] = {int64_t(word), bits};
+  screen.overloaded_words += bits != 0;
+}
+
 inline constexpr size_t least_plane_bytes = segment_bytes / 32;
 
 // The planes of a segment's patterns. A column is one vector from each plane.
@@ -94,8 +99,11 @@ inline void clear_invalid(const PatternPlanes& patterns, Screen& screen) {
     const Bits counted = load(active + column / 8);
     if (plain_bits >= 0 && !any(patterns.at_least(plain_bits, column) & counted)) continue;
     Bits invalid{};
+    Bits overloaded{};
     for (int index = 0; index < validity.count; ++index) {
-      invalid |= patterns.within(validity.invalid[index], column) & counted;
+      const Bits found = patterns.within(validity.invalid[index], column) & counted;
+      invalid |= found;
+      if (validity.overloads >> index & 1) overloaded |= found;
     }
     for (int bit = 0; bit <= patterns.top; ++bit) {
       store(patterns.at(bit, column), load(patterns.at(bit, column)) & ~invalid);
@@ -103,12 +111,16 @@ inline void clear_invalid(const PatternPlanes& patterns, Screen& screen) {
     for (size_t word = 0; word < width / 8; ++word) {
       note_invalid(screen, column / 8 + word, invalid[word]);
     }
+    if (!any(overloaded)) continue;
+    for (size_t word = 0; word < width / 8; ++word) {
+      note_overloaded(screen, column / 8 + word, overloaded[word]);
+    }
   }
 }
 
 inline int screen_planes(Planes planes, Screen& screen) {
   const PatternPlanes patterns(planes, screen.validity->type);
-  screen.invalid_words = 0;
+  screen.invalid_words = screen.overloaded_words = 0;
   const int bits = patterns.bits_needed(screen.active);
   if (bits <= screen.validity->plain_bits) return bits;
   clear_invalid(patterns, screen);

@@ -30,6 +30,7 @@ const Kernel kernel = {
     .make_terms = make_terms,
     .sum_terms = sum_terms,
     .sum_spread = sum_spread,
+    .sum_tails = sum_tails,
     .reject_terms = reject_terms,
 };
 

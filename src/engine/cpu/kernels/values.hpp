@@ -38,17 +38,14 @@ struct Patterns {
     return any(Bits(merged & bits));
   }
 
-  // Zeroes the invalid ones, and returns a bit for each of them.
-  RINGSUM_INLINE uint64_t clear_invalid(const Validity& validity) {
+  // Zeroes those in the interval, and returns a bit for each of them.
+  RINGSUM_INLINE uint64_t clear(Validity::Interval interval) {
     uint64_t bits = 0;
-    for (int index = 0; index < validity.count; ++index) {
-      const auto [low, high] = validity.invalid[index];
 #pragma GCC unroll 16
-      for (size_t part = 0; part < count; ++part) {
-        const Integers invalid = parts[part] - low <= high - low;
-        parts[part] &= ~Unsigned(invalid);
-        bits |= uint64_t{sign_bits(invalid)} << part * floats_per_vector;
-      }
+    for (size_t part = 0; part < count; ++part) {
+      const Integers within = parts[part] - interval.low <= interval.high - interval.low;
+      parts[part] &= ~Unsigned(within);
+      bits |= uint64_t{sign_bits(within)} << part * floats_per_vector;
     }
     return bits;
   }
@@ -60,7 +57,7 @@ RINGSUM_INLINE void screen_values_of(const uint8_t* values, Screen& screen, cons
   const Validity& validity = *screen.validity;
   const int plain_bits = validity.plain_bits;
   const auto doubtful = uint32_t(~uint64_t{0} << (plain_bits < 0 ? 0 : plain_bits));
-  screen.invalid_words = 0;
+  screen.invalid_words = screen.overloaded_words = 0;
   for (size_t first = 0; first < segment_bytes / sizeof(T); first += 64) {
     const uint8_t* const from = values + first * sizeof(T);
     // The hardware's own prefetching stops at each page.
@@ -69,8 +66,15 @@ RINGSUM_INLINE void screen_values_of(const uint8_t* values, Screen& screen, cons
     patterns.read<T>(from);
     if (plain_bits < 0 || patterns.any_has(doubtful)) {
       // The intervals ascend, so a cleared value cannot fall into a later one.
-      note_invalid(screen, first / 64,
-                   patterns.clear_invalid(validity) & screen.active[first / 64]);
+      uint64_t invalid = 0;
+      uint64_t overloaded = 0;
+      for (int index = 0; index < validity.count; ++index) {
+        const uint64_t found = patterns.clear(validity.invalid[index]) & screen.active[first / 64];
+        invalid |= found;
+        if (validity.overloads >> index & 1) overloaded |= found;
+      }
+      note_invalid(screen, first / 64, invalid);
+      note_overloaded(screen, first / 64, overloaded);
     }
     write(first, patterns);
   }

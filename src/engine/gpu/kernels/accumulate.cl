@@ -5,6 +5,7 @@ enum { rows_in_flight = 3 };
 FUNCTION void add_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel, float value) {
   const uint32_t first = PLAN_ARRAY(uint32_t, pixel_first)[pixel];
   const uint32_t end = PLAN_ARRAY(uint32_t, pixel_first)[pixel + 1];
+  const float least = launch.plan.errors.least_pixel_variance;
   // Reading one ahead is safe, as another array follows.
   uint2 next = PLAN_ARRAY(uint2, pixel_weights)[first];
 #pragma unroll 1
@@ -13,9 +14,9 @@ FUNCTION void add_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel, float value
     next = PLAN_ARRAY(uint2, pixel_weights)[index + 1];
     const float share = as_float(weight.y);
     accumulate(WORK_ARRAY(Real, raw) + first_sum + weight.x, product(share, value));
-    if (launch.work.excess && value > 1) {
+    if (launch.work.excess && value > least) {
       accumulate(WORK_ARRAY(Real, excess) + first_sum + weight.x,
-                 times(product(share, share), widen(value - 1)));
+                 times(product(share, share), widen(value - least)));
     }
   }
 }
@@ -36,6 +37,19 @@ FUNCTION void remove_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel) {
     if (launch.work.errors) {
       accumulate(&removed->variance, times(product(share, share), widen(variance)));
     }
+  }
+}
+
+// Counts the pixels `first` + i, for each bit i of `overloaded`, and lists them while they are few.
+FUNCTION void note_overloads(ARGUMENTS, uint32_t frame, uint32_t first, uint32_t overloaded) {
+  GLOBAL FrameTally* const tallies = WORK_ARRAY(FrameTally, tallies);
+  const uint32_t count = popcount(overloaded);
+  if (count == 0 || atomic_add(&tallies[frame].overloads, count) >= most_overloads_of_frame) return;
+#pragma unroll 1
+  for (uint32_t place = atomic_add(&tallies->listed, count);
+       overloaded != 0 && place < most_overloads; overloaded &= overloaded - 1, ++place) {
+    const Overload found = {frame, first + lowest_bit(overloaded)};
+    WORK_ARRAY(Overload, overloaded)[place] = found;
   }
 }
 
@@ -67,6 +81,7 @@ typedef struct {
   float raw;
   Real wide_raw;  // instead, where a dark is to cancel most of it
   float excess;
+  float floor;  // that the excess is over
 } RunSums;
 
 FUNCTION void add_term(RunSums* run, float weight, float value, bool is_wide, bool with_excess) {
@@ -75,7 +90,7 @@ FUNCTION void add_term(RunSums* run, float weight, float value, bool is_wide, bo
   } else {
     run->raw = fma(weight, value, run->raw);
   }
-  if (with_excess) run->excess = fma(weight * weight, fmax(value - 1, 0.0f), run->excess);
+  if (with_excess) run->excess = fma(weight * weight, fmax(value - run->floor, 0.0f), run->excess);
 }
 
 // At most 16 terms meet in float32; from there on sums are Real.
@@ -85,7 +100,7 @@ FUNCTION void add_tile_as(ARGUMENTS, size_t first_sum, uint32_t tile, TileReader
   GLOBAL Real* const excess = WORK_ARRAY(Real, excess) + first_sum;
   const uint32_t first = PLAN_ARRAY(uint32_t, tile_first)[tile];
   GLOBAL const QuadRow* row = PLAN_ARRAY(QuadRow, quad_rows) + first;
-  RunSums run = {0, widen(0), 0};
+  RunSums run = {0, widen(0), 0, launch.plan.errors.least_pixel_variance};
 #pragma unroll 1
   for (int32_t left = PLAN_ARRAY(uint32_t, tile_first)[tile + 1] - first; left > 0;
        left -= rows_in_flight, row += rows_in_flight) {
@@ -139,10 +154,14 @@ KERNEL finish_rows(ARGUMENTS) {
   const BinTotals removed = WORK_ARRAY(BinTotals, removed)[at];
   const Real raw = accumulated(WORK_ARRAY(Real, raw)[at]);
   const Real excess = launch.work.excess ? accumulated(WORK_ARRAY(Real, excess)[at]) : widen(0);
-  const bool is_empty = is_zero(minus(all.weights, accumulated(removed.weights)));
-  store_result(PASSED, at, minus(raw, minus(all.dark, accumulated(removed.dark))),
-               plus(excess, minus(all.variance, accumulated(removed.variance))),
-               is_empty ? widen(0) : minus(all.norm, accumulated(removed.norm)),
+  const Real pixels = minus(all.weights, accumulated(removed.weights));
+  Real variance = minus(all.variance, accumulated(removed.variance));
+  if (launch.work.excess) {
+    const Real floors = times(widen(launch.plan.errors.least_pixel_variance), variance);
+    variance = at_least_one_count(plus(excess, floors), variance, pixels);
+  }
+  store_result(PASSED, at, minus(raw, minus(all.dark, accumulated(removed.dark))), variance,
+               is_zero(pixels) ? widen(0) : minus(all.norm, accumulated(removed.norm)),
                WORK_ARRAY(Real, exposures)[at / launch.plan.bins]);
 
   const BinTotals none = {widen(0), widen(0), widen(0), widen(0)};

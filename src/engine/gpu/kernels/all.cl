@@ -33,5 +33,7 @@
 #include "engine/gpu/kernels/planes.cl"
 #include "engine/gpu/kernels/fused.cl"
 #include "engine/gpu/kernels/images.cl"
+#include "engine/gpu/kernels/error_rules.cl"
 #include "engine/gpu/kernels/bin_by_bin.cl"
+#include "engine/gpu/kernels/percentiles.cl"
 // clang-format on

@@ -39,13 +39,17 @@ FUNCTION uint32_t settle_tail(LOCAL uint32_t* words, uint32_t stop, uint32_t pla
 FUNCTION void remove_invalid(ARGUMENTS, GLOBAL const FrameJob* job, Planes block, uint32_t column,
                              uint32_t first_pixel, uint32_t active) {
   uint32_t invalid = 0;
+  uint32_t overloaded = 0;
 #pragma unroll 1
   for (uint32_t index = 0; index < job->intervals; ++index) {
-    invalid |= within(block, column, job->invalid_low[index], job->invalid_high[index]);
+    const uint32_t found = within(block, column, job->invalid_low[index], job->invalid_high[index]);
+    invalid |= found;
+    if (job->overloads >> index & 1) overloaded |= found;
   }
   invalid &= active;
   if (invalid == 0) return;
   atomic_add(&WORK_ARRAY(FrameTally, tallies)[job->frame].invalid_pixels, popcount(invalid));
+  note_overloads(PASSED, job->frame, first_pixel + column * 32, overloaded & active);
 #pragma unroll 1
   for (uint32_t bit = 0; bit < block.distinct; ++bit) {
     block.words[bit * block.columns + column] &= ~invalid;

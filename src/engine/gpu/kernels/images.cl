@@ -26,11 +26,13 @@ FUNCTION uint64_t transpose_bytes(uint64_t bits) {
   return bits ^ (moved | moved << 28);
 }
 
-FUNCTION bool rejects(GLOBAL const FrameJob* job, uint32_t pattern) {
-  if (job->plain_bits >= 0 && (uint64_t)pattern >> job->plain_bits == 0) return false;
-  bool found = false;
+// The bit of the invalid interval that holds the pattern; 0 if it is valid.
+FUNCTION uint32_t interval_bit(GLOBAL const FrameJob* job, uint32_t pattern) {
+  if (job->plain_bits >= 0 && (uint64_t)pattern >> job->plain_bits == 0) return 0;
+  uint32_t found = 0;
   for (uint32_t index = 0; index < job->intervals; ++index) {
-    found |= job->invalid_low[index] <= pattern && pattern <= job->invalid_high[index];
+    if (job->invalid_low[index] <= pattern && pattern <= job->invalid_high[index])
+      found = 1 << index;
   }
   return found;
 }
@@ -69,19 +71,23 @@ KERNEL write_image(ARGUMENTS) {
   }
 
   uint32_t invalid = 0;
+  uint32_t overloaded = 0;
   float out[8];
 #pragma unroll
   for (uint32_t k = 0; k < 8; ++k) {
     const uint32_t pattern = to_pattern(fields[k], job->pixel_bits, job->is_signed);
-    const bool rejected = rejects(job, pattern);
+    const uint32_t rejected = interval_bit(job, pattern);
     out[k] = rejected ? NAN : to_value(pattern, job->is_signed, job->is_float);
-    invalid += rejected && is_active(PASSED, first + k);
+    if (!rejected || !is_active(PASSED, first + k)) continue;
+    ++invalid;
+    if (rejected & job->overloads) overloaded |= 1 << k;
   }
   const float4 low = {out[0], out[1], out[2], out[3]};
   const float4 high = {out[4], out[5], out[6], out[7]};
   ((GLOBAL float4*)(image + first))[0] = low;
   ((GLOBAL float4*)(image + first))[1] = high;
   if (invalid > 0) atomic_add(&WORK_ARRAY(FrameTally, tallies)[job->frame].invalid_pixels, invalid);
+  note_overloads(PASSED, job->frame, first, overloaded);
 }
 
 // A team for each tile, which it lays out as a transposed block of floats.

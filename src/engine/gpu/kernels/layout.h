@@ -12,7 +12,9 @@ enum {
   default_block_bytes = 8192,
   tile_pixels = default_block_bytes / 4,
   chunk_padding = 64,  // kernels may read this far past the end of a chunk
-  most_intervals = 8,
+  most_intervals = 16,
+  most_overloads_of_frame = 4096,  // that are listed
+  most_overloads = 1 << 18,        // of all the frames in hand
   no_bin = 0x7fffffff,
   whole_mass = 1000000000,  // the unit of percentiles
 };
@@ -41,6 +43,21 @@ typedef struct {
   Real weights;
 } BinTotals;
 
+// As ErrorRules.
+typedef struct {
+  Real clip_threshold;
+  Real clamped_variance;
+  Real inflation;
+  uint32_t like_pyfai;
+  uint32_t is_poisson;
+  uint32_t reports_spread;
+  uint32_t clips_by_spread;
+  uint32_t weighs_tails;
+  uint32_t widens_errors;
+  float least_pixel_variance;
+  uint32_t clip_iterations;  // 0 without sigma clipping
+} ErrorLayout;
+
 // In the `plan` buffer.
 typedef struct {
   uint64_t active;  // a bit for each pixel
@@ -62,13 +79,11 @@ typedef struct {
   uint64_t entry_norm;
   uint64_t mass_scales;
 
-  Real clip_threshold;
-  uint32_t clip_iterations;  // 0 without sigma clipping
-  uint32_t clips_by_spread;
-  uint32_t reports_spread;
+  ErrorLayout errors;
+  // Of whole_mass: the ends of the window, and then those of ErrorRules::spread_window.
+  uint32_t percentiles[4];
   uint32_t has_percentile;
-  uint32_t percentile_low;  // of whole_mass
-  uint32_t percentile_high;
+  uint32_t unused;
   uint32_t has_pedestal;
   uint32_t pixels;
   uint32_t bins;
@@ -82,6 +97,7 @@ typedef struct {
   uint64_t removed;  // BinTotals
   uint64_t exposures;
   uint64_t tallies;
+  uint64_t overloaded;  // Overload
   uint64_t intensity;
   uint64_t errors;
 
@@ -106,6 +122,7 @@ typedef struct {
   // As in Validity.
   int32_t plain_bits;
   uint32_t intervals;
+  uint32_t overloads;
   uint32_t invalid_low[most_intervals];
   uint32_t invalid_high[most_intervals];
 } FrameJob;
@@ -113,7 +130,14 @@ typedef struct {
 typedef struct {
   uint32_t invalid_pixels;
   uint32_t damage;  // 0, or the complement of the first damaged block's number
+  uint32_t overloads;
+  uint32_t listed;  // in the first frame's alone: the places in `overloaded` that were asked for
 } FrameTally;
+
+typedef struct {
+  uint32_t frame;
+  uint32_t pixel;
+} Overload;
 
 // The frames in which a pixel is valid, added up.
 typedef struct {

@@ -28,6 +28,10 @@ FUNCTION float to_value(uint32_t pattern, bool is_signed, bool is_float) {
   return is_signed ? (float)(int32_t)pattern : (float)pattern;
 }
 
+FUNCTION Real at_least_one_count(Real variance, Real weight_squares, Real pixels) {
+  return larger(variance, over(weight_squares, pixels));
+}
+
 // As divide_sums does on the CPU.
 FUNCTION void store_result(ARGUMENTS, size_t at, Real signal, Real variance, Real norm,
                            Real exposure) {
