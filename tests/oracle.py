@@ -59,6 +59,7 @@ class Case:
     clip_iterations: int | None = None
     percentile: tuple | None = None
     sum: int = 1
+    like_pyfai: bool = True
     geometry: object = None  # pyFAI's reading of `poni`, where cases share its arrays
 
     def flags(self, folder):

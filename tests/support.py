@@ -90,6 +90,7 @@ class Result:
     pattern_errors: np.ndarray | None
     status: np.ndarray  # for each input frame
     invalid_pixels: np.ndarray
+    overloads: np.ndarray | None
 
 
 def read_result(path):
@@ -107,6 +108,7 @@ def read_result(path):
             pattern_errors=read("azint1d/data/I_errors"),
             status=read("frames/status"),
             invalid_pixels=read("frames/invalid_pixels"),
+            overloads=read("frames/overloads"),
         )
 
 

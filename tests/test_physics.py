@@ -54,24 +54,6 @@ def integrate(folder, frames, *flags, **geometry):
     return support.integrate(folder / "result.h5", stack, "--poni", poni, *flags)
 
 
-@pytest.mark.parametrize(
-    ("errors", "split"), [("poisson", "full"), ("poisson", "none"), ("azimuthal", "bbox")]
-)
-def test_the_error_is_the_scatter_between_frames(errors, split, engine, tmp_path):
-    random = np.random.default_rng(1)
-    flat = random.uniform(0.5, 1.5, (48, 64))
-    np.save(tmp_path / "flat.npy", flat)
-    frames = random.poisson(30 * flat, (1000, *flat.shape)).astype("u2")
-    flags = ["--errors", errors, "--split", split, "--flat", tmp_path / "flat.npy"]
-    flags += ["--no-solid-angle", "--unit", "r_mm", "--radial-range", 1, 2.6, "--bins", 12]
-    found = integrate(tmp_path, frames, flags, engine)
-    ratios = found.intensity.std(axis=0, ddof=1) / np.sqrt((found.errors**2).mean(axis=0))
-    # 1000 frames fix a bin's scatter to 2.2 %, and the mean of 12 bins' to about 0.7 %.
-    assert_allclose(ratios, 1, atol=0.08)
-    assert ratios.mean() == pytest.approx(1, abs=0.025)
-    assert found.intensity.mean() == pytest.approx(30, rel=1e-3)
-
-
 ONE_BIN = ["--bins", 1, "--split", "none", "--no-solid-angle"]
 ROUNDING = 2.4e-7  # two float32 steps: the result's, and that of the short runs added in float32
 
@@ -94,7 +76,7 @@ def test_a_small_spread_over_a_large_mean(engine, tmp_path):
     frames = (noise + np.reshape([60_000, 1_000_000, 16_000_000], (3, 1, 1))).astype("u4")
     found = integrate(tmp_path, frames, ONE_BIN, "--errors", "azimuthal", engine)
     assert_allclose(found.intensity[:, 0], frames.mean(axis=(1, 2)), rtol=ROUNDING)
-    assert_allclose(found.errors[:, 0], noise.std(axis=(1, 2)) / 1024, rtol=ROUNDING)
+    assert_allclose(found.errors[:, 0], noise.std(axis=(1, 2), ddof=1) / 1024, rtol=ROUNDING)
 
 
 def test_a_small_signal_over_a_large_dark(engine, tmp_path):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from experiments import PIXEL, SHAPE, simulate
+import experiments
+from experiments import PIXEL, SHAPE
 from oracle import SPLITS, Oracle
 
 BEAM = (37.17, 62.81)
@@ -18,6 +19,10 @@ PILATUS = {"model": "Pilatus100k"}
 PLAIN = {"count": 1, "split": "none", "no_solid_angle": True, "unit": "r_mm"}
 
 each_split = pytest.mark.parametrize("split", SPLITS)
+
+
+def simulate(folder, like_pyfai=False, **options):
+    return experiments.simulate(folder, like_pyfai=like_pyfai, **options)
 
 
 def polar(shape=SHAPE, beam=BEAM):
@@ -36,6 +41,13 @@ def bins_of(case):
     signals = case.frames[0].ravel().astype(float)
     for here in (bins == index for index in range(case.bins)):
         yield weights[here], signals[pixels[here]], norms[pixels[here]]
+
+
+@each_split
+@pytest.mark.parametrize("sectors", [0, 6])
+def test_away_from_the_beam_strong_frames_have_pyfais_numbers_by_default(split, sectors, tmp_path):
+    options = {"split": split, "azimuthal_bins": sectors, "mask": polar()[0] < 1, "flat": True}
+    simulate(tmp_path, geometry=UPRIGHT, **options).check(tmp_path)
 
 
 @pytest.mark.parametrize("low", [-50, 150, 190, -200])
@@ -122,7 +134,7 @@ def test_the_bins_that_pyfai_spoils_in_a_cake(chi_range, beam, tmp_path):
     """Those of the first pixel, of pixels with no area, and those that hold only slivers."""
     geometry = {"shape": (9, 11), "beam": beam, "tilt": {}}
     options = {"bins": 5, "azimuthal_bins": 8, "radial_range": (0, 2), "azimuth_range": chi_range}
-    case = simulate(tmp_path, geometry=geometry, **options, **PLAIN | {"split": "full"})
+    case = simulate(tmp_path, True, geometry=geometry, **options, **PLAIN | {"split": "full"})
 
     def position(values, low, high, bins):
         return (values.clip(low, high) - low) / (high * (1 + 2**-23) - low) * bins
@@ -143,7 +155,7 @@ def test_a_mirrored_detector_in_a_derived_unit(split, tmp_path):
     """pyFAI mirrors it twice. Its upright detector with the frames turned over is the same."""
     (other := tmp_path / "upright").mkdir()
     options = {"split": split, "unit": "d*2_nm^-2", "azimuthal_bins": 8, "polarization": 0.9}
-    case = simulate(tmp_path, geometry={"orientation": 2}, **options)
+    case = simulate(tmp_path, True, geometry={"orientation": 2}, **options)
     found = case.run(tmp_path)
     upright = simulate(other, frames=case.frames[:, ::-1].copy(), **options)
     upright.expected.check(found.intensity, found.errors)
@@ -157,7 +169,7 @@ def test_a_corner_on_the_beam_does_not_stretch_d_to_infinity(tmp_path):
 
 
 def test_the_azimuthal_variance_is_taken_about_the_final_mean(engine, tmp_path):
-    case = simulate(tmp_path, errors="azimuthal", flat=True, split="bbox", count=1)
+    case = simulate(tmp_path, True, errors="azimuthal", flat=True, split="bbox", count=1)
     wanted = [
         np.linalg.norm(w * (s - n * (w @ s) / (w @ n))) / (w @ n) for w, s, n in bins_of(case)
     ]
@@ -209,6 +221,8 @@ def test_a_cake_has_the_poisson_errors_of_its_raw_counts(options, tmp_path):
 VALUES = {
     "largest-uint16": (65535, False, {"dtype": "uint16"}),
     "largest-beside-a-dummy": (2**32 - 1, False, {"geometry": PILATUS, "dummy": -1}),
+    "flag-beside-a-dummy": (2**32 - 2, False, {"geometry": PILATUS, "dummy": 0}),
+    "float-near-a-flag": (-1.25, True, {"geometry": PILATUS, "dtype": "float32"}),
     "uint8-253": (253, True, {"geometry": PILATUS, "dtype": "uint8"}),
     "uint8-254": (254, True, {"geometry": PILATUS, "dtype": "uint8"}),
     "lambda-zero": (0, True, {"geometry": {"model": "Lambda60k"}}),
@@ -232,7 +246,8 @@ def test_counts_above_the_files_saturation_value_are_invalid(tmp_path):
     with h5py.File(case.source, "a") as file:
         file["entry/instrument/detector/saturation_value"] = 70
     wanted = case.frames[case.frames <= 70].mean()
-    assert case.run(tmp_path).intensity.item() == pytest.approx(wanted, rel=1e-6)
+    found = case.run(tmp_path, "--overloads", "skip")
+    assert found.intensity.item() == pytest.approx(wanted, rel=1e-6)
 
 
 def test_a_dummy_is_not_sought_in_an_absent_flat(tmp_path):

@@ -69,12 +69,12 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
 }
 
 void BatchRunner::flag_saturated(const Job& job, const Plan& plan, int64_t first_frame) {
-  SaturationCheck& check = saturation_ ? *saturation_ : saturation_.emplace(plan);
+  if (!saturation_) saturation_ = std::make_unique<SaturationCheck>(plan);
   for (int64_t frame = 0; frame < std::ssize(outcomes_); ++frame) {
     FrameOutcome& outcome = outcomes_[frame];
     if (outcome.status != FrameStatus::integrated) continue;
     try {
-      outcome.cause = check.judge(outcome, formats_[frame], [&] {
+      outcome.cause = saturation_->judge(outcome, formats_[frame], [&] {
         return open_frame(job, first_frame + frame, plan.recipe.pixel_rules());
       });
       if (!outcome.cause.empty()) outcome.status = FrameStatus::saturated;

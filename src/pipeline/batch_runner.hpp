@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -35,7 +36,7 @@ class BatchRunner {
   void flag_saturated(const Job& job, const Plan& plan, int64_t first_frame);
   Rows results(RowRange rows);
 
-  std::optional<SaturationCheck> saturation_;
+  std::unique_ptr<SaturationCheck> saturation_;
   std::vector<PixelFormat> formats_;
   std::vector<double> exposures_;
   std::vector<FrameOutcome> outcomes_;
