@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "ringsum/types.hpp"
 
@@ -20,6 +21,8 @@ struct Frame {
   Codec codec = Codec::none;
   // Released once the frame is done with. Without it, `bytes` must last until the call returns.
   std::shared_ptr<const void> owner{};
+  // Empty, or a byte for each pixel; non-zero leaves it out of this frame. It lasts as `bytes` does.
+  std::span<const uint8_t> mask{};
 };
 
 struct Frames {
@@ -28,6 +31,9 @@ struct Frames {
   // Called from several threads at once, in any order, and again for a frame whose GPU failed. A
   // FrameError flags that frame. Any other exception ends the call, which rethrows it.
   std::function<Frame(int64_t index)> get;
+  // Empty, or the file.h5::/path that the frames were read from, whose file's masks, limits and
+  // scaling then apply. The dataset's own pixels are not read.
+  std::string described_by{};
 };
 
 }  // namespace ringsum

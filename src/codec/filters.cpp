@@ -18,6 +18,13 @@ using Input = std::span<const uint8_t>;
 enum : uint8_t { element_size_at = 2, block_size_at = 3, compression_at = 4 };
 enum : uint8_t { uncompressed = 0, with_lz4 = 2, with_zstd = 3 };
 
+// As in the plugin, any other value means none. A dataset made from another's properties has its
+// parameters twice over, and so a version number in this place.
+unsigned compression_of(const Filter& filter) {
+  const unsigned stated = filter.parameter(compression_at);
+  return stated == with_lz4 || stated == with_zstd ? stated : unsigned{uncompressed};
+}
+
 // The bitshuffle and LZ4 filters both begin with the decoded size and the block size.
 PooledBuffer buffer_of_stated_size(Input in, size_t limit) {
   const uint64_t size = load_big_endian(take_bytes(in, bitshuffle_header_bytes).data(), 8);
@@ -26,7 +33,7 @@ PooledBuffer buffer_of_stated_size(Input in, size_t limit) {
 }
 
 PooledBuffer undo_bitshuffle(const Filter& filter, Input in, size_t limit) {
-  const unsigned compression = filter.parameter(compression_at);
+  const unsigned compression = compression_of(filter);
   const int width = static_cast<int>(filter.parameter(element_size_at));
   PooledBuffer out =
       compression == uncompressed ? PooledBuffer(in.size()) : buffer_of_stated_size(in, limit);
@@ -116,7 +123,7 @@ PooledBuffer undone(const Filter& filter, Input in, size_t limit) {
 
 std::string describe(const Filter& filter) {
   if (filter.id == filter_id::bitshuffle && can_undo(filter)) {
-    const unsigned compression = filter.parameter(compression_at);
+    const unsigned compression = compression_of(filter);
     if (compression == uncompressed) return "bitshuffle";
     return compression == with_lz4 ? "bitshuffle-LZ4" : "bitshuffle-zstd";
   }
@@ -144,9 +151,7 @@ bool can_undo(const Filter& filter) {
       return has_blosc();
     case filter_id::bitshuffle: {
       const unsigned width = filter.parameter(element_size_at);
-      const unsigned compression = filter.parameter(compression_at);
-      return width > 0 && width <= 65536 &&
-             (compression == uncompressed || compression == with_lz4 || compression == with_zstd);
+      return width > 0 && width <= 65536;
     }
     default:
       return false;

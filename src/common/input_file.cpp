@@ -23,6 +23,16 @@ namespace {
   throw FrameError(status, std::string(what) + ": " + std::generic_category().message(code));
 }
 
+int open_to_read(const char* path) {
+  const int number = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not hang us
+  if (number >= 0 || errno != EWOULDBLOCK) return number;
+  // A file server holds a lease. The kernel has asked for it back, and ends it if that takes long.
+  for (;;) {
+    const int waited = open(path, O_RDONLY | O_CLOEXEC);
+    if (waited >= 0 || errno != EINTR) return waited;
+  }
+}
+
 size_t pool_capacity() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -32,8 +42,7 @@ size_t pool_capacity() {
 }  // namespace
 
 struct InputFile::Descriptor {
-  explicit Descriptor(const std::filesystem::path& path)
-      : number(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {  // a pipe must not hang us
+  explicit Descriptor(const std::filesystem::path& path) : number(open_to_read(path.c_str())) {
     if (number < 0) throw_system_error(FrameStatus::missing, "the file cannot be opened");
   }
   Descriptor(const Descriptor&) = delete;
@@ -89,11 +98,16 @@ std::shared_ptr<InputFile::Descriptor> InputFile::descriptor() const {
   return descriptor_ = opened;
 }
 
+InputFile::Identity InputFile::identity_of(const struct stat& status) {
+  return {status.st_ino,
+          status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000,
+          status.st_size};
+}
+
 void InputFile::expect_same(const struct stat& status) const {
-  const Identity found{status.st_ino,
-                       status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000};
+  const Identity found = identity_of(status);
   const std::scoped_lock lock(Pool::get().mutex);
-  if (!identity_) identity_ = found;
+  if (!identity_) identity_ = vouched_for_ = found;
   // Either may change alone: writers append, and some network file systems renumber their files.
   if (identity_->inode != found.inode && identity_->modified != found.modified) {
     throw FrameError(FrameStatus::damaged, "the file was replaced during the run");
@@ -106,6 +120,34 @@ void InputFile::expect_same_file() const {
     throw_system_error(FrameStatus::missing, "the file cannot be opened");
   }
   expect_same(status);
+}
+
+size_t InputFile::hash_of(const Landmark& landmark) const {
+  std::string bytes(landmark.size, '\0');
+  read(landmark.offset, {reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()});
+  return std::hash<std::string>()(bytes);
+}
+
+void InputFile::set_landmark(uint64_t offset, uint64_t size) {
+  constexpr uint64_t enough = 4096;
+  const uint64_t end = this->size();
+  landmark_ = {offset, offset < end ? std::min({size, enough, end - offset}) : 0};
+  landmark_.hash = hash_of(landmark_);
+}
+
+void InputFile::expect_not_rewritten() const {
+  const Identity found = identity_of(descriptor()->status());
+  std::unique_lock lock(Pool::get().mutex);
+  const Identity before = vouched_for_.value_or(found);
+  lock.unlock();
+  if (found.modified == before.modified && found.size == before.size) return;
+  // Another thread may have vouched for a longer file since `found` was taken.
+  const bool has_shrunk = found.size < before.size && static_cast<int64_t>(size()) < before.size;
+  if (has_shrunk || (landmark_.size > 0 && hash_of(landmark_) != landmark_.hash)) {
+    throw FrameError(FrameStatus::damaged, "the file was truncated or rewritten during the run");
+  }
+  lock.lock();
+  vouched_for_ = found;
 }
 
 uint64_t InputFile::size() const { return descriptor()->status().st_size; }

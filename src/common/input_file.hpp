@@ -28,6 +28,10 @@ class InputFile {
   void fetch(uint64_t offset, uint64_t size) const;
   // Offsets mean nothing in another file of the same name. The first call records the file.
   void expect_same_file() const;
+  // Notes the bytes at `offset`, which must be some that a writer who only appends leaves alone.
+  void set_landmark(uint64_t offset, uint64_t size);
+  // Vouches for what has been read so far: the file has not shrunk, and its landmark stands.
+  void expect_not_rewritten() const;
 
  private:
   struct Descriptor;
@@ -35,15 +39,24 @@ class InputFile {
   struct Identity {
     ino_t inode;
     int64_t modified;
+    int64_t size;
+  };
+  struct Landmark {
+    uint64_t offset = 0, size = 0;
+    size_t hash = 0;
   };
 
   std::shared_ptr<Descriptor> descriptor() const;
+  static Identity identity_of(const struct stat& status);
   void expect_same(const struct stat& status) const;
+  size_t hash_of(const Landmark& landmark) const;
 
   std::filesystem::path path_;
-  // Both are guarded by the pool's mutex.
+  Landmark landmark_;
+  // These are guarded by the pool's mutex.
   mutable std::shared_ptr<Descriptor> descriptor_;
   mutable std::optional<Identity> identity_;
+  mutable std::optional<Identity> vouched_for_;
 };
 
 }  // namespace ringsum

@@ -82,6 +82,36 @@ Store with_detour(Store store, const std::vector<Piece>& pieces, Shape shape) {
   return store;
 }
 
+// The pixels that lie in none of the rectangles.
+class Gaps final : public MaskSet {
+ public:
+  Gaps(Shape shape, std::vector<Rectangle> covered) : shape_(shape), covered_(std::move(covered)) {}
+
+  Mask read(int64_t) const override {
+    Mask mask{shape_, std::vector<uint8_t>(shape_.pixels(), masked)};
+    for (const Rectangle& part : covered_) fill(mask, part, 0);
+    return mask;
+  }
+
+ private:
+  Shape shape_;
+  std::vector<Rectangle> covered_;
+};
+
+// What the piece takes of a mask of its source, and where that goes.
+MaskUse moved_by(const Piece& piece, MaskUse use) {
+  const Rectangle &from = piece.from.rectangle, &to = piece.to.rectangle;
+  const int64_t top = std::max(use.row, from.row), left = std::max(use.column, from.column);
+  use.part = {use.part.row + top - use.row,
+              use.part.column + left - use.column,
+              {std::min(use.row + use.part.shape.rows, from.row + from.shape.rows) - top,
+               std::min(use.column + use.part.shape.columns, from.column + from.shape.columns) -
+                   left}};
+  use.row = to.row + top - from.row;
+  use.column = to.column + left - from.column;
+  return use;
+}
+
 class Mosaic final : public Stack {
  public:
   Mosaic(const std::vector<int64_t>& sizes, Store store, std::vector<Piece> pieces)
@@ -92,16 +122,20 @@ class Mosaic final : public Stack {
     for (size_t i = 1; i < spans_.size(); ++i) {
       spans_[i].reach = std::max(spans_[i].reach, spans_[i - 1].reach);
     }
+    const auto rectangle_at = [&](size_t i) { return rectangles_[i]; };
+    if (!is_covered({0, 0, shape()}, rectangle_at, 0, rectangles_.size())) {
+      gaps_.emplace(shape(), rectangles_);
+    }
   }
 
-  EncodedFrame open(int64_t plane) const override {
+  EncodedFrame open(int64_t plane, const Validity& validity) const override {
     const std::vector<Use> uses = uses_of(plane);
     if (!covers(uses)) unmapped_.raise();
-    if (is_whole(uses.back())) return open_use(uses.back(), false);
+    if (is_whole(uses.back())) return open_use(uses.back(), validity);
     std::vector<EncodedFrame> parts;
     parts.reserve(uses.size());
-    for (const Use& use : uses) parts.push_back(open_use(use, true));
-    return assemble(uses, parts);
+    for (const Use& use : uses) parts.push_back(decode_use(use, validity));
+    return assemble(uses, parts, validity.rules);
   }
 
   int64_t prepare(int64_t plane) const override {
@@ -131,26 +165,35 @@ class Mosaic final : public Stack {
 
   void list_stores(std::vector<const Store*>& stores) const override {
     stores.push_back(&store());
-    std::unordered_set<const Stack*> listed;
-    for (const Piece& piece : pieces_) {
-      if (listed.insert(piece.source.get()).second) piece.source->list_stores(stores);
+    for (const Stack* source : sources()) source->list_stores(stores);
+  }
+
+  void list_descriptions(std::vector<const Description*>& descriptions) const override {
+    for (const Stack* source : sources()) source->list_descriptions(descriptions);
+  }
+
+  void list_masks(int64_t plane, std::vector<MaskUse>& masks) const override {
+    if (gaps_) masks.push_back({&*gaps_, 0, {0, 0, shape()}});
+    const std::vector<Use> uses = uses_of(plane);
+    const bool hides_others = !uses.empty() && is_whole(uses.back());
+    std::vector<MaskUse> inner;
+    for (const Use& use : std::span(uses).last(hides_others ? 1 : uses.size())) {
+      inner.clear();
+      if (use.plane >= 0) use.piece->source->list_masks(use.plane, inner);
+      for (const MaskUse& mask : inner) {
+        const MaskUse moved = moved_by(*use.piece, mask);
+        if (moved.part.shape.rows > 0 && moved.part.shape.columns > 0) masks.push_back(moved);
+      }
     }
   }
 
-  Mask gaps() const override {
-    Mask mask;
-    if (!store().detour.empty()) {
-      mask = {shape(), std::vector<uint8_t>(shape().pixels(), 1)};
-      for (const Rectangle& part : rectangles_) fill(mask, part, 0);
-    }
-    for (const Piece& piece : pieces_) {
-      const Mask inner = piece.source->gaps();
-      if (inner.empty()) continue;
-      Mask placed{shape(), std::vector<uint8_t>(shape().pixels())};
-      copy_piece(piece, inner.values.data(), placed.values.data(), 1);
-      add_mask(mask, placed);
-    }
-    return std::ranges::find(mask.values, 1) == mask.values.end() ? Mask{} : mask;
+  bool masks_vary() const override {
+    return std::ranges::any_of(sources(), [](const Stack* source) {
+      if (source->masks_vary()) return true;
+      std::vector<MaskUse> masks;
+      if (source->planes() > 0) source->list_masks(0, masks);
+      return !masks.empty();
+    });
   }
 
  private:
@@ -164,6 +207,15 @@ class Mosaic final : public Stack {
     int64_t ordinal;
     int64_t plane;  // in the source; negative if that is too short
   };
+
+  std::vector<const Stack*> sources() const {
+    std::vector<const Stack*> sources;
+    std::unordered_set<const Stack*> listed;
+    for (const Piece& piece : pieces_) {
+      if (listed.insert(piece.source.get()).second) sources.push_back(piece.source.get());
+    }
+    return sources;
+  }
 
   void add_piece(size_t index) {
     const Piece& piece = pieces_[index];
@@ -206,50 +258,55 @@ class Mosaic final : public Stack {
 
   Location locate_use(const Use& use) const {
     if (use.plane < 0) return {&use.piece->source->store(), use.ordinal, &too_short_};
-    return use.piece->source->locate(use.plane);
+    Location location = use.piece->source->locate(use.plane);
+    if (location.store->innermost_planes == use.piece->planes_to_a_frame) {
+      location.plane /= use.piece->planes_to_a_frame;
+    }
+    return location;
   }
 
-  EncodedFrame open_use(const Use& use, bool decode) const {
+  EncodedFrame open_use(const Use& use, const Validity& validity) const {
+    if (use.plane < 0) too_short_.raise();
+    return use.piece->source->open(use.plane, validity);
+  }
+
+  EncodedFrame decode_use(const Use& use, const Validity& validity) const {
     const Stack& source = *use.piece->source;
     try {
-      if (use.plane < 0) too_short_.raise();
-      EncodedFrame frame = source.open(use.plane);
-      if (!decode || (frame.encoding == Encoding::raw && frame.bytes->data())) return frame;
+      EncodedFrame frame = open_use(use, validity);
+      frame.format = narrowed(frame.format, validity.format);
+      if (frame.encoding == Encoding::raw && frame.bytes->data()) return frame;
       PooledBuffer pixels;
       raw_pixels(frame, source.shape(), pixels);
-      return frame_in_memory(std::move(pixels), frame.format.type);
+      return {Encoding::raw, frame.format, to_frame_bytes(std::move(pixels))};
     } catch (const FrameError& error) {
-      if (!decode) throw;
       throw FrameError(error.status(), "in " + source.store().file.string() + ", " + error.what());
     }
   }
 
-  void copy_piece(const Piece& piece, const uint8_t* from, uint8_t* to, size_t width) const {
-    copy_rectangle(from, piece.source->shape().columns, piece.from.rectangle, to, shape().columns,
-                   piece.to.rectangle.row, piece.to.rectangle.column, width);
-  }
-
-  EncodedFrame assemble(const std::vector<Use>& uses,
-                        const std::vector<EncodedFrame>& parts) const {
-    const bool one_type = std::ranges::all_of(
-        parts, [&](const EncodedFrame& part) { return part.format.type == parts[0].format.type; });
-    const PixelType type = one_type ? parts[0].format.type : PixelType::float32;
-    PooledBuffer pixels(shape().pixels() * pixel_bytes(type));
+  EncodedFrame assemble(const std::vector<Use>& uses, const std::vector<EncodedFrame>& parts,
+                        const PixelRules& rules) const {
+    const bool alike = std::ranges::all_of(
+        parts, [&](const EncodedFrame& part) { return part.format == parts[0].format; });
+    const size_t width = alike ? pixel_bytes(parts[0].format.type) : sizeof(float);
+    PooledBuffer pixels(shape().pixels() * width);
     std::memset(pixels.data(), 0, pixels.size());
     for (size_t i = 0; i < uses.size(); ++i) {
       const Piece& piece = *uses[i].piece;
-      const uint8_t* from = parts[i].bytes->data();
-      const PooledBuffer floats =
-          one_type ? PooledBuffer()
-                   : to_valid_floats(from, piece.source->shape().pixels(), parts[i].format, {});
-      copy_piece(piece, one_type ? from : floats.data(), pixels.data(), pixel_bytes(type));
+      const Shape source = piece.source->shape();
+      const PooledBuffer floats = alike ? PooledBuffer() : to_valid_floats(parts[i], source, rules);
+      copy_rectangle(alike ? parts[i].bytes->data() : floats.data(), source.columns,
+                     piece.from.rectangle, pixels.data(), shape().columns, piece.to.rectangle.row,
+                     piece.to.rectangle.column, width);
     }
-    return frame_in_memory(std::move(pixels), type);
+    if (!alike) return judged_frame(std::move(pixels));
+    return {Encoding::raw, parts[0].format, to_frame_bytes(std::move(pixels))};
   }
 
   std::vector<Piece> pieces_;
   std::vector<Span> spans_;            // by first plane
   std::vector<Rectangle> rectangles_;  // each place that some piece fills, once
+  std::optional<Gaps> gaps_;
   const Fault unmapped_{FrameStatus::missing,
                         "no source is given for the frame, or for a part of it"};
   const Fault too_short_{FrameStatus::missing, "the dataset ends before this frame"};

@@ -36,6 +36,7 @@ struct Piece {
   StackPointer source;
   Region from;
   Region to;
+  int64_t planes_to_a_frame = 1;  // in the source, where it holds each module as a plane
 };
 
 // A later piece covers an earlier one. A plane that lacks pixels which others have is missing.

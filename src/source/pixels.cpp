@@ -1,8 +1,5 @@
 #include "source/pixels.hpp"
 
-#include <cstring>
-#include <limits>
-
 #include "codec/bitshuffle.hpp"
 
 namespace ringsum {
@@ -22,20 +19,32 @@ const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& 
   return scratch.data();
 }
 
+PixelFormat narrowed(PixelFormat format, const PixelFormat& stated) {
+  if (format.judged) return format;
+  format.lowest_valid = std::max(format.lowest_valid, stated.lowest_valid);
+  format.highest_valid = std::min(format.highest_valid, stated.highest_valid);
+  if (format.bits == 0 || (stated.bits > 0 && stated.bits < format.bits)) format.bits = stated.bits;
+  if (!format.dummy) format.dummy = stated.dummy;
+  format.flags_invalid_pixels |= stated.flags_invalid_pixels;
+  return format;
+}
+
 PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format,
                              const PixelRules& rules) {
-  PooledBuffer floats(count * sizeof(float));
-  visit_pixel_type(format.type, [&]<class Pixel>(Pixel pixel) {
-    for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(&pixel, pixels + i * sizeof pixel, sizeof pixel);
-      const PixelState state = judge_pixel(pixel, format, rules);
-      const float value = state == PixelState::valid      ? float(pixel)
-                          : state == PixelState::overload ? std::numeric_limits<float>::infinity()
-                                                          : std::numeric_limits<float>::quiet_NaN();
-      std::memcpy(floats.data() + i * sizeof value, &value, sizeof value);
-    }
+  return visit_pixel_type(format.type, [&]<class Pixel>(Pixel) {
+    return to_valid_floats<Pixel>(pixels, count, format, rules);
   });
-  return floats;
+}
+
+PooledBuffer to_valid_floats(const EncodedFrame& frame, Shape shape, const PixelRules& rules) {
+  PooledBuffer scratch;
+  return to_valid_floats(raw_pixels(frame, shape, scratch), shape.pixels(), frame.format, rules);
+}
+
+EncodedFrame judged_frame(PooledBuffer floats) {
+  return {Encoding::raw,
+          {.type = PixelType::float32, .judged = true},
+          to_frame_bytes(std::move(floats))};
 }
 
 void copy_rectangle(const uint8_t* from, int64_t from_columns, const Rectangle& part, uint8_t* to,

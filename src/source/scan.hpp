@@ -11,6 +11,8 @@
 namespace ringsum {
 
 class ImageStack;
+template <class Value>
+class SharedCache;
 
 // Consecutive frames that are evenly spaced planes of one stack.
 struct Stretch {
@@ -18,18 +20,17 @@ struct Stretch {
   int64_t frames = 0;
   int64_t first_plane = 0;
   int64_t step = 1;  // the number of channels
+  // Set if some frame has masked pixels besides those that the whole series shares.
+  std::shared_ptr<SharedCache<Mask>> own_masks{};
 
   int64_t plane(int64_t frame) const { return first_plane + frame * step; }
 };
 
 inline Stretch whole(const StackPointer& stack) { return {stack, stack->planes()}; }
 
-// A dataset of bad-pixel bits, and where its first pixel lies in the frame.
 struct MaskPlace {
   std::filesystem::path file;
   std::string dataset;
-  Shape shape;  // that it must have
-  int64_t row = 0, column = 0;
 };
 
 struct Scan {
@@ -44,10 +45,9 @@ struct Scan {
   std::string detector;  // its NXdetector group; empty if there is none
   std::vector<std::string> channels;
   std::string channel;
-  PixelFormat bounds;             // its type means nothing
-  double offset = 0, factor = 1;  // a count is (stored + offset) x factor
-  Store rescaling;                // says so, if that takes the frames off the fast path
-  std::vector<MaskPlace> masks;
+  PixelFormat bounds;            // of its first frame, for showing
+  std::vector<MaskPlace> masks;  // for showing too
+  Store rescaling;               // says so if masks of their own take frames off the fast path
   std::vector<std::string> value_groups;           // where motors and counters may be
   std::vector<std::filesystem::path> other_files;  // that it links to for anything but frames
 
@@ -75,6 +75,12 @@ class ChoiceNeeded : public InputError {
 class NoFrames : public InputError {
  public:
   using InputError::InputError;
+};
+
+// The file is one of ringsum's own results.
+class HoldsResults : public NoFrames {
+ public:
+  using NoFrames::NoFrames;
 };
 
 }  // namespace ringsum

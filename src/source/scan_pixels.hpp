@@ -1,4 +1,4 @@
-// Applies what the inputs say of their pixels: masks, valid ranges and scaling.
+// Applies what the inputs say of their pixels: masks, valid ranges, scaling and flat fields.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,12 @@
 
 namespace ringsum {
 
-// The pixels that are left out of every frame; empty if there are none. Throws InputError.
+// The pixels that every frame masks; empty if there are none. Stretches whose frames mask more are
+// marked, and open_scan_frame then leaves those pixels out. Throws InputError.
 Mask read_series_mask(std::vector<Scan>& scans, bool use_file_mask, const Notify& notify);
+
+// As Source::pending_flat.
+Image<float> read_series_flat(const std::vector<Scan>& scans);
 
 // `frame` counts within the stretch. Thread-safe. Throws FrameError.
 EncodedFrame open_scan_frame(const Scan& scan, const Stretch& stretch, int64_t frame,

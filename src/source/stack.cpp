@@ -12,7 +12,7 @@ namespace {
 class AbsentStack final : public Stack {
  public:
   using Stack::Stack;
-  EncodedFrame open(int64_t) const override { store().fault.raise(); }
+  EncodedFrame open(int64_t, const Validity&) const override { store().fault.raise(); }
 };
 
 }  // namespace
@@ -47,14 +47,6 @@ StackPointer absent_stack(std::vector<int64_t> dimensions, Store store) {
 
 EncodedFrame frame_in_memory(PooledBuffer bytes, PixelType type, Encoding encoding) {
   return {encoding, {.type = type}, to_frame_bytes(std::move(bytes))};
-}
-
-void add_mask(Mask& mask, const Mask& more) {
-  if (mask.empty()) {
-    mask = more;
-  } else {
-    for (size_t i = 0; i < more.values.size(); ++i) mask.values[i] |= more.values[i];
-  }
 }
 
 }  // namespace ringsum

@@ -12,6 +12,7 @@
 #include "common/error.hpp"
 #include "common/image.hpp"
 #include "common/input_file.hpp"
+#include "source/pixels.hpp"
 
 namespace ringsum {
 
@@ -50,6 +51,28 @@ struct Extent {
   uint64_t size = 0;
 };
 
+// One or more images that mark pixels. Thread-safe.
+class MaskSet {
+ public:
+  static constexpr uint8_t masked = 1, overload = 2;
+
+  virtual ~MaskSet() = default;
+  // Throws InputError.
+  virtual Mask read(int64_t index) const = 0;
+};
+
+// A part of one such image, and where it lies in a plane.
+struct MaskUse {
+  const MaskSet* set = nullptr;
+  int64_t index = 0;
+  Rectangle part;
+  int64_t row = 0, column = 0;
+
+  bool operator==(const MaskUse&) const = default;
+};
+
+struct Description;
+
 // Its images are called planes, and are numbered in row-major order. Every method is thread-safe.
 class Stack {
  public:
@@ -64,8 +87,8 @@ class Stack {
   int64_t planes() const { return planes_; }
   const Store& store() const { return store_; }
 
-  // Throws FrameError.
-  virtual EncodedFrame open(int64_t plane) const = 0;
+  // The caller narrows the frame's format by `validity`, and applies its masks. Throws FrameError.
+  virtual EncodedFrame open(int64_t plane, const Validity& validity) const = 0;
   // Does ahead of time what open() would have to wait for. Returns how many planes from this one
   // on are then ready.
   virtual int64_t prepare(int64_t plane) const { return planes_ - plane; }
@@ -75,8 +98,10 @@ class Stack {
   // These are for stacks that are made of others.
   virtual Location locate(int64_t plane) const;
   virtual void list_stores(std::vector<const Store*>& stores) const { stores.push_back(&store_); }
-  // The pixels that nothing covers; empty if there are none.
-  virtual Mask gaps() const { return {}; }
+  virtual void list_descriptions(std::vector<const Description*>& /*descriptions*/) const {}
+  // What the files mask in this plane, and the pixels that nothing covers.
+  virtual void list_masks(int64_t /*plane*/, std::vector<MaskUse>& /*uses*/) const {}
+  virtual bool masks_vary() const { return false; }
 
  private:
   std::vector<int64_t> dimensions_;
@@ -90,8 +115,5 @@ using StackPointer = std::shared_ptr<const Stack>;
 StackPointer absent_stack(std::vector<int64_t> dimensions, Store store);
 
 EncodedFrame frame_in_memory(PooledBuffer bytes, PixelType type, Encoding encoding = Encoding::raw);
-
-// Adds to `mask`. Either may be empty.
-void add_mask(Mask& mask, const Mask& more);
 
 }  // namespace ringsum

@@ -5,17 +5,90 @@
 
 #include <algorithm>
 
+#include "source/mosaic.hpp"
+#include "source/names.hpp"
+
 namespace ringsum::hdf5 {
 namespace {
 
 // No detector has more thresholds, so a longer axis without names belongs to the scan.
 constexpr int64_t most_channels = 8;
+constexpr int64_t most_modules = 1024;
 
-std::string attribute_for_axis(const Node& group, const char* name, size_t axis) {
-  const auto texts = string_attributes(group.id(), name);
+// An array, or in CXI and older NeXus one text with separators.
+std::string attribute_for_axis(const Node& object, const char* name, size_t axis) {
+  if (!object.found()) return "";
+  std::vector<std::string> texts = string_attributes(object.id(), name);
+  while (!texts.empty() && texts.back().find_first_of(":,") != std::string::npos) {
+    const size_t at = texts.back().find_first_of(":,");
+    texts.push_back(texts.back().substr(at + 1));
+    texts.end()[-2].resize(at);
+  }
   if (axis < texts.size()) return texts[axis] == "." ? "" : texts[axis];
-  const auto numbers = number_attributes(group.id(), name);
+  const auto numbers = number_attributes(object.id(), name);
   return axis < numbers.size() ? fmt::format("{}", numbers[axis]) : "";
+}
+
+std::string stated_for_axis(std::span<const Site> sites, const Node& frames, const char* name,
+                            size_t axis) {
+  for (const Site& site : sites) {
+    for (const Site::Holder& holder : site.holders) {
+      if (auto text = attribute_for_axis(holder.group, name, axis); !text.empty()) return text;
+    }
+  }
+  return attribute_for_axis(frames, name, axis);
+}
+
+bool lists_modules(const Site& site, int64_t count) {
+  const Node detector = site.detector_group();
+  for (const Node& group : {site.holders[0].group, detector}) {
+    if ((group / "module_identifier").dimensions() == std::vector{count}) return true;
+  }
+  // In NXmx, a module's origin then begins with its index.
+  return std::ranges::any_of(detector.children(), [&](const std::string& name) {
+    const std::vector<double> origin = (detector / name / "data_origin").numbers();
+    return origin.size() == 3 && origin[0] > 0;
+  });
+}
+
+std::optional<size_t> module_axis(std::span<const Site> sites, const Node& frames,
+                                  const std::vector<int64_t>& sizes) {
+  for (size_t axis = 0; axis + 2 < sizes.size(); ++axis) {
+    const std::string label = in_lower_case(stated_for_axis(sites, frames, "axes", axis));
+    for (const char* name : {"module", "modules", "module_identifier", "module_id", "module_index",
+                             "module_number", "panel"}) {
+      if (label == name) return axis;
+    }
+  }
+  if (sizes.size() < 4) return std::nullopt;
+  const auto lists = [&](const Site& site) { return lists_modules(site, sizes.end()[-3]); };
+  return std::ranges::any_of(sites, lists) ? std::optional(sizes.size() - 3) : std::nullopt;
+}
+
+StackPointer modules_above_each_other(const StackPointer& stack, size_t axis) {
+  std::vector<int64_t> sizes = stack->dimensions();
+  const int64_t modules = sizes[axis];
+  const Shape shape = stack->shape();
+  if (modules > most_modules) {
+    throw InputError(fmt::format("{} has {} modules; the limit is {}", stack->store().name(),
+                                 modules, most_modules));
+  }
+  Region from{{}, {0, 0, shape}};
+  for (const int64_t size : std::span(sizes).first(sizes.size() - 2)) {
+    from.leading.push_back({.size = size});
+  }
+  Region to = from;
+  to.leading.erase(to.leading.begin() + std::ptrdiff_t(axis));
+  std::vector<Piece> pieces;
+  for (int64_t module = 0; module < modules; ++module) {
+    from.leading[axis] = {.start = module, .size = 1};
+    to.rectangle.row = module * shape.rows;
+    pieces.push_back({stack, from, to, modules});
+  }
+  sizes.end()[-2] *= modules;
+  sizes.erase(sizes.begin() + std::ptrdiff_t(axis));
+  return make_mosaic(sizes, {.file = stack->store().file, .dataset = stack->store().dataset},
+                     std::move(pieces));
 }
 
 // By name, or else by number from 0.
@@ -31,7 +104,8 @@ int64_t number_of(const std::string& choice, const std::vector<std::string>& nam
 [[noreturn]] void refuse(const Scan& scan, const std::string& choice, int64_t count) {
   const std::string choices =
       scan.channels.empty()
-          ? fmt::format("0 to {}, or --channel all if that axis is part of the scan", count - 1)
+          ? fmt::format("0 to {}, or --channel all if that axis is part of the scan, or --channel "
+                        "modules if it runs over the detector's modules", count - 1)
           : fmt::format("{}", fmt::join(scan.channels, ", "));
   throw ChoiceNeeded(fmt::format("{} has {} channels{}; choose one with --channel: {}", scan.name(),
                                  count, choice.empty() ? "" : ", but none called " + choice,
@@ -40,7 +114,33 @@ int64_t number_of(const std::string& choice, const std::vector<std::string>& nam
 
 }  // namespace
 
-void choose_channel(const Node& group, const std::optional<std::string>& wanted, Scan& scan) {
+std::vector<std::string> channel_names(std::span<const Site> sites, int64_t count) {
+  for (const Site& site : sites) {
+    for (const Site::Holder& holder : site.holders) {
+      const Node field = holder.group / "channel";
+      if (!field.is_dataset()) continue;
+      if (auto names = read_strings(field.id()); std::ssize(names) == count) return names;
+    }
+  }
+  return {};
+}
+
+bool stack_modules(std::span<const Site> sites, const Node& frames,
+                   const std::optional<std::string>& wanted, Scan& scan) {
+  if ((wanted && wanted != "modules") || !frames.is_dataset()) return false;
+  const StackPointer stack = scan.stretches[0].stack;
+  const std::vector<int64_t>& sizes = stack->dimensions();
+  std::optional<size_t> axis = module_axis(sites, frames, sizes);
+  if (!axis && wanted && sizes.size() > 2) axis = sizes.size() - 3;
+  if (!axis) return false;
+  scan.stretches = {whole(modules_above_each_other(stack, *axis))};
+  scan.notices.push_back(fmt::format("the {} modules of {} lie one above the other, in frames of {}",
+                                     sizes[*axis], scan.name(), to_string(scan.shape())));
+  return true;
+}
+
+void choose_channel(std::span<const Site> sites, const Node& frames,
+                    const std::optional<std::string>& wanted, Scan& scan) {
   if (wanted == "all") return;
   const auto by_rank = [](const Stretch& stretch) { return stretch.stack->dimensions().size(); };
   const std::vector<int64_t> sizes =
@@ -51,16 +151,15 @@ void choose_channel(const Node& group, const std::optional<std::string>& wanted,
   }
   const size_t axis = sizes.size() - 3;
   const int64_t count = sizes[axis];
-  if (const Node names = group / "channel"; names.is_dataset())
-    scan.channels = read_strings(names.id());
-  if (std::ssize(scan.channels) != count) scan.channels.clear();
+  scan.channels = channel_names(sites, count);
 
-  const std::string label = attribute_for_axis(group, "axes", axis);
-  const bool is_scan_axis =
-      scan.channels.empty() && (label.empty() ? count > most_channels : label != "channel");
+  const std::string label = stated_for_axis(sites, frames, "axes", axis);
+  // A CXI file has one axis for its shots.
+  const bool is_long = count > most_channels && std::ranges::none_of(sites, &Site::is_cxi);
+  const bool is_scan_axis = scan.channels.empty() && (label.empty() ? is_long : label != "channel");
   if (count == 0 || (!wanted && is_scan_axis)) return;
   const std::string choice =
-      wanted.value_or(count == 1 ? "0" : attribute_for_axis(group, "default_slice", axis));
+      wanted.value_or(count == 1 ? "0" : stated_for_axis(sites, frames, "default_slice", axis));
   const int64_t number = number_of(choice, scan.channels, count);
   if (number < 0) refuse(scan, choice, count);
 

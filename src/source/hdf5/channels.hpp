@@ -1,16 +1,25 @@
-// Datasets that hold several images, such as thresholds, for each frame.
+// Datasets that hold several images for each frame: thresholds, or the detector's modules.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "source/hdf5/node.hpp"
+#include "source/hdf5/site.hpp"
 #include "source/scan.hpp"
 
 namespace ringsum::hdf5 {
 
-// Narrows the scan's stretches to one channel, if they have channels. `group` holds the dataset.
-// Throws InputError if there is no telling which is meant.
-void choose_channel(const Node& group, const std::optional<std::string>& wanted, Scan& scan);
+// Empty unless a file names just `count` of them.
+std::vector<std::string> channel_names(std::span<const Site> sites, int64_t count);
+
+// Puts the modules of each frame one above the other, if an axis runs over them. Returns whether
+// one does.
+bool stack_modules(std::span<const Site> sites, const Node& frames,
+                   const std::optional<std::string>& wanted, Scan& scan);
+
+// Narrows the scan's stretches to one channel, if they have channels. Throws InputError if there is
+// no telling which is meant.
+void choose_channel(std::span<const Site> sites, const Node& frames,
+                    const std::optional<std::string>& wanted, Scan& scan);
 
 }  // namespace ringsum::hdf5

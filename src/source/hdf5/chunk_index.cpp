@@ -17,23 +17,28 @@ bool means_unwritten(const std::string& error) {
 }  // namespace
 
 ChunkIndex::ChunkIndex(const Node& dataset, const Layout& layout, std::shared_ptr<Caches> caches)
-    : file_(std::make_shared<InputFile>(dataset.file())),
-      dataset_(dataset.path()),
+    : dataset_(dataset.path()),
       chunk_(layout.chunk),
       caches_(std::move(caches)) {
   for (size_t axis = 0; axis < chunk_.size(); ++axis) {
     grid_.push_back((layout.dimensions[axis] + chunk_[axis] - 1) / chunk_[axis]);
     count_ *= grid_.back();
   }
-  file_->expect_same_file();
-  if (count_ <= few_chunks) all_ = std::make_shared<ChunkWindow>(look_up(dataset, 0));
+  const auto window = std::make_shared<ChunkWindow>(look_up(dataset, 0, count_ <= few_chunks ? count_ : 1));
+  if (count_ <= few_chunks) all_ = window;
+  const auto file = std::make_shared<InputFile>(dataset.file());
+  const ChunkPlace first = window->places.empty() ? ChunkPlace{} : window->places[0];
+  // A writer may yet fill the chunk's later frames.
+  const uint64_t plane_bytes = chunk_.back() * chunk_.end()[-2] * layout.type.bytes;
+  file->set_landmark(first.offset, std::min(first.size, plane_bytes));
+  file_ = file;
 }
 
-ChunkWindow ChunkIndex::look_up(const Node& dataset, int64_t first) const {
+ChunkWindow ChunkIndex::look_up(const Node& dataset, int64_t first, int64_t count) const {
   const Lock lock;
   ChunkWindow window;
-  window.places.resize(std::min(window_chunks, count_ - first));
-  hsize_t corner[H5S_MAX_RANK];
+  window.places.resize(count);
+  hsize_t corner[H5S_MAX_RANK]{};
   for (size_t i = 0; i < window.places.size(); ++i) {
     const std::vector<int64_t> position = unravel(first + i, grid_);
     for (size_t axis = 0; axis < grid_.size(); ++axis) corner[axis] = position[axis] * chunk_[axis];
@@ -48,11 +53,13 @@ ChunkWindow ChunkIndex::look_up(const Node& dataset, int64_t first) const {
 std::shared_ptr<const ChunkWindow> ChunkIndex::window_of(int64_t chunk) const {
   if (all_) return all_;
   const int64_t first = chunk - chunk % window_chunks;
-  return caches_->windows.get({this, first}, std::min(window_chunks, count_ - first), 0, [&] {
+  const int64_t count = std::min(window_chunks, count_ - first);
+  return caches_->windows.get({this, first}, count, 0, [&] {
     const Node dataset = Node::root(file_->path()) / dataset_;
     if (!dataset.found()) dataset.fault().raise();
     file_->expect_same_file();
-    return look_up(dataset, first);
+    file_->expect_not_rewritten();
+    return look_up(dataset, first, count);
   });
 }
 

@@ -27,7 +27,7 @@ class ChunkIndex {
 
  private:
   std::shared_ptr<const ChunkWindow> window_of(int64_t chunk) const;
-  ChunkWindow look_up(const Node& dataset, int64_t first) const;
+  ChunkWindow look_up(const Node& dataset, int64_t first, int64_t count) const;
 
   std::shared_ptr<const InputFile> file_;
   std::string dataset_;

@@ -21,11 +21,13 @@ std::optional<int64_t> count_in(std::optional<double> number) {
   return static_cast<int64_t>(*number);
 }
 
-DataFile open_data_file(const Node& node, Opener& opener) {
+DataFile open_data_file(const Node& group, const std::string& name, Opener& opener) {
+  const Route route = group.route(name);
+  const Node& node = route.end;
   DataFile file{nullptr, place_of(node), {}};
   if (!node.found()) return file;
   try {
-    file.stack = opener.open(node);
+    file.stack = opener.open_source(route, group.file());
     file.first_image = count_in(number_attribute(node.id(), "image_nr_low"));
   } catch (const InputError& error) {
     file.absent.fault = {FrameStatus::damaged, error.what()};
@@ -39,7 +41,7 @@ class Lineup {
       : files_(std::move(files)), scan_(scan) {
     const double planned = (specific / "nimages").number().value_or(0) *
                            std::max(1.0, (specific / "ntrigger").number().value_or(1));
-    promised_ = count_in(planned).value_or(0);
+    promised_ = (specific / "ntrigger").is_broken_link() ? 0 : count_in(planned).value_or(0);
     shape_ = {count_in((specific / "y_pixels_in_detector").number()).value_or(0),
               count_in((specific / "x_pixels_in_detector").number()).value_or(0)};
     for (const DataFile& file : files_) {
@@ -98,6 +100,7 @@ class Lineup {
 
   void fill_end(size_t first) {
     const int64_t written = frames_, absent = files_.size() - first;
+    const bool is_counted = promised_ >= written;
     if (first == 0) {
       if (shape_.pixels() == 0) {
         throw InputError(fmt::format(
@@ -108,6 +111,8 @@ class Lineup {
       promised_ = std::max(promised_, absent);
       per_file_ = (promised_ + absent - 1) / absent;
     }
+    // Only a count that holds for the frames so far can show that a link is a spare one.
+    if (promised_ == 0 || promised_ < written) promised_ = written + absent * per_file_;
     for (size_t i = first; i < files_.size(); ++i) {
       const int64_t left = promised_ - frames_;
       // A file that is there but unreadable held frames, whatever was promised.
@@ -116,12 +121,12 @@ class Lineup {
       add_absent(share <= 0 && damaged ? per_file_ : share, files_[i].absent);
     }
     if (absent == 0) add_absent(promised_ - frames_, ends_early(first - 1));
-    if (first > 0 && (absent > 0 || frames_ > written)) tell_of_early_end(written, first);
+    if (first > 0 && (absent > 0 || frames_ > written)) tell_of_early_end(written, first, is_counted);
   }
 
-  void tell_of_early_end(int64_t written, size_t files_written) {
+  void tell_of_early_end(int64_t written, size_t files_written, bool is_counted) {
     const std::string promise =
-        frames_ > written ? fmt::format(" of the {} that it promises", frames_) : "";
+        is_counted && frames_ > written ? fmt::format(" of the {} that it promises", frames_) : "";
     scan_.warnings.push_back(fmt::format(
         "{} ends early, as an aborted or unfinished series does: after {} frames{}, and {} of its "
         "{} data files",
@@ -141,8 +146,15 @@ class Lineup {
 
 void read_numbered_links(const Node& group, const Node& detector, Opener& opener, Scan& scan) {
   std::vector<DataFile> files;
+  int64_t last = -1;
   for (const std::string& name : numbered_links(group)) {
-    files.push_back(open_data_file(group / name, opener));
+    // A link that is lacking between two others stands for a data file too.
+    const int64_t number = std::stol(name.substr(std::size("data")));
+    for (int64_t lacking = last + 1; last >= 0 && lacking < number; ++lacking) {
+      files.push_back(open_data_file(group, fmt::format("data_{:06}", lacking), opener));
+    }
+    files.push_back(open_data_file(group, name, opener));
+    last = number;
   }
   Lineup(std::move(files), detector / "detectorSpecific", scan).lay_out();
 }

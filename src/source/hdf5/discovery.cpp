@@ -8,7 +8,7 @@
 #include <set>
 
 #include "common/limits.hpp"
-#include "source/hdf5/sample_type.hpp"
+#include "source/hdf5/library_stack.hpp"
 #include "source/names.hpp"
 #include "source/scan.hpp"
 
@@ -16,12 +16,25 @@ namespace ringsum::hdf5 {
 namespace {
 
 // Only the finds of the highest rank compete.
-enum class Rank : uint8_t { correction, array, array_stack, image, image_stack };
+enum class Rank : uint8_t { correction, line_stack, array, array_stack, image, image_stack };
 
 struct Find {
   std::string path;
   Rank rank;
   std::vector<int64_t> sizes;  // empty for numbered links
+
+  double planes() const {
+    double count = 1;
+    for (size_t axis = 0; axis + 2 < sizes.size(); ++axis) count *= static_cast<double>(sizes[axis]);
+    return count;
+  }
+};
+
+// A link that leads nowhere, or an object that libhdf5 cannot read.
+struct Loss {
+  std::string path;
+  std::string cause;
+  Rank rank;  // that the frames it may hold would have
 };
 
 bool holds_only_metadata(const std::string& group) {
@@ -31,20 +44,40 @@ bool holds_only_metadata(const std::string& group) {
   return names.contains(in_lower_case(group)) || group.starts_with("detectorModule_");
 }
 
+bool is_marked(const Node& group, const std::string& name) {
+  return name == "data" || group.attribute("signal") == name;
+}
+
 std::optional<Rank> rank_of(const Node& group, const std::string& name, const Node& dataset) {
   const std::vector<int64_t> sizes = dataset.dimensions();
-  if (sizes.size() < 2 || sizes.back() < 2 || sizes.end()[-2] < 2) return std::nullopt;
+  if (sizes.size() < 2) return std::nullopt;
+  const bool is_stack = sizes.size() > 2;
+  const auto [shorter, longer] = std::minmax(sizes.back(), sizes.end()[-2]);
+  if (shorter < (is_stack ? 1 : 2) || longer < 2) return std::nullopt;
   const std::string interpretation = dataset.attribute("interpretation");
   if (interpretation == "spectrum" || !sample_type_of(dataset.id())) return std::nullopt;
   if (names_a_correction(name) || group.path().ends_with("/detectorSpecific")) {
     return Rank::correction;
   }
-  const bool is_stack = sizes.size() > 2;
-  const bool is_marked = name == "data" || interpretation == "image" ||
-                         group.attribute("signal") == name ||
-                         (is_stack && group.path().ends_with("/measurement"));
-  if (is_marked) return is_stack ? Rank::image_stack : Rank::image;
+  const bool is_image = is_marked(group, name) || interpretation == "image" ||
+                        (is_stack && group.path().ends_with("/measurement"));
+  // A strip detector's frames look like a spectrometer's.
+  if (shorter == 1) return is_image ? Rank::array_stack : Rank::line_stack;
+  if (is_image) return is_stack ? Rank::image_stack : Rank::image;
+  if (longer <= 4 && in_lower_case(name).find("matrix") != std::string::npos) return std::nullopt;
   return is_stack ? Rank::array_stack : Rank::array;
+}
+
+Rank rank_of_lost(const Node& group, const std::string& name, const Node& lost) {
+  if (names_a_correction(name) || group.path().ends_with("/detectorSpecific")) {
+    return Rank::correction;
+  }
+  // A link that dangles within its file names something that was never written.
+  const bool was_written = lost.file() != group.file() || lost.fault().status == FrameStatus::damaged;
+  if (is_marked(group, name) || group.path().ends_with("/measurement")) {
+    return was_written ? Rank::image_stack : Rank::image;
+  }
+  return lost.fault().status == FrameStatus::damaged ? Rank::image : Rank::array_stack;
 }
 
 class Search {
@@ -52,7 +85,7 @@ class Search {
   explicit Search(const Node& start) { visit(start, "", 0); }
 
   const std::vector<Find>& finds() const { return finds_; }
-  const std::string& broken_link() const { return broken_link_; }
+  const std::vector<Loss>& losses() const { return losses_; }
 
  private:
   void visit(const Node& group, const std::string& path, int depth) {
@@ -83,14 +116,15 @@ class Search {
       if (rank && seen_.insert(child.identity() + static_cast<char>(*rank)).second) {
         finds_.push_back({path, *rank, child.dimensions()});
       }
-    } else if (child.is_broken_link() && (broken_link_.empty() || name == "data")) {
-      broken_link_ = fmt::format("{} leads to {}: {}", path, child.name(), child.fault().cause);
+    } else if (child.is_broken_link()) {
+      losses_.push_back({path, fmt::format("{}: {}", child.name(), child.fault().cause),
+                         rank_of_lost(group, name, child)});
     }
   }
 
   std::vector<Find> finds_;
   std::set<std::string> seen_;
-  std::string broken_link_;
+  std::vector<Loss> losses_;
 };
 
 std::vector<Find> best_of(std::vector<Find> finds) {
@@ -100,9 +134,53 @@ std::vector<Find> best_of(std::vector<Find> finds) {
   return finds;
 }
 
+bool is_blank(const Node& dataset) try {
+  const std::vector<int64_t> sizes = dataset.dimensions();
+  if (sizes.back() > limits::frame_pixels / sizes.end()[-2]) return false;
+  const PooledBuffer plane = read_plane(dataset, {SampleType::Kind::real, sizeof(float)}, 0);
+  return std::ranges::all_of(floats_in(plane), [](float value) { return value == 0; });
+} catch (const Error&) {
+  return false;
+}
+
+// A lone image may be a preview or a placeholder, if there is a stack of its shape as well. Data
+// Exchange writers leave `data` blank when the exposures went into another dataset.
+void add_rivals(const Node& start, const std::vector<Find>& all, std::vector<Find>& best) {
+  const Find chosen = best[0];
+  if (chosen.sizes.empty() || chosen.rank < Rank::image) return;
+  const bool is_exchange = (start.path() + chosen.path).ends_with("/exchange/data");
+  for (const Find& other : all) {
+    if (other.rank != Rank::array_stack || name_in(other.path).starts_with("data_") ||
+        !std::equal(other.sizes.end() - 2, other.sizes.end(), chosen.sizes.end() - 2)) {
+      continue;
+    }
+    if ((chosen.planes() <= 1 && other.planes() > chosen.planes()) ||
+        (is_exchange && is_blank(start / chosen.path.substr(1)))) {
+      best.push_back(other);
+    }
+  }
+}
+
+// The loss that may hold the frames that are meant, rather than `found`.
+const Loss* likeliest_loss(const std::vector<Loss>& losses, const Find* found) {
+  const Loss* likeliest = nullptr;
+  for (const Loss& loss : losses) {
+    const bool is_another_scan =
+        found != nullptr &&
+        (without_numbers(found->path) + "/").starts_with(without_numbers(loss.path) + "/");
+    const bool competes = found == nullptr || loss.rank >= found->rank || is_another_scan;
+    if (competes && (likeliest == nullptr || loss.rank > likeliest->rank)) likeliest = &loss;
+  }
+  return likeliest;
+}
+
+std::string prefix_of(const std::string& label) {
+  return label.find("::") == label.npos ? label + "::" : label;
+}
+
 [[noreturn]] void refuse_several(const std::vector<Find>& finds, const std::string& label) {
   constexpr size_t shown = 20;
-  const std::string prefix = label.find("::") == label.npos ? label + "::" : label;
+  const std::string prefix = prefix_of(label);
   std::string message =
       label + " holds several sets of images; name one of them, or several with a * in the path:";
   for (const Find& find : std::span(finds).first(std::min(shown, finds.size()))) {
@@ -124,11 +202,18 @@ void expect_found(const Node& node) {
 std::string find_frames(const Node& start, const std::string& label) {
   expect_found(start);
   const Search search(start);
-  const std::vector<Find> finds = best_of(search.finds());
-  if (finds.empty() || finds[0].rank == Rank::correction) {
-    if (search.broken_link().empty()) throw NoFrames(label + " holds no frames");
-    throw InputError(label + " holds no frames that can be reached: " + search.broken_link());
+  std::vector<Find> finds = best_of(search.finds());
+  if (!finds.empty() && finds[0].rank == Rank::correction) finds.clear();
+  const Loss* loss = likeliest_loss(search.losses(), finds.empty() ? nullptr : finds.data());
+  if (loss != nullptr && (finds.size() <= 1 || finds[0].rank < Rank::image_stack)) {
+    throw InputError(fmt::format(
+        "{} in {} cannot be reached: {}{}", loss->path, label, loss->cause,
+        finds.empty() ? ""
+                      : fmt::format("; if other frames are meant, name them, as in {}{}",
+                                    prefix_of(label), finds[0].path)));
   }
+  if (finds.empty()) throw NoFrames(label + " holds no frames");
+  if (finds.size() == 1) add_rivals(start, search.finds(), finds);
   if (finds.size() > 1) refuse_several(finds, label);
   return finds[0].path;
 }
@@ -136,7 +221,8 @@ std::string find_frames(const Node& start, const std::string& label) {
 Node find_image(const Node& start, bool is_mask) {
   expect_found(start);
   if (start.is_dataset()) return start;
-  std::vector<Find> finds = Search(start).finds();
+  const Search search(start);
+  std::vector<Find> finds = search.finds();
   std::erase_if(finds, [](const Find& find) { return find.sizes.empty(); });
   const auto is_named_mask = [](const Find& find) {
     return in_lower_case(find.path.substr(find.path.rfind('/'))).find("mask") != std::string::npos;
@@ -146,6 +232,13 @@ Node find_image(const Node& start, bool is_mask) {
   }
   finds = best_of(finds);
   const std::string label = start.path() == "/" ? start.file().string() : start.name();
+  for (const Loss& loss : search.losses()) {
+    const bool is_meant = is_mask ? is_named_mask({loss.path, loss.rank, {}})
+                                  : finds.empty() || loss.rank >= finds[0].rank;
+    if (is_meant) {
+      throw InputError(fmt::format("{} in {} cannot be reached: {}", loss.path, label, loss.cause));
+    }
+  }
   if (finds.empty()) throw InputError(label + " holds no image");
   if (finds.size() > 1) refuse_several(finds, label);
   return start / finds[0].path.substr(1);
@@ -157,7 +250,10 @@ std::vector<std::string> match_paths(const Node& root, const std::string& patter
     if (step.empty()) continue;
     std::vector<std::string> longer;
     for (const std::string& path : paths) {
-      for (const std::string& name : (root / path).children()) {
+      const Node group = root / path;
+      // What a lost group held is unknown, and it may have matched.
+      if (group.is_broken_link()) longer.push_back(fmt::format("{}/{}", path, step));
+      for (const std::string& name : group.children()) {
         if (fnmatch(step.c_str(), name.c_str(), 0) == 0)
           longer.push_back(fmt::format("{}/{}", path, name));
       }

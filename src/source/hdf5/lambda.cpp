@@ -21,13 +21,17 @@ struct ModuleName {
   std::string module;
 };
 
-std::optional<ModuleName> module_name(const Scan& scan) {
-  const std::string stem = (scan.file.parent_path() / scan.file.stem()).string();
+std::optional<ModuleName> module_name(const std::filesystem::path& file) {
+  const std::string stem = (file.parent_path() / file.stem()).string();
   const size_t at = stem.rfind("_m");
-  if (scan.image || at == std::string::npos) return std::nullopt;
+  if (at == std::string::npos) return std::nullopt;
   const std::string ending = without_numbers(stem.substr(at));
   if (ending != "_m#" && ending != "_m#_part#") return std::nullopt;
   return ModuleName{stem.substr(0, at), stem.substr(at, stem.find('_', at + 1) - at)};
+}
+
+std::optional<ModuleName> module_name(const Scan& scan) {
+  return scan.image ? std::nullopt : module_name(scan.file);
 }
 
 struct ModuleFile {
@@ -98,10 +102,8 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
     shape.rows = std::max(shape.rows, file.place.row + file.place.shape.rows);
     shape.columns = std::max(shape.columns, file.place.column + file.place.shape.columns);
     add_pieces(file, first, pieces);
-    for (const MaskPlace& mask : file.scan->masks) {
-      joined.masks.push_back(
-          {mask.file, mask.dataset, mask.shape, file.place.row, file.place.column});
-    }
+    std::ranges::copy(file.scan->masks, std::back_inserter(joined.masks));
+    std::ranges::copy(file.scan->other_files, std::back_inserter(joined.other_files));
   }
   joined.stretches = {
       whole(make_mosaic({std::max<int64_t>(last - first + 1, 0), shape.rows, shape.columns},
@@ -112,18 +114,34 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
   return joined;
 }
 
-// Without its first module, a frame has another origin than the one that was calibrated.
-void doubt_missing_modules(const std::set<std::string>& modules, Scan& joined) {
-  uint64_t highest = 0;
+// A module that is lacking may be the one that sets the origin that was calibrated.
+void expect_all_modules(const std::set<std::string>& modules, const Scan& first) {
+  std::set<uint64_t> numbers;
   for (const std::string& module : modules) {
-    highest =
-        std::max<uint64_t>(highest, std::strtoull(module.c_str() + std::strlen("_m"), nullptr, 10));
+    numbers.insert(std::strtoull(module.c_str() + std::strlen("_m"), nullptr, 10));
   }
-  if (highest <= modules.size()) return;
-  joined.warnings.push_back(
-      fmt::format("the Lambda modules beside {} are numbered up to {}, but only {} are given; a "
-                  "geometry of the whole detector may not fit",
-                  joined.file.string(), highest, modules.size()));
+  uint64_t next = numbers.contains(0) ? 0 : 1;
+  while (numbers.contains(next)) ++next;
+  if (next > *numbers.rbegin()) return;
+  throw InputError(fmt::format(
+      "module {} of the Lambda detector of {} is lacking, so a geometry of the whole detector may "
+      "not fit; add its files, or give --trust numbering with a geometry of these modules alone",
+      next, first.file.string()));
+}
+
+// Whether the user chose this module from among others that lie beside it.
+bool is_chosen(const Scan& scan) {
+  const ModuleName own = module_name(scan.file).value();
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(scan.file.parent_path() / ".", error), end;
+       !error && entry != end; entry.increment(error)) {
+    const auto other = module_name(scan.file.parent_path() / entry->path().filename());
+    if (other && other->series == own.series && other->module != own.module &&
+        entry->path().extension() == scan.file.extension()) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool is_lambda(const Scan* scan) {
@@ -132,7 +150,7 @@ bool is_lambda(const Scan* scan) {
 
 }  // namespace
 
-void join_lambda_modules(std::vector<Scan>& scans) {
+void join_lambda_modules(std::vector<Scan>& scans, const Trust& trust) {
   std::map<std::string, std::vector<const Scan*>> members;
   std::map<std::string, std::set<std::string>> modules;
   for (const Scan& scan : scans) {
@@ -142,7 +160,12 @@ void join_lambda_modules(std::vector<Scan>& scans) {
     }
   }
   std::erase_if(members, [&](const auto& series) {
-    return modules[series.first].size() < 2 || std::ranges::none_of(series.second, is_lambda);
+    if (std::ranges::none_of(series.second, is_lambda)) return true;
+    const bool is_alone = modules[series.first].size() < 2;
+    if (!trust.numbering && !(is_alone && is_chosen(*series.second[0]))) {
+      expect_all_modules(modules[series.first], *series.second[0]);
+    }
+    return is_alone;
   });
   if (members.empty()) return;
 
@@ -154,7 +177,6 @@ void join_lambda_modules(std::vector<Scan>& scans) {
       result.push_back(scan);
     } else if (series->second[0] == &scan) {
       result.push_back(join(series->second, modules[series->first].size()));
-      doubt_missing_modules(modules[series->first], result.back());
     }
   }
   scans = std::move(result);

@@ -39,7 +39,6 @@ std::string why_library(hid_t properties, const Layout& layout) {
   }
   if (layout.type.converted) return "its numbers are of an unusual type";
   if (layout.kind == H5D_COMPACT) return "its layout is compact";
-  if (H5Pget_external_count(properties) > 0) return "its pixels are in external raw files";
   unsigned options = 0;
   if (layout.kind == H5D_CHUNKED) H5Pget_chunk_opts(properties, &options);
   if ((options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0)
@@ -63,6 +62,7 @@ Layout layout_of(const Node& dataset) {
     layout.chunk = chunk_of(dataset, properties, layout);
     layout.filters = filters_of(properties);
   }
+  layout.is_external = H5Pget_external_count(properties) > 0;
   layout.needs_library = why_library(properties, layout);
   return layout;
 }
@@ -85,6 +85,15 @@ Store store_of(const Node& dataset, const Layout& layout) {
   }
   if (store.codec.empty()) store.codec = "none";
   return store;
+}
+
+std::string first_fault(const Stack& stack) {
+  std::vector<const Store*> stores;
+  stack.list_stores(stores);
+  for (const Store* store : stores) {
+    if (store->fault.any()) return store->file.string() + ": " + store->fault.cause;
+  }
+  return "";
 }
 
 std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> sizes) {

@@ -19,6 +19,7 @@ struct Layout {
   H5D_layout_t kind = H5D_CONTIGUOUS;
   std::vector<int64_t> chunk;  // empty unless chunked
   std::vector<Filter> filters;
+  bool is_external = false;   // its pixels are in raw files
   std::string needs_library;  // why only libhdf5 can decode it; empty if we can
 };
 
@@ -42,6 +43,9 @@ struct Caches {
   SharedCache<PooledBuffer> chunks{0};                // decoded, and counted in bytes
   SharedCache<Node> datasets{8};                      // for those that libhdf5 decodes
 };
+
+// Why some of the stack's frames are known to be lost; empty if none is.
+std::string first_fault(const Stack& stack);
 
 // The coordinates of the `index`-th element of an array with these `sizes`.
 std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> sizes);

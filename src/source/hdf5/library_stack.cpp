@@ -52,22 +52,26 @@ Store library_store(const Node& dataset, const Layout& layout) {
 
 class LibraryStack final : public Stack {
  public:
-  LibraryStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches,
-               std::vector<Dependency> dependencies)
+  LibraryStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches)
       : Stack(layout.dimensions, library_store(dataset, layout)),
         type_(layout.type),
         chunk_(layout.chunk),
-        caches_(caches),
-        dependencies_(std::move(dependencies)) {
+        file_(dataset.file()),
+        caches_(caches) {
+    file_.set_landmark(0, 0);
     type_.big_endian = false;
     if (!chunk_.empty()) index_.emplace(dataset, layout, caches);
   }
 
-  EncodedFrame open(int64_t plane) const override {
-    if (const Fault* fault = locate(plane).fault) fault->raise();
+  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+    if (store().fault.any()) store().fault.raise();
     if (index_) expect_chunks(*index_, plane);
     const auto dataset = caches_->datasets.get(
-        {this, 0}, 1, 0, [&] { return Node::root(store().file) / store().dataset; });
+        {this, 0}, 1, 0, [&] {
+          Node opened = Node::root(store().file) / store().dataset;
+          file_.expect_same_file();
+          return opened;
+        });
     if (!dataset->found()) dataset->fault().raise();
     try {
       if (dataset->dimensions().size() != dimensions().size() ||
@@ -76,23 +80,11 @@ class LibraryStack final : public Stack {
         throw Error("the dataset changed shape during the run");
       }
       PooledBuffer samples = read_plane(*dataset, type_, plane);
-      convert_to_pixels(type_, samples);
-      return frame_in_memory(std::move(samples), type_.pixel_type());
+      (index_ ? *index_->file() : file_).expect_not_rewritten();
+      return frame_of_samples(type_, std::move(samples), validity);
     } catch (const std::runtime_error& error) {
       throw FrameError(FrameStatus::damaged, error.what());
     }
-  }
-
-  Location locate(int64_t plane) const override {
-    for (const auto& [source, first, last] : dependencies_) {
-      if (plane >= first && plane <= last && source->store().fault.any()) return source->locate(0);
-    }
-    return Stack::locate(plane);
-  }
-
-  void list_stores(std::vector<const Store*>& stores) const override {
-    stores.push_back(&store());
-    for (const Dependency& dependency : dependencies_) dependency.source->list_stores(stores);
   }
 
  private:
@@ -110,8 +102,8 @@ class LibraryStack final : public Stack {
   SampleType type_;
   std::vector<int64_t> chunk_;
   std::optional<ChunkIndex> index_;
+  InputFile file_;
   std::shared_ptr<Caches> caches_;
-  std::vector<Dependency> dependencies_;
 };
 
 }  // namespace
@@ -129,20 +121,22 @@ void lend_filters() {
   if (can_undo({filter_id::blosc, {}})) lend<filter_id::blosc>("Blosc");
 }
 
-PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane) {
+PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane, size_t axes) {
   const Lock lock;
   const std::vector<int64_t> sizes = dataset.dimensions();
-  const auto position = unravel(plane, std::span(sizes).first(sizes.size() - 2));
+  const auto position = unravel(plane, std::span(sizes).first(sizes.size() - axes));
   std::vector<hsize_t> start(position.begin(), position.end()), count(position.size(), 1);
   start.resize(sizes.size());
-  count.insert(count.end(), sizes.end() - 2, sizes.end());
+  count.insert(count.end(), sizes.end() - std::ptrdiff_t(axes), sizes.end());
+  size_t bytes = type.bytes;
+  for (const hsize_t size : count) bytes *= size;
 
   constexpr std::string_view failure = "libhdf5 cannot read it";
   const Handle in_file(H5Dget_space(dataset.id()), failure);
   const Handle in_memory(H5Screate_simple(std::ssize(count), count.data(), nullptr), failure);
   check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr),
         failure);
-  PooledBuffer samples(sizes.end()[-2] * sizes.back() * type.bytes);
+  PooledBuffer samples(bytes);
   std::memset(samples.data(), 0, samples.size());  // for datasets that have no fill value
   check(H5Dread(dataset.id(), type.memory_type(), in_memory, in_file, H5P_DEFAULT, samples.data()),
         failure);
@@ -150,9 +144,8 @@ PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t pla
 }
 
 StackPointer library_stack(const Node& dataset, const Layout& layout,
-                           const std::shared_ptr<Caches>& caches,
-                           std::vector<Dependency> dependencies) {
-  return std::make_shared<LibraryStack>(dataset, layout, caches, std::move(dependencies));
+                           const std::shared_ptr<Caches>& caches) {
+  return std::make_shared<LibraryStack>(dataset, layout, caches);
 }
 
 }  // namespace ringsum::hdf5

@@ -11,18 +11,11 @@ void lend_filters();
 // then lent only where it has none. Call it before anything is read.
 void yield_to_other_filters(bool yields);
 
-// One plane as little-endian samples of `type`. Throws Error.
-PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane);
-
-// A source of a virtual dataset, and the planes that it may contribute to.
-struct Dependency {
-  StackPointer source;
-  int64_t first_plane = 0;
-  int64_t last_plane = 0;
-};
+// One plane, which is the last `axes` axes, as little-endian samples of `type`. Throws Error.
+PooledBuffer read_plane(const Node& dataset, const SampleType& type, int64_t plane,
+                        size_t axes = 2);
 
 StackPointer library_stack(const Node& dataset, const Layout& layout,
-                           const std::shared_ptr<Caches>& caches,
-                           std::vector<Dependency> dependencies = {});
+                           const std::shared_ptr<Caches>& caches);
 
 }  // namespace ringsum::hdf5

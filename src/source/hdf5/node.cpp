@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "common/input_file.hpp"
 #include "common/limits.hpp"
+#include "source/hdf5/linked_file.hpp"
 #include "source/names.hpp"
 
 namespace ringsum::hdf5 {
@@ -19,46 +19,49 @@ std::string joined(const std::string& group, std::string_view path) {
   return group + (group.ends_with('/') ? "" : "/") + std::string(path);
 }
 
-bool is_there(const fs::path& file) {
-  std::error_code ignored;
-  return fs::exists(file, ignored);
-}
+constexpr std::string_view too_new = "It seems to be in the format of HDF5 2.0";
 
-std::vector<fs::path> folders_to_search(const fs::path& referrer, const char* prefix_variable) {
-  std::vector<fs::path> folders;
-  const char* setting = std::getenv(prefix_variable);
-  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
-    std::string folder(rest.substr(0, rest.find(':')));
-    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
-    constexpr std::string_view origin = "${ORIGIN}";
-    if (folder.starts_with(origin)) {
-      folder.replace(0, origin.size(), (referrer.parent_path() / ".").string());
-    }
-    folders.emplace_back(folder);
-  }
-  folders.push_back(referrer.parent_path());
-  if (std::error_code ignored; fs::is_symlink(referrer, ignored)) {
-    folders.push_back(fs::canonical(referrer, ignored).parent_path());
-  }
-  folders.emplace_back();  // the working directory
-  return folders;
+// libhdf5 has no error code for a format that it does not know, only wordings.
+std::string with_remedy(const std::string& cause) {
+  if (H5_VERS_MAJOR >= 2 || cause.find("version") == cause.npos) return cause;
+  return fmt::format(
+      "{}. {}, which this build's libhdf5 {}.{} cannot read: rebuild ringsum with `make`, which "
+      "takes libhdf5 2 from conda-forge, or convert the file with HDF5 2's `h5repack --low=0 "
+      "--high=2`",
+      cause, too_new, H5_VERS_MAJOR, H5_VERS_MINOR);
 }
 
 }  // namespace
+
+struct Node::Trail {
+  int links_left = limits::link_depth;
+  std::vector<Place>* places = nullptr;
+  std::string rest{};  // of the path, after the present step; kept only with `places`
+};
 
 Node Node::root(const fs::path& file) {
   Node node;
   node.file_ = file;
   node.path_ = std::string("/");
-  if (!is_there(file)) return node.lost("/", {FrameStatus::missing, "the file does not exist"});
+  if (std::error_code ignored; !fs::exists(file, ignored)) {
+    return node.lost("/", {FrameStatus::missing, "the file does not exist"});
+  }
   try {
     const Lock lock;
     node.object_ = std::make_shared<Handle>(H5Oopen(open_read_only(file), "/", H5P_DEFAULT),
                                             "cannot read its root group");
   } catch (const Error& error) {
-    node.fault_ = {FrameStatus::damaged, error.what()};
+    node.fault_ = {FrameStatus::damaged, with_remedy(error.what())};
   }
   return node;
+}
+
+Node Node::linked_root(const fs::path& name, const char* prefix_variable) const {
+  const LinkedFile linked = find_linked_file(file_, name, prefix_variable);
+  if (linked.absence.empty()) return root(linked.path);
+  Node node;
+  node.file_ = linked.path;
+  return node.lost("/", {FrameStatus::missing, linked.absence});
 }
 
 Node Node::lost(std::string path, Fault fault) const {
@@ -72,60 +75,76 @@ Node Node::lost(std::string path, Fault fault) const {
 
 Node Node::operator/(std::string_view path) const {
   const Lock lock;
-  int links_left = limits::link_depth;
-  return walk(path, links_left);
+  Trail trail;
+  return walk(path, trail);
+}
+
+Route Node::route(std::string_view path) const {
+  const Lock lock;
+  Route route;
+  Trail trail{.places = &route.places};
+  route.end = walk(path, trail);
+  return route;
 }
 
 Node Node::parent() const { return *this / fs::path(path_).parent_path().string(); }
 
-Node Node::walk(std::string_view path, int& links_left) const {
+Node Node::walk(std::string_view path, Trail& trail) const {
   Node node = *this;
   if (path.starts_with('/') && found() && path_ != "/") {
     node.path_ = std::string("/");
     node.object_ = std::make_shared<Handle>(H5Oopen(id(), "/", H5P_DEFAULT));
   }
+  const std::string beyond = trail.rest;
   while (!path.empty()) {
     const std::string name(path.substr(0, path.find('/')));
     path.remove_prefix(std::min(name.size() + 1, path.size()));
     if (name.empty() || name == ".") continue;
-    node = name == ".." ? node.parent() : node.step(name, links_left);
+    if (trail.places != nullptr) trail.rest = fmt::format("{}/{}", path, beyond);
+    node = name == ".." ? node.parent() : node.step(name, trail);
   }
   return node;
 }
 
-Node Node::step(const std::string& name, int& links_left) const {
+Node Node::step(const std::string& name, Trail& trail) const {
   const std::string path = joined(path_, name);
   if (!found()) return lost(path, fault_);
   const htri_t exists = is_group() ? H5Lexists(id(), name.c_str(), H5P_DEFAULT) : 0;
   if (exists == 0) return lost(path, {FrameStatus::missing, "the file has no " + path});
   H5L_info_t link;
   if (exists > 0 && H5Lget_info(id(), name.c_str(), &link, H5P_DEFAULT) >= 0) {
-    if (link.type != H5L_TYPE_HARD) return follow(name, link, links_left);
+    if (link.type != H5L_TYPE_HARD) return follow(name, link, trail);
     if (Handle object(H5Oopen(id(), name.c_str(), H5P_DEFAULT)); object.valid()) {
       Node node = lost(path, {});
       node.object_ = std::make_shared<Handle>(std::move(object));
       return node;
     }
   }
-  Node node =
-      lost(path, {FrameStatus::damaged, "libhdf5 cannot read " + path + ": " + last_error()});
+  Node node = lost(path, {FrameStatus::damaged,
+                          "libhdf5 cannot read " + path + ": " + with_remedy(last_error())});
   node.linked_ = true;
   return node;
 }
 
-Node Node::follow(const std::string& name, const H5L_info_t& link, int& links_left) const {
+Node Node::follow(const std::string& name, const H5L_info_t& link, Trail& trail) const {
   Node node = lost(joined(path_, name), {FrameStatus::damaged, "a link cannot be read"});
   const size_t size = std::min<size_t>(link.u.val_size, limits::header_bytes);
   std::vector<char> value(size + 1);
   const char *file = nullptr, *path = nullptr;
-  if (--links_left < 0) {
+  const auto go_to = [&](const Node& root, const std::string& target) {
+    if (trail.places != nullptr && root.found()) {
+      trail.places->push_back({root, tidy(target + "/" + trail.rest)});
+    }
+    return root.walk(target, trail);
+  };
+  if (--trail.links_left < 0) {
     node.fault_.cause =
         fmt::format("its links form a cycle, or nest more than {} deep", limits::link_depth);
   } else if (H5Lget_val(id(), name.c_str(), value.data(), size, H5P_DEFAULT) >= 0) {
     if (link.type == H5L_TYPE_SOFT) {
-      node = walk(value.data(), links_left);
+      node = go_to(*this / "/", joined(path_, value.data()));
     } else if (H5Lunpack_elink_val(value.data(), size, nullptr, &file, &path) >= 0) {
-      node = root(find_linked_file(file_, file, "HDF5_EXT_PREFIX")).walk(path, links_left);
+      node = go_to(linked_root(file, "HDF5_EXT_PREFIX"), path);
     }
   }
   node.linked_ = !node.found();
@@ -154,6 +173,16 @@ std::vector<std::string> Node::children() const {
   }
   std::ranges::sort(names, natural_less);
   return names;
+}
+
+bool Node::has_several_children() const {
+  const Lock lock;
+  int count = 0;
+  const auto stop_at_second = [](hid_t, const char*, const H5L_info_t*, void* data) -> herr_t {
+    return ++*static_cast<int*>(data) > 1 ? 1 : 0;
+  };
+  return is_group() &&
+         H5Literate(id(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, stop_at_second, &count) != 0;
 }
 
 std::string Node::attribute(const char* name) const {
@@ -200,15 +229,25 @@ std::string Node::identity() const {
          std::string(reinterpret_cast<const char*>(&address), sizeof address);
 }
 
-fs::path find_linked_file(const fs::path& referrer, const fs::path& name,
-                          const char* prefix_variable) {
-  if (name.is_absolute() && is_there(name)) return name;
-  const fs::path relative = name.is_absolute() ? name.filename() : name;
-  for (const fs::path& folder : folders_to_search(referrer, prefix_variable)) {
-    if (is_there(folder / relative)) return folder / relative;
+std::string tidy(const std::string& path) {
+  std::string clean;
+  for (size_t start = 0, end = 0; start < path.size(); start = end + 1) {
+    end = std::min(path.find('/', start), path.size());
+    const std::string_view name(&path[start], end - start);
+    if (name == "..") {
+      clean.resize(clean.empty() ? 0 : clean.rfind('/'));
+    } else if (!name.empty() && name != ".") {
+      (clean += '/') += name;
+    }
   }
-  return referrer.parent_path() / name;
+  return clean.empty() ? "/" : clean;
 }
+
+std::string parent_of(const std::string& path) { return tidy(path + "/.."); }
+
+std::string name_in(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_too_new(const std::string& cause) { return cause.find(too_new) != cause.npos; }
 
 bool has_hdf5_signature(const fs::path& file) {
   constexpr std::array<uint8_t, 8> signature = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};

@@ -13,10 +13,14 @@
 
 namespace ringsum::hdf5 {
 
+struct Route;
+
 // A group or a dataset, or the place where one was expected. It keeps its file open.
 class Node {
  public:
   static Node root(const std::filesystem::path& file);
+  // Of the file that this one's file calls `name`: see find_linked_file.
+  Node linked_root(const std::filesystem::path& name, const char* prefix_variable) const;
 
   // Where the links lead, found or not.
   const std::filesystem::path& file() const { return file_; }
@@ -33,8 +37,10 @@ class Node {
   bool is_group() const;
   bool is_dataset() const;
   Node operator/(std::string_view path) const;
+  Route route(std::string_view path) const;  // the same, and the links on the way
   Node parent() const;
   std::vector<std::string> children() const;  // in natural order
+  bool has_several_children() const;          // takes the same time however many there are
   std::string attribute(const char* name) const;
   std::vector<int64_t> dimensions() const;
   std::vector<double> numbers() const;
@@ -44,9 +50,11 @@ class Node {
   std::string identity() const;
 
  private:
-  Node walk(std::string_view path, int& links_left) const;
-  Node step(const std::string& name, int& links_left) const;
-  Node follow(const std::string& name, const H5L_info_t& link, int& links_left) const;
+  struct Trail;
+
+  Node walk(std::string_view path, Trail& trail) const;
+  Node step(const std::string& name, Trail& trail) const;
+  Node follow(const std::string& name, const H5L_info_t& link, Trail& trail) const;
   Node lost(std::string path, Fault fault) const;
 
   std::filesystem::path file_;
@@ -56,11 +64,24 @@ class Node {
   bool linked_ = false;
 };
 
-// Where libhdf5 would look for a file that `referrer` names, with `prefix_variable` the environment
-// variable that lists further folders. If it is nowhere, the likeliest place.
-std::filesystem::path find_linked_file(const std::filesystem::path& referrer,
-                                       const std::filesystem::path& name,
-                                       const char* prefix_variable);
+// An absolute path in one file.
+struct Place {
+  Node root;
+  std::string path;
+};
+
+struct Route {
+  Node end;
+  std::vector<Place> places;  // what it is called after each link
+};
+
+// With no ".", and no slash at the end but the root's. For paths within a file only.
+std::string tidy(const std::string& path);
+std::string parent_of(const std::string& path);
+std::string name_in(const std::string& path);
+
+// Whether the cause is that this build's libhdf5 is older than the file's.
+bool is_too_new(const std::string& cause);
 
 bool has_hdf5_signature(const std::filesystem::path& file);
 

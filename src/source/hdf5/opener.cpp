@@ -3,13 +3,20 @@
 #include <fmt/core.h>
 
 #include "common/limits.hpp"
+#include "source/hdf5/describe.hpp"
+#include "source/hdf5/external_stack.hpp"
 #include "source/hdf5/library_stack.hpp"
 #include "source/hdf5/stored_stack.hpp"
 #include "source/hdf5/virtual_stack.hpp"
 
 namespace ringsum::hdf5 {
 
-Opener::Opener() { lend_filters(); }
+Opener::Opener(const SourceOptions& options) {
+  options_.channel = options.channel;
+  options_.use_file_mask = options.use_file_mask;
+  options_.trust = options.trust;
+  lend_filters();
+}
 
 StackPointer Opener::open(const Node& dataset) {
   if (!dataset.found()) throw InputError(dataset.file().string() + ": " + dataset.fault().cause);
@@ -32,12 +39,38 @@ StackPointer Opener::open(const Node& dataset) {
   }
 }
 
+StackPointer Opener::open_source(const Route& route, const std::filesystem::path& referrer) {
+  StackPointer stack = open(route.end);
+  if (route.places.empty()) return stack;
+  const auto& [root, path] = route.places[0];
+  const std::string key = fmt::format("{}::{} {}", root.file().string(), path, root.file() == referrer);
+  if (const auto known = sources_.find(key); known != sources_.end()) return known->second;
+  const std::vector<Site> sites = sites_.find(route.places, route.end, referrer);
+  return sources_[key] = described_stack(stack, describe_pixels(sites, stack->dimensions(), *this));
+}
+
+std::shared_ptr<const MaskSet> Opener::masks(const Node& dataset, size_t axes, Shape shape,
+                                             MaskBits bits) {
+  auto& known = masks_[fmt::format("{} {} {}", dataset.name(), to_string(shape), bits.masked)];
+  if (!known) known = stored_masks(dataset, axes, shape, bits, caches_);
+  return known;
+}
+
+std::string Opener::lost_sources(const Node& dataset) try {
+  if (dataset.dimensions().size() < 2) return lost_virtual_source(dataset);
+  const Layout layout = layout_of(dataset);
+  return layout.kind == H5D_VIRTUAL || layout.is_external ? first_fault(*open(dataset)) : "";
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
 StackPointer Opener::open_anew(const Node& dataset) {
   const Layout layout = layout_of(dataset);
   if (layout.dimensions.size() < 2) {
     throw InputError(dataset.name() + " holds no images: it has fewer than two axes");
   }
   if (layout.kind == H5D_VIRTUAL) return virtual_stack(dataset, layout, *this, caches_);
+  if (layout.is_external) return external_stack(dataset, layout);
   if (!layout.needs_library.empty()) return library_stack(dataset, layout, caches_);
   if (layout.kind == H5D_CHUNKED) return chunked_stack(dataset, layout, caches_);
   return contiguous_stack(dataset, layout);

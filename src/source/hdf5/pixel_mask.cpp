@@ -2,64 +2,89 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cstring>
+
 #include "source/hdf5/library_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
 
-void add_plane(const PooledBuffer& samples, const SampleType& type, const MaskPlace& place,
-               Mask& mask) {
-  // In a mask of reals, any bit but the sign makes a value non-zero.
-  const bool is_real = type.kind == SampleType::Kind::real;
-  const size_t width = type.bytes, second = width > 1 ? 1 : 0;
-  const uint8_t* sample = samples.data();
-  for (int64_t row = 0; row < place.shape.rows; ++row) {
-    uint8_t* out = &mask.values[(place.row + row) * mask.shape.columns + place.column];
-    for (int64_t column = 0; column < place.shape.columns; ++column, sample += width) {
-      const int bits =
-          is_real ? sample[width - 2] | (sample[width - 1] & 0x7f) : sample[0] | sample[second];
-      out[column] |= bits != 0;
-    }
+template <class Word>
+void mark_pixels(const PooledBuffer& samples, const MaskBits& bits, Mask& mask) {
+  const auto masked = static_cast<Word>(bits.masked), overload = static_cast<Word>(bits.overload);
+  const uint8_t* in = samples.data();
+  uint8_t* out = mask.values.data();
+  for (size_t i = 0, end = mask.values.size(); i < end; ++i) {
+    Word word;
+    std::memcpy(&word, in + i * sizeof word, sizeof word);
+    out[i] = (word & masked) != 0 ? MaskSet::masked : (word & overload) != 0 ? MaskSet::overload : 0;
   }
 }
 
-void add_dataset(const MaskPlace& place, int64_t most_planes, Mask& mask, const Notify& notify) {
-  const Node dataset = Node::root(place.file) / place.dataset;
-  const Layout layout = layout_of(dataset);
-  const std::vector<int64_t>& sizes = layout.dimensions;
-  const Shape shape{sizes.end()[-2], sizes.back()};
-  if (shape != place.shape) {
-    throw Error(
-        fmt::format("it is {}, but the frames are {}", to_string(shape), to_string(place.shape)));
+class StoredMasks final : public MaskSet {
+ public:
+  StoredMasks(const Node& dataset, size_t axes, Shape shape, MaskBits bits,
+              std::shared_ptr<Caches> caches)
+      : file_(dataset.file()),
+        path_(dataset.path()),
+        sizes_(dataset.dimensions()),
+        type_(layout_of(dataset).type),
+        axes_(axes),
+        shape_(shape),
+        bits_(bits),
+        caches_(std::move(caches)) {
+    file_.expect_same_file();
+    // In a mask of reals, any bit but the sign makes a value non-zero.
+    if (type_.kind == SampleType::Kind::real) {
+      bits_.masked = ~(uint64_t{1} << (8 * type_.bytes - 1));
+      bits_.overload = 0;
+    }
   }
-  double planes = 1;
-  for (const int64_t size : std::span(sizes).first(sizes.size() - 2)) planes *= size;
-  if (planes > most_planes) throw Error("it holds far more masks than there are frames");
-  for (int64_t plane = 0; plane < planes; ++plane) {
-    add_plane(read_plane(dataset, layout.type, plane), layout.type, place, mask);
+
+  Mask read(int64_t index) const override try {
+    const auto open = [&] { return Node::root(file_.path()) / path_; };
+    const Node dataset = index == 0 ? open() : *caches_->datasets.get({this, 0}, 1, 0, open);
+    file_.expect_same_file();
+    if (!dataset.found()) dataset.fault().raise();
+    const std::vector<int64_t> sizes = dataset.dimensions();
+    if (sizes.size() != sizes_.size() ||
+        !std::ranges::equal(std::span(sizes).last(axes_), std::span(sizes_).last(axes_))) {
+      throw Error("it changed shape during the run");
+    }
+    const PooledBuffer samples = read_plane(dataset, type_, index, axes_);
+    Mask mask{shape_, std::vector<uint8_t>(shape_.pixels())};
+    if (type_.bytes == 1) mark_pixels<uint8_t>(samples, bits_, mask);
+    if (type_.bytes == 2) mark_pixels<uint16_t>(samples, bits_, mask);
+    if (type_.bytes == 4) mark_pixels<uint32_t>(samples, bits_, mask);
+    if (type_.bytes == 8) mark_pixels<uint64_t>(samples, bits_, mask);
+    if (bits_.may_be_inverted && std::ranges::count(mask.values, 0) < shape_.pixels() / 10) {
+      throw Error("it leaves under a tenth of the pixels, as a mask of the good ones would "
+                  "(--trust mask takes it as it is)");
+    }
+    return mask;
+  } catch (const std::runtime_error& error) {
+    throw InputError(
+        fmt::format("the pixel mask {}::{} cannot be used: {}; --no-file-mask leaves it out",
+                    file_.path().string(), path_, error.what()));
   }
-  if (planes > 1) {
-    notify(fmt::format("{} holds {} masks; a pixel that any of them masks is masked in every frame",
-                       dataset.name(), planes));
-  }
-}
+
+ private:
+  InputFile file_;
+  std::string path_;
+  std::vector<int64_t> sizes_;
+  SampleType type_;
+  size_t axes_;
+  Shape shape_;
+  MaskBits bits_;
+  std::shared_ptr<Caches> caches_;
+};
 
 }  // namespace
 
-Mask read_pixel_mask(const Scan& scan, const Notify& notify) {
-  Mask mask{scan.shape(), std::vector<uint8_t>(scan.shape().pixels())};
-  // Room for several channels, and for a scan that was cut short.
-  const int64_t most_planes = 16 * scan.frames() + 65'536;
-  for (const MaskPlace& place : scan.masks) {
-    try {
-      add_dataset(place, most_planes, mask, notify);
-    } catch (const std::runtime_error& error) {
-      throw InputError(
-          fmt::format("the pixel mask {}::{} cannot be used: {}; --no-file-mask leaves it out",
-                      place.file.string(), place.dataset, error.what()));
-    }
-  }
-  return mask;
+std::shared_ptr<const MaskSet> stored_masks(const Node& dataset, size_t axes, Shape shape,
+                                            MaskBits bits, std::shared_ptr<Caches> caches) {
+  return std::make_shared<StoredMasks>(dataset, axes, shape, bits, std::move(caches));
 }
 
 }  // namespace ringsum::hdf5

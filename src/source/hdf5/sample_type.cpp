@@ -2,8 +2,6 @@
 
 #include <bit>
 #include <cstring>
-#include <limits>
-#include <type_traits>
 
 #include "common/hdf5.hpp"
 
@@ -12,18 +10,15 @@ namespace {
 
 using Kind = SampleType::Kind;
 
-// Replaces each `From` by what `convert` makes of it, which is no larger.
-template <class From, class Convert>
+template <class Sample, class Convert>
 void convert_each(PooledBuffer& samples, const Convert& convert) {
-  const size_t count = samples.size() / sizeof(From);
   uint8_t* const bytes = samples.data();
-  for (size_t i = 0; i < count; ++i) {
-    From sample;
-    std::memcpy(&sample, bytes + i * sizeof sample, sizeof sample);
-    const auto result = convert(sample);
-    std::memcpy(bytes + i * sizeof result, &result, sizeof result);
+  for (size_t at = 0, end = samples.size(); at < end; at += sizeof(Sample)) {
+    Sample sample;
+    std::memcpy(&sample, bytes + at, sizeof sample);
+    sample = convert(sample);
+    std::memcpy(bytes + at, &sample, sizeof sample);
   }
-  samples.resize(count * sizeof(std::invoke_result_t<Convert, From>));
 }
 
 void swap_bytes(size_t width, PooledBuffer& samples) {
@@ -81,19 +76,18 @@ std::optional<SampleType> sample_type_of(hid_t dataset) {
   return sample;
 }
 
-void convert_to_pixels(const SampleType& type, PooledBuffer& samples) {
+EncodedFrame frame_of_samples(const SampleType& type, PooledBuffer samples,
+                              const Validity& validity) {
   if (type.big_endian) swap_bytes(type.bytes, samples);
-  if (type.bytes < 8) return;
-  const auto to_float = [](auto value) { return static_cast<float>(value); };
-  if (type.kind == Kind::real) {
-    convert_each<double>(samples, to_float);
-  } else if (type.kind == Kind::signed_integer) {
-    convert_each<int64_t>(samples, to_float);
-  } else {
-    convert_each<uint64_t>(samples, [&](uint64_t value) {
-      return ~value == 0 ? std::numeric_limits<float>::quiet_NaN() : to_float(value);
-    });
+  if (type.bytes < 8) {
+    return {Encoding::raw, {.type = type.pixel_type()}, to_frame_bytes(std::move(samples))};
   }
+  const auto judge = [&]<class Sample>(Sample) {
+    return judged_frame(to_valid_floats<Sample>(samples.data(), samples.size() / sizeof(Sample),
+                                                validity.format, validity.rules));
+  };
+  if (type.kind == Kind::real) return judge(double{});
+  return type.kind == Kind::signed_integer ? judge(int64_t{}) : judge(uint64_t{});
 }
 
 }  // namespace ringsum::hdf5

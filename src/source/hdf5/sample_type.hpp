@@ -6,8 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "codec/pooled_buffer.hpp"
-#include "common/pixel_type.hpp"
+#include "source/pixels.hpp"
 
 namespace ringsum::hdf5 {
 
@@ -30,7 +29,8 @@ struct SampleType {
 // Empty unless the dataset holds numbers.
 std::optional<SampleType> sample_type_of(hid_t dataset);
 
-// Converts in place. The largest 64-bit unsigned value, which marks an invalid pixel, becomes NaN.
-void convert_to_pixels(const SampleType& type, PooledBuffer& samples);
+// A frame of the samples. Those of 64 bits are judged, and become float32.
+EncodedFrame frame_of_samples(const SampleType& type, PooledBuffer samples,
+                              const Validity& validity);
 
 }  // namespace ringsum::hdf5

@@ -3,127 +3,56 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "source/hdf5/channels.hpp"
 #include "source/hdf5/dectris_master.hpp"
+#include "source/hdf5/describe.hpp"
 #include "source/hdf5/discovery.hpp"
+#include "source/inputs.hpp"
 #include "source/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;
 namespace {
 
-std::string tidy(const std::string& path) {
-  std::string clean = (fs::path("/") / path).lexically_normal();
-  if (clean.size() > 1 && clean.ends_with('/')) clean.pop_back();
-  return clean;
-}
-
-std::string parent_of(const std::string& path) { return fs::path(path).parent_path(); }
-
 bool is_our_output(const Node& root) {
   return (root / "entry/definition").text().starts_with("NXazint") ||
          (root / "entry/reduction/program").text() == "ringsum";
 }
 
-// Data files hold their frames and nothing else. Seeing that halves the cost of opening thousands.
-bool holds_nothing_else(const Node& root, const std::string& path) {
-  Node group = root;
-  for (const std::string step : fs::path(path).relative_path()) {
-    if (group.children().size() != 1) return false;
-    group = group / step;
-  }
-  return group.is_dataset();
+// All the stretches' frames, as one array.
+std::vector<int64_t> dimensions_of(const Scan& scan) {
+  const auto by_rank = [](const Stretch& stretch) { return stretch.stack->dimensions().size(); };
+  std::vector<int64_t> sizes = std::ranges::max(scan.stretches, {}, by_rank).stack->dimensions();
+  if (scan.stretches.size() == 1) return sizes;
+  if (sizes.size() == 2) sizes.insert(sizes.begin(), 1);
+  sizes[0] = scan.frames();
+  for (size_t axis = 1; axis + 2 < sizes.size(); ++axis) sizes[0] /= std::max<int64_t>(sizes[axis], 1);
+  return sizes;
 }
 
-// The nearest group around the frames that describes an instrument, or else the outermost.
-std::string entry_around(const Node& root, const std::string& dataset) {
-  std::string entry = dataset;
-  for (; parent_of(entry) != "/"; entry = parent_of(entry)) {
-    if ((root / entry / "instrument").is_group()) return entry;
-  }
-  return (root / entry).is_group() ? entry : "/";
-}
-
-bool is_detector(const Node& group) { return group.attribute("NX_class") == "NXdetector"; }
-
-std::string detector_of(const Node& root, const Scan& scan) {
-  if (is_detector(root / parent_of(scan.dataset))) return parent_of(scan.dataset);
-  const std::string instrument = tidy(scan.entry + "/instrument");
-  const std::string frames = (root / scan.dataset).identity();
-  const Node group = root / instrument;
-  std::vector<std::string> unclaimed;
-  for (const std::string& name : group.children()) {
-    const Node child = group / name;
-    if (name != "detector" && !is_detector(child)) continue;
-    const Node data = child / "data";
-    if (data.identity() == frames) return fmt::format("{}/{}", instrument, name);
-    if (name == "detector" || !data.found()) unclaimed.push_back(name);
-  }
-  if (std::ranges::find(unclaimed, "detector") != unclaimed.end()) return instrument + "/detector";
-  return unclaimed.size() == 1 ? instrument + "/" + unclaimed[0] : "";
-}
-
-// Notes the file that a field is in. One that is promised but out of reach gets a warning.
-Node field(const Node& detector, const std::string& name, Scan& scan) {
-  Node node = detector / name;
-  if (node.file() != scan.file) scan.other_files.push_back(node.file());
-  if (node.is_broken_link()) {
-    scan.warnings.push_back(fmt::format("the {} of {} is not applied: {}: {}", name,
-                                        scan.file.string(), node.file().string(),
-                                        node.fault().cause));
-  }
-  return node;
-}
-
-void read_bounds(const Node& detector, Scan& scan) {
-  for (const char* name :
-       {"saturation_value", "detectorSpecific/saturation_value",
-        "detectorSpecific/countrate_correction_count_cutoff",
-        "detectorSpecific/detectorModule_000/countrate_correction_count_cutoff"}) {
-    const double value = field(detector, name, scan).number().value_or(0);
-    if (!(value > 0)) continue;  // writers put 0 or -1 for "unknown"
-    scan.bounds.highest_valid = value;
-    break;
-  }
-  const std::optional<double> underload = field(detector, "underload_value", scan).number();
-  if (underload && *underload < scan.bounds.highest_valid) scan.bounds.lowest_valid = *underload;
-}
-
-void read_scaling(const Node& group, Scan& scan) {
-  const auto scalar = [&](const char* name, double otherwise) {
-    const Node node = group / name;
-    const std::optional<double> value = node.is_dataset() ? node.number() : otherwise;
-    if (!value || !std::isfinite(*value)) {
-      throw InputError(node.name() + " is not one number, which is all that can be applied");
+// Copies into the scan what is shown of its descriptions, and the files that they need.
+void summarise(Scan& scan) {
+  std::set<const Description*> seen;
+  std::set<const MaskSet*> masks;
+  std::set<fs::path> files;
+  for (const Stretch& stretch : scan.stretches) {
+    std::vector<const Description*> descriptions;
+    stretch.stack->list_descriptions(descriptions);
+    for (const Description* description : descriptions) {
+      if (!seen.insert(description).second) continue;
+      const ChannelDescription& channel = description->channel_of(stretch.first_plane);
+      scan.bounds = narrowed(scan.bounds, channel.format_of(0));
+      for (const StatedMask& mask : channel.masks) {
+        if (masks.insert(mask.set.get()).second) scan.masks.push_back({mask.file, mask.dataset});
+      }
+      files.insert(description->files.begin(), description->files.end());
+      std::ranges::copy(description->warnings, std::back_inserter(scan.warnings));
     }
-    return *value;
-  };
-  scan.offset = scalar("data_offset", 0);
-  scan.factor = scalar("data_scaling_factor", 1);
-  if (scan.offset == 0 && scan.factor == 1) return;
-  scan.rescaling = {.file = scan.file,
-                    .dataset = scan.dataset,
-                    .detour = fmt::format("it states that counts are (stored + {}) x {}",
-                                          scan.offset, scan.factor)};
-}
-
-void find_masks(const Node& detector, Scan& scan) {
-  const auto take = [&](const std::string& name) {
-    const Node mask = field(detector, name, scan);
-    const std::vector<int64_t> sizes = mask.dimensions();
-    if (sizes.size() < 2 || std::ranges::find(sizes, 0) != sizes.end()) return false;
-    scan.masks.push_back({mask.file(), mask.path(), scan.shape()});
-    return true;
-  };
-  for (const std::string& group :
-       {scan.channel + "_channel/", std::string(), std::string("detectorSpecific/")}) {
-    if (take(group + "pixel_mask")) break;
   }
-  for (const std::string& name : detector.children()) {
-    if (without_numbers(name) == "pixel_mask_#") take(name);
-  }
+  files.erase(scan.file);
+  scan.other_files.assign(files.begin(), files.end());
 }
 
 void find_value_groups(const Node& root, Scan& scan) {
@@ -137,27 +66,91 @@ void find_value_groups(const Node& root, Scan& scan) {
   }
 }
 
+// Nothing says how many frames a lost scan held, so it is given its neighbour's.
+Scan lost_scan(const Node& root, const std::string& path, const std::string& problem,
+               const Scan& neighbour) {
+  const Node node = root / path;
+  Store store = place_of(node);
+  if (node.found()) store.fault = {FrameStatus::damaged, problem};
+  Scan scan;
+  scan.file = root.file();
+  scan.dataset = path;
+  scan.entry = entry_around(root, path);
+  if (scan.entry == "/") scan.entry = path.substr(0, path.find('/', 1));
+  const auto [rows, columns] = neighbour.shape();
+  scan.stretches = {
+      whole(absent_stack({std::max<int64_t>(neighbour.frames(), 1), rows, columns}, store))};
+  scan.warnings = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
+                               scan.name(), scan.frames(), neighbour.dataset)};
+  find_value_groups(root, scan);
+  return scan;
+}
+
 }  // namespace
 
 std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
   const Node root = Node::root(file);
   if (!root.found()) throw InputError(file.string() + ": " + root.fault().cause);
   if (path.empty()) return {scan_at(root, locate_frames(root))};
+  if (has_wildcards(path) && !(root / path).found()) return scan_matches(root, path);
+  return {scan_below(root, tidy(path))};
+}
 
-  const bool is_pattern = has_wildcards(path) && !(root / path).found();
-  std::vector<Scan> scans;
-  for (const std::string& match : is_pattern ? match_paths(root, path) : std::vector{tidy(path)}) {
-    const Node node = root / match;
-    const std::string label = file.string() + "::" + match;
-    if (!node.found()) {
-      const std::string where = node.file() == file ? "" : node.file().string() + ": ";
-      throw InputError(fmt::format("{}: {}{}", label, where, node.fault().cause));
+std::vector<Scan> Scanner::scan_matches(const Node& root, const std::string& pattern) {
+  const std::vector<std::string> matches = match_paths(root, pattern);
+  if (matches.empty()) throw InputError("nothing in " + root.file().string() + " matches " + pattern);
+  std::vector<Scan> scans(matches.size());
+  std::vector<std::string> problems(matches.size());
+  for (size_t i = 0; i < matches.size(); ++i) {
+    try {
+      scans[i] = scan_below(root, matches[i]);
+    } catch (const ChoiceNeeded&) {
+      throw;
+    } catch (const NoFrames&) {
+      throw;
+    } catch (const InputError& error) {
+      // What is there but holds no images was matched by a slip.
+      const Node node = root / matches[i];
+      if (node.is_dataset() && node.dimensions().size() < 2) throw;
+      problems[i] = error.what();
     }
-    scans.push_back(
-        scan_at(root, node.is_group() ? tidy(match + find_frames(node, label)) : match));
   }
-  if (scans.empty()) throw InputError("nothing in " + file.string() + " matches " + path);
+  size_t neighbour = std::ranges::find(problems, "") - problems.begin();
+  if (neighbour == problems.size()) throw InputError(problems[0]);
+  for (size_t i = 0; i < matches.size(); ++i) {
+    if (problems[i].empty()) {
+      neighbour = i;
+    } else {
+      scans[i] = lost_scan(root, matches[i], problems[i], scans[neighbour]);
+    }
+  }
   return scans;
+}
+
+Scan Scanner::scan_below(const Node& root, const std::string& path) {
+  const Node node = root / path;
+  const std::string label = root.file().string() + "::" + path;
+  if (!node.found()) {
+    const std::string where = node.file() == root.file() ? "" : node.file().string() + ": ";
+    throw InputError(fmt::format("{}: {}{}", label, where, node.fault().cause));
+  }
+  return scan_at(root, node.is_group() ? tidy(path + "/" + find_frames(node, label)) : path);
+}
+
+Scan Scanner::scan_elsewhere(
+    const std::string& name,
+    const std::function<StackPointer(const std::vector<int64_t>&)>& stand_in) {
+  const Input input = split_input(name);
+  const Node root = Node::root(input.file);
+  Route route = root.route(input.path);
+  if (!route.end.found()) throw InputError(name + ": " + route.end.fault().cause);
+  route.places.insert(route.places.begin(), {root, tidy(input.path)});
+  const StackPointer stack = stand_in(route.end.dimensions());
+  const std::vector<Site> sites = opener_.sites().find(route.places, route.end);
+  Scan scan;
+  scan.stretches = {
+      whole(described_stack(stack, describe_pixels(sites, stack->dimensions(), opener_)))};
+  return scan;
 }
 
 std::string Scanner::locate_frames(const Node& root) {
@@ -169,7 +162,7 @@ std::string Scanner::locate_frames(const Node& root) {
     return last_path_;
   }
   if (is_our_output(root))
-    throw NoFrames(root.file().string() + " holds integrated patterns, not frames");
+    throw HoldsResults(root.file().string() + " holds integrated patterns, not frames");
   last_path_ = tidy(find_frames(root, root.file()));
   last_series_ = series;
   return last_path_;
@@ -179,24 +172,32 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   Scan scan;
   scan.file = root.file();
   scan.dataset = path;
-  const bool is_bare = holds_nothing_else(root, path);
-  scan.entry = is_bare ? "/" : entry_around(root, path);
-  if (!is_bare) scan.detector = detector_of(root, scan);
-  const Node frames = root / path;
-  const Node group = frames.is_group() ? frames : root / parent_of(path);
+  Route route = root.route(path);
+  route.places.insert(route.places.begin(), {root, path});
+  const Node& frames = route.end;
+  const std::vector<Site> sites = opener_.sites().find(route.places, frames);
+  scan.entry = "/";
+  if (!sites.empty() && sites[0].root.file() == scan.file) {
+    scan.entry = sites[0].entry;
+    scan.detector = sites[0].detector;
+    find_value_groups(root, scan);
+  }
   if (frames.is_group()) {
-    read_numbered_links(frames, root / scan.detector, opener_, scan);
+    const auto site = std::ranges::find_if(sites, [](const Site& s) { return !s.detector.empty(); });
+    read_numbered_links(frames, site == sites.end() ? Node() : site->detector_group(), opener_, scan);
   } else {
     scan.stretches = {whole(opener_.open(frames))};
   }
-  choose_channel(group, options_.channel, scan);
-  if (is_bare) return scan;
-  read_scaling(group, scan);
-  find_value_groups(root, scan);
-  if (scan.detector.empty()) return scan;
-  const Node detector = root / scan.detector;
-  read_bounds(detector, scan);
-  if (options_.use_file_mask) find_masks(detector, scan);
+  const std::optional<std::string>& channel = opener_.options().channel;
+  const bool has_modules = stack_modules(sites, frames, channel, scan);
+  const auto description = describe_pixels(sites, dimensions_of(scan), opener_);
+  int64_t first_plane = 0;
+  for (Stretch& stretch : scan.stretches) {
+    stretch.stack = described_stack(stretch.stack, description, first_plane);
+    first_plane += stretch.stack->planes();
+  }
+  if (!has_modules) choose_channel(sites, frames, channel, scan);
+  summarise(scan);
   return scan;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,16 +14,22 @@ namespace ringsum::hdf5 {
 
 class Scanner {
  public:
-  explicit Scanner(const SourceOptions& options) : options_(options) {}
+  explicit Scanner(const SourceOptions& options) : opener_(options) {}
 
   // `path` is empty, a dataset, a group to look in, or a pattern. Throws InputError.
   std::vector<Scan> scan(const std::filesystem::path& file, const std::string& path);
 
+  // For frames that someone else reads from `name`, which is file.h5::/path. `stand_in` makes their
+  // stack, given the dataset's dimensions.
+  Scan scan_elsewhere(const std::string& name,
+                      const std::function<StackPointer(const std::vector<int64_t>&)>& stand_in);
+
  private:
   std::string locate_frames(const Node& root);
+  std::vector<Scan> scan_matches(const Node& root, const std::string& pattern);
+  Scan scan_below(const Node& root, const std::string& path);
   Scan scan_at(const Node& root, const std::string& path);
 
-  const SourceOptions& options_;
   Opener opener_;
   // The next file of a series has its frames where the last one had, so it need not be searched.
   std::string last_series_;

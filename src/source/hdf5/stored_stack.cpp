@@ -23,6 +23,7 @@ class FileBytes final : public FrameBytes {
   size_t size() const override { return size_; }
   void read(size_t offset, std::span<uint8_t> out) const override {
     file_->read(offset_ + offset, out);
+    if (offset + out.size() == size_) file_->expect_not_rewritten();
   }
 
  private:
@@ -34,21 +35,6 @@ class FileBytes final : public FrameBytes {
 EncodedFrame frame_in_file(const std::shared_ptr<const InputFile>& file, uint64_t offset,
                            size_t size, PixelType type, Encoding encoding) {
   return {encoding, {.type = type}, std::make_shared<FileBytes>(file, offset, size)};
-}
-
-EncodedFrame converted_frame(const SampleType& type, PooledBuffer samples) {
-  convert_to_pixels(type, samples);
-  return frame_in_memory(std::move(samples), type.pixel_type());
-}
-
-EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
-                                size_t size, const SampleType& type) {
-  if (type.is_pixel_type()) {
-    return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
-  }
-  PooledBuffer samples(size);
-  file->read(offset, samples.span());
-  return converted_frame(type, std::move(samples));
 }
 
 int64_t product(std::span<const int64_t> sizes) {
@@ -86,13 +72,13 @@ class ContiguousStack final : public Stack {
         file_(std::make_shared<InputFile>(this->store().file)),
         type_(layout.type),
         offset_(offset) {
-    file_->expect_same_file();
+    file_->set_landmark(offset, shape().pixels() * type_.bytes);
   }
 
-  EncodedFrame open(int64_t plane) const override {
+  EncodedFrame open(int64_t plane, const Validity& validity) const override {
     if (store().fault.any()) store().fault.raise();
     const size_t size = shape().pixels() * type_.bytes;
-    return uncompressed_frame(file_, offset_ + plane * size, size, type_);
+    return uncompressed_frame(file_, offset_ + plane * size, size, type_, validity);
   }
 
   void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
@@ -101,7 +87,7 @@ class ContiguousStack final : public Stack {
   }
 
  private:
-  std::shared_ptr<const InputFile> file_;
+  std::shared_ptr<InputFile> file_;
   SampleType type_;
   uint64_t offset_;
 };
@@ -123,18 +109,21 @@ class ChunkedStack final : public Stack {
     caches_->chunks.grow_to(std::min<double>(wanted, most_bytes_waiting));
   }
 
-  EncodedFrame open(int64_t plane) const override {
+  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+    const auto converted = [&](PooledBuffer samples) {
+      return frame_of_samples(layout_.type, std::move(samples), validity);
+    };
     const Layer layer = layer_of(plane);
-    if (tile_ != shape()) return converted_frame(layout_.type, gather(layer, plane));
+    if (tile_ != shape()) return converted(gather(layer, plane));
     const ChunkPlace place = find(layer.first_chunk);
     if (filters_applied(place) == 0) {
       expect_whole_chunk(place.size);
       const size_t size = chunk_bytes_ / depth_;
       return uncompressed_frame(index_.file(), place.offset + layer.level * size, size,
-                                layout_.type);
+                                layout_.type, validity);
     }
-    if (depth_ > 1) return converted_frame(layout_.type, gather(layer, plane));
-    if (!engines_can_finish(place)) return converted_frame(layout_.type, decode(place));
+    if (depth_ > 1) return converted(gather(layer, plane));
+    if (!engines_can_finish(place)) return converted(decode(place));
     const PixelType type = layout_.type.pixel_type();
     if (filters_applied(place) == 1) {
       return frame_in_file(index_.file(), place.offset, place.size, type, Encoding::bitshuffle_lz4);
@@ -218,6 +207,7 @@ class ChunkedStack final : public Stack {
   PooledBuffer undo_filters(const ChunkPlace& place, size_t kept) const {
     PooledBuffer data(place.size);
     index_.file()->read(place.offset, data.span());
+    index_.file()->expect_not_rewritten();
     for (size_t i = layout_.filters.size(); i-- > kept;) {
       const bool yields_pixels = i == 0 || (i == 1 && layout_.filters[0].id == filter_id::shuffle);
       if (skips(place, i)) continue;
@@ -262,6 +252,16 @@ class ChunkedStack final : public Stack {
 };
 
 }  // namespace
+
+EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
+                                size_t size, const SampleType& type, const Validity& validity) {
+  if (type.is_pixel_type()) {
+    return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
+  }
+  PooledBuffer samples(size);
+  FileBytes(file, offset, size).read(0, samples.span());
+  return frame_of_samples(type, std::move(samples), validity);
+}
 
 StackPointer chunked_stack(const Node& dataset, const Layout& layout,
                            const std::shared_ptr<Caches>& caches) {

@@ -9,4 +9,8 @@ StackPointer chunked_stack(const Node& dataset, const Layout& layout,
                            const std::shared_ptr<Caches>& caches);
 StackPointer contiguous_stack(const Node& dataset, const Layout& layout);
 
+// The plane of `size` bytes at `offset`, which stays in the file if it can. Throws FrameError.
+EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
+                                size_t size, const SampleType& type, const Validity& validity);
+
 }  // namespace ringsum::hdf5

@@ -10,4 +10,7 @@ namespace ringsum::hdf5 {
 StackPointer virtual_stack(const Node& dataset, const Layout& layout, Opener& opener,
                            const std::shared_ptr<Caches>& caches);
 
+// For a dataset of any shape: why one of its sources cannot be had, if it is virtual. Throws Error.
+std::string lost_virtual_source(const Node& dataset);
+
 }  // namespace ringsum::hdf5

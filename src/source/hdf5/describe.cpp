@@ -1,0 +1,391 @@
+#include "source/hdf5/describe.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "source/hdf5/channels.hpp"
+#include "source/hdf5/library_stack.hpp"
+#include "source/names.hpp"
+
+namespace ringsum::hdf5 {
+namespace {
+
+using Sizes = std::vector<int64_t>;
+
+// Capped, since the sizes may be a damaged file's.
+int64_t count_of(std::span<const int64_t> sizes) {
+  double count = 1;
+  for (const int64_t size : sizes) count *= static_cast<double>(size);
+  return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p60));
+}
+
+bool holds_values(const Node& field) {
+  const Lock lock;
+  return field.is_dataset() && H5Sget_simple_extent_npoints(Handle(H5Dget_space(field.id()))) > 0;
+}
+
+// How many of the last axes make one image of `shape`: rows and columns, modules of them, or the
+// pixels in a line. 0 if they do not.
+size_t image_axes(const Sizes& sizes, Shape shape) {
+  const size_t rank = sizes.size();
+  if (rank >= 2 && sizes.back() == shape.columns) {
+    if (sizes[rank - 2] == shape.rows) return 2;
+    if (rank >= 3 && count_of(std::span(sizes).last(3)) == shape.pixels()) return 3;
+  }
+  return rank == 1 && sizes[0] == shape.pixels() ? 1 : 0;
+}
+
+bool is_from_dectris(const Site& site, const Node& detector) {
+  std::string text = name_in(site.detector);
+  for (const char* name : {"description", "make", "model", "manufacturer", "local_name",
+                           "detector_information/type", "detector_information/model"}) {
+    text += ' ' + (detector / name).text();
+  }
+  text += ' ' + (site.holders[0].group / "description").text();
+  text = in_lower_case(text);
+  const auto says = [&](const char* word) { return text.find(word) != text.npos; };
+  // The noise of an integrating detector goes below zero.
+  if (says("jungfrau")) return false;
+  return says("dectris") || says("eiger") || says("pilatus") ||
+         (detector / "detectorSpecific/countrate_correction_count_cutoff").found() ||
+         (detector / "detectorSpecific/eiger_fw_version").found();
+}
+
+Image<float> read_flat(const std::filesystem::path& file, const std::string& path) try {
+  const Node dataset = Node::root(file) / path;
+  const Sizes sizes = dataset.dimensions();
+  if (sizes.size() < 2 || count_of(std::span(sizes).first(sizes.size() - 2)) != 1 ||
+      count_of(sizes) > limits::frame_pixels) {
+    throw InputError("it is not one image");
+  }
+  const PooledBuffer samples = read_plane(dataset, {SampleType::Kind::real, sizeof(float)}, 0);
+  const std::span<const float> values = floats_in(samples);
+  return {{sizes.end()[-2], sizes.back()}, {values.begin(), values.end()}};
+} catch (const Error& error) {
+  throw InputError(error.what());
+}
+
+// What the user gives up to go on without a field.
+enum class Loss : uint8_t { mask, other, unknown };
+
+class FieldReader {
+ public:
+  FieldReader(const Sizes& dimensions, Opener& opener)
+      : leading_(dimensions.begin(), dimensions.end() - 2),
+        shape_{dimensions.end()[-2], dimensions.back()},
+        opener_(opener) {}
+
+  Description read(std::span<const Site> sites) {
+    names_ = channel_names(sites, leading_.size() < 2 ? 1 : leading_.back());
+    result_.channels.resize(std::max<size_t>(names_.size(), 1));
+    for (const Site& site : sites) {
+      site_ = &site;
+      result_.files.push_back(site.root.file());
+      if (site.out_of_reach) is_reached(*site.out_of_reach, "instrument", Loss::unknown);
+      if (!site.rivals.empty()) {
+        refuse(fmt::format("{} does not say which of {} took its frames",
+                           site.root.file().string(), fmt::join(site.rivals, " and ")),
+               Loss::unknown);
+      }
+      read_site(site.detector_group());
+    }
+    return std::move(result_);
+  }
+
+ private:
+  using Groups = std::vector<Node>;  // in order of precedence
+
+  void refuse(const std::string& problem, Loss loss) {
+    const bool drops_masks = !opener_.options().use_file_mask;
+    if (loss == Loss::mask && drops_masks) return;
+    if (loss != Loss::mask &&
+        (opener_.options().trust.pixels || (loss == Loss::unknown && drops_masks))) {
+      if (result_.warnings.empty()) result_.warnings.push_back(problem + "; it is not applied");
+    } else if (result_.refusal.empty()) {
+      result_.refusal = fmt::format("{}; {} goes on without it", problem,
+                                    loss == Loss::other ? "--trust pixels" : "--no-file-mask");
+    }
+  }
+
+  std::string absence_of(const Node& node, const std::string& name) const {
+    return fmt::format("the {} of {} cannot be reached: {}: {}", name, site_->root.file().string(),
+                       node.file().string(), node.fault().cause);
+  }
+
+  bool is_reached(const Node& node, const std::string& name, Loss loss) {
+    if (node.file() != site_->root.file() && !node.file().empty()) {
+      result_.files.push_back(node.file());
+    }
+    if (node.is_broken_link()) refuse(absence_of(node, name), loss);
+    return node.found();
+  }
+
+  // Not found unless it holds values.
+  Node field(const Node& group, const std::string& name, Loss loss) {
+    if (!group.found()) return {};
+    const Node node = group / name;
+    if (!is_reached(node, name, loss) || !holds_values(node)) return {};
+    if (const std::string problem = opener_.lost_sources(node); !problem.empty()) {
+      refuse(fmt::format("{} cannot be read: {}", node.name(), problem), loss);
+      return {};
+    }
+    return node;
+  }
+
+  Node first_field(const Groups& groups, const std::string& name, Loss loss) {
+    for (const Node& group : groups) {
+      if (Node node = field(group, name, loss); node.found()) return node;
+    }
+    return {};
+  }
+
+  // For an array with this many entries, which is for each frame, module or channel.
+  EntryRule rule_for(const Node& array, int64_t entries) {
+    if (entries == 1) return {};
+    EntryRule rule{.period = 0};
+    if (leading_.size() > 1 && entries != count_of(leading_)) {
+      const int64_t inner = std::max<int64_t>(leading_.back(), 1);
+      const bool by_frame = entries == count_of(leading_) / inner;
+      if (entries == inner && (names_.empty() || !by_frame)) return {.period = inner};
+      if (by_frame || !names_.empty()) rule.planes_each = inner;
+    }
+    if (entries < result_.planes / rule.planes_each) {
+      result_.planes = entries * rule.planes_each;
+      result_.shortfall = array.name() + " ends before this frame";
+    }
+    return rule;
+  }
+
+  StatedNumbers numbers_in(const Node& array, bool may_be_images) {
+    if (!array.found()) return {};
+    StatedNumbers numbers{array.numbers(), {}};
+    if (const std::string text = array.text(); !text.empty()) {
+      char* end = nullptr;
+      if (const double value = std::strtod(text.c_str(), &end); *end == '\0') numbers.values = {value};
+    }
+    std::vector<double>& values = numbers.values;
+    if (values.empty()) {
+      refuse(array.name() + " cannot be read as numbers", Loss::other);
+      return {};
+    }
+    if (std::ranges::count(values, values[0]) == std::ssize(values)) values.resize(1);
+    const Sizes sizes = array.dimensions();
+    numbers.for_each_pixel = values.size() > 1 && image_axes(sizes, shape_) >= 2;
+    if (numbers.for_each_pixel && !may_be_images) {
+      refuse(array.name() + " differs from pixel to pixel, which cannot be applied", Loss::other);
+      return {};
+    }
+    const int64_t entries = std::ssize(values) / (numbers.for_each_pixel ? shape_.pixels() : 1);
+    if (entries > 1 && entries != count_of(leading_) && sizes.size() > 1 && !numbers.for_each_pixel &&
+        count_of(std::span(sizes).subspan(1)) > 1) {
+      refuse(array.name() + " has the shape neither of a frame nor of the scan", Loss::other);
+      return {};
+    }
+    numbers.entry = rule_for(array, entries);
+    return numbers;
+  }
+
+  std::optional<double> number_in(const Groups& groups, const char* name) {
+    const StatedNumbers numbers = numbers_in(first_field(groups, name, Loss::other), false);
+    return numbers.values.empty() ? std::nullopt : std::optional(numbers.values[0]);
+  }
+
+  void read_site(const Node& detector) {
+    Groups groups;
+    if (detector.found()) groups.push_back(detector);
+    for (const char* name : {"detectorSpecific", "detectorSpecific/detectorModule_000"}) {
+      if (Node group = detector / name; detector.found() && is_reached(group, name, Loss::unknown)) {
+        groups.push_back(std::move(group));
+      }
+    }
+    const std::vector<std::string> children = detector.children();
+    is_dectris_ = is_from_dectris(*site_, detector);
+    for (size_t i = 0; i < result_.channels.size(); ++i) {
+      Groups own = groups;
+      const std::string name = names_.empty() ? only_channel(children) : names_[i] + "_channel";
+      if (Node group = detector / name;
+          detector.found() && !name.empty() && is_reached(group, name, Loss::unknown)) {
+        own.insert(own.begin(), std::move(group));
+      }
+      read_limits(own, result_.channels[i]);
+      if (!result_.channels[i].flat) result_.channels[i].flat = pending_flat(own);
+      if (opener_.options().use_file_mask) read_masks(own, detector, result_.channels[i]);
+    }
+    if (!result_.scales()) read_scaling(detector);
+  }
+
+  // For frames that do not name their channels.
+  std::string only_channel(std::vector<std::string> groups) {
+    std::erase_if(groups, [](const std::string& name) { return !name.ends_with("_channel"); });
+    for (const Site::Holder& holder : site_->holders) {
+      const std::string name = name_in(holder.group.path());
+      if (std::ranges::find(groups, name) != groups.end()) return name;
+    }
+    if (groups.size() > 1 && std::ranges::any_of(groups, [&](const std::string& name) {
+          return (site_->detector_group() / name / "pixel_mask").found();
+        })) {
+      refuse(fmt::format("{} has a mask for each channel, but its frames do not name theirs",
+                         site_->root.file().string()),
+             Loss::unknown);
+    }
+    return groups.size() == 1 ? groups[0] : "";
+  }
+
+  void read_limits(const Groups& groups, ChannelDescription& channel) {
+    const auto is_known = [](const StatedNumbers& numbers) {
+      return std::ranges::any_of(numbers.values, [](double value) { return value > 0; });
+    };
+    for (const char* name : {"saturation_value", "countrate_correction_count_cutoff"}) {
+      for (const Node& group : groups) {
+        if (is_known(channel.saturation)) break;
+        channel.saturation = numbers_in(field(group, name, Loss::other), false);
+      }
+    }
+    if (channel.underload.values.empty()) {
+      channel.underload = numbers_in(first_field(groups, "underload_value", Loss::other), false);
+    }
+    PixelFormat stated;
+    const double bits = number_in(groups, "bit_depth_image").value_or(0);
+    if (bits >= 2 && bits <= 32) stated.bits = static_cast<int>(bits);
+    if (const std::optional<double> dummy = number_in(groups, "dummy")) {
+      stated.dummy = Dummy{*dummy, std::fmax(number_in(groups, "delta_dummy").value_or(0), 0)};
+    }
+    stated.flags_invalid_pixels = is_dectris_ && !(channel.underload.at(0, 0) < -3);
+    channel.format = narrowed(channel.format, stated);
+  }
+
+  std::optional<StatedFlat> pending_flat(const Groups& groups) {
+    const auto first_promised = [&](std::initializer_list<const char*> names) {
+      for (const Node& group : groups) {
+        for (const char* name : names) {
+          if (Node node = group / name; node.is_broken_link() || holds_values(node)) return node;
+        }
+      }
+      return Node();
+    };
+    const Node applied = first_promised({"flatfield_applied", "flatfield_correction_applied"});
+    if (!applied.is_broken_link() && applied.number() != 0 &&
+        in_lower_case(applied.text()) != "false") {
+      return std::nullopt;
+    }
+    const Node flat = first_promised({"flatfield"});
+    if (!flat.found() && !flat.is_broken_link()) return std::nullopt;
+    result_.files.push_back(flat.file());
+    std::string problem = flat.found() ? opener_.lost_sources(flat) : absence_of(flat, "flatfield");
+    if (!applied.found()) problem = absence_of(applied, "flatfield_applied");
+    return StatedFlat{flat.name(), is_dectris_, opener_.options().trust.pixels,
+                      [problem, file = flat.file(), path = flat.path()] {
+                        if (!problem.empty()) throw InputError(problem);
+                        return read_flat(file, path);
+                      }};
+  }
+
+  void add_mask(const Node& mask, MaskBits bits, ChannelDescription& channel) {
+    const Sizes sizes = mask.dimensions();
+    if (count_of(sizes) <= 1 && shape_.pixels() > 1) return;  // absent, or a placeholder
+    const size_t axes = image_axes(sizes, shape_);
+    if (axes == 0) {
+      return refuse(fmt::format("the pixel mask {} is {}, but the frames are {}", mask.name(),
+                                fmt::join(sizes, " x "), to_string(shape_)),
+                    Loss::mask);
+    }
+    const int64_t entries = count_of(std::span(sizes).first(sizes.size() - axes));
+    // Those of the exposures do not go with the darks that lie beside them.
+    if (entries > 1 && names_a_correction(site_->holders[0].name)) return;
+    // Room for several channels, and for a scan that was cut short.
+    if (entries > 16 * count_of(leading_) + 65'536) {
+      return refuse(mask.name() + " holds far more masks than there are frames", Loss::mask);
+    }
+    if (bits.masked == cxi_bits.masked && entries >= count_of(leading_)) {
+      bits.overload = cxi_saturated_bit;
+      bits.masked &= ~cxi_saturated_bit;
+    }
+    try {
+      channel.masks.push_back({mask.file(), mask.path(), opener_.masks(mask, axes, shape_, bits),
+                               rule_for(mask, entries)});
+    } catch (const std::runtime_error& error) {
+      refuse(error.what(), Loss::mask);
+    }
+  }
+
+  void read_masks(const Groups& groups, const Node& detector, ChannelDescription& channel) {
+    add_mask(first_field(groups, "pixel_mask", Loss::mask), nxmx_bits, channel);
+    for (const Node& group : groups) {
+      if (group.path().find("/detectorSpecific") != std::string::npos) continue;
+      for (const std::string& name : group.children()) {
+        if (without_numbers(name) != "pixel_mask_#") continue;
+        add_mask(field(group, name, Loss::mask), nxmx_bits, channel);
+      }
+    }
+    const bool is_cxi = site_->is_cxi();
+    MaskBits plain = is_cxi ? cxi_bits : MaskBits{};
+    plain.may_be_inverted = !opener_.options().trust.mask;
+    Groups beside = {detector};
+    for (const Site::Holder& holder : site_->holders) {
+      if (holder.group.path() == detector.path()) continue;
+      add_mask(field(holder.group, "pixel_mask", Loss::mask), nxmx_bits, channel);
+      if (is_cxi) beside.push_back(holder.group);
+      // NXcanSAS names it in an attribute.
+      if (const std::string name = holder.group.attribute("mask"); !name.empty()) {
+        add_mask(field(holder.group, name, Loss::mask), plain, channel);
+      }
+    }
+    for (const Node& group : beside) {
+      const Node mask = field(group, "mask", Loss::mask);
+      if (is_cxi || image_axes(mask.dimensions(), shape_) > 0) add_mask(mask, plain, channel);
+      if (is_cxi) add_mask(field(group, "mask_shared", Loss::mask), plain, channel);
+    }
+  }
+
+  void read_scaling(const Node& detector) {
+    std::vector<std::pair<Node, std::string>> prefixes;
+    for (const auto& [group, name] : site_->holders) {
+      prefixes.emplace_back(group, name + "_");
+      const std::string signal = group.attribute("signal");
+      if (signal != name && name != "data") continue;
+      if (name != "data" && !(group / "data").found()) prefixes.emplace_back(group, "data_");
+      // The older names, which are the signal's.
+      if ((signal.empty() || signal == name) && group.attribute("NX_class") == "NXdata") {
+        prefixes.emplace_back(group, "");
+      }
+    }
+    if (site_->holders[0].name == "data") prefixes.emplace_back(detector, "data_");
+    const auto read = [&](const char* suffix, double neutral) {
+      for (const auto& [group, prefix] : prefixes) {
+        const Node array = field(group, prefix + suffix, Loss::other);
+        // Under the bare name, an array is more likely a motor.
+        if (!array.found() || (prefix.empty() && !array.number())) continue;
+        StatedNumbers numbers = numbers_in(array, true);
+        if (numbers.values.size() != 1) return numbers;
+        if (!std::isfinite(numbers.values[0])) refuse(array.name() + " is not finite", Loss::other);
+        return std::isfinite(numbers.values[0]) && numbers.values[0] != neutral ? numbers
+                                                                                : StatedNumbers{};
+      }
+      return StatedNumbers{};
+    };
+    result_.offset = read("offset", 0);
+    result_.factor = read("scaling_factor", 1);
+  }
+
+  Sizes leading_;
+  Shape shape_;
+  Opener& opener_;
+  std::vector<std::string> names_;  // of the channels
+  const Site* site_ = nullptr;
+  bool is_dectris_ = false;
+  Description result_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Description> describe_pixels(std::span<const Site> sites,
+                                                   const std::vector<int64_t>& dimensions,
+                                                   Opener& opener) {
+  if (sites.empty()) return nullptr;
+  return std::make_shared<Description>(FieldReader(dimensions, opener).read(sites));
+}
+
+}  // namespace ringsum::hdf5
