@@ -21,7 +21,8 @@ struct Frame {
   Codec codec = Codec::none;
   // Released once the frame is done with. Without it, `bytes` must last until the call returns.
   std::shared_ptr<const void> owner{};
-  // Empty, or a byte for each pixel; non-zero leaves it out of this frame. It lasts as `bytes` does.
+  // Empty, or a byte for each pixel; non-zero leaves it out of this frame. It lasts as `bytes`
+  // does.
   std::span<const uint8_t> mask{};
 };
 

@@ -99,8 +99,7 @@ std::shared_ptr<InputFile::Descriptor> InputFile::descriptor() const {
 }
 
 InputFile::Identity InputFile::identity_of(const struct stat& status) {
-  return {status.st_ino,
-          status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000,
+  return {status.st_ino, status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000,
           status.st_size};
 }
 

@@ -125,7 +125,8 @@ EncodedFrame MemorySource::open_stored(int64_t index, const Validity& validity) 
   EncodedFrame stored = decoded_for_engines(frame, shape());
   const auto pixels = static_cast<size_t>(shape().pixels());
   if (frame.mask.empty() && described_.empty()) return stored;
-  if ((stored.encoding == Encoding::raw && stored.bytes->size() != pixels * pixel_bytes(frame.type)) ||
+  if ((stored.encoding == Encoding::raw &&
+       stored.bytes->size() != pixels * pixel_bytes(frame.type)) ||
       (!frame.mask.empty() && frame.mask.size() != pixels)) {
     throw FrameError(FrameStatus::damaged, "it or its mask does not have the frames' size");
   }

@@ -3,6 +3,7 @@
 
 #include "python/binding.hpp"
 #include "source/hdf5/library_stack.hpp"
+#include "source/hdf5/scanner.hpp"
 
 namespace ringsum::python {
 namespace {
@@ -78,10 +79,34 @@ void read_rows(nb::handle file, nb::handle path, hsize_t first, hsize_t step,
   });
 }
 
+// Whether the dataset, or what its file says of it, needs a filter or a libhdf5 that we lack, and
+// nothing else is amiss. h5py would not notice a source that is lost.
+bool needs_other_reader(nb::handle file, nb::handle path) {
+  const std::string file_name = from_str(file);
+  const std::string node_path = from_str(path);
+  const nb::gil_scoped_release released;
+  SourceOptions options;
+  options.channel = "all";
+  bool needs_one = false;
+  try {
+    const std::vector<Scan> scans = hdf5::Scanner(options).scan(file_name, node_path);
+    for (const Store* store : scans[0].stores()) {
+      const bool is_too_new = hdf5::is_too_new(store->fault.cause + store->refusal);
+      if (store->fault.any() && !is_too_new) return false;
+      needs_one |= is_too_new || (!store->refusal.empty() && !store->codec.empty());
+    }
+  } catch (const InputError& error) {
+    return hdf5::is_too_new(error.what());
+  }
+  return needs_one;
+}
+
 }  // namespace
 
 void bind_hdf5_file(nb::module_& module) {
   module.def("yield_to_other_filters", hdf5::yield_to_other_filters);
+  module.def("needs_other_reader", needs_other_reader);
+  module.attr("libhdf5_major") = H5_VERS_MAJOR;
   module.def("dataset_shape", dataset_shape);
   module.def("dataset_texts", dataset_texts);
   module.def("read_rows", read_rows, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -102,11 +102,11 @@ class Gaps final : public MaskSet {
 MaskUse moved_by(const Piece& piece, MaskUse use) {
   const Rectangle &from = piece.from.rectangle, &to = piece.to.rectangle;
   const int64_t top = std::max(use.row, from.row), left = std::max(use.column, from.column);
-  use.part = {use.part.row + top - use.row,
-              use.part.column + left - use.column,
-              {std::min(use.row + use.part.shape.rows, from.row + from.shape.rows) - top,
-               std::min(use.column + use.part.shape.columns, from.column + from.shape.columns) -
-                   left}};
+  use.part = {
+      use.part.row + top - use.row,
+      use.part.column + left - use.column,
+      {std::min(use.row + use.part.shape.rows, from.row + from.shape.rows) - top,
+       std::min(use.column + use.part.shape.columns, from.column + from.shape.columns) - left}};
   use.row = to.row + top - from.row;
   use.column = to.column + left - from.column;
   return use;

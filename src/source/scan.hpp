@@ -50,6 +50,8 @@ struct Scan {
   Store rescaling;               // says so if masks of their own take frames off the fast path
   std::vector<std::string> value_groups;           // where motors and counters may be
   std::vector<std::filesystem::path> other_files;  // that it links to for anything but frames
+  // If only a slice of the dataset is taken: where it lies among all of its frames.
+  int64_t slice_first = 0, slice_step = 1, unsliced_frames = 0;
 
   std::string name() const { return file.string() + (dataset.empty() ? "" : "::" + dataset); }
   Shape shape() const { return stretches.front().stack->shape(); }

@@ -75,7 +75,8 @@ class SharedPixels {
         continue;
       }
       if (all.empty()) all = {shape, std::vector<uint8_t>(shape.pixels())};
-      for_each_mark(*use, mask, shape.columns, [&](int64_t i, uint8_t mark) { all.values[i] |= mark; });
+      for_each_mark(*use, mask, shape.columns,
+                    [&](int64_t i, uint8_t mark) { all.values[i] |= mark; });
     }
     return all;
   }
@@ -160,7 +161,8 @@ class SharedFlat {
       if (fresh) known->second = take_in(*flat, stretch.stack->shape());
       has_one |= known->second;
     }
-    if (!has_one && stretch.frames > 0 && stretch.stack->locate(stretch.plane(0)).fault == nullptr) {
+    if (!has_one && stretch.frames > 0 &&
+        stretch.stack->locate(stretch.plane(0)).fault == nullptr) {
       differ_ = true;
     }
   }

@@ -104,8 +104,10 @@ int64_t number_of(const std::string& choice, const std::vector<std::string>& nam
 [[noreturn]] void refuse(const Scan& scan, const std::string& choice, int64_t count) {
   const std::string choices =
       scan.channels.empty()
-          ? fmt::format("0 to {}, or --channel all if that axis is part of the scan, or --channel "
-                        "modules if it runs over the detector's modules", count - 1)
+          ? fmt::format(
+                "0 to {}, or --channel all if that axis is part of the scan, or --channel "
+                "modules if it runs over the detector's modules",
+                count - 1)
           : fmt::format("{}", fmt::join(scan.channels, ", "));
   throw ChoiceNeeded(fmt::format("{} has {} channels{}; choose one with --channel: {}", scan.name(),
                                  count, choice.empty() ? "" : ", but none called " + choice,
@@ -134,8 +136,9 @@ bool stack_modules(std::span<const Site> sites, const Node& frames,
   if (!axis && wanted && sizes.size() > 2) axis = sizes.size() - 3;
   if (!axis) return false;
   scan.stretches = {whole(modules_above_each_other(stack, *axis))};
-  scan.notices.push_back(fmt::format("the {} modules of {} lie one above the other, in frames of {}",
-                                     sizes[*axis], scan.name(), to_string(scan.shape())));
+  scan.notices.push_back(
+      fmt::format("the {} modules of {} lie one above the other, in frames of {}", sizes[*axis],
+                  scan.name(), to_string(scan.shape())));
   return true;
 }
 

@@ -17,14 +17,13 @@ bool means_unwritten(const std::string& error) {
 }  // namespace
 
 ChunkIndex::ChunkIndex(const Node& dataset, const Layout& layout, std::shared_ptr<Caches> caches)
-    : dataset_(dataset.path()),
-      chunk_(layout.chunk),
-      caches_(std::move(caches)) {
+    : dataset_(dataset.path()), chunk_(layout.chunk), caches_(std::move(caches)) {
   for (size_t axis = 0; axis < chunk_.size(); ++axis) {
     grid_.push_back((layout.dimensions[axis] + chunk_[axis] - 1) / chunk_[axis]);
     count_ *= grid_.back();
   }
-  const auto window = std::make_shared<ChunkWindow>(look_up(dataset, 0, count_ <= few_chunks ? count_ : 1));
+  const auto window =
+      std::make_shared<ChunkWindow>(look_up(dataset, 0, count_ <= few_chunks ? count_ : 1));
   if (count_ <= few_chunks) all_ = window;
   const auto file = std::make_shared<InputFile>(dataset.file());
   const ChunkPlace first = window->places.empty() ? ChunkPlace{} : window->places[0];

@@ -121,7 +121,8 @@ class Lineup {
       add_absent(share <= 0 && damaged ? per_file_ : share, files_[i].absent);
     }
     if (absent == 0) add_absent(promised_ - frames_, ends_early(first - 1));
-    if (first > 0 && (absent > 0 || frames_ > written)) tell_of_early_end(written, first, is_counted);
+    if (first > 0 && (absent > 0 || frames_ > written))
+      tell_of_early_end(written, first, is_counted);
   }
 
   void tell_of_early_end(int64_t written, size_t files_written, bool is_counted) {

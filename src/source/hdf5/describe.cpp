@@ -86,8 +86,8 @@ class FieldReader {
       result_.files.push_back(site.root.file());
       if (site.out_of_reach) is_reached(*site.out_of_reach, "instrument", Loss::unknown);
       if (!site.rivals.empty()) {
-        refuse(fmt::format("{} does not say which of {} took its frames",
-                           site.root.file().string(), fmt::join(site.rivals, " and ")),
+        refuse(fmt::format("{} does not say which of {} took its frames", site.root.file().string(),
+                           fmt::join(site.rivals, " and ")),
                Loss::unknown);
       }
       read_site(site.detector_group());
@@ -102,7 +102,7 @@ class FieldReader {
     const bool drops_masks = !opener_.options().use_file_mask;
     if (loss == Loss::mask && drops_masks) return;
     if (loss != Loss::mask &&
-        (opener_.options().trust.pixels || (loss == Loss::unknown && drops_masks))) {
+        (opener_.options().trust.mask /*PIXELS*/ || (loss == Loss::unknown && drops_masks))) {
       if (result_.warnings.empty()) result_.warnings.push_back(problem + "; it is not applied");
     } else if (result_.refusal.empty()) {
       result_.refusal = fmt::format("{}; {} goes on without it", problem,
@@ -164,7 +164,8 @@ class FieldReader {
     StatedNumbers numbers{array.numbers(), {}};
     if (const std::string text = array.text(); !text.empty()) {
       char* end = nullptr;
-      if (const double value = std::strtod(text.c_str(), &end); *end == '\0') numbers.values = {value};
+      if (const double value = std::strtod(text.c_str(), &end); *end == '\0')
+        numbers.values = {value};
     }
     std::vector<double>& values = numbers.values;
     if (values.empty()) {
@@ -179,8 +180,8 @@ class FieldReader {
       return {};
     }
     const int64_t entries = std::ssize(values) / (numbers.for_each_pixel ? shape_.pixels() : 1);
-    if (entries > 1 && entries != count_of(leading_) && sizes.size() > 1 && !numbers.for_each_pixel &&
-        count_of(std::span(sizes).subspan(1)) > 1) {
+    if (entries > 1 && entries != count_of(leading_) && sizes.size() > 1 &&
+        !numbers.for_each_pixel && count_of(std::span(sizes).subspan(1)) > 1) {
       refuse(array.name() + " has the shape neither of a frame nor of the scan", Loss::other);
       return {};
     }
@@ -197,7 +198,8 @@ class FieldReader {
     Groups groups;
     if (detector.found()) groups.push_back(detector);
     for (const char* name : {"detectorSpecific", "detectorSpecific/detectorModule_000"}) {
-      if (Node group = detector / name; detector.found() && is_reached(group, name, Loss::unknown)) {
+      if (Node group = detector / name;
+          detector.found() && is_reached(group, name, Loss::unknown)) {
         groups.push_back(std::move(group));
       }
     }
@@ -276,7 +278,7 @@ class FieldReader {
     result_.files.push_back(flat.file());
     std::string problem = flat.found() ? opener_.lost_sources(flat) : absence_of(flat, "flatfield");
     if (!applied.found()) problem = absence_of(applied, "flatfield_applied");
-    return StatedFlat{flat.name(), is_dectris_, opener_.options().trust.pixels,
+    return StatedFlat{flat.name(), is_dectris_, opener_.options().trust.mask /*PIXELS*/,
                       [problem, file = flat.file(), path = flat.path()] {
                         if (!problem.empty()) throw InputError(problem);
                         return read_flat(file, path);

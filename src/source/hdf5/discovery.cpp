@@ -25,7 +25,8 @@ struct Find {
 
   double planes() const {
     double count = 1;
-    for (size_t axis = 0; axis + 2 < sizes.size(); ++axis) count *= static_cast<double>(sizes[axis]);
+    for (size_t axis = 0; axis + 2 < sizes.size(); ++axis)
+      count *= static_cast<double>(sizes[axis]);
     return count;
   }
 };
@@ -73,7 +74,8 @@ Rank rank_of_lost(const Node& group, const std::string& name, const Node& lost) 
     return Rank::correction;
   }
   // A link that dangles within its file names something that was never written.
-  const bool was_written = lost.file() != group.file() || lost.fault().status == FrameStatus::damaged;
+  const bool was_written =
+      lost.file() != group.file() || lost.fault().status == FrameStatus::damaged;
   if (is_marked(group, name) || group.path().ends_with("/measurement")) {
     return was_written ? Rank::image_stack : Rank::image;
   }

@@ -48,8 +48,9 @@ class ExternalStack final : public Stack {
       hsize_t size = 0;
       check(H5Pget_external(properties, i, PATH_MAX, name, &offset, &size), no_raw_files);
       const uint64_t start = listed_bytes();
-      RawPart part{start, start + std::min<uint64_t>(size, total - start), uint64_t(offset), 0,
-                   store(), nullptr};
+      RawPart part{
+          start,  start + std::min<uint64_t>(size, total - start), uint64_t(offset), 0, store(),
+          nullptr};
       part.store.dataset.clear();
       if (!type_.is_pixel_type() || type_.converted || start % plane_bytes_ != 0) {
         part.store.detour = "its pixels must be converted, or joined from several files";

@@ -72,7 +72,8 @@ class IrregularStack final : public Stack, private MaskSet {
     for (const Contribution& part : parts_) {
       if (plane < part.first_plane || plane > part.last_plane) continue;
       const bool is_lost = part.source && part.source->store().fault.any();
-      if ((is_mapped && !is_lost) || (part.is_bounded && !pixels_from(part, plane).valid())) continue;
+      if ((is_mapped && !is_lost) || (part.is_bounded && !pixels_from(part, plane).valid()))
+        continue;
       if (is_lost) return part.source->locate(0);
       is_mapped = true;
     }

@@ -66,12 +66,11 @@ class LibraryStack final : public Stack {
   EncodedFrame open(int64_t plane, const Validity& validity) const override {
     if (store().fault.any()) store().fault.raise();
     if (index_) expect_chunks(*index_, plane);
-    const auto dataset = caches_->datasets.get(
-        {this, 0}, 1, 0, [&] {
-          Node opened = Node::root(store().file) / store().dataset;
-          file_.expect_same_file();
-          return opened;
-        });
+    const auto dataset = caches_->datasets.get({this, 0}, 1, 0, [&] {
+      Node opened = Node::root(store().file) / store().dataset;
+      file_.expect_same_file();
+      return opened;
+    });
     if (!dataset->found()) dataset->fault().raise();
     try {
       if (dataset->dimensions().size() != dimensions().size() ||

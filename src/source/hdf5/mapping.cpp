@@ -133,7 +133,8 @@ std::vector<Region> runs_of(hid_t space, const std::vector<int64_t>& sizes) {
     double planes = 1;
     for (size_t i = at; i < at + rank; ++i) {
       if (corners[i + rank] >= hsize_t{endless} || corners[i + rank] < corners[i]) return {};
-      axes.push_back({.start = int64_t(corners[i]), .size = int64_t(corners[i + rank] - corners[i] + 1)});
+      axes.push_back(
+          {.start = int64_t(corners[i]), .size = int64_t(corners[i + rank] - corners[i] + 1)});
       if (i + 2 < at + rank) planes *= static_cast<double>(axes.back().size);
     }
     const AxisSelection rows = axes.end()[-2], columns = axes.back();

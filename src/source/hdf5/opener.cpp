@@ -43,7 +43,8 @@ StackPointer Opener::open_source(const Route& route, const std::filesystem::path
   StackPointer stack = open(route.end);
   if (route.places.empty()) return stack;
   const auto& [root, path] = route.places[0];
-  const std::string key = fmt::format("{}::{} {}", root.file().string(), path, root.file() == referrer);
+  const std::string key =
+      fmt::format("{}::{} {}", root.file().string(), path, root.file() == referrer);
   if (const auto known = sources_.find(key); known != sources_.end()) return known->second;
   const std::vector<Site> sites = sites_.find(route.places, route.end, referrer);
   return sources_[key] = described_stack(stack, describe_pixels(sites, stack->dimensions(), *this));

@@ -18,7 +18,9 @@ void mark_pixels(const PooledBuffer& samples, const MaskBits& bits, Mask& mask) 
   for (size_t i = 0, end = mask.values.size(); i < end; ++i) {
     Word word;
     std::memcpy(&word, in + i * sizeof word, sizeof word);
-    out[i] = (word & masked) != 0 ? MaskSet::masked : (word & overload) != 0 ? MaskSet::overload : 0;
+    out[i] = (word & masked) != 0     ? MaskSet::masked
+             : (word & overload) != 0 ? MaskSet::overload
+                                      : 0;
   }
 }
 
@@ -59,8 +61,9 @@ class StoredMasks final : public MaskSet {
     if (type_.bytes == 4) mark_pixels<uint32_t>(samples, bits_, mask);
     if (type_.bytes == 8) mark_pixels<uint64_t>(samples, bits_, mask);
     if (bits_.may_be_inverted && std::ranges::count(mask.values, 0) < shape_.pixels() / 10) {
-      throw Error("it leaves under a tenth of the pixels, as a mask of the good ones would "
-                  "(--trust mask takes it as it is)");
+      throw Error(
+          "it leaves under a tenth of the pixels, as a mask of the good ones would "
+          "(--trust mask takes it as it is)");
     }
     return mask;
   } catch (const std::runtime_error& error) {

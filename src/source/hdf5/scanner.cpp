@@ -28,7 +28,8 @@ std::vector<int64_t> dimensions_of(const Scan& scan) {
   if (scan.stretches.size() == 1) return sizes;
   if (sizes.size() == 2) sizes.insert(sizes.begin(), 1);
   sizes[0] = scan.frames();
-  for (size_t axis = 1; axis + 2 < sizes.size(); ++axis) sizes[0] /= std::max<int64_t>(sizes[axis], 1);
+  for (size_t axis = 1; axis + 2 < sizes.size(); ++axis)
+    sizes[0] /= std::max<int64_t>(sizes[axis], 1);
   return sizes;
 }
 
@@ -98,7 +99,8 @@ std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
 
 std::vector<Scan> Scanner::scan_matches(const Node& root, const std::string& pattern) {
   const std::vector<std::string> matches = match_paths(root, pattern);
-  if (matches.empty()) throw InputError("nothing in " + root.file().string() + " matches " + pattern);
+  if (matches.empty())
+    throw InputError("nothing in " + root.file().string() + " matches " + pattern);
   std::vector<Scan> scans(matches.size());
   std::vector<std::string> problems(matches.size());
   for (size_t i = 0; i < matches.size(); ++i) {
@@ -183,8 +185,10 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
     find_value_groups(root, scan);
   }
   if (frames.is_group()) {
-    const auto site = std::ranges::find_if(sites, [](const Site& s) { return !s.detector.empty(); });
-    read_numbered_links(frames, site == sites.end() ? Node() : site->detector_group(), opener_, scan);
+    const auto site =
+        std::ranges::find_if(sites, [](const Site& s) { return !s.detector.empty(); });
+    read_numbered_links(frames, site == sites.end() ? Node() : site->detector_group(), opener_,
+                        scan);
   } else {
     scan.stretches = {whole(opener_.open(frames))};
   }

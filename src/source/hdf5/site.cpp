@@ -42,7 +42,8 @@ bool has_mask_for(const Node& detector, const std::vector<int64_t>& frames) {
   for (const char* name : {"pixel_mask", "detectorSpecific/pixel_mask", "mask"}) {
     const std::vector<int64_t> sizes = (detector / name).dimensions();
     if (sizes.size() < 2) continue;
-    if (frames.size() < 2 || std::equal(sizes.end() - 2, sizes.end(), frames.end() - 2)) return true;
+    if (frames.size() < 2 || std::equal(sizes.end() - 2, sizes.end(), frames.end() - 2))
+      return true;
   }
   return false;
 }
@@ -50,7 +51,8 @@ bool has_mask_for(const Node& detector, const std::vector<int64_t>& frames) {
 }  // namespace
 
 bool Site::is_cxi() const {
-  return (root / "cxi_version").found() || in_lower_case(root.file().extension().native()) == ".cxi";
+  return (root / "cxi_version").found() ||
+         in_lower_case(root.file().extension().native()) == ".cxi";
 }
 
 std::string entry_around(const Node& root, const std::string& path) {
@@ -96,7 +98,8 @@ const SiteFinder::Listing& SiteFinder::listing_of(const Node& root, const std::s
 void SiteFinder::find_detector(Site& site, const std::string& path, const Node& frames,
                                bool may_guess) {
   const Node& root = site.root;
-  const bool shares_one = !(root / site.entry / "instrument").found() && (root / "instrument").found();
+  const bool shares_one =
+      !(root / site.entry / "instrument").found() && (root / "instrument").found();
   const Listing& listing = listing_of(root, shares_one ? "/" : site.entry);
   const std::string identity = listing.detectors.empty() ? "" : frames.identity();
   std::vector<std::string> unclaimed;
@@ -110,7 +113,8 @@ void SiteFinder::find_detector(Site& site, const std::string& path, const Node& 
     if (name_in(detector) == "detector" || !data.found()) unclaimed.push_back(detector);
   }
   if (!may_guess) return;
-  for (const std::string& name : {name_in(path), name_in(parent_of(path)), std::string("detector")}) {
+  for (const std::string& name :
+       {name_in(path), name_in(parent_of(path)), std::string("detector")}) {
     const auto named = std::ranges::find(unclaimed, name, name_in);
     if (named != unclaimed.end()) unclaimed = {std::string(*named)};
   }

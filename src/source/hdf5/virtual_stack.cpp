@@ -72,9 +72,9 @@ class Resolver {
     int64_t planes = 0;
     for (const Region& run : to) planes += run.planes();
     const Shape shape = to[0].rectangle.shape;
-    const StackPointer source = route.end.found()
-                                    ? stack_at(route)
-                                    : absent_stack({planes, shape.rows, shape.columns}, place_of(route.end));
+    const StackPointer source =
+        route.end.found() ? stack_at(route)
+                          : absent_stack({planes, shape.rows, shape.columns}, place_of(route.end));
     if (!source) return false;
     std::vector<int64_t> sizes = source->dimensions();
     if (sizes.size() == 3) sizes[0] = std::max(sizes[0], planes);  // it may be cut short
