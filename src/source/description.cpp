@@ -16,7 +16,7 @@ bool holds_any_frame(const Stack& stack) {
 
 class DescribedStack final : public Stack {
  public:
-  DescribedStack(StackPointer inner, std::shared_ptr<const Description> description,
+  DescribedStack(StackPointer inner, std::shared_ptr<const PixelDescription> description,
                  int64_t first_plane)
       : Stack(inner->dimensions(), inner->store()),
         inner_(std::move(inner)),
@@ -60,7 +60,7 @@ class DescribedStack final : public Stack {
     if (!remarks_.detour.empty() || !remarks_.refusal.empty()) stores.push_back(&remarks_);
   }
 
-  void list_descriptions(std::vector<const Description*>& descriptions) const override {
+  void list_descriptions(std::vector<const PixelDescription*>& descriptions) const override {
     descriptions.push_back(description_.get());
     inner_->list_descriptions(descriptions);
   }
@@ -104,7 +104,7 @@ class DescribedStack final : public Stack {
   }
 
   StackPointer inner_;
-  std::shared_ptr<const Description> description_;
+  std::shared_ptr<const PixelDescription> description_;
   int64_t first_plane_;
   Store remarks_;
   Fault shortfall_;
@@ -122,7 +122,8 @@ PixelFormat ChannelDescription::format_of(int64_t plane) const {
   return stated;
 }
 
-StackPointer described_stack(StackPointer stack, std::shared_ptr<const Description> description,
+StackPointer described_stack(StackPointer stack,
+                             std::shared_ptr<const PixelDescription> description,
                              int64_t first_plane) {
   if (!description) return stack;
   return std::make_shared<DescribedStack>(std::move(stack), std::move(description), first_plane);

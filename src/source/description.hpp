@@ -56,7 +56,7 @@ struct ChannelDescription {
   PixelFormat format_of(int64_t plane) const;
 };
 
-struct Description {
+struct PixelDescription {
   std::vector<ChannelDescription> channels{1};  // for the planes in turn
   StatedNumbers offset, factor;                 // a count is (stored + offset) x factor
   int64_t planes = limits::frames;              // beyond these, one of its arrays has ended
@@ -72,7 +72,8 @@ struct Description {
 };
 
 // `stack`, whose first plane is the `first_plane`-th of those that `description` is about.
-StackPointer described_stack(StackPointer stack, std::shared_ptr<const Description> description,
+StackPointer described_stack(StackPointer stack,
+                             std::shared_ptr<const PixelDescription> description,
                              int64_t first_plane = 0);
 
 }  // namespace ringsum

@@ -168,7 +168,7 @@ class Mosaic final : public Stack {
     for (const Stack* source : sources()) source->list_stores(stores);
   }
 
-  void list_descriptions(std::vector<const Description*>& descriptions) const override {
+  void list_descriptions(std::vector<const PixelDescription*>& descriptions) const override {
     for (const Stack* source : sources()) source->list_descriptions(descriptions);
   }
 

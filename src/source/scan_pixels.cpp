@@ -133,10 +133,10 @@ EncodedFrame masked_frame(const EncodedFrame& frame, const Stretch& stretch, int
 }
 
 std::vector<const StatedFlat*> flats_of(const Stretch& stretch) {
-  std::vector<const Description*> descriptions;
+  std::vector<const PixelDescription*> descriptions;
   stretch.stack->list_descriptions(descriptions);
   std::vector<const StatedFlat*> flats;
-  for (const Description* description : descriptions) {
+  for (const PixelDescription* description : descriptions) {
     const int64_t turn = std::min(stretch.frames, std::ssize(description->channels));
     for (int64_t frame = 0; frame < turn; ++frame) {
       const auto& flat = description->channel_of(stretch.plane(frame)).flat;

@@ -71,7 +71,7 @@ struct MaskUse {
   bool operator==(const MaskUse&) const = default;
 };
 
-struct Description;
+struct PixelDescription;
 
 // Its images are called planes, and are numbered in row-major order. Every method is thread-safe.
 class Stack {
@@ -98,7 +98,7 @@ class Stack {
   // These are for stacks that are made of others.
   virtual Location locate(int64_t plane) const;
   virtual void list_stores(std::vector<const Store*>& stores) const { stores.push_back(&store_); }
-  virtual void list_descriptions(std::vector<const Description*>& /*descriptions*/) const {}
+  virtual void list_descriptions(std::vector<const PixelDescription*>& /*descriptions*/) const {}
   // What the files mask in this plane, and the pixels that nothing covers.
   virtual void list_masks(int64_t /*plane*/, std::vector<MaskUse>& /*uses*/) const {}
   virtual bool masks_vary() const { return false; }

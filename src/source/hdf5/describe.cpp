@@ -78,7 +78,7 @@ class FieldReader {
         shape_{dimensions.end()[-2], dimensions.back()},
         opener_(opener) {}
 
-  Description read(std::span<const Site> sites) {
+  PixelDescription read(std::span<const Site> sites) {
     names_ = channel_names(sites, leading_.size() < 2 ? 1 : leading_.back());
     result_.channels.resize(std::max<size_t>(names_.size(), 1));
     for (const Site& site : sites) {
@@ -378,16 +378,16 @@ class FieldReader {
   std::vector<std::string> names_;  // of the channels
   const Site* site_ = nullptr;
   bool is_dectris_ = false;
-  Description result_;
+  PixelDescription result_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Description> describe_pixels(std::span<const Site> sites,
-                                                   const std::vector<int64_t>& dimensions,
-                                                   Opener& opener) {
+std::shared_ptr<const PixelDescription> describe_pixels(std::span<const Site> sites,
+                                                        const std::vector<int64_t>& dimensions,
+                                                        Opener& opener) {
   if (sites.empty()) return nullptr;
-  return std::make_shared<Description>(FieldReader(dimensions, opener).read(sites));
+  return std::make_shared<PixelDescription>(FieldReader(dimensions, opener).read(sites));
 }
 
 }  // namespace ringsum::hdf5

@@ -50,13 +50,13 @@ class IrregularStack final : public Stack, private MaskSet {
         parts_(std::move(parts)),
         remarks_{.file = store().file, .dataset = store().dataset} {
     double mapped = 0;
-    std::vector<const Description*> descriptions;
+    std::vector<const PixelDescription*> descriptions;
     for (const Contribution& part : parts_) {
       mapped += part.is_bounded ? static_cast<double>(H5Sget_select_npoints(part.to)) : INFINITY;
       if (part.source) part.source->list_descriptions(descriptions);
     }
     has_gaps_ = mapped < static_cast<double>(planes()) * static_cast<double>(shape().pixels());
-    for (const Description* description : descriptions) take_in(*description);
+    for (const PixelDescription* description : descriptions) take_in(*description);
   }
 
   EncodedFrame open(int64_t plane, const Validity& outer) const override {
@@ -94,7 +94,7 @@ class IrregularStack final : public Stack, private MaskSet {
   bool masks_vary() const override { return has_gaps_; }
 
  private:
-  void take_in(const Description& description) {
+  void take_in(const PixelDescription& description) {
     bool has_masks = false;
     for (const ChannelDescription& channel : description.channels) {
       stated_ = narrowed(stated_, channel.format_of(0));

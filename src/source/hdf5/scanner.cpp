@@ -35,13 +35,13 @@ std::vector<int64_t> dimensions_of(const Scan& scan) {
 
 // Copies into the scan what is shown of its descriptions, and the files that they need.
 void summarise(Scan& scan) {
-  std::set<const Description*> seen;
+  std::set<const PixelDescription*> seen;
   std::set<const MaskSet*> masks;
   std::set<fs::path> files;
   for (const Stretch& stretch : scan.stretches) {
-    std::vector<const Description*> descriptions;
+    std::vector<const PixelDescription*> descriptions;
     stretch.stack->list_descriptions(descriptions);
-    for (const Description* description : descriptions) {
+    for (const PixelDescription* description : descriptions) {
       if (!seen.insert(description).second) continue;
       const ChannelDescription& channel = description->channel_of(stretch.first_plane);
       scan.bounds = narrowed(scan.bounds, channel.format_of(0));
