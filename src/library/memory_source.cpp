@@ -68,7 +68,7 @@ class MemorySource::CallersStack final : public Stack {
   CallersStack(const MemorySource& source, const std::vector<int64_t>& dimensions)
       : Stack(dimensions, {}), source_(source) {}
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     return source_.open_stored(plane, validity);
   }
 
@@ -119,7 +119,7 @@ EncodedFrame MemorySource::open_frame(int64_t index, const PixelRules& rules) co
   return open_scan_frame(described_[0], described_[0].stretches[0], index, rules);
 }
 
-EncodedFrame MemorySource::open_stored(int64_t index, const Validity& validity) const {
+EncodedFrame MemorySource::open_stored(int64_t index, const ValidityRules& validity) const {
   const Frame frame = get(index);
   if (frame.bytes.data() == nullptr) throw FrameError(FrameStatus::missing, "it was not given");
   EncodedFrame stored = decoded_for_engines(frame, shape());

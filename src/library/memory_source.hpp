@@ -34,7 +34,7 @@ class MemorySource final : public Source {
   class CallersStack;
 
   Frame get(int64_t frame) const;
-  EncodedFrame open_stored(int64_t index, const Validity& validity) const;
+  EncodedFrame open_stored(int64_t index, const ValidityRules& validity) const;
 
   const Frames& frames_;
   std::vector<SourcePart> parts_;

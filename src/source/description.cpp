@@ -30,11 +30,11 @@ class DescribedStack final : public Stack {
     }
   }
 
-  EncodedFrame open(int64_t plane, const Validity& outer) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& outer) const override {
     const int64_t number = first_plane_ + plane;
     if (number >= description_->planes) locate(plane).fault->raise();
     const bool scales = description_->scales() && !outer.is_scaled;
-    const Validity validity{
+    const ValidityRules validity{
         narrowed(outer.format, description_->channel_of(number).format_of(number)), outer.rules,
         outer.is_scaled || scales};
     EncodedFrame frame = inner_->open(plane, validity);

@@ -32,7 +32,7 @@ std::shared_ptr<const ImageFile> ImageStack::image_file() const {
   return opened_ ? opened_ : open_image_file(store().file);
 }
 
-EncodedFrame ImageStack::open(int64_t plane, const Validity& /*validity*/) const {
+EncodedFrame ImageStack::open(int64_t plane, const ValidityRules& /*validity*/) const {
   const auto file = image_file();
   const ImageInfo& info = file->info();
   if (info.shape != shape() || info.frames != planes()) {

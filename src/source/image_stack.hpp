@@ -14,7 +14,7 @@ class ImageStack final : public Stack {
   ImageStack(const std::filesystem::path& file, const ImageInfo& info,
              std::shared_ptr<const ImageFile> opened);
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override;
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override;
   void list_extents(int64_t plane, std::vector<Extent>& extents) const override;
   // Throws FrameError.
   std::shared_ptr<const ImageFile> image_file() const;

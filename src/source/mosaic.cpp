@@ -128,7 +128,7 @@ class Mosaic final : public Stack {
     }
   }
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     const std::vector<Use> uses = uses_of(plane);
     if (!covers(uses)) unmapped_.raise();
     if (is_whole(uses.back())) return open_use(uses.back(), validity);
@@ -265,12 +265,12 @@ class Mosaic final : public Stack {
     return location;
   }
 
-  EncodedFrame open_use(const Use& use, const Validity& validity) const {
+  EncodedFrame open_use(const Use& use, const ValidityRules& validity) const {
     if (use.plane < 0) too_short_.raise();
     return use.piece->source->open(use.plane, validity);
   }
 
-  EncodedFrame decode_use(const Use& use, const Validity& validity) const {
+  EncodedFrame decode_use(const Use& use, const ValidityRules& validity) const {
     const Stack& source = *use.piece->source;
     try {
       EncodedFrame frame = open_use(use, validity);

@@ -16,7 +16,7 @@ namespace ringsum {
 const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& scratch);
 
 // All that decides what a stored value means. Whatever converts pixels must judge them by it first.
-struct Validity {
+struct ValidityRules {
   PixelFormat format{};  // its type means nothing
   PixelRules rules{};
   bool is_scaled = false;  // by a dataset that is made from these frames, whose word is the last

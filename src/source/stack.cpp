@@ -12,7 +12,7 @@ namespace {
 class AbsentStack final : public Stack {
  public:
   using Stack::Stack;
-  EncodedFrame open(int64_t, const Validity&) const override { store().fault.raise(); }
+  EncodedFrame open(int64_t, const ValidityRules&) const override { store().fault.raise(); }
 };
 
 }  // namespace

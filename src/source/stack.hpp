@@ -88,7 +88,7 @@ class Stack {
   const Store& store() const { return store_; }
 
   // The caller narrows the frame's format by `validity`, and applies its masks. Throws FrameError.
-  virtual EncodedFrame open(int64_t plane, const Validity& validity) const = 0;
+  virtual EncodedFrame open(int64_t plane, const ValidityRules& validity) const = 0;
   // Does ahead of time what open() would have to wait for. Returns how many planes from this one
   // on are then ready.
   virtual int64_t prepare(int64_t plane) const { return planes_ - plane; }

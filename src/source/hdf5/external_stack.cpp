@@ -61,7 +61,7 @@ class ExternalStack final : public Stack {
     if (listed_bytes() < total) throw Error("its raw files are too few for its shape");
   }
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     if (const Fault* fault = locate(plane).fault) fault->raise();
     const uint64_t start = plane * plane_bytes_;
     const std::span<const RawPart> parts = parts_of(plane);

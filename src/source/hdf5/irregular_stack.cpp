@@ -59,9 +59,9 @@ class IrregularStack final : public Stack, private MaskSet {
     for (const PixelDescription* description : descriptions) take_in(*description);
   }
 
-  EncodedFrame open(int64_t plane, const Validity& outer) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& outer) const override {
     if (const Fault* fault = locate(plane).fault) fault->raise();
-    const Validity validity{narrowed(outer.format, stated_), outer.rules, outer.is_scaled};
+    const ValidityRules validity{narrowed(outer.format, stated_), outer.rules, outer.is_scaled};
     EncodedFrame frame = inner_->open(plane, validity);
     frame.format = narrowed(frame.format, stated_);
     return frame;

@@ -63,7 +63,7 @@ class LibraryStack final : public Stack {
     if (!chunk_.empty()) index_.emplace(dataset, layout, caches);
   }
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     if (store().fault.any()) store().fault.raise();
     if (index_) expect_chunks(*index_, plane);
     const auto dataset = caches_->datasets.get({this, 0}, 1, 0, [&] {

@@ -77,7 +77,7 @@ std::optional<SampleType> sample_type_of(hid_t dataset) {
 }
 
 EncodedFrame frame_of_samples(const SampleType& type, PooledBuffer samples,
-                              const Validity& validity) {
+                              const ValidityRules& validity) {
   if (type.big_endian) swap_bytes(type.bytes, samples);
   if (type.bytes < 8) {
     return {Encoding::raw, {.type = type.pixel_type()}, to_frame_bytes(std::move(samples))};

@@ -31,6 +31,6 @@ std::optional<SampleType> sample_type_of(hid_t dataset);
 
 // A frame of the samples. Those of 64 bits are judged, and become float32.
 EncodedFrame frame_of_samples(const SampleType& type, PooledBuffer samples,
-                              const Validity& validity);
+                              const ValidityRules& validity);
 
 }  // namespace ringsum::hdf5

@@ -75,7 +75,7 @@ class ContiguousStack final : public Stack {
     file_->set_landmark(offset, shape().pixels() * type_.bytes);
   }
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     if (store().fault.any()) store().fault.raise();
     const size_t size = shape().pixels() * type_.bytes;
     return uncompressed_frame(file_, offset_ + plane * size, size, type_, validity);
@@ -109,7 +109,7 @@ class ChunkedStack final : public Stack {
     caches_->chunks.grow_to(std::min<double>(wanted, most_bytes_waiting));
   }
 
-  EncodedFrame open(int64_t plane, const Validity& validity) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
     const auto converted = [&](PooledBuffer samples) {
       return frame_of_samples(layout_.type, std::move(samples), validity);
     };
@@ -254,7 +254,8 @@ class ChunkedStack final : public Stack {
 }  // namespace
 
 EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
-                                size_t size, const SampleType& type, const Validity& validity) {
+                                size_t size, const SampleType& type,
+                                const ValidityRules& validity) {
   if (type.is_pixel_type()) {
     return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
   }

@@ -11,6 +11,6 @@ StackPointer contiguous_stack(const Node& dataset, const Layout& layout);
 
 // The plane of `size` bytes at `offset`, which stays in the file if it can. Throws FrameError.
 EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
-                                size_t size, const SampleType& type, const Validity& validity);
+                                size_t size, const SampleType& type, const ValidityRules& validity);
 
 }  // namespace ringsum::hdf5
