@@ -1,4 +1,8 @@
 // The way into and out of the program.
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -9,17 +13,28 @@
 #include "pipeline/pipeline.hpp"
 
 namespace ringsum {
+namespace {
+
+// malloc reserves 64 MB of addresses for each thread's arena, which would soon use up a limit.
+void fit_arenas_to_address_space() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
+  mallopt(M_ARENA_MAX, static_cast<int>(std::clamp<rlim_t>(limit.rlim_cur >> 29, 1, 1024)));
+}
+
+}  // namespace
 
 int run_program(int argc, const char* const* argv, Console& console, const Integrate& integrate) {
   // A limit on file size then fails a write, as a full disk does, and does not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  fit_arenas_to_address_space();
   try {
     return run_command_line(argc, argv, console, integrate);
   } catch (const InputError& error) {
     console.error(error.what());
     return exit_refused;
   } catch (const std::bad_alloc&) {
-    console.error("out of memory");
+    console.error("out of memory; raise its limit, or ask for fewer --threads or bins");
   } catch (const std::exception& error) {
     console.error(error.what());
   }

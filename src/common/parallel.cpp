@@ -1,5 +1,8 @@
 #include "common/parallel.hpp"
 
+#include <sys/mman.h>
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -7,7 +10,17 @@
 #include <thread>
 #include <vector>
 
+#include "common/threads.hpp"
+
 namespace ringsum {
+
+bool has_room_for_thread() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
+  const size_t reserve = std::min<size_t>(limit.rlim_cur / 4, size_t{256} << 20);
+  void* const probe = mmap(nullptr, reserve, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return probe != MAP_FAILED && munmap(probe, reserve) == 0;  // NOLINT(performance-no-int-to-ptr)
+}
 
 void parallel_for(int64_t count, int threads, const std::function<void(int64_t, int)>& body) {
   std::atomic<int64_t> next = 0;
@@ -24,7 +37,7 @@ void parallel_for(int64_t count, int threads, const std::function<void(int64_t, 
   {
     std::vector<std::jthread> others;
     for (int worker = 1; worker < std::min<int64_t>(threads, count); ++worker) {
-      others.emplace_back(work, worker);
+      if (!others.emplace_back(try_thread([&, worker] { work(worker); })).joinable()) break;
     }
     work(0);
   }

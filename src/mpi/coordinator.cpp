@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "common/threads.hpp"
 #include "pipeline/tally.hpp"
 
 namespace ringsum::mpi {
@@ -28,11 +29,10 @@ Coordinator::Coordinator(World& world, const Job& job, Sink& sink, const Observe
       observer_(observer),
       peers_(world.size()),
       summary_(begin_summary(job, sink, pending_)) {
-  try {
-    while (std::ssize(writers_) < writers) writers_.emplace_back([this] { write_rows(); });
-  } catch (const std::system_error&) {
-    if (writers_.empty()) throw;
-  }
+  const auto body = [this] { write_rows(); };
+  writers_.reserve(writers);
+  writers_.push_back(start_thread(body));
+  while (std::ssize(writers_) < writers) writers_.push_back(try_thread(body));
 }
 
 void Coordinator::stop_writers() {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/threads.hpp"
+
 namespace ringsum::mpi {
 namespace {
 
@@ -20,7 +22,7 @@ Rank::Rank(World& world, const Job& job, Pipeline& pipeline, const Observer& obs
       least_appetite_(pipeline.threads() * std::max<int64_t>(1, least_frames_for_a_thread /
                                                                     job.grouping.frames_per_row)) {
   pending_.expect(1);
-  worker_ = std::jthread([this, &job, &pipeline] { work(job, pipeline); });
+  worker_ = start_thread([this, &job, &pipeline] { work(job, pipeline); });
 }
 
 Rank::~Rank() {
@@ -40,6 +42,8 @@ void Rank::work(const Job& job, Pipeline& pipeline) {
       pending_.wait(std::chrono::milliseconds(20));
     }
     pipeline.run_rows(job, pending_, *this, {keep, keep, {}, &stop_}, summary_);
+  } catch (const std::bad_alloc&) {
+    summary_.error = "out of memory";
   } catch (const std::exception& error) {
     summary_.error = error.what();
   }

@@ -3,7 +3,8 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <system_error>
+
+#include "common/threads.hpp"
 
 namespace ringsum {
 namespace {
@@ -43,13 +44,12 @@ void Prefetcher::expect(const Upcoming& upcoming) {
     fetches_to_go_ = fetches_in_doubt;
   }
   enqueue(upcoming);
-  try {
-    for (const size_t wanted = std::min(fetching_threads(), queue_.size());
-         threads_.size() < wanted;) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-    }
-  } catch (const std::system_error&) {
-    // The workers read what nobody has fetched.
+  const size_t wanted = std::min(fetching_threads(), queue_.size());
+  threads_.reserve(wanted);
+  while (threads_.size() < wanted) {
+    std::jthread thread = try_thread([this](const std::stop_token& stop) { work(stop); });
+    if (!thread.joinable()) break;  // the workers read what nobody has fetched
+    threads_.push_back(std::move(thread));
   }
   wake_.notify_all();
 }
@@ -82,7 +82,7 @@ void Prefetcher::enqueue(const Upcoming& upcoming) {
   while (std::ssize(queue_) > 16 * most_frames_ahead) queue_.pop_front();
 }
 
-void Prefetcher::work(const std::stop_token& stop) {
+void Prefetcher::work(const std::stop_token& stop) try {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
     const auto end =
@@ -100,6 +100,8 @@ void Prefetcher::work(const std::stop_token& stop) {
     }
     fetches_to_go_ = slept ? fetches_in_doubt : std::max(0, fetches_to_go_ - 1);
   }
+} catch (const std::bad_alloc&) {
+  // As if this thread had not started.
 }
 
 // Neighbouring frames make one request, together with any small gap between them.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/threads.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -15,12 +17,13 @@ void ReadAhead::reached(int64_t frame) {
   const std::scoped_lock lock(mutex_);
   latest_ = std::max(latest_, frame);
   next_call_.store(latest_ + frames_between_calls, std::memory_order_relaxed);
+  // Without the thread, each worker prepares its own frames.
   if (!thread_.joinable())
-    thread_ = std::jthread([this](const std::stop_token& stop) { work(stop); });
+    thread_ = try_thread([this](const std::stop_token& stop) { work(stop); });
   wake_.notify_one();
 }
 
-void ReadAhead::work(const std::stop_token& stop) {
+void ReadAhead::work(const std::stop_token& stop) try {
   int64_t ready = 0;
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [&] { return ready < latest_ + frames_ahead; })) {
@@ -30,6 +33,8 @@ void ReadAhead::work(const std::stop_token& stop) {
     ready += std::max<int64_t>(prepare_(ready), 1);
     lock.lock();
   }
+} catch (const std::bad_alloc&) {
+  // As if there were no thread.
 }
 
 }  // namespace ringsum
