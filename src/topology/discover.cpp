@@ -1,8 +1,12 @@
 // Asks hwloc and the system what the machine is like.
 #include <unistd.h>
 
+#include <charconv>
+#include <filesystem>
 #include <fstream>
+#include <map>
 #include <memory>
+#include <tuple>
 
 #include "common/cores.hpp"
 #include "topology/topology.hpp"
@@ -55,7 +59,28 @@ Topology find_topology() {
 }
 #else
 Topology find_topology() {
-  return flat_topology("unknown, as this ringsum was built without hwloc");
+  std::map<std::tuple<int, int, int>, Cpus> cores;  // by socket, node and first hardware thread
+  for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); ++cpu) {
+    const std::filesystem::path folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu);
+    int socket = 0, node = 0, first = 0;
+    if (!(std::ifstream(folder / "topology/physical_package_id") >> socket) ||
+        !(std::ifstream(folder / "topology/thread_siblings_list") >> first)) {
+      continue;  // offline
+    }
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("node")) std::from_chars(&name[4], &name[name.size()], node);
+    }
+    cores[{socket, node, first}].push_back(cpu);
+  }
+  if (cores.empty()) return flat_topology("unknown, as /sys does not say");
+  Topology topology;
+  topology.origin = "/sys";
+  for (const auto& [place, cpus] : cores) {
+    topology.cores.push_back({std::get<0>(place), std::get<1>(place), cpus});
+  }
+  return topology;
 }
 #endif
 

@@ -34,7 +34,7 @@ struct Topology {
 };
 
 // Every core of the process's cgroup, or those that HWLOC_SYNTHETIC or HWLOC_XMLFILE describe.
-// Without hwloc, each CPU passes for a core of one node.
+// Without hwloc, every core that /sys lists.
 Topology find_topology();
 // The part of that which the affinity mask allows.
 Topology find_allowed_topology();
