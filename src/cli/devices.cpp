@@ -26,9 +26,7 @@ struct Machine {
     return all;
   }
 
-  std::string why_not_automatic(const Gpu& gpu) const {
-    return gpu.api == GpuApi::cuda ? "" : why_passed_over(gpu, cuda.gpus);
-  }
+  std::string why_not_automatic(const Gpu& gpu) const { return why_passed_over(gpu, cuda, opencl); }
 };
 
 std::string cpu_model() {
@@ -57,8 +55,10 @@ void print_json(const Machine& machine) {
                     {"model", gpu.model},
                     {"memory_bytes", gpu.memory_bytes},
                     {"pci_address", gpu.pci_address.empty() ? Json() : Json(gpu.pci_address)},
+                    {"uuid", gpu.uuid.empty() ? Json() : Json(gpu.uuid)},
                     {"numa_node", or_null(numa_node_of(gpu.pci_address))},
                     {"is_processor", gpu.is_processor},
+                    {"usable", gpu.why_unusable.empty()},
                     {"automatic", machine.why_not_automatic(gpu).empty()}});
   }
   const bool has_gpu = !automatic_gpus(machine.cuda, machine.opencl).empty();
@@ -108,6 +108,7 @@ void print_gpus(const Machine& machine) {
     fmt::print("{:<9} {}; {} MiB", gpu.name(), gpu.model, gpu.memory_bytes >> 20);
     if (!gpu.pci_address.empty()) fmt::print("; PCI {}", gpu.pci_address);
     if (const auto node = numa_node_of(gpu.pci_address)) fmt::print("; NUMA node {}", *node);
+    if (!gpu.uuid.empty()) fmt::print("; UUID {}", gpu.uuid);
     const std::string why_not = machine.why_not_automatic(gpu);
     fmt::print("{}\n", why_not.empty() ? "" : "\n          auto leaves it out: " + why_not);
   }

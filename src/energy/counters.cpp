@@ -67,12 +67,14 @@ std::vector<EnergyCounter> rapl_counters(const fs::path& sysfs) {
 }
 
 EnergyCounter nvml_counter(const fs::path& sysfs, const std::string& library,
-                           const std::string& pci_address) {
+                           const std::string& pci_address, const std::string& uuid) {
   const std::string vendor = first_word(sysfs / "bus/pci/devices" / pci_address / "vendor");
   if (!vendor.empty() && vendor != nvidia_vendor) {
     throw std::runtime_error("it is not an NVIDIA card");
   }
-  if (pci_address.empty()) throw std::runtime_error("its driver gives no PCI address");
+  if (pci_address.empty() && uuid.empty()) {
+    throw std::runtime_error("its driver gives no UUID or PCI address");
+  }
   // Never shut down or unloaded: that would only delay the exit.
   void* const nvml = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (nvml == nullptr) throw std::runtime_error(dlerror());
@@ -80,20 +82,25 @@ EnergyCounter nvml_counter(const fs::path& sysfs, const std::string& library,
   const auto check = [explain](int status, const char* what) {
     if (status != 0) throw std::runtime_error(fmt::format("NVML {}: {}", what, explain(status)));
   };
-  const auto find_card =
-      nvml_function<int(const char*, void**)>(nvml, "nvmlDeviceGetHandleByPciBusId_v2");
+  const auto find_card = nvml_function<int(const char*, void**)>(
+      nvml, uuid.empty() ? "nvmlDeviceGetHandleByPciBusId_v2" : "nvmlDeviceGetHandleByUUID");
   const auto total_energy =
       nvml_function<int(void*, unsigned long long*)>(nvml, "nvmlDeviceGetTotalEnergyConsumption");
 
   check(nvml_function<int()>(nvml, "nvmlInit_v2")(), "does not start");
   void* card = nullptr;
-  check(find_card(pci_address.c_str(), &card), "does not find the card");
+  const std::string name = uuid.empty() ? pci_address : "GPU-" + uuid;
+  const int status = find_card(name.c_str(), &card);
+  if (status != 0 && !uuid.empty() && find_card(("MIG-" + uuid).c_str(), &card) == 0) {
+    throw std::runtime_error("it is a MIG slice, and only the whole card's energy is counted");
+  }
+  check(status, "does not find the card");
   const auto read = [=]() -> uint64_t {
     unsigned long long millijoules = 0;
     check(total_energy(card, &millijoules), "cannot read the card's energy");
     return millijoules;
   };
-  return {pci_address, read, 1e-3, 0};
+  return {name, read, 1e-3, 0};
 }
 
 }  // namespace ringsum

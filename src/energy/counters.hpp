@@ -19,8 +19,9 @@ struct EnergyCounter {
 // One for each processor package and its memory. Throws std::runtime_error if there are none.
 std::vector<EnergyCounter> rapl_counters(const std::filesystem::path& sysfs);
 
-// Loads and starts `library`, which can take a second. Throws std::runtime_error.
+// Loads and starts `library`, which can take a second. The card is found by its UUID, or without
+// one by its address. Throws std::runtime_error.
 EnergyCounter nvml_counter(const std::filesystem::path& sysfs, const std::string& library,
-                           const std::string& pci_address);
+                           const std::string& pci_address, const std::string& uuid);
 
 }  // namespace ringsum

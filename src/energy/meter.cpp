@@ -2,12 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
-#include <set>
 
+#include "common/threads.hpp"
 #include "energy/counters.hpp"
 #include "engine/devices.hpp"
 
@@ -99,13 +100,13 @@ class Tally {
 struct EnergyMeter::State {
   explicit State(EnergySources given) : sources(std::move(given)) {}
 
-  void start_card(Tally& tally, const std::string& pci_address) {
+  void start_card(Tally& tally, const Gpu& gpu) {
     std::unique_lock lock(mutex, std::defer_lock);
     try {
-      EnergyCounter counter = nvml_counter(sources.sysfs, sources.nvml, pci_address);
+      EnergyCounter counter = nvml_counter(sources.sysfs, sources.nvml, gpu.pci_address, gpu.uuid);
       lock.lock();
       tally.attach(std::move(counter));
-    } catch (const std::runtime_error& error) {
+    } catch (const std::exception& error) {
       if (!lock) lock.lock();
       tally.fail(error);
     }
@@ -126,7 +127,7 @@ struct EnergyMeter::State {
   std::mutex mutex;  // guards what follows
   std::condition_variable_any changed;
   std::list<Tally> tallies;
-  std::set<std::string> cards;
+  std::vector<Gpu> cards;
   int cards_starting = 0;
 };
 
@@ -144,8 +145,9 @@ EnergyMeter::EnergyMeter(EnergySources sources)
     for (const EnergyCounter& counter : rapl_counters(state_->sources.sysfs)) {
       state_->tallies.emplace_back(counter.part, "RAPL").attach(counter);
     }
-    poller_ = std::jthread([state = state_](const std::stop_token& stop) { state->poll(stop); });
+    poller_ = start_thread([state = state_](const std::stop_token& stop) { state->poll(stop); });
   } catch (const std::runtime_error& error) {
+    state_->tallies.clear();  // unpolled, they could wrap unseen
     state_->tallies.emplace_back("cpu", "RAPL").fail(error);
   }
 }
@@ -153,11 +155,15 @@ EnergyMeter::EnergyMeter(EnergySources sources)
 void EnergyMeter::watch(const Gpu& gpu) {
   if (gpu.is_processor) return;
   const std::scoped_lock lock(state_->mutex);
-  if (!state_->cards.insert(gpu.pci_address.empty() ? gpu.name() : gpu.pci_address).second) return;
+  const auto is_same = [&](const Gpu& other) { return is_same_card(gpu, other); };
+  if (std::ranges::any_of(state_->cards, is_same)) return;
+  state_->cards.push_back(gpu);
   Tally& tally = state_->tallies.emplace_back(gpu.name(), "NVML");
-  std::thread([state = state_, &tally, address = gpu.pci_address] {
-    state->start_card(tally, address);
-  }).detach();
+  try {
+    start_thread([state = state_, &tally, gpu] { state->start_card(tally, gpu); }).detach();
+  } catch (const RunError& error) {
+    return tally.fail(error);
+  }
   ++state_->cards_starting;
   ++counters_starting;
 }

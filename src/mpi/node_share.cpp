@@ -26,7 +26,9 @@ std::vector<SeenCard> describe_cards(const std::vector<Gpu>& gpus) {
   const std::vector<NumaNode> nodes = find_allowed_topology().nodes();
   std::map<std::string, int> repeats;
   for (const Gpu& gpu : gpus) {
-    const std::string place = gpu.pci_address.empty() ? gpu.name() : gpu.pci_address;
+    // Ranks number their cards differently, and may each see another slice at one address.
+    const std::string known = gpu.pci_address + gpu.uuid;
+    const std::string place = known.empty() ? gpu.name() : known;
     const std::optional<int> node = numa_node_of(gpu.pci_address);
     cards.push_back({fmt::format("{} {}", place, repeats[place]++),
                      !node || std::ranges::count(nodes, *node, &NumaNode::index) > 0});

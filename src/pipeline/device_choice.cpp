@@ -10,6 +10,7 @@
 
 #include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "common/threads.hpp"
 #include "pipeline/pipeline.hpp"
 
 namespace ringsum {
@@ -75,6 +76,25 @@ struct DeviceChoice::Search {
     start_gpu(gpu);
   }
 
+  // A card that fails to start through CUDA, as for want of code that its driver can load, may
+  // still run through OpenCL.
+  Gpu start_either_way(const Gpu& gpu) {
+    try {
+      start(gpu);
+      return gpu;
+    } catch (const DeviceError& error) {
+      if (gpu.api != GpuApi::cuda) throw;
+      for (const Gpu& other : find_gpus(GpuApi::opencl).gpus) {
+        if (other.uuid.empty() ? !is_same_card(gpu, other) : other.uuid != gpu.uuid) continue;
+        start(other);
+        crew.leave_warning(
+            fmt::format("{}; the card runs as {}", unusable(gpu, error), other.name()));
+        return other;
+      }
+      throw;
+    }
+  }
+
   // Whether the caller is the first, and so has to look.
   bool claim(GpuApi api) { return !is_claimed[static_cast<int>(api)].exchange(true); }
 
@@ -83,13 +103,16 @@ struct DeviceChoice::Search {
     if (allotted) {
       if (api == GpuApi::cuda) bring(*allotted);
     } else if (const GpuList cuda = find_gpus(GpuApi::cuda); api == GpuApi::cuda) {
-      bring(cuda.gpus);
+      const std::vector<Gpu> usable = automatic_gpus(cuda, {});
+      bring(usable);
       why = cuda.why_none;
-      if (cuda.gpus.empty() && shows_a_gpu() && claim(GpuApi::opencl)) return look(GpuApi::opencl);
+      const bool needs_opencl =
+          cuda.gpus.empty() ? shows_a_gpu() : usable.size() < cuda.gpus.size();
+      if (needs_opencl && claim(GpuApi::opencl)) return look(GpuApi::opencl);
     } else {
       const GpuList opencl = find_gpus(GpuApi::opencl);
       std::vector<Gpu> others = automatic_gpus(cuda, opencl);
-      others.erase(others.begin(), others.begin() + std::ssize(cuda.gpus));
+      std::erase_if(others, [](const Gpu& gpu) { return gpu.api == GpuApi::cuda; });
       bring(others);
       why = why_no_gpu(cuda, opencl);
     }
@@ -100,8 +123,9 @@ struct DeviceChoice::Search {
   void bring(const std::vector<Gpu>& gpus) {
     for_each_at_once(gpus, [&](const Gpu& gpu, int64_t) {
       try {
-        if (!is_dismissed) start(gpu);
-        if (wait_for_plan()) crew.enlist(open_member(plan, gpu, crew.threads(), false));
+        if (is_dismissed) return;
+        const Gpu started = start_either_way(gpu);
+        if (wait_for_plan()) crew.enlist(open_member(plan, started, crew.threads(), false));
       } catch (const std::exception& error) {
         crew.leave_warning(unusable(gpu, error));
         const std::scoped_lock lock(mutex);
@@ -137,7 +161,8 @@ DeviceChoice::DeviceChoice(const Options& options, int threads,
       cost_per_pixel_(cost_per_pixel(options)),
       search_(std::make_shared<Search>(threads, std::move(allotted), std::move(on_start))) {
   if (list_.gpus.empty()) return;
-  named_ = std::async(std::launch::async, [list = list_, search = search_] {
+  // Deferred only if the system refuses a thread.
+  named_ = std::async(std::launch::async | std::launch::deferred, [list = list_, search = search_] {
     std::vector<Gpu> gpus = search->allotted ? *search->allotted : find_listed_gpus(list);
     for_each_at_once(gpus, [&](const Gpu& gpu, int64_t) {
       try {
@@ -163,20 +188,19 @@ void DeviceChoice::start_search(GpuApi api) {
   if (!search_->claim(api)) return;
   if (searching_process.exchange(getpid()) != getpid()) searches = 0;
   ++searches;
-  try {
-    std::thread([search = search_, api]() mutable {
-      try {
-        search->look(api);
-      } catch (const std::exception& error) {
-        search->crew.leave_warning(fmt::format("the search for GPUs failed: {}", error.what()));
-      }
-      search.reset();
-      --searches;
-    }).detach();
-  } catch (const std::system_error&) {
+  std::jthread thread = try_thread([search = search_, api]() mutable {
+    try {
+      search->look(api);
+    } catch (const std::exception& error) {
+      search->crew.leave_warning(fmt::format("the search for GPUs failed: {}", error.what()));
+    }
+    search.reset();
     --searches;
-    throw;
-  }
+  });
+  if (thread.joinable()) return thread.detach();
+  --searches;
+  const std::scoped_lock lock(search_->mutex);
+  search_->fault = "the limits on processes and memory leave no thread to start a GPU with";
 }
 
 void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {

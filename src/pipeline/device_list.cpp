@@ -39,14 +39,19 @@ void check_kernel(const std::string& name) {
   throw InputError(fmt::format("--kernel {} is not among those that run here: {}", name, usable));
 }
 
-// What `cuda` or `opencl` adds. The CPU's own OpenCL counts only where there is no other.
+void add_once(const Gpu& gpu, std::vector<Gpu>& chosen) {
+  const auto is_same = [&](const Gpu& other) { return is_same_card(gpu, other); };
+  if (std::ranges::none_of(chosen, is_same)) chosen.push_back(gpu);
+}
+
+bool is_usable_card(const Gpu& gpu) { return !gpu.is_processor && gpu.why_unusable.empty(); }
+
+// What `cuda` or `opencl` adds. The CPU's own OpenCL counts only where there is no other. So does a
+// card that CUDA cannot run, which then says why when it is started.
 void add_all(const std::vector<Gpu>& found, std::vector<Gpu>& chosen) {
-  const bool has_card = std::ranges::count(found, false, &Gpu::is_processor) > 0;
+  const bool has_card = std::ranges::any_of(found, is_usable_card);
   for (const Gpu& gpu : found) {
-    const auto is_same = [&](const Gpu& other) { return is_same_card(gpu, other); };
-    if (!(has_card && gpu.is_processor) && std::ranges::none_of(chosen, is_same)) {
-      chosen.push_back(gpu);
-    }
+    if (!has_card || is_usable_card(gpu)) add_once(gpu, chosen);
   }
 }
 
@@ -76,28 +81,22 @@ DeviceList read_device_list(const Options& options) {
   return list;
 }
 
-// Where a driver gives no address, the model has to do: counting a card twice is the greater harm.
-bool is_same_card(const Gpu& one, const Gpu& other) {
-  if (one.api == other.api && one.index == other.index) return true;
-  if (one.pci_address.empty() || other.pci_address.empty()) {
-    return one.api != other.api && one.model == other.model;
-  }
-  // Slices of one card (MIG) share its address.
-  return one.api != other.api && one.pci_address == other.pci_address;
-}
-
-std::string why_passed_over(const Gpu& opencl, const std::vector<Gpu>& cuda) {
-  if (opencl.is_processor) return "it runs on the CPU's cores";
-  for (const Gpu& gpu : cuda) {
-    if (is_same_card(opencl, gpu)) return "it is the same card as " + gpu.name();
+std::string why_passed_over(const Gpu& gpu, const GpuList& cuda, const GpuList& opencl) {
+  if (gpu.is_processor) return "it runs on the CPU's cores";
+  if (!gpu.why_unusable.empty()) return gpu.why_unusable;
+  for (const Gpu& chosen : automatic_gpus(cuda, opencl)) {
+    if (chosen.name() == gpu.name()) break;
+    if (is_same_card(gpu, chosen)) return "it is the same card as " + chosen.name();
   }
   return "";
 }
 
 std::vector<Gpu> automatic_gpus(const GpuList& cuda, const GpuList& opencl) {
-  std::vector<Gpu> chosen = cuda.gpus;
-  for (const Gpu& gpu : opencl.gpus) {
-    if (why_passed_over(gpu, cuda.gpus).empty()) chosen.push_back(gpu);
+  std::vector<Gpu> chosen;
+  for (const GpuList* found : {&cuda, &opencl}) {
+    for (const Gpu& gpu : found->gpus) {
+      if (is_usable_card(gpu)) add_once(gpu, chosen);
+    }
   }
   return chosen;
 }
@@ -139,8 +138,10 @@ std::vector<Gpu> find_listed_gpus(const DeviceList& list) {
 }
 
 std::string why_no_gpu(const GpuList& cuda, const GpuList& opencl) {
-  return fmt::format("{}, and {}", cuda.why_none,
-                     opencl.gpus.empty() ? opencl.why_none : "OpenCL has only the CPU");
+  return fmt::format(
+      "{}, and {}",
+      cuda.gpus.empty() ? cuda.why_none : "CUDA has no code for " + cuda.gpus[0].model,
+      opencl.gpus.empty() ? opencl.why_none : "OpenCL has only the CPU");
 }
 
 }  // namespace ringsum

@@ -27,11 +27,8 @@ struct DeviceList {
 // Throws InputError.
 DeviceList read_device_list(const Options& options);
 
-// Whether both are known to be one card.
-bool is_same_card(const Gpu& one, const Gpu& other);
-
-// Why `auto` leaves an OpenCL device alone; empty if it does not.
-std::string why_passed_over(const Gpu& opencl, const std::vector<Gpu>& cuda);
+// Why `auto` leaves a device of either list alone; empty if it does not.
+std::string why_passed_over(const Gpu& gpu, const GpuList& cuda, const GpuList& opencl);
 
 // Every card once, through CUDA if it can be.
 std::vector<Gpu> automatic_gpus(const GpuList& cuda, const GpuList& opencl);

@@ -134,10 +134,26 @@ TEST_F(Meter, CountsACardOnceUnderTwoNames) {
   EXPECT_DOUBLE_EQ(energy.joules().value_or(0), 2.5);
 }
 
+TEST_F(Meter, FindsACardByUuidAndGivesASliceNoneOfItsCardsEnergy) {
+  EnergyMeter meter(sources);
+  Gpu whole = card(GpuApi::cuda, "");
+  whole.uuid = "1a";
+  Gpu slice = card(GpuApi::cuda, "0000:3b:00.0");
+  slice.index = 1;
+  slice.uuid = "2b";
+  meter.watch(whole);
+  meter.watch(slice);
+  meter.restart();
+  fake<unsigned long long>("fake_millijoules") += 2500;
+  const Energy energy = read_when_measured(meter);
+  EXPECT_TRUE(energy.parts.at(2).not_measured.starts_with("it is a MIG slice"));
+  EXPECT_DOUBLE_EQ(energy.joules().value_or(0), 2.5);
+}
+
 TEST_F(Meter, SaysWhyACardIsNotMeasured) {
   EXPECT_TRUE(why_card_is_not_measured("0000:5e:00.0").ends_with("energy: Not Supported"));
   EXPECT_TRUE(why_card_is_not_measured("0000:01:00.0").ends_with("the card: Not Found"));
-  EXPECT_EQ(why_card_is_not_measured(""), "its driver gives no PCI address");
+  EXPECT_EQ(why_card_is_not_measured(""), "its driver gives no UUID or PCI address");
   sources.nvml = "libabsent-nvml.so";
   EXPECT_TRUE(why_card_is_not_measured("0000:3b:00.0").starts_with("libabsent-nvml.so"));
   put("bus/pci/devices/0000:3b:00.0/vendor", "0x1002");

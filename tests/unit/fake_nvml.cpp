@@ -33,6 +33,12 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char* address, void** card) {
   return *card != nullptr ? 0 : not_found;
 }
 
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** card) {
+  *card =
+      std::strcmp(uuid, "GPU-1a") == 0 || std::strcmp(uuid, "MIG-2b") == 0 ? &new_card : nullptr;
+  return *card != nullptr ? 0 : not_found;
+}
+
 int nvmlDeviceGetTotalEnergyConsumption(void* card, unsigned long long* millijoules) {
   *millijoules = fake_millijoules;
   return card == &new_card ? 0 : not_supported;

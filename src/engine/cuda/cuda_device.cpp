@@ -1,7 +1,10 @@
 // Cards through CUDA. The runtime is linked statically and loads the driver itself, so the program
 // starts on a machine that has none.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <fmt/core.h>
+
+#include <bit>
 
 #include "engine/cuda/kernels.hpp"
 #include "engine/gpu/device.hpp"
@@ -107,6 +110,7 @@ class CudaDevice final : public Device {
   std::string kernel_name() const override { return "cuda"; }
   bool has_float64() const override { return true; }
   size_t memory_bytes() const override { return free_bytes_; }
+  size_t most_buffer_bytes() const override { return free_bytes_; }
 
   Memory allocate(size_t bytes) const override {
     choose(index_);
@@ -133,6 +137,30 @@ class CudaDevice final : public Device {
   size_t free_bytes_ = 0;
 };
 
+// Only this call of the driver's is documented to tell MIG slices apart.
+std::string uuid_of(int index, const cudaDeviceProp& card) {
+  cudaUUID_t uuid = card.uuid;
+  if (void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD)) {
+    const auto get_device = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
+    const auto get_uuid =
+        reinterpret_cast<int (*)(cudaUUID_t*, int)>(dlsym(driver, "cuDeviceGetUuid_v2"));
+    int device = 0;
+    if (get_device != nullptr && get_uuid != nullptr && get_device(&device, index) == 0) {
+      get_uuid(&uuid, device);
+    }
+    dlclose(driver);
+  }
+  return uuid_text(std::bit_cast<std::array<uint8_t, 16>>(uuid));
+}
+
+std::string why_no_code_for(const cudaDeviceProp& card) {
+  constexpr int oldest = RINGSUM_OLDEST_CUDA_CARD;
+  if (10 * card.major + card.minor >= oldest) return "";
+  return fmt::format(
+      "its compute capability is {}.{}, and this build's CUDA code needs {}.{}; OpenCL can run it",
+      card.major, card.minor, oldest / 10, oldest % 10);
+}
+
 }  // namespace
 
 GpuList find_cuda_gpus() {
@@ -148,7 +176,8 @@ GpuList find_cuda_gpus() {
     status = cudaGetDeviceProperties(&card, index);
     if (status != cudaSuccess) break;
     list.gpus.push_back({GpuApi::cuda, index, card.name, int64_t(card.totalGlobalMem),
-                         pci_address(card.pciDomainID, card.pciBusID, card.pciDeviceID, 0), false});
+                         pci_address(card.pciDomainID, card.pciBusID, card.pciDeviceID, 0), false,
+                         uuid_of(index, card), 0, why_no_code_for(card)});
   }
   if (list.gpus.empty()) list.why_none = cudaGetErrorString(status);
   return list;

@@ -74,6 +74,8 @@ class Device {
   virtual std::string kernel_name() const = 0;
   virtual bool has_float64() const = 0;
   virtual size_t memory_bytes() const = 0;
+  // Of one allocation.
+  virtual size_t most_buffer_bytes() const = 0;
   virtual Memory allocate(size_t bytes) const = 0;
   virtual Memory pin(size_t bytes) const = 0;
   virtual std::unique_ptr<Queue> make_queue() const = 0;
@@ -88,6 +90,8 @@ void refuse_if_forked();
 const Device& start_device(const Gpu& gpu);
 
 std::string pci_address(unsigned domain, unsigned bus, unsigned device, unsigned function);
+// Empty if all are 0.
+std::string uuid_text(const std::array<uint8_t, 16>& bytes);
 
 GpuList find_cuda_gpus();
 std::unique_ptr<Device> open_cuda_device(int index);

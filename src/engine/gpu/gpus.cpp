@@ -56,7 +56,16 @@ std::string pci_address(unsigned domain, unsigned bus, unsigned device, unsigned
   return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", domain, bus, device, function);
 }
 
+std::string uuid_text(const std::array<uint8_t, 16>& bytes) {
+  if (bytes == std::array<uint8_t, 16>{}) return "";
+  std::string text;
+  for (const uint8_t byte : bytes) text += fmt::format("{:02x}", byte);
+  for (const size_t at : {8, 13, 18, 23}) text.insert(at, 1, '-');
+  return text;
+}
+
 const Device& start_device(const Gpu& gpu) {
+  if (!gpu.why_unusable.empty()) throw DeviceError(gpu.why_unusable);
   claim_drivers();
   Started& started = entry_for(gpu);
   const std::scoped_lock lock(started.mutex);

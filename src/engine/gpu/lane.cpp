@@ -5,7 +5,17 @@
 
 namespace ringsum::gpu {
 
+namespace {
+
 constexpr int64_t bytes_for_each_sum = 56;
+
+// The part of a reducer's buffer that does not grow with the batch.
+int64_t fixed_work_bytes(const Plan& plan, const DevicePlan& on_card) {
+  const int64_t for_sums = plan.recipe.frames_per_row > 1 ? sizeof(PixelSum) + 8 : 0;
+  return on_card.entries * int64_t{sizeof(float)} + plan.pixels() * for_sums;
+}
+
+}  // namespace
 
 // A worker reads nothing while it waits for a batch's end, so batches are long. Its sums limit them
 // for cakes.
@@ -15,12 +25,19 @@ int64_t rows_at_once(const Plan& plan) {
   return std::max<int64_t>(rows / plan.recipe.frames_per_row, 1);
 }
 
+int64_t rows_at_once(const Plan& plan, const DevicePlan& on_card) {
+  constexpr int64_t tallies_and_padding = 4 << 20;
+  const int64_t room = int64_t(on_card.device.most_buffer_bytes()) - tallies_and_padding -
+                       fixed_work_bytes(plan, on_card);
+  return std::clamp<int64_t>(room / (plan.bins() * bytes_for_each_sum), 1, rows_at_once(plan));
+}
+
 int most_lanes(const Plan& plan, const DevicePlan& on_card) {
   constexpr int64_t enough = 32;  // twice the readers that fill PCIe 5
   // An upload and its index, at the usual size or for a large frame, and a whole image.
   int64_t bytes = std::max(int64_t{96} << 20, 12 * plan.pixels()) + 8 * plan.pixels();
-  bytes += rows_at_once(plan) * plan.bins() * bytes_for_each_sum + on_card.entries * sizeof(float);
-  if (plan.recipe.frames_per_row > 1) bytes += plan.pixels() * (sizeof(PixelSum) + 8);
+  bytes += rows_at_once(plan, on_card) * plan.bins() * bytes_for_each_sum;
+  bytes += fixed_work_bytes(plan, on_card);
   const auto room = int64_t(on_card.device.memory_bytes() / 2 - on_card.memory.size);
   return int(std::clamp<int64_t>(room / bytes, 1, enough));
 }

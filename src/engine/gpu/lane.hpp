@@ -12,6 +12,9 @@
 
 namespace ringsum::gpu {
 
+// Fewer where the device allows only small buffers.
+int64_t rows_at_once(const Plan& plan, const DevicePlan& on_card);
+// On a device without that limit.
 int64_t rows_at_once(const Plan& plan);
 // As many as can help, and fit into half of the card's memory.
 int most_lanes(const Plan& plan, const DevicePlan& on_card);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "engine/gpu/device.hpp"
 
@@ -55,6 +56,12 @@ std::vector<cl_device_id> list_devices() {
   return all;
 }
 
+std::string opencl_uuid(cl_device_id device) {
+  constexpr cl_device_info uuid_query = 0x106A;  // CL_DEVICE_UUID_KHR
+  if (!has_extension(device, "cl_khr_device_uuid")) return "";
+  return uuid_text(device_property<std::array<uint8_t, 16>>(device, uuid_query));
+}
+
 // The numbers of the queries are those of the three extensions.
 std::string address_of(cl_device_id device) {
   if (has_extension(device, "cl_khr_pci_bus_info")) {
@@ -100,10 +107,14 @@ bool has_extension(cl_device_id device, std::string_view name) {
 
 GpuList find_opencl_gpus() {
   GpuList list;
+  std::map<void*, int> platforms;
   for (cl_device_id device : opencl_devices()) {
+    const int platform =
+        platforms.emplace(device_property<void*>(device, CL_DEVICE_PLATFORM), platforms.size())
+            .first->second;
     list.gpus.push_back({GpuApi::opencl, int(list.gpus.size()), device_text(device, CL_DEVICE_NAME),
                          int64_t(device_property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
-                         address_of(device), is_processor(device)});
+                         address_of(device), is_processor(device), opencl_uuid(device), platform});
   }
   if (list.gpus.empty()) list.why_none = "no OpenCL driver offers a device";
   return list;

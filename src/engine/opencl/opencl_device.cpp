@@ -150,6 +150,10 @@ class OpenclDevice final : public Device {
     return device_property<cl_ulong>(device_, CL_DEVICE_GLOBAL_MEM_SIZE);
   }
 
+  size_t most_buffer_bytes() const override {
+    return device_property<cl_ulong>(device_, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  }
+
   Memory allocate(size_t bytes) const override { return make_buffer(CL_MEM_READ_WRITE, bytes); }
 
   // The way to pinned memory that every vendor describes: map a buffer that the driver allocates.
@@ -173,6 +177,13 @@ class OpenclDevice final : public Device {
 
  private:
   Memory make_buffer(cl_mem_flags flags, size_t bytes) const {
+    // Some drivers grant a larger one all the same, and then cannot address its end.
+    if (bytes > most_buffer_bytes()) {
+      throw DeviceError(
+          fmt::format("the job needs a buffer of {} MiB, and its driver allows {} MiB "
+                      "(CL_DEVICE_MAX_MEM_ALLOC_SIZE); the CPU has no such limit",
+                      (bytes >> 20) + 1, most_buffer_bytes() >> 20));
+    }
     cl_mem buffer =
         create("allocating GPU memory", cl_.clCreateBuffer, context_.get(), flags, bytes, nullptr);
     return {{buffer, Releaser<&Opencl::clReleaseMemObject>()}, bytes};
