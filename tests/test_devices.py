@@ -72,3 +72,15 @@ def test_a_plan_for_each_node_gives_the_same_bits(scan, has_hwloc):
     assert read_json(report)["numa_nodes"] == 2
     found = support.read_result(scan.folder / "result.h5").intensity
     assert found.tobytes() == wanted.tobytes() * copies
+
+
+def test_cards_are_told_apart_by_uuid(tmp_path):
+    fake = support.PROGRAM.with_name("libfake_opencl.so")
+    if not fake.exists():
+        pytest.skip("it needs a build with RINGSUM_TESTS")
+    (tmp_path / "libOpenCL.so.1").symlink_to(fake)
+    found = machine(LD_LIBRARY_PATH=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    if "without" in (found["why_no_gpu"] or "").rpartition(", and ")[2]:
+        pytest.skip("this ringsum has no OpenCL")
+    assert [gpu["automatic"] for gpu in found["gpus"]] == [True, True, True, False]
+    assert found["gpus"][1]["uuid"] == "ab000000-0000-0000-0000-000000000002"

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import support
+from faults import faulty
 from scans import contents, damage, differences, make_scan, read_json
 
 PROGRAM = support.PROGRAM.with_name("ringsum-mpi")
@@ -184,3 +185,37 @@ def test_a_rank_that_stalls_leaves_the_work_to_the_others(long_run, tmp_path):
     first, second = read_json(tmp_path / "report.json")["devices"]
     assert first["frames"] > 1.5 * second["frames"]
     assert differences(contents(tmp_path / "result.h5"), long_run.contents) == []
+
+
+def run_alone(scan, output, variables):
+    """As a launcher that this MPI does not know would start it."""
+    quiet = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
+    words = [PROGRAM, "integrate", *scan.arguments, "--frames", "0:2", "-o", output]
+    environment = os.environ | quiet | dict(word.split("=") for word in variables.split())
+    return subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    "variables, status",
+    [
+        ("SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0", 2),
+        ("PMI_SIZE=4 PMI_RANK=0", 2),
+        ("SLURM_NTASKS=4 SLURM_PROCID=0", 0),
+        ("SLURM_STEP_ID=4294967290 SLURM_STEP_NUM_TASKS=4", 0),
+        ("SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 PMI_SIZE=1", 0),
+    ],
+    ids=["srun", "another mpirun", "batch script", "salloc", "one rank within a step"],
+)
+def test_a_world_of_one_among_several_tasks_is_refused(scan, tmp_path, variables, status):
+    done = run_alone(scan, tmp_path / "result.h5", variables)
+    assert done.returncode == status, done.stderr
+    assert ("the launcher started several tasks" in done.stderr) == (status == 2)
+    assert (tmp_path / "result.h5").exists() == (status == 0)
+
+
+def test_a_file_that_crashes_libhdf5_is_named(scan, tmp_path):
+    settings = faulty("crash", "chunk", scan.stack.name)
+    prelude = f"export LD_PRELOAD='{settings.pop('LD_PRELOAD')}'"
+    flags = ["-o", tmp_path / "result.h5"]
+    process = start(2, "integrate", *scan.arguments, *flags, prelude=prelude, env=settings)
+    assert any("stack.h5: reading it crashed libhdf5" in line for line in finish(process, 1)[1])

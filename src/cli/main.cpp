@@ -1,11 +1,24 @@
 #include "cli/commands.hpp"
+#include "cli/fatal_files.hpp"
+#include "cli/guard.hpp"
 #include "pipeline/pipeline.hpp"
 
 int main(int argc, char** argv) {
   using namespace ringsum;
   Console console;
-  return leave(run_program(argc, argv, console, [](const Options& options, Console& own) {
+  try {
+    guard_with_restarts(argv, console);
+  } catch (const std::exception& error) {
+    console.error(error.what());
+    return exit_failed;
+  }
+  return leave(run_program(argc, argv, console, [](Options options, Console& own) {
     leave_gpus_open();
+    guard_until(console_observer(own).stop);
+    if (output_was_begun()) {
+      options.resume = true;
+      options.overwrite = false;
+    }
     return run_integrate(options, own);
   }));
 }

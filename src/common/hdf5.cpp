@@ -4,6 +4,7 @@
 
 #include "common/fork_locks.hpp"
 #include "common/hdf5_driver.hpp"
+#include "common/hdf5_watch.hpp"
 #include "common/limits.hpp"
 
 namespace ringsum::hdf5 {
@@ -84,7 +85,10 @@ Lock::Lock() : held_(library_mutex()) {
   // A thread-safe libhdf5 keeps this setting for each thread.
   thread_local bool silenced = false;
   if (!std::exchange(silenced, true)) H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  watch::enter();
 }
+
+Lock::~Lock() { watch::leave(); }
 
 std::string last_error() {
   const Lock lock;
@@ -104,19 +108,38 @@ std::string last_error() {
   return innermost.empty() ? "libhdf5 gives no reason" : innermost;
 }
 
+Handle::Handle(hid_t id) : id_(id) {
+  if (!valid() || !watch::is_on()) return;
+  const Lock lock;
+  const H5I_type_t kind = H5Iget_type(id);
+  if (kind == H5I_FILE) file_ = nullptr;
+  if (kind == H5I_GROUP || kind == H5I_DATASET || kind == H5I_ATTR) file_ = watch::file_in_hand();
+}
+
 Handle::~Handle() {
   if (!valid()) return;
   const Lock lock;
-  H5Idec_ref(id_);
+  const char* const in_hand = watch::file_in_hand();
+  H5Idec_ref(*this);
+  watch::turn_to(in_hand);
+}
+
+Handle::operator hid_t() const {
+  if (file_) watch::turn_to(*file_);
+  return id_;
 }
 
 Handle open_read_only(const std::filesystem::path& path) {
   const Lock lock;
+  const char* const name = watch::admit(path);
+  watch::turn_to(name);
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), "cannot start libhdf5");
   check(H5Pset_driver(access, read_only_driver(), nullptr), "cannot start libhdf5");
   // find_chunk needs reads to reach the driver as they are.
   check(H5Pset_page_buffer_size(access, 0, 0, 0), "cannot start libhdf5");
-  return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "cannot open it as HDF5"};
+  Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), "cannot open it as HDF5");
+  file.file_ = name;
+  return file;
 }
 
 std::vector<std::string> string_attributes(hid_t object, const char* name) {

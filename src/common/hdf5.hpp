@@ -20,6 +20,7 @@ namespace ringsum::hdf5 {
 class Lock {
  public:
   Lock();
+  ~Lock();
 
  private:
   std::scoped_lock<std::recursive_mutex> held_;
@@ -42,28 +43,36 @@ Result check(Result result, std::string_view what) {
 }
 
 // Owns an identifier of any kind. A negative one makes an empty handle.
+//
+// A group, dataset or attribute remembers its input, which is that of the handle last used in this
+// thread. Using a handle so tells hdf5_watch.hpp which file the next call is about.
 class Handle {
  public:
   Handle() = default;
-  explicit Handle(hid_t id) : id_(id) {}
-  Handle(hid_t id, std::string_view what) : id_(check(id, what)) {}
-  Handle(Handle&& other) noexcept : id_(other.release()) {}
+  explicit Handle(hid_t id);
+  Handle(hid_t id, std::string_view what) : Handle(check(id, what)) {}
+  Handle(Handle&& other) noexcept : id_(other.release()), file_(other.file_) {}
   Handle& operator=(Handle&& other) noexcept {
     std::swap(id_, other.id_);
+    std::swap(file_, other.file_);
     return *this;
   }
   ~Handle();
 
-  operator hid_t() const { return id_; }
+  operator hid_t() const;
   bool valid() const { return id_ >= 0; }
   // For a caller that must see whether closing fails.
   hid_t release() { return std::exchange(id_, H5I_INVALID_HID); }
 
  private:
+  friend Handle open_read_only(const std::filesystem::path& path);
+
   hid_t id_ = H5I_INVALID_HID;
+  std::optional<const char*> file_;  // none for a type, a space or a list; null for an output
 };
 
-// Takes no file lock and heeds none, whatever HDF5_USE_FILE_LOCKING says. Throws Error.
+// Takes no file lock and heeds none, whatever HDF5_USE_FILE_LOCKING says. Throws Error, also for a
+// file that has crashed libhdf5 in an earlier start of this command.
 Handle open_read_only(const std::filesystem::path& path);
 
 // The values of an attribute or a dataset, in storage order. Empty if it is absent, unreadable or

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/commands.hpp"
+#include "cli/guard.hpp"
 #include "cli/report.hpp"
 #include "mpi/coordinator.hpp"
 #include "mpi/node_share.hpp"
@@ -106,6 +107,8 @@ class Program {
     const bool is_first = world_.rank() == 0;
     if (is_first) has_begun_ = is_integrate(true);
     Observer observer = console_observer(console);
+    guard_until(observer.stop);
+    agree(world_, [&] { world_.expect_usable(); });
     if (!is_first) observer.warn = [](const std::string&) {};  // the inputs' are rank 0's too
 
     std::optional<Pipeline> pipeline;
@@ -207,6 +210,8 @@ int main(int argc, char** argv) {
   int status = exit_ok;
   {
     mpi::World world(argc, argv);
+    guard_without_restarts(
+        "ranks cannot start again, so leave it out, or finish with plain ringsum and --resume");
     status = mpi::Program(world).run(argc, argv);
   }
   return leave(status);

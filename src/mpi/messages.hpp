@@ -45,10 +45,14 @@ struct Parcel {
   std::vector<FrameStatus> statuses;
   std::vector<int32_t> invalid_pixels;
   std::vector<std::string> causes;
+  std::vector<int32_t> overloads;
 
-  auto fields() { return std::tie(range, intensity, errors, statuses, invalid_pixels, causes); }
+  auto fields() {
+    return std::tie(range, intensity, errors, statuses, invalid_pixels, causes, overloads);
+  }
   Rows rows() const {
-    return {range.first, range.count, intensity, errors, statuses, invalid_pixels, causes};
+    return {range.first, range.count,    intensity, errors,
+            statuses,    invalid_pixels, causes,    overloads};
   }
 };
 
@@ -137,7 +141,7 @@ T unpack(std::string_view bytes) {
 // Unpacks as a Parcel.
 inline std::string pack_rows(const Rows& rows) {
   return pack(RowRange{rows.first, rows.count}, rows.intensity, rows.errors, rows.statuses,
-              rows.invalid_pixels, rows.causes);
+              rows.invalid_pixels, rows.causes, rows.overloads);
 }
 
 }  // namespace ringsum::mpi

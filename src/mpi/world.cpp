@@ -1,5 +1,6 @@
 #include "mpi/world.hpp"
 
+#include <fmt/core.h>
 #include <mpi.h>
 
 #include <cstdio>
@@ -9,6 +10,7 @@
 #include <numeric>
 
 #include "common/error.hpp"
+#include "mpi/launcher.hpp"
 
 namespace ringsum::mpi {
 namespace {
@@ -48,14 +50,16 @@ std::vector<std::string> gather_among(MPI_Comm ranks, int size, const std::strin
 }  // namespace
 
 struct World::State {
+  // Read first, as MPI sets some of the same variables when it starts alone.
+  std::string several_tasks = sign_of_several_tasks();
+  int thread_level = MPI_THREAD_SINGLE;
   MPI_Comm node = MPI_COMM_NULL;
   std::list<Transfer> sending;
   std::list<Transfer> receiving;
 };
 
 World::World(int& argc, char**& argv) : state_(std::make_unique<State>()) {
-  int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &state_->thread_level);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &state_->node);
@@ -67,6 +71,21 @@ World::~World() {
   for (Transfer& transfer : state_->sending) MPI_Wait(&transfer.request, MPI_STATUS_IGNORE);
   MPI_Comm_free(&state_->node);
   MPI_Finalize();
+}
+
+void World::expect_usable() const {
+  if (size_ == 1 && !state_->several_tasks.empty()) {
+    throw InputError(fmt::format(
+        "the launcher started several tasks ({}), but MPI sees this one alone, so each would do "
+        "the whole job; use srun --mpi=pmix or --mpi=pmi2, or the mpirun of the MPI that "
+        "ringsum-mpi was built with. Tasks that work apart take plain ringsum",
+        state_->several_tasks));
+  }
+  if (state_->thread_level < MPI_THREAD_FUNNELED) {
+    throw InputError(
+        "this MPI allows no threads beside its own, and ringsum-mpi needs MPI_THREAD_FUNNELED; "
+        "build it with another MPI, or run plain ringsum on one node");
+  }
 }
 
 std::vector<std::string> World::gather(const std::string& own) {

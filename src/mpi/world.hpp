@@ -26,6 +26,9 @@ class World {
   int rank_on_node() const { return rank_on_node_; }
   int size_on_node() const { return size_on_node_; }
 
+  // Throws InputError if MPI did not join the launcher's tasks, or allows no other threads.
+  void expect_usable() const;
+
   // Every rank, or every rank of this node, gives one and gets all, in order.
   std::vector<std::string> gather(const std::string& own);
   std::vector<std::string> gather_on_node(const std::string& own);

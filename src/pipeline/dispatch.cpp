@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "common/hdf5_watch.hpp"
+#include "common/threads.hpp"
 #include "pipeline/tally.hpp"
 
 namespace ringsum {
@@ -24,6 +26,7 @@ constexpr double long_job_seconds = 1;
 // How often a batch that drags on looks for a quicker device, and how often it may move to one.
 constexpr double rescue_interval = 0.1;
 constexpr int most_rescues = 2;
+constexpr int unlimited_hands = std::numeric_limits<int>::max();
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -33,6 +36,7 @@ struct Hand {
   std::unique_ptr<Seat> seat;
   bool has_moved_in = false;
   bool is_done = false;
+  bool is_alone = false;  // no other will be hired, so it has all the memory that there is
   std::jthread thread;
 };
 
@@ -85,7 +89,9 @@ class Dispatcher {
   void fail(const std::exception& error) {
     const std::scoped_lock lock(mutex_);
     const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-    if (!failed_.exchange(true)) summary_.error = out_of_memory ? "out of memory" : error.what();
+    if (failed_.exchange(true)) return;
+    summary_.error =
+        out_of_memory ? "out of memory; raise its limit, or ask for fewer --threads" : error.what();
   }
 
   void supervise() {
@@ -99,6 +105,7 @@ class Dispatcher {
       has_news_ = false;
       is_over = is_finished();
       const std::vector<std::string> losses = untold_losses();
+      const char* const shortage = std::exchange(untold_shortage_, nullptr);
       const Progress progress = progress_of(summary_);
       const double seconds_left =
           is_over ? 0 : balance_.seconds_left(pending_.left(), now()).value_or(now() - start_);
@@ -106,6 +113,9 @@ class Dispatcher {
 
       for (const std::string& warning : crew_.take_warnings()) observer_.warn(warning);
       for (const std::string& warning : losses) observer_.warn(warning);
+      if (shortage != nullptr) {
+        observer_.warn(fmt::format("{}, so fewer threads do the work", shortage));
+      }
       if (crew_.hooks.on_workload) crew_.hooks.on_workload(crew_.seconds_worked() + seconds_left);
       if (seconds_left > long_job_seconds && crew_.plan_places()) uses_places_ = true;
       if (!is_over && now() >= next_progress) {
@@ -145,7 +155,7 @@ class Dispatcher {
   void hire() {
     hands_.remove_if([](const Hand& hand) { return hand.is_done; });
     if (abandoned()) return;
-    const int wanted = balance_.threads_wanted(pending_.left());
+    const int wanted = std::min(balance_.threads_wanted(pending_.left()), most_hands_);
     if (crew_.has_places() && wanted >= crew_.threads()) uses_places_ = true;
     while (working_ < wanted) {
       const size_t most =
@@ -155,14 +165,26 @@ class Dispatcher {
       balance_.join(seat->index, -1);
       Hand& hand = hands_.emplace_back();
       hand.seat = std::move(seat);
+      hand.is_alone = most_hands_ == 1;
+      const auto body = [this, &hand] { work(hand); };
       try {
-        hand.thread = std::jthread([this, &hand] { work(hand); });
-      } catch (const std::system_error&) {
+        hand.thread = working_ == 0 ? start_thread(body) : try_thread(body);
+      } catch (const std::exception&) {
         dismiss(hand);
         throw;
       }
+      if (!hand.thread.joinable()) {
+        dismiss(hand);
+        limit_hands(working_, "the limits on processes and memory allow no more threads");
+        break;
+      }
       most_working_ = std::max(most_working_, ++working_);
     }
+  }
+
+  void limit_hands(int most, const char* shortage) {
+    if (most_hands_ == unlimited_hands && crew_.threads() > 1) untold_shortage_ = shortage;
+    most_hands_ = std::max(most, 1);
   }
 
   void dismiss(Hand& hand) {
@@ -218,11 +240,7 @@ class Dispatcher {
         if (pending_.held() == 0) continue;
         std::optional<Assignment> assignment = claim(seat);
         if (!assignment && pending_.held() > 0) break;
-        if (assignment) announce(assignment->rows);
-        while (assignment) {
-          served_cpu = assignment->engine->device() == "cpu";
-          assignment = serve(seat, *assignment);
-        }
+        if (assignment && !complete(hand, *assignment, served_cpu)) break;
       }
     } catch (const std::exception& error) {
       fail(error);
@@ -230,6 +248,23 @@ class Dispatcher {
     const std::scoped_lock lock(mutex_);
     dismiss(hand);
     if (--working_ == 0) tell_supervisor();
+  }
+
+  // Returns false if memory ran out. The hand then leaves its rows, and its memory, to the others.
+  bool complete(Hand& hand, const Assignment& first, bool& served_cpu) try {
+    announce(first.rows);
+    for (std::optional next = first; next; next = serve(*hand.seat, *next)) {
+      served_cpu = next->engine->device() == "cpu";
+    }
+    return true;
+  } catch (const std::bad_alloc&) {
+    if (hand.is_alone) throw;
+    hand.seat->runner = {};
+    pending_.put_back(first.rows);
+    const std::scoped_lock lock(mutex_);
+    balance_.end(hand.seat->index, {}, now());
+    limit_hands(std::min(most_hands_, working_) - 1, "memory ran out");
+    return false;
   }
 
   void settle(Hand& hand, bool served_cpu) {
@@ -295,10 +330,14 @@ class Dispatcher {
     const std::optional<Rows> rows =
         seat.runner.run(job_, row_, assignment.rows, *tool.worker, abandon);
     if (!rows) return rescue;
-    sink_.write(*rows);
-    count(seat, assignment.device, *rows,
-          {double(rows->count), tool.worker->seconds_waited() - waited_before,
-           std::exchange(tool.is_warm, true)});
+    try {
+      sink_.write(*rows);
+      count(seat, assignment.device, *rows,
+            {double(rows->count), tool.worker->seconds_waited() - waited_before,
+             std::exchange(tool.is_warm, true)});
+    } catch (const std::bad_alloc& error) {
+      fail(error);  // the rows may be counted in part, so they are not tried again
+    }
     return std::nullopt;
   } catch (const DeviceError& error) {
     seat.tools.clear();
@@ -355,6 +394,8 @@ class Dispatcher {
   std::vector<int> nodes_used_;
   int working_ = 0;
   int most_working_ = 0;
+  int most_hands_ = unlimited_hands;
+  const char* untold_shortage_ = nullptr;
   std::list<Hand> hands_;
 };
 
@@ -362,6 +403,7 @@ class Dispatcher {
 
 void dispatch(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
               const Observer& observer, Summary& summary) {
+  hdf5::end_set_up();
   Dispatcher(job, row, crew, pending, sink, observer, summary).run();
 }
 

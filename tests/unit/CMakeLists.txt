@@ -21,3 +21,10 @@ add_library(fake_nvml MODULE fake_nvml.cpp)
 target_link_libraries(fake_nvml PRIVATE ringsum_options)
 target_compile_definitions(energy_test PRIVATE FAKE_NVML="$<TARGET_FILE:fake_nvml>")
 add_dependencies(energy_test fake_nvml)
+
+# The Python tests load these into the program.
+add_library(faulty_hdf5 MODULE faulty_hdf5.cpp)
+target_link_libraries(faulty_hdf5 PRIVATE ringsum_options HDF5::HDF5 ${CMAKE_DL_LIBS})
+add_library(fake_opencl MODULE fake_opencl.cpp)
+target_link_libraries(fake_opencl PRIVATE ringsum_options)
+set_target_properties(faulty_hdf5 fake_opencl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
