@@ -23,7 +23,7 @@ inline std::string as_file(const uint8_t* data, size_t size) {
 
 inline void read_frame(const ImageFile& image, int64_t index) try {
   const size_t pixels = image.info().shape.pixels();
-  const EncodedFrame frame = image.open_frame(index);
+  const EncodedFrame frame = image.open_frame(index, {});
   std::vector<uint8_t> bytes(pixels * pixel_bytes(frame.format.type));
   if (frame.bytes->size() != bytes.size()) abort();
   frame.bytes->read(0, bytes);
@@ -34,7 +34,8 @@ inline void read_frame(const ImageFile& image, int64_t index) try {
 }
 
 // Any input may be refused, but only with a FrameError.
-inline int fuzz_format(OpenFormat* open, const uint8_t* data, size_t size) try {
+template <class Open>
+int fuzz_format(const Open& open, const uint8_t* data, size_t size) try {
   const std::string file = as_file(data, size);
   const auto image = open(file, *Content::open(file));
   const ImageInfo& info = image->info();

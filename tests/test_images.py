@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import struct
-import subprocess
 import zlib
 
 import fabio
@@ -11,64 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import support
+from image_support import INVALID, OVERLOAD, VALID, noise, probe_fixture  # noqa: F401
 from image_writers import cbf_bytes, edf_bytes, fit2d_bytes, npy_bytes, tiff_bytes
 
 INTEGERS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
 TYPES = [*INTEGERS, "f4", "f8"]
-
-
-class Probe(dict):
-    """What tests/unit/image_probe.cpp says of a file."""
-
-    def __init__(self, file, mode, out):
-        program = support.PROGRAM.parent / "image_probe"
-        done = subprocess.run([program, mode, file, out], capture_output=True, timeout=60)
-        assert (done.returncode, done.stderr) == (0, b"")
-        super().__init__(line.split("\t", 1) for line in done.stdout.decode().splitlines())
-        self.out = out
-        if "this build cannot read" in self.get("error", ""):
-            pytest.skip(self["error"])
-
-    def frame(self, index=0):
-        assert f"type.{index}" in self, self
-        shape = [int(size) for size in self["shape"].split(" x ")]
-        return np.fromfile(f"{self.out}.{index}", self[f"type.{index}"]).reshape(shape)
-
-    def expect(self, frames):
-        """Every frame is exact; types that engines lack arrive as float32."""
-        assert int(self.get("frames", 0)) == len(frames), self
-        for index, frame in enumerate(frames):
-            narrowed = frame.itemsize == 8 or frame.dtype.kind == "f"
-            wanted = frame.astype("f4" if narrowed else frame.dtype.newbyteorder("="))
-            wanted = wanted.astype("u1") if frame.dtype == bool else wanted
-            np.testing.assert_array_equal(self.frame(index), wanted, strict=True)
-
-    def faults(self):
-        return {key: text for key, text in self.items() if key.startswith("error")}
-
-
-@pytest.fixture
-def probe(tmp_path):
-    """probe(path or bytes). The file has no suffix: formats are known by content."""
-
-    def run(source, mode="frames"):
-        if isinstance(source, bytes):
-            (tmp_path / "input").write_bytes(source)
-            source = tmp_path / "input"
-        return Probe(source, mode, tmp_path / "pixels")
-
-    return run
-
-
-def noise(dtype, shape=(3, 21, 37), seed=0):
-    """Values from the whole range of the type."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype.kind == "b":
-        return rng.random(shape) < 0.5
-    if dtype.kind == "f":
-        return rng.normal(0, 1000, shape).astype(dtype)
-    return np.frombuffer(rng.bytes(int(np.prod(shape)) * dtype.itemsize), dtype).reshape(shape)
 
 
 def test_corpus_images_match_fabio(probe, corpus):
@@ -83,7 +29,6 @@ def test_corpus_images_match_fabio(probe, corpus):
         # Values only: fabio takes any compressed 32-bit TIFF as signed.
         np.testing.assert_array_equal(probe(file).frame(), pixels)
         probe(file, "mask").expect([pixels != 0])
-        probe(file, "image").expect([pixels.astype("f4")])
 
 
 def test_corpus_text_mask_matches_numpy(probe, corpus):
@@ -162,6 +107,28 @@ def test_tiff_thumbnail_is_no_frame(probe):
     probe(tiff_bytes(pages, tags={1: {254: 1}})).expect(frames[:2])
 
 
+@pytest.mark.parametrize("kind", [1, 4], ids=["thumbnail", "transparency"])
+def test_tiff_page_that_is_no_frame_may_come_first(probe, kind):
+    frames = noise(">u2")
+    pages = [frames[0, :4, :4], *frames]
+    probe(tiff_bytes(pages, deflate=True, tags={0: {254: kind}})).expect(frames)
+
+
+def test_tifffile_stack_with_one_directory(probe):
+    frames = noise("<u2", (6, 5, 7))
+    text = '{"shape": [2, 3, 5, 7], "truncated": true}'
+    stack = tiff_bytes(frames[:1], text=text) + frames[1:].tobytes()
+    probe(stack).expect(frames)
+    assert list(probe(stack[:-1]).faults()) == ["error.5"]
+
+
+def test_imagej_signed_pixels(probe):
+    frames = noise("i2") // 2
+    text = "ImageJ=1.54\nimages=3\ncf=0\nc0=-32768.0\nc1=1.0\n"
+    stored = (frames.astype("i4") + 32768).astype("u2")
+    probe(tiff_bytes(stored, tags={0: {270: text}})).expect(frames.astype("f4"))
+
+
 def test_imagej_stack_with_one_directory(probe):
     frames = noise(">u2")
     stack = tiff_bytes(frames[:1], text="ImageJ=1.54\nimages=3\n") + frames[1:].tobytes()
@@ -176,7 +143,7 @@ def test_byte_offset_with_every_escape(probe, dtype):
     for rarity in (1, 7, 60):
         steps = rng.integers(-127, 128, 29 * 41)
         steps[::rarity] = rng.choice([*edges, 2**40], len(steps[::rarity]))
-        frames = np.cumsum(steps).astype(dtype).reshape(1, 29, 41)
+        frames = (2**50 + np.cumsum(steps)).astype(dtype).reshape(1, 29, 41)
         probe(cbf_bytes(frames)).expect(frames)
 
 
@@ -187,6 +154,32 @@ def test_cbf_must_use_its_bytes_exactly(probe):
     good = cbf_bytes([frame])
     assert "left after" in probe(good.replace(b"\xd5\x80", b"\xd5\x01"))["error.0"]
     assert "end before" in probe(good.replace(b"\0\x08\r\n", b"\0\x80\r\n"))["error.0"]
+
+
+@pytest.mark.parametrize("compress", [True, False])
+def test_cbf_checksum(probe, compress):
+    frames = noise("i4") % 50
+    good = cbf_bytes(frames, compress, checksum=True)
+    probe(good).expect(frames)
+    at = good.rindex(b"\x04\xd5") + 100
+    faults = probe(good[:at] + bytes([good[at] ^ 1]) + good[at + 1 :]).faults()
+    assert list(faults) == ["error.2"] and "MD5" in faults["error.2"]
+
+
+@pytest.mark.parametrize("write", [edf_bytes, cbf_bytes])
+@pytest.mark.parametrize("kept", [0.2, 0.5])
+def test_stack_that_ends_in_zeros(probe, write, kept):
+    frames = noise("u2", (3, 100, 100)) % 50 + 1
+    whole = write(frames)
+    found = probe(whole[: int(kept * len(whole))].ljust(len(whole), b"\0"))
+    first_lost = int(3 * kept)
+    assert list(found.faults()) == [f"error.{first_lost}", f"error.{first_lost + 1}"]
+
+
+def test_padding_and_blank_frames_are_no_damage(probe):
+    frames = np.zeros((2, 40, 40), "i4")
+    probe(edf_bytes(frames) + bytes(512)).expect(frames)
+    probe(cbf_bytes(frames).replace(b"\0\r\n--CIF", bytes(4096) + b"\r\n--CIF")).expect(frames)
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress], ids=["gzip", "bzip2"])
@@ -223,6 +216,60 @@ def test_edf_general_block_and_third_dimension(probe):
     assert found["value.2.flux"] == "3"
     stack = edf_bytes([frames.reshape(-1, 37)], Dim_2=21, Dim_3=3)
     probe(stack + stack).expect([*frames, *frames])
+
+
+def test_edf_error_blocks(probe):
+    frames = noise("<f4", (4, 5, 7))
+    names = ["1.Image.Psd", "1.Image.Error", "2.Image.Psd", "2.Image.Error"]
+    blocks = [edf_bytes([frame], EDF_DataBlockID=n) for frame, n in zip(frames, names, strict=True)]
+    probe(b"".join(blocks)).expect(frames[::2])
+    probe(b"".join(blocks), selector="block=error").expect(frames[1::2])
+    general = b"{\nEDF_DataFormatVersion = 2.42 ;\nEDF_DataBlocks = 4 ;\n}\n"
+    probe(general + b"".join(blocks)).expect(frames[::2])
+    assert list(probe(general + b"".join(blocks[:2])).faults()) == ["error.1"]
+
+
+@pytest.mark.parametrize("dtype", ["<i2", ">i4", "<i8", "<f4", ">f8"])
+def test_what_headers_say_is_invalid(probe, dtype):
+    frames = np.array([[[-11, -10, -3, -2, -1, 0, 9]]], dtype)
+
+    def invalid(content):
+        return frames.ravel()[np.equal(probe(content).states(), INVALID)].tolist()
+
+    assert invalid(edf_bytes(frames, Dummy=-10)) == [-10]
+    assert invalid(edf_bytes(frames, Dummy=-10.5, DDummy=0.6)) == [-11, -10]
+    assert invalid(tiff_bytes(frames, text="Dummy=-10\n")) == [-10]
+    assert invalid(tiff_bytes(frames, tags={0: {42113: "-11"}})) == [-11]
+    for content in (
+        cbf_bytes(frames, compress=False, text="# Detector: Dectris EIGER2 4M\r\n"),
+        tiff_bytes(frames, text="# Count_cutoff 100 counts\r\n"),
+        tiff_bytes(frames, tags={0: {272: "PILATUS 300K, S/N 3-0118"}}),
+        edf_bytes(frames, DetectorModel="Pilatus3 2M"),
+    ):
+        assert invalid(content) == [-3, -2, -1]
+    for entries in ({"Dummy": 0}, {"Dummy": "None"}, {"Detector": "Geiger"}, {"Title": "pilatus"}):
+        assert invalid(edf_bytes(frames, **entries)) == []
+
+
+def test_edf_value_offset(probe):
+    frames = np.array([[[0, 30, 65535]]], "u2")
+    found = probe(edf_bytes(frames, DataValueOffset=-10, Dummy=-10))
+    assert (found.states(), found.frame()[0, 1]) == ([INVALID, VALID, OVERLOAD], 20)
+
+
+def test_wide_pixels_are_judged_as_stored(probe):
+    counts = np.array([[[2**24, 2**24 + 1]]], "i8")
+    text = f"# Count_cutoff {2**24} counts\r\n"
+    assert probe(cbf_bytes(counts, text=text)).states() == [VALID, OVERLOAD]
+    near = np.array([[[-1, -1 - 1e-12]]])
+    assert probe(edf_bytes(near, Detector="Pilatus")).states() == [INVALID, VALID]
+
+
+def test_frame_in_another_orientation_is_flagged(probe):
+    frames = noise("u2")
+    edf = edf_bytes(frames[:2]) + edf_bytes(frames[2:], DataRasterConfiguration=3)
+    for content in (edf, tiff_bytes(frames, tags={2: {274: 4}})):
+        assert list(probe(content).faults()) == ["error.2"]
 
 
 def test_header_values(probe):
@@ -281,12 +328,29 @@ def test_text_mask(probe, text):
     probe(text, "mask").expect([np.array([[False, True], [True, False]])])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"20,5;3\n1,250;-1,5e1\n",
+        b"20,5\t3\n1,250\t-15\n",
+        b'"20,5",3\n"1,250",-15\n,\n',
+        b"20.5, 3,\n1.25, -15,\n",
+    ],
+)
+def test_commas_in_text(probe, text):
+    probe(text).expect([np.array([[20.5, 3], [1.25, -15]])])
+
+
 ONE = np.ones((1, 4, 6), "<i4")
 REFUSED = {
     "the file is empty": b"",
-    "is not TIFF": b'{"Dim_1": 4}\n',
+    "shape=ROWSxCOLUMNS": b'{"Dim_1": 4}\n',
     "a PNG picture": b"\x89PNG\r\n",
-    "3 frames, where one": npy_bytes(noise("u1")),
+    'comma in "4,500" may mark': b"1,000;2\n3;4,500\n",
+    "table with decimal commas": b"1.000,5;2,5\n",
+    "line 2 has an empty cell": b"1,2,3\n1,,3,4\n",
+    "only a thumbnail": tiff_bytes(ONE, tags={0: {254: 1}}),
+    "block=error names": edf_bytes(ONE, EDF_DataBlockID="1.Image.Error"),
     "line 2 has 1 values": b"0 1\n1\n",
     'line 2 holds "x"': b"0 1\n1 x\n",
     "an image has 2 dimensions": npy_bytes(np.ones(5)),
@@ -314,10 +378,8 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("cause", REFUSED)
-def test_refusal_names_file_and_cause(probe, tmp_path, cause):
-    message = probe(REFUSED[cause], "mask")["error"]
-    assert message.startswith(f"{tmp_path / 'input'}: ")
-    assert cause in message
+def test_refusal_names_the_cause(probe, cause):
+    assert cause in probe(REFUSED[cause], "mask")["error"]
 
 
 def test_endless_header_and_missing_file(probe, tmp_path):

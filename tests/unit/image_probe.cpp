@@ -1,8 +1,10 @@
-// Lets tests/test_images.py see what the image readers deliver.
-//   image_probe frames|mask|image FILE OUT
+// Lets the tests see what the image readers deliver.
+//   image_probe frames|mask FILE OUT [SELECTOR]
 // prints one "key<TAB>value" line for each fact or fault, and writes pixels to OUT.0, OUT.1, ...
+// and their PixelState to OUT.states.0 and so on.
 #include <fmt/core.h>
 
+#include <cstring>
 #include <fstream>
 
 #include "common/error.hpp"
@@ -27,18 +29,27 @@ std::vector<uint8_t> read_bytes(const FrameBytes& source) {
   return bytes;
 }
 
-void probe_frames(const std::string& file, const std::string& out) {
-  const auto image = open_image_file(file);
-  const ImageInfo& info = image->info();
-  fmt::print("format\t{}\nshape\t{}\nframes\t{}\nstored\t{}\ncompression\t{}\n", name(info.format),
-             to_string(info.shape), info.frames, info.stored_type, info.compression);
-  for (int64_t index = 0; index < info.frames; ++index) {
+std::vector<PixelState> states_of(const std::vector<uint8_t>& bytes, const PixelFormat& format) {
+  std::vector<PixelState> states;
+  visit_pixel_type(format.type, [&](auto pixel) {
+    for (size_t at = 0; at < bytes.size(); at += sizeof pixel) {
+      std::memcpy(&pixel, &bytes[at], sizeof pixel);
+      states.push_back(judge_pixel(pixel, format, {}));
+    }
+  });
+  return states;
+}
+
+void probe_frames(const ImageFile& image, const std::string& out) {
+  for (int64_t index = 0; index < image.info().frames; ++index) {
     try {
-      const EncodedFrame frame = image->open_frame(index);
-      save(fmt::format("{}.{}", out, index), read_bytes(*frame.bytes));
+      const EncodedFrame frame = image.open_frame(index, {});
+      const std::vector<uint8_t> bytes = read_bytes(*frame.bytes);
+      save(fmt::format("{}.{}", out, index), bytes);
+      save(fmt::format("{}.states.{}", out, index), states_of(bytes, frame.format));
       fmt::print("type.{0}\t{1}\nhighest.{0}\t{2}\n", index, name(frame.format.type),
                  frame.format.highest_valid);
-      for (const HeaderValue& value : image->header_values(index)) {
+      for (const HeaderValue& value : image.header_values(index)) {
         fmt::print("value.{}.{}\t{}\n", index, value.name, value.value);
       }
     } catch (const FrameError& error) {
@@ -47,20 +58,20 @@ void probe_frames(const std::string& file, const std::string& out) {
   }
 }
 
-template <class T>
-void report(const Image<T>& image, std::string_view type, const std::string& out) {
-  save(out + ".0", image.values);
-  fmt::print("shape\t{}\nframes\t1\ntype.0\t{}\n", to_string(image.shape), type);
-}
-
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 4) return 2;
-  const std::string mode = arguments[1], file = arguments[2], out = arguments[3];
-  if (mode == "frames") probe_frames(file, out);
-  if (mode == "mask") report(read_mask_file(file), "uint8", out);
-  if (mode == "image") report(read_image_file(file), "float32", out);
+  if (count != 4 && count != 5) return 2;
+  const std::string mode = arguments[1], out = arguments[3];
+  const auto image = open_image_file(arguments[2], count == 5 ? arguments[4] : "");
+  const ImageInfo& info = image->info();
+  fmt::print("format\t{}\nshape\t{}\nframes\t{}\nstored\t{}\ncompression\t{}\n", name(info.format),
+             to_string(info.shape), info.frames, info.stored_type, info.compression);
+  if (mode == "frames") probe_frames(*image, out);
+  if (mode == "mask") {
+    save(out + ".0", image->read_mask(0).values);
+    fmt::print("type.0\tuint8\n");
+  }
   return 0;
 } catch (const std::runtime_error& error) {
   std::printf("error\t%s\n", error.what());

@@ -1,17 +1,19 @@
-ringsum_room(images
-  SOURCES byte_offset.cpp cbf.cpp content.cpp edf.cpp header_text.cpp image_file.cpp
-          mask_formats.cpp npy.cpp reader.cpp tiff.cpp unpack.cpp
-  USES ringsum_codec ZLIB::ZLIB)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources tiff_handle.cpp)
+ringsum_room(images SOURCES ${sources} USES ringsum_codec ringsum_common ZLIB::ZLIB)
+
+pkg_check_modules(MD IMPORTED_TARGET libmd)
+ringsum_recommend(MD libmd-dev "CBF files that have a checksum are refused")
 
 if(TIFF_FOUND)
   target_sources(ringsum_images PRIVATE tiff_handle.cpp)
-  target_link_libraries(ringsum_images PRIVATE PkgConfig::TIFF)
-  target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_TIFF)
 endif()
-if(DEFLATE_FOUND)
-  target_link_libraries(ringsum_images PRIVATE PkgConfig::DEFLATE)
-  target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_DEFLATE)
-endif()
+foreach(library TIFF DEFLATE MD)
+  if(${library}_FOUND)
+    target_link_libraries(ringsum_images PRIVATE PkgConfig::${library})
+    target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_${library})
+  endif()
+endforeach()
 if(BZIP2_FOUND)
   target_link_libraries(ringsum_images PRIVATE BZip2::BZip2)
   target_compile_definitions(ringsum_images PRIVATE RINGSUM_HAVE_BZIP2)

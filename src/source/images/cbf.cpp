@@ -1,4 +1,8 @@
 // CBF: CIF text, in which each image is a MIME header, a four-byte mark and binary data.
+#ifdef RINGSUM_HAVE_MD
+#include <md5.h>
+#endif
+
 #include <algorithm>
 
 #include "source/images/byte_offset.hpp"
@@ -10,13 +14,17 @@ namespace ringsum::images {
 namespace {
 
 constexpr std::string_view data_mark = "\x0c\x1a\x04\xd5";
+// More zeros than any writer pads with.
+constexpr char zeros[8192] = {};
+constexpr std::string_view lost_bytes{zeros, sizeof zeros};
 
 struct Section {
   Layout layout;
   bool compressed = false;
   size_t data_offset = 0;
   size_t data_size = 0;
-  std::optional<double> saturation;
+  Meaning meaning;
+  std::string checksum;  // MD5 in hexadecimal; empty if there is none
 };
 
 Sample parse_sample(const Fields& mime) {
@@ -60,6 +68,41 @@ void check_sizes(const Section& section, const Fields& mime) {
   }
 }
 
+std::string parse_checksum(const Fields& mime) {
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const std::string_view base64 = mime.find("Content-MD5").value_or("");
+  std::string hexadecimal;
+  size_t bits = 0;
+  int held = 0;
+  for (const char letter : base64.substr(0, base64.find('='))) {
+    bits = bits << 6 | (digits.find(letter) & 63);
+    for (held += 6; held >= 4; held -= 4)
+      hexadecimal += "0123456789abcdef"[bits >> (held - 4) & 15];
+  }
+  return hexadecimal.substr(0, 32);
+}
+
+void verify_checksum([[maybe_unused]] std::span<const uint8_t> stored,
+                     [[maybe_unused]] std::string_view checksum) {
+#ifdef RINGSUM_HAVE_MD
+  char found[MD5_DIGEST_STRING_LENGTH];
+  if (checksum != MD5Data(stored.data(), stored.size(), found)) {
+    fail("the pixels fail the file's own checksum, Content-MD5");
+  }
+#endif
+}
+
+// A file whose end never reached the disk reads as zeros, which decode like any other bytes.
+void verify_ending(const Content& content, const Section& section) {
+  constexpr size_t most_padding = 4096;
+  const std::string tail =
+      content.text(section.data_offset + section.data_size - 1, 2 * most_padding);
+  if (tail.starts_with('\0') && tail.find("--CIF-BINARY-FORMAT-SECTION--") == tail.npos) {
+    fail("the pixels end in zeros and no boundary follows them, so the file is incomplete");
+  }
+}
+
 // `text` starts at `offset` in the file and runs to the data mark, or to the end of the file.
 Section parse_section(std::string_view text, size_t offset) {
   const Fields mime(text, "\r\n", ':');
@@ -87,7 +130,13 @@ Section parse_section(std::string_view text, size_t offset) {
   }
   section.data_offset = offset + text.size();
   section.data_size = mime.count("X-Binary-Size");
-  section.saturation = dectris_saturation(text);
+  section.meaning = dectris_meaning(text, section.layout.sample);
+  section.checksum = parse_checksum(mime);
+#ifndef RINGSUM_HAVE_MD
+  if (!section.checksum.empty()) {
+    fail("this build cannot read a CBF that has a checksum: install libmd-dev and build again");
+  }
+#endif
   check_sizes(section, mime);
   return section;
 }
@@ -96,18 +145,21 @@ class CbfFile final : public Reader {
  public:
   CbfFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
     const Section first = parse_section(read_until(content, 0, {data_mark}), 0);
-    find_further_sections(content, first.data_offset + first.data_size);
+    find_further_sections(content, first);
+    flags_invalid_pixels_ = first.meaning.flags_invalid_pixels;
     describe(ImageFormat::cbf, content, first.layout, header_offsets_.size(),
-             first.compressed ? "byte offset" : "none", first.saturation);
+             first.compressed ? "byte offset" : "none", first.meaning);
   }
 
  private:
   // A section that cannot be parsed is counted, and reports its fault when it is read.
-  void find_further_sections(const Content& content, size_t offset) {
-    for (;;) {
-      const std::string text = read_until(content, offset, {data_mark});
-      if (!text.ends_with(data_mark) && text.find("Content-Type") == text.npos) return;
+  void find_further_sections(const Content& content, const Section& first) {
+    for (size_t offset = first.data_offset + first.data_size;;) {
+      const std::string text = read_until(content, offset, {data_mark, lost_bytes});
+      const bool is_lost = text.ends_with(lost_bytes) && content.size() - offset > first.data_size;
+      if (!is_lost && !text.ends_with(data_mark) && text.find("Content-Type") == text.npos) return;
       header_offsets_.push_back(offset);
+      checked_frame_count(std::ssize(header_offsets_));
       try {
         const Section section = parse_section(text, offset);
         offset = section.data_offset + section.data_size;
@@ -122,20 +174,24 @@ class CbfFile final : public Reader {
   }
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
-    const Section section = parse_section(header(content, index), header_offsets_[index]);
-    if (!section.compressed) {
-      return {section.layout, content.window(section.data_offset, section.data_size),
-              section.saturation};
+    Section section = parse_section(header(content, index), header_offsets_[index]);
+    section.meaning.flags_invalid_pixels |= flags_invalid_pixels_;
+    PooledBuffer stored = content.load(section.data_offset, section.data_size);
+    if (section.checksum.empty()) {
+      verify_ending(content, section);
+    } else {
+      verify_checksum(stored.span(), section.checksum);
     }
-    // Content-MD5 is not checked: that takes twice as long as reading and decoding together.
-    const PooledBuffer stored = content.load(section.data_offset, section.data_size);
+    if (!section.compressed) {
+      return {section.layout, to_frame_bytes(std::move(stored)), section.meaning};
+    }
     PooledBuffer pixels(section.layout.bytes());
     const auto rest = stored.span().subspan(
         decode_byte_offset(stored.span(), section.layout.sample.bytes, pixels.span()));
     if (std::any_of(rest.begin(), rest.end(), [](uint8_t byte) { return byte != 0; })) {
       fail("{} compressed bytes are left after the last pixel", rest.size());
     }
-    return {section.layout, to_frame_bytes(std::move(pixels)), section.saturation};
+    return {section.layout, to_frame_bytes(std::move(pixels)), section.meaning};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {
@@ -143,11 +199,12 @@ class CbfFile final : public Reader {
   }
 
   std::vector<size_t> header_offsets_{0};
+  bool flags_invalid_pixels_ = false;  // only the first section may name the detector
 };
 
 }  // namespace
 
-std::unique_ptr<ImageFile> open_cbf(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<Reader> open_cbf(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<CbfFile>(file, content);
 }
 

@@ -61,7 +61,7 @@ bool descriptors_are_scarce() {
 class PlainFile final : public Content {
  public:
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  explicit PlainFile(const std::filesystem::path& file)
+  PlainFile(const std::filesystem::path& file, const Version* expected)
       : descriptor_(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) {
       throw FrameError(FrameStatus::missing, "cannot open the file: " + last_system_error());
@@ -72,6 +72,7 @@ class PlainFile final : public Content {
       fail("not a regular file");
     }
     size_ = status.st_size;
+    version_ = expected ? *expected : Version{status.st_ino, modified(status), size_};
     ++open_files;
   }
   PlainFile(const PlainFile&) = delete;
@@ -83,6 +84,23 @@ class PlainFile final : public Content {
 
   Packing packing() const override { return Packing::none; }
   size_t size() const override { return size_; }
+  const Version& version() const override { return version_; }
+  void take_fingerprint() { version_.fingerprint = fingerprint(); }
+
+  // A writer may append frames, and some network file systems renumber their files. In both cases
+  // the bytes that were there are still the same.
+  void expect_unchanged() const override {
+    struct stat status {};
+    if (fstat(descriptor_, &status) != 0) fail("cannot read the file: {}", last_system_error());
+    const auto size = static_cast<size_t>(status.st_size);
+    const bool same_file = status.st_ino == version_.inode;
+    const bool untouched = size == version_.size && modified(status) == version_.modified;
+    if (same_file && untouched) return;
+    const bool grown = same_file && size > version_.size;
+    if ((!grown && !untouched) || fingerprint() != version_.fingerprint) {
+      fail("the file was replaced or rewritten during the run");
+    }
+  }
 
   size_t read_some(size_t offset, std::span<uint8_t> out) const override {
     size_t done = 0;
@@ -102,7 +120,17 @@ class PlainFile final : public Content {
   }
 
  private:
+  static int64_t modified(const struct stat& status) {
+    return status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec;
+  }
+
+  size_t fingerprint() const {
+    const size_t piece = std::min<size_t>(version_.size, 4096);
+    return std::hash<std::string>()(text(0, piece) + text(version_.size - piece, piece));
+  }
+
   int descriptor_;
+  Version version_;
   size_t size_ = 0;
 };
 
@@ -110,7 +138,7 @@ class PlainFile final : public Content {
 class PackedFile final : public Content {
  public:
   PackedFile(std::shared_ptr<const Content> file, Packing packing)
-      : file_(std::move(file)), packing_(packing) {
+      : file_(std::move(file)), version_(file_->version()), packing_(packing) {
     // bzip2 yields nothing before the end of its first block.
     const size_t needed = packing == Packing::gzip ? start_bytes : size_t{1} << 20;
     const PooledBuffer packed = file_->load(0, std::min(needed, file_->size()));
@@ -119,6 +147,8 @@ class PackedFile final : public Content {
 
   Packing packing() const override { return packing_; }
   size_t size() const override { return whole().size(); }
+  const Version& version() const override { return version_; }
+  void expect_unchanged() const override {}  // it was when its packed bytes were read
 
   bool ends_at(size_t offset) const override {
     {
@@ -181,14 +211,22 @@ class PackedFile final : public Content {
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Content> file_;  // until whole_ replaces it
   mutable std::optional<PooledBuffer> whole_;
+  Version version_;
   Packing packing_;
   PooledBuffer start_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Content> Content::open(const std::filesystem::path& file) {
-  const auto plain = std::make_shared<const PlainFile>(file);
+std::shared_ptr<const Content> Content::open(const std::filesystem::path& file, bool may_be_packed,
+                                             const Version* expected) {
+  const auto plain = std::make_shared<PlainFile>(file, expected);
+  if (expected) {
+    plain->expect_unchanged();
+  } else {
+    plain->take_fingerprint();
+  }
+  if (!may_be_packed) return plain;
   const std::string magic = plain->text(0, 3);
   if (magic == "\x1f\x8b\x08") return std::make_shared<PackedFile>(plain, Packing::gzip);
   if (magic == "BZh") return std::make_shared<PackedFile>(plain, Packing::bzip2);
@@ -210,7 +248,9 @@ void Content::require(size_t offset, size_t size) const {
 }
 
 void Content::read(size_t offset, std::span<uint8_t> out) const {
-  if (read_some(offset, out) == out.size()) return;
+  const size_t count = read_some(offset, out);
+  expect_unchanged();
+  if (count == out.size()) return;
   require(offset, out.size());
   fail("the file shrank while it was being read");
 }

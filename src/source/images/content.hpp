@@ -1,6 +1,9 @@
 // The bytes of a file, seen through gzip or bzip2 if it is packed. Thread-safe; throws FrameError.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -11,12 +14,26 @@
 
 namespace ringsum::images {
 
+// Tells a file from another of the same name, and from itself after it was rewritten.
+struct Version {
+  uint64_t inode = 0;
+  int64_t modified = 0;  // nanoseconds
+  size_t size = 0;
+  size_t fingerprint = 0;  // of the first and last bytes
+};
+
 class Content : public std::enable_shared_from_this<Content> {
  public:
-  static std::shared_ptr<const Content> open(const std::filesystem::path& file);
+  // With `expected`, the file must be that one still, though it may have grown.
+  static std::shared_ptr<const Content> open(const std::filesystem::path& file,
+                                             bool may_be_packed = true,
+                                             const Version* expected = nullptr);
   virtual ~Content() = default;
 
   virtual Packing packing() const = 0;
+  virtual const Version& version() const = 0;
+  // Fails if what was read so far may be of a later version.
+  virtual void expect_unchanged() const = 0;
   virtual size_t size() const = 0;
   // size() == offset, if possible without unpacking.
   virtual bool ends_at(size_t offset) const { return size() == offset; }
@@ -27,10 +44,19 @@ class Content : public std::enable_shared_from_this<Content> {
 
   // Up to `size` bytes.
   std::string text(size_t offset, size_t size) const;
-  // These refuse a range that passes the end.
+  // These refuse a range that passes the end, and a file that has changed.
   void require(size_t offset, size_t size) const;
   void read(size_t offset, std::span<uint8_t> out) const;
   PooledBuffer load(size_t offset, size_t size) const;
 };
+
+// A number in a binary header, which must be long enough.
+template <class T>
+T number_at(std::string_view header, size_t offset, bool big_endian = false) {
+  std::array<char, sizeof(T)> bytes{};
+  header.copy(bytes.data(), sizeof(T), offset);
+  if (big_endian) std::reverse(bytes.begin(), bytes.end());
+  return std::bit_cast<T>(bytes);
+}
 
 }  // namespace ringsum::images

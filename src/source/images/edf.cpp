@@ -10,6 +10,7 @@ namespace {
 
 struct Block {
   Layout layout;
+  Meaning meaning;
   Packing packing = Packing::none;
   int64_t first_frame = 0;
   int64_t frames = 1;  // Dim_3
@@ -58,6 +59,18 @@ Packing parse_packing(const Fields& fields) {
   fail("the EDF compression {} is not supported", quote(fields.text("Compression")));
 }
 
+Meaning parse_meaning(const Fields& fields) {
+  return {.dummy = edf_dummy(fields),
+          .flags_invalid_pixels = fields.names_dectris_detector(),
+          .offset = fields.number("DataValueOffset").value_or(0)};
+}
+
+// A block's name is SEQUENCE.CLASS.INSTANCE, as in 1.Image.Psd. Errors are stored as variances.
+bool holds_errors(const Fields& fields) {
+  return lower_case(fields.find("EDF_DataBlockID").value_or("")).find(".error") !=
+         std::string::npos;
+}
+
 Block parse_block(const Fields& fields) {
   if (const auto other = fields.find("EDF_BinaryFileName")) {
     fail("EDF pixels that lie in another file ({}) are not supported", quote(*other));
@@ -65,7 +78,8 @@ Block parse_block(const Fields& fields) {
   if (fields.count("Dim_4", 1) != 1) fail("four-dimensional EDF data are not supported");
   Block block;
   block.layout = {checked_shape(fields.count("Dim_2", 1), fields.count("Dim_1")),
-                  parse_data_type(fields)};
+                  parse_data_type(fields), fields.count("DataRasterConfiguration", 1)};
+  block.meaning = parse_meaning(fields);
   block.packing = parse_packing(fields);
   block.frames = checked_frame_count(fields.count("Dim_3", 1));
   const int64_t needed = block.frames * block.layout.bytes();
@@ -107,13 +121,17 @@ void add_listed(const Fields& fields, const std::string& kind, std::vector<Heade
   const auto numbers = split(fields.find(kind + "_pos").value_or(""), blanks);
   if (names.size() != numbers.size()) return;
   for (size_t i = 0; i < names.size(); ++i) {
-    if (const auto value = to_number(numbers[i])) values.push_back({std::string(names[i]), *value});
+    if (const auto value = to_number(numbers[i]))
+      values.push_back({std::string(names[i]), *value, kind});
   }
 }
 
+enum class Blocks : uint8_t { unspecified, images, errors };
+
 class EdfFile final : public Reader {
  public:
-  EdfFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  EdfFile(const std::filesystem::path& file, const Content& content, Blocks wanted)
+      : Reader(file), wants_errors_(wanted == Blocks::errors) {
     try {
       find_blocks(content);
     } catch (const FrameError& error) {
@@ -121,9 +139,15 @@ class EdfFile final : public Reader {
       // Nothing after a broken header can be found. One damaged frame stands for all of it.
       if (!ends_inside_last_block(content)) broken_tail_ = error.what();
     }
-    if (blocks_.empty()) fail("the EDF file holds no frames");
-    describe(ImageFormat::edf, content, blocks_[0].layout, frames_ + !broken_tail_.empty(),
-             name(blocks_[0].packing));
+    if (blocks_.empty() && others_ == 0) fail("the EDF file holds no frames");
+    if (blocks_.empty()) {
+      fail("the EDF file holds only {0} blocks, which FILE::block={0} names",
+           wants_errors_ ? "image" : "error");
+    }
+    const Block& first = blocks_[0];
+    describe(ImageFormat::edf, content, first.layout, frames_ + !broken_tail_.empty(),
+             name(first.packing), first.meaning)
+        .has_error_blocks = wanted == Blocks::unspecified && others_ > 0;
   }
 
  private:
@@ -139,13 +163,19 @@ class EdfFile final : public Reader {
 
   void find_blocks(const Content& content) {
     size_t offset = 0;
+    double promised = 0;
     do {
       const std::string header = read_header(content, offset);
-      if (header.empty()) return;
+      if (header.empty()) {
+        expect_only_padding(content, offset);
+        break;
+      }
       const std::string_view entries = inside_braces(header);
       const Fields own(entries, ";", '=');
       if (offset == 0 && own.find("EDF_DataFormatVersion") && !own.find("EDF_DataBlockID")) {
         keep_defaults(entries);
+        // It may be "Undetermined".
+        promised = to_number(own.find("EDF_DataBlocks").value_or("")).value_or(0);
         offset = header.size() + own.count("EDF_BinarySize", 0);
         continue;
       }
@@ -154,14 +184,34 @@ class EdfFile final : public Reader {
       block.first_frame = frames_;
       block.header_offset = offset;
       block.data_offset = offset + header.size();
+      offset = block.data_offset + block.data_size;
+      if (holds_errors(own) != wants_errors_) {
+        ++others_;
+        continue;
+      }
       frames_ = checked_frame_count(frames_ + block.frames);
       blocks_.push_back(block);
-      offset = block.data_offset + block.data_size;
     } while (blocks_.empty() || !content.ends_at(offset));
+    if (double(std::ssize(blocks_) + others_) < promised) {
+      fail("the EDF file ends before the last of its {} blocks", promised);
+    }
+  }
+
+  // A file whose end never reached the disk reads as zeros. They may begin within the last block.
+  void expect_only_padding(const Content& content, size_t offset) {
+    if (blocks_.empty()) return;
+    const Block& last = blocks_.back();
+    const size_t end = last.data_offset + last.data_size;
+    if (offset > content.size() || content.size() - offset < end - last.header_offset) return;
+    const size_t telling = std::min<size_t>(last.data_size, 64);
+    last_block_is_cut_ = content.text(end - telling, telling) == std::string(telling, '\0');
+    fail("the file is blank from byte {} on, where another frame would be", offset);
   }
 
   // A general block lends its entries to every frame, except those about the block itself.
   void keep_defaults(std::string_view entries) {
+    constexpr size_t longest = 1 << 16;  // as they are parsed again for each frame
+    if (entries.size() > longest) fail("the general header is past the limit of {} bytes", longest);
     for (const std::string_view entry : split(entries, ";")) {
       const std::string key = lower_case(trim(entry.substr(0, entry.find('='))));
       if (!key.starts_with("edf_") && key != "size") defaults_.append(entry).push_back(';');
@@ -177,15 +227,18 @@ class EdfFile final : public Reader {
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
     const Block& block = block_of(index);
+    if (last_block_is_cut_ && &block == &blocks_.back()) {
+      fail("the pixels end in zeros, as does the rest of the file, so they are incomplete");
+    }
     const size_t size = block.layout.bytes();
     if (block.packing == Packing::none) {
       const size_t offset = block.data_offset + (index - block.first_frame) * size;
-      return {block.layout, content.window(offset, size)};
+      return {block.layout, content.window(offset, size), block.meaning};
     }
     const PooledBuffer packed = content.load(block.data_offset, block.data_size);
     PooledBuffer pixels = unpack(block.packing, packed.span(), size, size);
     if (pixels.size() != size) fail("the pixels unpack to {} bytes, not {}", pixels.size(), size);
-    return {block.layout, to_frame_bytes(std::move(pixels))};
+    return {block.layout, to_frame_bytes(std::move(pixels)), block.meaning};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {
@@ -199,6 +252,9 @@ class EdfFile final : public Reader {
     return values;
   }
 
+  bool wants_errors_;
+  bool last_block_is_cut_ = false;
+  int64_t others_ = 0;  // blocks of the kind that is not wanted
   std::string defaults_;
   std::vector<Block> blocks_;
   int64_t frames_ = 0;       // in blocks_
@@ -207,8 +263,16 @@ class EdfFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<ImageFile> open_edf(const std::filesystem::path& file, const Content& content) {
-  return std::make_unique<EdfFile>(file, content);
+std::unique_ptr<Reader> open_edf(const std::filesystem::path& file, const Content& content) {
+  return std::make_unique<EdfFile>(file, content, Blocks::unspecified);
+}
+
+std::unique_ptr<Reader> open_edf_images(const std::filesystem::path& file, const Content& content) {
+  return std::make_unique<EdfFile>(file, content, Blocks::images);
+}
+
+std::unique_ptr<Reader> open_edf_errors(const std::filesystem::path& file, const Content& content) {
+  return std::make_unique<EdfFile>(file, content, Blocks::errors);
 }
 
 }  // namespace ringsum::images

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "common/limits.hpp"
 #include "source/images/damage.hpp"
@@ -117,6 +118,26 @@ int64_t Fields::count(std::string_view key, std::optional<int64_t> fallback) con
   return fallback && !find(key) ? *fallback : to_count(text(key), key);
 }
 
+std::optional<double> Fields::number(std::string_view key, size_t position) const {
+  const auto words = split(find(key).value_or(""), blanks);
+  if (position >= words.size()) return std::nullopt;
+  const auto value = to_number(words[position]);
+  if (!value || !std::isfinite(*value)) {
+    fail("{} is {}, which is not a number", key, quote(text(key)));
+  }
+  return value;
+}
+
+bool Fields::names_dectris_detector() const {
+  return std::any_of(entries_.begin(), entries_.end(), [](const auto& entry) {
+    const std::string key = lower_case(entry.first);
+    const auto has = [&](std::string_view word) { return key.find(word) != key.npos; };
+    const bool is_list = key.ends_with("_mne") || has("file") || has("dir") || has("path");
+    const bool is_about_it = has("det") || has("camera") || has("model") || has("header_con");
+    return is_about_it && !is_list && is_dectris_model(entry.second);
+  });
+}
+
 std::vector<HeaderValue> Fields::numbers() const {
   std::vector<HeaderValue> values;
   for (const auto& [key, text] : entries_) {
@@ -133,18 +154,65 @@ std::vector<HeaderValue> dectris_values(std::string_view text) {
     const size_t key_end = line.find_first_of(" :=");
     const size_t value_start = line.find_first_not_of(" :=", key_end);
     if (key_end == 0 || value_start == line.npos) continue;
-    if (const auto value = to_quantity(line.substr(value_start))) {
+    if (line.starts_with("Beam_xy")) {
+      const auto words = split(line.substr(value_start), "(,) ");
+      for (size_t axis = 0; axis < std::min<size_t>(words.size(), 2); ++axis) {
+        if (const auto value = to_number(words[axis])) {
+          values.push_back({axis == 0 ? "Beam_x" : "Beam_y", *value});
+        }
+      }
+    } else if (const auto value = to_quantity(line.substr(value_start))) {
       values.push_back({std::string(line.substr(0, key_end)), *value});
     }
   }
   return values;
 }
 
-std::optional<double> dectris_saturation(std::string_view text) {
-  for (const HeaderValue& entry : dectris_values(text)) {
-    if (entry.name == "Count_cutoff" && entry.value > 0) return entry.value;
+bool is_dectris_model(std::string_view text) {
+  const std::string lowered = lower_case(text);
+  for (const std::string_view word : {"dectris", "pilatus", "eiger", "mythen", "jungfrau"}) {
+    for (size_t at = 0; (at = lowered.find(word, at)) != lowered.npos; ++at) {
+      if (at == 0 || lowered[at - 1] < 'a' || lowered[at - 1] > 'z') return true;  // not Geiger
+    }
   }
-  return std::nullopt;
+  return false;
+}
+
+Meaning dectris_meaning(std::string_view text, Sample sample) {
+  Meaning meaning;
+  for (const HeaderValue& entry : dectris_values(text)) {
+    if (entry.name != "Count_cutoff" || !(entry.value > 0)) continue;
+    meaning.flags_invalid_pixels = true;
+    // A float image with a detector's header has been processed: the cutoff no longer applies.
+    if (sample.kind != Sample::floating) meaning.saturation = entry.value;
+    break;
+  }
+  for (const std::string_view line : split(text, "\r\n")) {
+    if (line.starts_with("# Detector:") || line.starts_with("_array_data.header_convention")) {
+      meaning.flags_invalid_pixels |= is_dectris_model(line);
+    }
+  }
+  return meaning;
+}
+
+// ESRF's SAXS programs define the default tolerance, and that a dummy of zero means none.
+std::optional<Dummy> edf_dummy(const Fields& fields) {
+  const auto stated = [&](std::string_view key) {
+    const auto value = to_quantity(fields.find(key).value_or(""));  // pyFAI writes None
+    return value && std::isfinite(*value) ? value : std::nullopt;
+  };
+  const double value = stated("Dummy").value_or(0);
+  const double tolerance = stated("DDummy").value_or(std::max(0.1, std::abs(value) * 1e-5));
+  if (std::abs(value) <= std::max(tolerance, 0.1)) return std::nullopt;
+  return Dummy{value, std::abs(tolerance)};
+}
+
+void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,
+                                 std::vector<HeaderValue>& values) {
+  if (angstrom.value_or(0) > 0) values.push_back({"Wavelength", angstrom.value_or(0)});
+  if (millimetres.value_or(0) > 0) {
+    values.push_back({"Detector_distance", millimetres.value_or(0) / 1000});
+  }
 }
 
 }  // namespace ringsum::images

@@ -8,6 +8,7 @@
 
 #include "source/images/content.hpp"
 #include "source/images/image_file.hpp"
+#include "source/images/stored_frame.hpp"
 
 namespace ringsum::images {
 
@@ -40,6 +41,11 @@ class Fields {
   // These throw FrameError if the key is absent and has no fallback.
   std::string_view text(std::string_view key) const;
   int64_t count(std::string_view key, std::optional<int64_t> fallback = std::nullopt) const;
+  // The number at `position` in the value, if the key is there. Throws FrameError if it is no
+  // finite number.
+  std::optional<double> number(std::string_view key, size_t position = 0) const;
+  // Whether an entry about the detector names a DECTRIS model.
+  bool names_dectris_detector() const;
   // The entries that hold a number, perhaps with a unit after it.
   std::vector<HeaderValue> numbers() const;
 
@@ -47,8 +53,16 @@ class Fields {
   std::vector<std::pair<std::string_view, std::string_view>> entries_;  // views of the text
 };
 
-// The numbers of a DECTRIS header, with lines like "# Exposure_time 0.1 s", and its count cutoff.
+// A DECTRIS header has lines like "# Exposure_time 0.1 s".
 std::vector<HeaderValue> dectris_values(std::string_view text);
-std::optional<double> dectris_saturation(std::string_view text);
+Meaning dectris_meaning(std::string_view text, Sample sample);
+bool is_dectris_model(std::string_view text);
+
+// From Dummy and DDummy, which converters carry from EDF headers into others.
+std::optional<Dummy> edf_dummy(const Fields& fields);
+
+// Adds them under the names that HeaderValue gives, where they are stated.
+void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,
+                                 std::vector<HeaderValue>& values);
 
 }  // namespace ringsum::images

@@ -12,52 +12,118 @@ namespace {
 using namespace images;
 using namespace std::string_view_literals;
 
-constexpr size_t telling_bytes = 4096;
+constexpr size_t telling_bytes = 8192;
 
-// JSON and ADSC's format open with a brace too.
-bool is_edf(std::string_view start) {
-  const std::string text = lower_case(trim(start));
-  if (!text.starts_with('{') || trim(std::string_view(text).substr(1)).starts_with('"'))
-    return false;
-  const auto has = [&](std::string_view key) { return text.find(key) != text.npos; };
-  return has("dim_1") || has("headerid") || has("edf_");
+struct Format {
+  std::string_view name;
+  OpenFormat* open;
+};
+
+// In the order of ImageFormat.
+constexpr Format formats[] = {
+    {"TIFF", open_tiff},   {"CBF", open_cbf},       {"EDF", open_edf},
+    {"NumPy", open_npy},   {"SMV", open_smv},       {"MAR345", open_mar345},
+    {"GE", open_ge},       {"Bruker", open_bruker}, {"SPE", open_spe},
+    {"EMPAD", open_empad}, {"raw", nullptr},        {"Fit2D mask", open_fit2d_mask},
+    {"text", open_text}};
+
+// SMV, EDF and JSON all open with a brace.
+std::optional<ImageFormat> recognise_braces(std::string_view start) {
+  if (!trim(start).starts_with('{')) return std::nullopt;
+  const std::string text = lower_case(trim(trim(start).substr(1)));
+  if (text.starts_with('"')) return std::nullopt;
+  if (text.starts_with("header_bytes") && text.find("dim_1") == text.npos) return ImageFormat::smv;
+  for (const std::string_view key : {"dim_1", "headerid", "edf_"}) {
+    if (text.find(key) != text.npos) return ImageFormat::edf;
+  }
+  return std::nullopt;
 }
 
-std::optional<ImageFormat> recognise(std::string_view start) {
-  for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (start.starts_with(magic)) return ImageFormat::tiff;
+std::optional<ImageFormat> recognise(const std::filesystem::path& file, const Content& content) {
+  const std::string start = content.text(0, telling_bytes);
+  if (start.empty()) return std::nullopt;
+  constexpr std::pair<std::string_view, ImageFormat> magic_numbers[] = {
+      {"II*\0"sv, ImageFormat::tiff},
+      {"MM\0*"sv, ImageFormat::tiff},
+      {"II+\0"sv, ImageFormat::tiff},
+      {"MM\0+"sv, ImageFormat::tiff},
+      {"\x93NUMPY", ImageFormat::npy},
+      {"M\0\0\0A\0\0\0S\0\0\0K\0\0\0"sv, ImageFormat::fit2d_mask},
+      {"FORMAT :", ImageFormat::bruker},
+  };
+  for (const auto& [magic, format] : magic_numbers) {
+    if (start.starts_with(magic)) return format;
   }
-  if (start.starts_with("\x93NUMPY")) return ImageFormat::npy;
-  if (start.starts_with("M\0\0\0A\0\0\0S\0\0\0K\0\0\0"sv)) return ImageFormat::fit2d_mask;
   if (lower_case(start.substr(0, 6)) == "###cbf") return ImageFormat::cbf;
-  if (is_edf(start)) return ImageFormat::edf;
+  if ((start.starts_with("\xd2\x04\0\0"sv) || start.starts_with("\0\0\x04\xd2"sv)) &&
+      (start.find("mar research") != start.npos || suffix_of(file).starts_with("mar"))) {
+    return ImageFormat::mar345;
+  }
+  if (is_spe(file, start)) return ImageFormat::spe;
+  if (is_empad(file)) return ImageFormat::empad;
+  if (is_ge(file, content, start)) return ImageFormat::ge;
+  if (const auto format = recognise_braces(start)) return format;
   if (start.find("--CIF-BINARY-FORMAT-SECTION--") != start.npos) return ImageFormat::cbf;
   if (starts_with_number_row(start)) return ImageFormat::text;
   return std::nullopt;
 }
 
-[[noreturn]] void refuse_foreign(std::string_view start) {
-  if (start.empty()) fail("the file is empty");
+std::string describe_foreign(const std::filesystem::path& file, const Content& content) {
+  const std::string start = content.text(0, 64);
+  if (start.empty()) return "the file is empty";
   constexpr std::pair<std::string_view, std::string_view> known[] = {
       {"\x89PNG", "a PNG picture"},
       {"\xff\xd8\xff", "a JPEG picture"},
       {"PK\x03\x04", "a zip or .npz archive"},
       {"\x89HDF", "HDF5"},
-      {"{\nHEADER_BYTES", "an ADSC (SMV) image"},
-      {"FORMAT :", "a Bruker frame"},
       {"(lp", "a Python pickle, such as a BioXTAS RAW mask"},
       {"version https://git-lfs", "a Git LFS pointer"},
+      {"\xff\xfe", "UTF-16 text (save a table as UTF-8)"},
   };
-  constexpr std::string_view formats = "TIFF, CBF, EDF, .npy, a Fit2D mask or a table of numbers";
+  constexpr std::string_view names =
+      "TIFF, CBF, EDF, NumPy, SMV, MAR345, GE, Bruker, SPE, EMPAD, a Fit2D mask or a table of "
+      "numbers";
   for (const auto& [magic, what] : known) {
-    if (start.starts_with(magic)) fail("the file is {}, not {}", what, formats);
+    if (start.starts_with(magic) && suffix_of(file) != "raw") {
+      return fmt::format("the file is {}, not {}", what, names);
+    }
   }
-  fail("the file is not {}", formats);
+  return fmt::format(
+      "the file is not HDF5, {}; if it holds frames without a header, name it as "
+      "FILE::shape=ROWSxCOLUMNS,dtype=TYPE",
+      names);
 }
 
-// Reads what the user gave as an option, where any fault stops the job.
+bool is_raw_layout(std::string_view path) {
+  return path.find('=') != path.npos && !path.starts_with("block=") && !path.starts_with('/');
+}
+
+// Where silx shows the frames of an image file.
+bool is_silx_path(std::string_view path) {
+  return path.starts_with("/scan_0/") && path.ends_with("/data");
+}
+
+// Pixels without a header may begin as a packed file does, so there the name decides.
+std::shared_ptr<const Content> open_content(const std::filesystem::path& file, bool has_layout) {
+  const std::string last = lower_case(file.extension().native());
+  return Content::open(file, last == ".gz" || last == ".bz2" || (!has_layout && last != ".raw"));
+}
+
+std::unique_ptr<Reader> open_reader(const std::filesystem::path& file, std::string_view path) {
+  const auto content = open_content(file, is_raw_layout(path));
+  if (is_raw_layout(path)) return open_raw(file, *content, path);
+  const auto format = recognise(file, *content);
+  if (!format) fail("{}", describe_foreign(file, *content));
+  if (path.empty() || is_silx_path(path)) {
+    return formats[static_cast<int>(*format)].open(file, *content);
+  }
+  if (format == ImageFormat::edf && path == "block=image") return open_edf_images(file, *content);
+  if (format == ImageFormat::edf && path == "block=error") return open_edf_errors(file, *content);
+  fail("the file is not an HDF5 file, so it has no {}", path);
+}
+
 template <class Read>
-auto refusing(const std::filesystem::path& file, Read read) {
+auto naming_the_file(const std::filesystem::path& file, Read read) {
   try {
     return read();
   } catch (const FrameError& error) {
@@ -65,55 +131,41 @@ auto refusing(const std::filesystem::path& file, Read read) {
   }
 }
 
-std::unique_ptr<ImageFile> open_single_image(const std::filesystem::path& file) {
-  auto image = open_image_file(file);
-  const int64_t frames = image->info().frames;
-  if (frames != 1) {
-    image->open_frame(frames - 1);  // if damage made the count, say so
-    fail("the file holds {} frames, where one image is needed", frames);
-  }
-  return image;
-}
-
 }  // namespace
 
-std::string_view name(ImageFormat format) {
-  constexpr std::string_view names[] = {"TIFF", "CBF", "EDF", "NumPy", "Fit2D mask", "text"};
-  return names[static_cast<int>(format)];
+std::string images::suffix_of(const std::filesystem::path& file) {
+  const std::string last = lower_case(file.extension().native());
+  const std::string suffix =
+      last == ".gz" || last == ".bz2" ? lower_case(file.stem().extension().native()) : last;
+  return suffix.substr(!suffix.empty());
 }
 
-std::optional<ImageFormat> recognise_image(const std::filesystem::path& file) {
-  return refusing(file, [&] { return recognise(Content::open(file)->text(0, telling_bytes)); });
+std::string_view name(ImageFormat format) { return formats[static_cast<int>(format)].name; }
+
+std::optional<ImageFormat> recognise_image(const std::filesystem::path& file,
+                                           std::string_view selector) {
+  if (is_raw_layout(split_selector(selector).path)) return ImageFormat::raw;
+  return naming_the_file(file, [&] { return recognise(file, *open_content(file, false)); });
 }
 
-std::unique_ptr<ImageFile> open_image_file(const std::filesystem::path& file) {
-  const auto content = Content::open(file);
-  const std::string start = content->text(0, telling_bytes);
-  const auto format = recognise(start);
-  if (!format) refuse_foreign(start);
-  // In the order of ImageFormat.
-  constexpr OpenFormat* openers[] = {open_tiff, open_cbf,        open_edf,
-                                     open_npy,  open_fit2d_mask, open_text};
-  return openers[static_cast<int>(*format)](file, *content);
+std::string why_not_image(const std::filesystem::path& file) {
+  return naming_the_file(file, [&] { return describe_foreign(file, *open_content(file, false)); });
 }
 
-Image<float> read_image_file(const std::filesystem::path& file) {
-  return refusing(file, [&] {
-    const auto source = open_single_image(file);
-    const EncodedFrame frame = source->open_frame(0);
-    const Shape shape = source->info().shape;
-    Image<float> image{shape, std::vector<float>(shape.pixels())};
-    visit_pixel_type(frame.format.type, [&]<class T>(T) {
-      std::vector<T> pixels(shape.pixels());
-      frame.bytes->read(0, {reinterpret_cast<uint8_t*>(pixels.data()), frame.bytes->size()});
-      std::copy(pixels.begin(), pixels.end(), image.values.begin());
-    });
-    return image;
-  });
+bool is_named_like_image(const std::filesystem::path& file) {
+  constexpr std::string_view suffixes[] = {"tif", "tiff", "mccd", "cbf",  "edf",  "npy", "img",
+                                           "smv", "mar",  "ge",   "sfrm", "gfrm", "spe", "raw"};
+  std::string suffix = suffix_of(file);
+  suffix.erase(suffix.find_last_not_of("0123456789") + 1);  // mar2300, ge2
+  return std::ranges::find(suffixes, suffix) != std::end(suffixes);
 }
 
-Mask read_mask_file(const std::filesystem::path& file) {
-  return refusing(file, [&] { return open_single_image(file)->read_mask(0); });
+std::unique_ptr<ImageFile> open_image_file(const std::filesystem::path& file,
+                                           std::string_view selector) {
+  const auto [path, slice] = split_selector(selector);
+  std::unique_ptr<Reader> reader = open_reader(file, path);
+  if (!slice.empty()) reader->select(slice);
+  return reader;
 }
 
 }  // namespace ringsum

@@ -1,6 +1,7 @@
 // NumPy's .npy: a Python dictionary as text, then the array.
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "common/limits.hpp"
 #include "source/images/damage.hpp"
@@ -55,16 +56,29 @@ bool parse_fortran_order(std::string_view header) {
   return value.starts_with("True");
 }
 
-// `columns` holds whole columns of the image, with their pixels `stride` bytes apart.
+// Copies `count` items of `width` bytes between two spacings.
 template <size_t width>
-void place_columns(const uint8_t* columns, size_t count, size_t stride, Shape shape, uint8_t* out) {
-  for (int64_t row = 0; row < shape.rows; ++row) {
-    for (size_t column = 0; column < count; ++column) {
-      std::memcpy(out + (row * shape.columns + column) * width,
-                  columns + (column * shape.rows + row) * stride, width);
-    }
-  }
+void copy_spaced(const uint8_t* from, size_t from_step, uint8_t* to, size_t to_step, size_t count) {
+  for (size_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, width);
 }
+
+// One frame of a batch.
+class BatchFrame final : public FrameBytes {
+ public:
+  BatchFrame(std::shared_ptr<const PooledBuffer> batch, size_t offset, size_t size)
+      : batch_(std::move(batch)), offset_(offset), size_(size) {}
+
+  size_t size() const override { return size_; }
+  void read(size_t offset, std::span<uint8_t> out) const override {
+    std::copy_n(data() + offset, out.size(), out.data());
+  }
+  const uint8_t* data() const override { return batch_->data() + offset_; }
+  size_t held_bytes() const override { return size_; }
+
+ private:
+  std::shared_ptr<const PooledBuffer> batch_;
+  size_t offset_, size_;
+};
 
 class NpyFile final : public Reader {
  public:
@@ -74,8 +88,9 @@ class NpyFile final : public Reader {
     const size_t rank = dimensions.size();
     layout_ = {checked_shape(dimensions[rank - 2], dimensions[rank - 1]), parse_sample(header)};
     fortran_order_ = parse_fortran_order(header);
-    describe(ImageFormat::npy, content, layout_, rank == 3 ? dimensions[0] : 1);
-    const size_t end = data_offset_ + info().frames * layout_.bytes();
+    frames_ = rank == 3 ? dimensions[0] : 1;
+    describe(ImageFormat::npy, content, layout_, frames_);
+    const size_t end = data_offset_ + frames_ * layout_.bytes();
     if (!content.ends_at(end) && content.text(end, 6) == "\x93NUMPY") {
       fail("the file holds several arrays, one after another: save them as one stack");
     }
@@ -100,40 +115,70 @@ class NpyFile final : public Reader {
   }
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
-    if (fortran_order_) return {layout_, to_frame_bytes(gather(content, index))};
+    if (fortran_order_) return {layout_, frame_of_batch(content, index)};
     return {layout_, content.window(data_offset_ + index * layout_.bytes(), layout_.bytes())};
   }
 
-  // In Fortran order the frame is the fastest axis: each frame is spread over the whole file.
-  PooledBuffer gather(const Content& content, int64_t index) const {
-    content.require(data_offset_, info().frames * layout_.bytes());
-    const Shape shape = layout_.shape;
-    const size_t width = layout_.sample.bytes;
-    const size_t stride = info().frames * width;
-    const size_t column_bytes = shape.rows * stride;
-    const size_t band = std::clamp<size_t>((size_t{1} << 18) / column_bytes, 1, shape.columns);
-    const auto place = width == 1   ? place_columns<1>
-                       : width == 2 ? place_columns<2>
-                       : width == 4 ? place_columns<4>
-                                    : place_columns<8>;
-    PooledBuffer pixels(layout_.bytes());
-    const PooledBuffer columns(band * column_bytes);
-    for (int64_t first = 0; first < shape.columns; first += band) {
-      const size_t count = std::min<size_t>(band, shape.columns - first);
-      content.read(data_offset_ + first * column_bytes, columns.span().first(count * column_bytes));
-      place(columns.data() + index * width, count, stride, shape, pixels.data() + first * width);
+  // In Fortran order the frame is the fastest axis, so each is spread over the whole file. They
+  // are gathered many at a time, and a batch lives while a thread is working through it.
+  std::shared_ptr<const FrameBytes> frame_of_batch(const Content& content, int64_t index) const {
+    const size_t size = layout_.bytes();
+    const int64_t most = std::clamp<int64_t>(int64_t((size_t{1} << 28) / size), 1, frames_);
+    const int64_t first = index / most * most;
+    const std::lock_guard lock(batches_mutex_);
+    auto batch = batches_[first].lock();
+    if (!batch) {
+      batches_[first] = batch = std::make_shared<const PooledBuffer>(
+          gather(content, first, std::min(most, frames_ - first)));
     }
-    return pixels;
+    thread_local std::shared_ptr<const PooledBuffer> last_batch;
+    last_batch = index + 1 < frames_ ? batch : nullptr;
+    return std::make_shared<BatchFrame>(batch, (index - first) * size, size);
+  }
+
+  PooledBuffer gather(const Content& content, size_t first, size_t count) const {
+    content.require(data_offset_, frames_ * layout_.bytes());
+    const size_t rows = layout_.shape.rows, columns = layout_.shape.columns;
+    const size_t width = layout_.sample.bytes;
+    const size_t stride = frames_ * width;  // from one pixel of a frame to the one below it
+    const auto copy = width == 1   ? copy_spaced<1>
+                      : width == 2 ? copy_spaced<2>
+                      : width == 4 ? copy_spaced<4>
+                                   : copy_spaced<8>;
+    // Past a page, reading each pixel's run by itself costs less than reading what lies between.
+    const bool one_by_one = stride - count * width > 4096;
+    const size_t band = one_by_one ? 1 : std::max<size_t>((size_t{1} << 18) / stride, 1);
+    PooledBuffer batch(count * layout_.bytes());
+    const PooledBuffer runs((band - 1) * stride + count * width);
+    for (size_t start = 0; start < rows * columns; start += band) {
+      const size_t pixels = std::min(band, rows * columns - start);
+      content.read(data_offset_ + start * stride + first * width,
+                   runs.span().first((pixels - 1) * stride + count * width));
+      for (size_t done = 0; done < pixels;) {
+        const size_t row = (start + done) % rows, column = (start + done) / rows;
+        const size_t down = std::min(pixels - done, rows - row);
+        for (size_t frame = 0; frame < count; ++frame) {
+          copy(runs.data() + done * stride + frame * width, stride,
+               batch.data() + ((frame * rows + row) * columns + column) * width, columns * width,
+               down);
+        }
+        done += down;
+      }
+    }
+    return batch;
   }
 
   Layout layout_;
+  int64_t frames_ = 1;
   bool fortran_order_ = false;
   size_t data_offset_ = 0;
+  mutable std::mutex batches_mutex_;
+  mutable std::map<int64_t, std::weak_ptr<const PooledBuffer>> batches_;  // by first frame
 };
 
 }  // namespace
 
-std::unique_ptr<ImageFile> open_npy(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<Reader> open_npy(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<NpyFile>(file, content);
 }
 

@@ -5,53 +5,29 @@
 
 #include "source/images/content.hpp"
 #include "source/images/image_file.hpp"
+#include "source/images/stored_frame.hpp"
 
 namespace ringsum::images {
-
-// How one pixel is stored.
-struct Sample {
-  enum Kind : uint8_t { unsigned_integer, signed_integer, floating, boolean };
-
-  Kind kind = unsigned_integer;
-  uint8_t bytes = 1;  // 1, 2, 4 or 8, and not 1 if floating
-  bool big_endian = false;
-};
-
-// Throws FrameError for a width that no supported type has.
-Sample checked_sample(Sample::Kind kind, int64_t bits, bool big_endian);
-// These throw FrameError for sizes that are empty or past the limits.
-Shape checked_shape(int64_t rows, int64_t columns);
-int64_t checked_frame_count(int64_t frames);
-
-struct Layout {
-  Shape shape;
-  Sample sample;
-
-  size_t bytes() const { return shape.pixels() * sample.bytes; }
-};
-
-struct StoredFrame {
-  Layout layout;
-  std::shared_ptr<const FrameBytes> bytes;  // layout.bytes() of them, row-major
-  std::optional<double> saturation = std::nullopt;
-};
 
 class Reader : public ImageFile {
  public:
   const ImageInfo& info() const final { return info_; }
-  EncodedFrame open_frame(int64_t index) const final;
+  EncodedFrame open_frame(int64_t index, const PixelRules& rules) const final;
   Mask read_mask(int64_t index) const final;
   std::vector<HeaderValue> header_values(int64_t index) const final;
+
+  // Keeps the frames that a slice takes. Call it at most once, before any is read.
+  void select(std::string_view slice);
 
  protected:
   explicit Reader(std::filesystem::path file) : file_(std::move(file)) {}
 
   // Each constructor calls this once.
-  void describe(ImageFormat format, const Content& content, const Layout& first, int64_t frames,
-                std::string_view compression = "none",
-                std::optional<double> saturation = std::nullopt);
+  ImageInfo& describe(ImageFormat format, const Content& content, const Layout& first,
+                      int64_t frames, std::string_view compression = "none",
+                      const Meaning& meaning = {});
 
-  // `index` is below info().frames.
+  // `index` counts all the file's frames, whatever is selected.
   virtual StoredFrame stored_frame(const Content& content, int64_t index) const = 0;
   virtual std::vector<HeaderValue> stored_values(const Content& /*content*/,
                                                  int64_t /*index*/) const {
@@ -64,13 +40,26 @@ class Reader : public ImageFile {
 
   std::filesystem::path file_;
   ImageInfo info_;
+  Version version_;  // that the headers were read from
+  bool is_packed_ = false;
   mutable std::mutex mutex_;
   mutable std::weak_ptr<const Content> content_;  // shared by the frames in use
 };
 
-using OpenFormat = std::unique_ptr<ImageFile>(const std::filesystem::path&, const Content&);
-OpenFormat open_tiff, open_cbf, open_edf, open_npy, open_fit2d_mask, open_text;
+using OpenFormat = std::unique_ptr<Reader>(const std::filesystem::path&, const Content&);
+OpenFormat open_tiff, open_cbf, open_edf, open_edf_images, open_edf_errors, open_npy, open_smv,
+    open_mar345, open_ge, open_bruker, open_spe, open_empad, open_fit2d_mask, open_text;
+// `layout` is shape=ROWSxCOLUMNS,dtype=TYPE and so on.
+std::unique_ptr<Reader> open_raw(const std::filesystem::path& file, const Content& content,
+                                 std::string_view layout);
 
-bool starts_with_number_row(std::string_view text);
+// For formats that no magic number at the start tells. `start` is the file's first bytes.
+bool is_ge(const std::filesystem::path& file, const Content& content, std::string_view start);
+bool is_spe(const std::filesystem::path& file, std::string_view start);
+bool is_empad(const std::filesystem::path& file);
+bool starts_with_number_row(std::string_view start);
+
+// In lower case, without its dot, and with any .gz or .bz2 passed over.
+std::string suffix_of(const std::filesystem::path& file);
 
 }  // namespace ringsum::images

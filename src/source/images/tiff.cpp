@@ -5,6 +5,7 @@
 #ifdef RINGSUM_HAVE_TIFF
 
 #include <algorithm>
+#include <cmath>
 
 #include "source/images/header_text.hpp"
 #include "source/images/tiff_handle.hpp"
@@ -16,7 +17,9 @@ struct Page {
   uint64_t directory = 0;
   Layout layout;                       // a 1-bit pixel is a boolean
   std::optional<size_t> plain_offset;  // of pixels that are uncompressed and in one piece
-  std::optional<double> saturation;
+  Meaning meaning;
+  int64_t frames = 1;  // which lie one after another, under this one directory
+  int64_t first_frame = 0;
   std::string fault;  // why the page cannot be read
 };
 
@@ -67,21 +70,62 @@ std::optional<size_t> find_plain_pixels(const TiffHandle& tiff, const Layout& la
   return start;
 }
 
+Meaning parse_meaning(const TiffHandle& tiff, const std::string& description, Sample sample) {
+  constexpr uint32_t gdal_nodata = 42113;
+  const Fields fields(description, "\r\n", '=');
+  Meaning meaning = dectris_meaning(description, sample);
+  meaning.flags_invalid_pixels |= fields.names_dectris_detector() ||
+                                  is_dectris_model(tiff.text(TIFFTAG_MAKE)) ||
+                                  is_dectris_model(tiff.text(TIFFTAG_MODEL));
+  meaning.dummy = edf_dummy(fields);
+  if (const auto value = to_number(trim(tiff.text(gdal_nodata))); value && std::isfinite(*value)) {
+    meaning.dummy = Dummy{*value, 0};
+  }
+  // ImageJ stores signed 16-bit pixels as unsigned ones, with a straight line to undo it.
+  if (description.starts_with("ImageJ=") && fields.find("cf") == "0") {
+    meaning.offset = fields.number("c0").value_or(0);
+    meaning.factor = fields.number("c1").value_or(1);
+  }
+  return meaning;
+}
+
+// tifffile describes a stack in JSON. If it is truncated, only its first frame has a directory.
+int64_t frames_under_directory(std::string_view description, Shape shape) {
+  const auto value_of = [&](std::string_view key) {
+    const size_t colon = description.find(':', description.find(key));
+    return colon == description.npos ? "" : trim(description.substr(colon + 1));
+  };
+  if (!description.starts_with('{') || !value_of("\"truncated\"").starts_with("true")) return 1;
+  const std::string_view sizes = value_of("\"shape\"");
+  double pixels = 1;
+  for (const std::string_view size : split(sizes.substr(0, sizes.find(']')), "[, ")) {
+    pixels *= double(to_count(size, "a size in tifffile's description"));
+  }
+  const double frames = pixels / double(shape.pixels());
+  if (!(frames < 1e18) || frames != std::floor(frames)) {
+    fail("the shape in tifffile's description is no stack of {}", to_string(shape));
+  }
+  return checked_frame_count(static_cast<int64_t>(frames));
+}
+
+bool is_frame(const TiffHandle& tiff) {
+  return !(tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK));
+}
+
 Page parse_page(const TiffHandle& tiff) {
   Page page;
   page.directory = TIFFCurrentDirOffset(tiff.get());
   try {
     page.layout = {checked_shape(tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH),
                                  tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH)),
-                   parse_sample(tiff)};
+                   parse_sample(tiff), tiff.field<uint16_t>(TIFFTAG_ORIENTATION)};
     if (!TIFFIsCODECConfigured(tiff.field<uint16_t>(TIFFTAG_COMPRESSION))) {
       fail("libtiff cannot decode this TIFF's compression ({})", compression_name(tiff));
     }
     page.plain_offset = find_plain_pixels(tiff, page.layout);
-    // A float image with a detector's header has been processed: the cutoff no longer applies.
-    if (page.layout.sample.kind != Sample::floating) {
-      page.saturation = dectris_saturation(tiff.description());
-    }
+    const std::string description = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
+    page.meaning = parse_meaning(tiff, description, page.layout.sample);
+    page.frames = frames_under_directory(description, page.layout.shape);
   } catch (const FrameError& error) {
     page.fault = error.what();
   }
@@ -141,69 +185,83 @@ class TiffFile final : public Reader {
  public:
   TiffFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
     TiffHandle tiff(content);
+    while (!is_frame(tiff)) {
+      if (!tiff.next_directory()) fail("the TIFF holds only a thumbnail or a transparency mask");
+    }
     pages_.push_back(parse_page(tiff));
-    const Page first = pages_[0];
-    if (!first.fault.empty()) fail("{}", first.fault);
+    if (!pages_[0].fault.empty()) fail("{}", pages_[0].fault);
     const std::string compression = compression_name(tiff);
-    const std::string description = tiff.description();
+    const std::string description = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
     find_further_pages(tiff);
-    int64_t frames = pages_.size();
+    int64_t frames = pages_.back().first_frame + pages_.back().frames;
     // ImageJ counts its images, and past 4 GB writes a directory for the first one only.
     if (description.starts_with("ImageJ=")) {
-      const int64_t stated = Fields(description, "\n", '=').count("images", frames);
-      frames_follow_first_ = stated > 1 && frames == 1 && first.plain_offset;
-      frames = std::max(frames, stated);
+      frames = std::max(frames, Fields(description, "\n", '=').count("images", frames));
+      if (pages_.size() == 1) pages_[0].frames = frames;
     }
-    describe(ImageFormat::tiff, content, first.layout, frames, compression, first.saturation);
+    describe(ImageFormat::tiff, content, pages_[0].layout, frames, compression, pages_[0].meaning);
   }
 
  private:
   void find_further_pages(TiffHandle& tiff) {
+    const auto add = [&](Page page) {
+      page.first_frame = pages_.back().first_frame + pages_.back().frames;
+      pages_.push_back(std::move(page));
+    };
     try {
       while (tiff.next_directory()) {
-        const bool thumbnail = tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE;
-        if (!thumbnail) pages_.push_back(parse_page(tiff));
+        if (!is_frame(tiff)) continue;
+        Page page = parse_page(tiff);
+        // Writers describe a stack on its first page only.
+        if (tiff.text(TIFFTAG_IMAGEDESCRIPTION).empty()) {
+          const std::optional<Dummy> own = page.meaning.dummy;
+          page.meaning = pages_[0].meaning;
+          if (own) page.meaning.dummy = own;
+        }
+        add(std::move(page));
       }
     } catch (const FrameError& error) {
-      pages_.emplace_back().fault =
-          fmt::format("{}; any later frames of the file are lost too", error.what());
+      Page lost;
+      lost.fault = fmt::format("{}; any later frames of the file are lost too", error.what());
+      add(std::move(lost));
     }
   }
 
   const Page& page_of(int64_t index) const {
-    if (frames_follow_first_) return pages_[0];
-    if (index >= std::ssize(pages_)) fail("the TIFF has fewer pages than its description states");
-    if (!pages_[index].fault.empty()) fail("{}", pages_[index].fault);
-    return pages_[index];
+    const Page& page = std::ranges::upper_bound(pages_, index, {}, &Page::first_frame)[-1];
+    if (!page.fault.empty()) fail("{}", page.fault);
+    if (index - page.first_frame >= (page.plain_offset ? page.frames : 1)) {
+      fail("the TIFF has fewer pages than its description states");
+    }
+    return page;
   }
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
     const Page& page = page_of(index);
     Layout layout = page.layout;
     if (page.plain_offset) {
-      const size_t skipped = frames_follow_first_ ? index * layout.bytes() : 0;
-      return {layout, content.window(*page.plain_offset + skipped, layout.bytes()),
-              page.saturation};
+      const size_t skipped = (index - page.first_frame) * layout.bytes();
+      return {layout, content.window(*page.plain_offset + skipped, layout.bytes()), page.meaning};
     }
     TiffHandle tiff(content, page.directory);
     layout.sample.big_endian = false;
-    return {layout, to_frame_bytes(decode(tiff, layout)), page.saturation};
+    return {layout, to_frame_bytes(decode(tiff, layout)), page.meaning};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t index) const override {
-    const std::string description = TiffHandle(content, page_of(index).directory).description();
+    const std::string description =
+        TiffHandle(content, page_of(index).directory).text(TIFFTAG_IMAGEDESCRIPTION);
     if (description.starts_with("ImageJ=")) return {};  // display settings, not measurements
     std::vector<HeaderValue> values = dectris_values(description);
     return values.empty() ? Fields(description, "\r\n", '=').numbers() : values;
   }
 
   std::vector<Page> pages_;
-  bool frames_follow_first_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<ImageFile> open_tiff(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<Reader> open_tiff(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<TiffFile>(file, content);
 }
 
@@ -211,8 +269,8 @@ std::unique_ptr<ImageFile> open_tiff(const std::filesystem::path& file, const Co
 
 #else
 
-std::unique_ptr<ringsum::ImageFile> ringsum::images::open_tiff(const std::filesystem::path&,
-                                                               const Content&) {
+std::unique_ptr<ringsum::images::Reader> ringsum::images::open_tiff(const std::filesystem::path&,
+                                                                    const Content&) {
   fail("this build cannot read TIFF: install libtiff-dev and build again");
 }
 

@@ -22,11 +22,23 @@ int ignore_warning(TIFF*, void*, const char*, const char*, va_list) { return 1; 
 TiffHandle::TiffHandle(const Content& content, uint64_t directory) : content_(content) {
   // No exception may pass through libtiff, so a packed file is unpacked, or fails, here.
   content.size();
+  // TIFFSetSubDirectory walks every directory, so libtiff is told that this one is the first.
+  if (directory != 0) {
+    header_ = content.text(0, 16);
+    header_.resize(16);
+    const bool big_endian = header_[0] == 'M';
+    const size_t width = number_at<uint16_t>(header_, 2, big_endian) == 43 ? 8 : 4;
+    header_.resize(2 * width);
+    for (size_t i = 0; i < width; ++i) {
+      header_[width + (big_endian ? width - 1 - i : i)] = static_cast<char>(directory >> 8 * i);
+    }
+  }
   const auto read = [](thandle_t handle, void* out, tmsize_t size) -> tmsize_t {
     auto& self = *static_cast<TiffHandle*>(handle);
     try {
       const size_t count =
           self.content_.read_some(self.position_, {static_cast<uint8_t*>(out), size_t(size)});
+      self.redirect({static_cast<uint8_t*>(out), count});
       self.position_ += count;
       if (count < size_t(size) && self.error_.empty()) self.error_ = "the file is cut short";
       return count;
@@ -58,15 +70,23 @@ TiffHandle::TiffHandle(const Content& content, uint64_t directory) : content_(co
   tiff_.reset(TIFFClientOpenExt("TIFF", "rmc", this, read, write, seek, close, size, nullptr,
                                 nullptr, options.get()));
   if (!tiff_) fail_in("header");
-  if (directory != 0 && directory != TIFFCurrentDirOffset(get())) {
-    error_.clear();
-    if (!TIFFSetSubDirectory(get(), directory)) fail_in("page");
-  }
 }
 
-std::string TiffHandle::description() const {
+// `bytes` were just read from position_.
+void TiffHandle::redirect(std::span<uint8_t> bytes) const {
+  if (position_ >= header_.size()) return;
+  header_.copy(reinterpret_cast<char*>(bytes.data()), bytes.size(), position_);
+}
+
+std::string TiffHandle::text(uint32_t tag) const {
+  const TIFFField* known = TIFFFindField(get(), tag, TIFF_ANY);
+  if (!known || TIFFFieldDataType(known) != TIFF_ASCII) return "";
   const char* text = nullptr;
-  return TIFFGetField(get(), TIFFTAG_IMAGEDESCRIPTION, &text) && text ? text : "";
+  if (!TIFFFieldPassCount(known)) return TIFFGetField(get(), tag, &text) && text ? text : "";
+  uint32_t length = 0;
+  const bool found =
+      TIFFFieldReadCount(known) == TIFF_VARIABLE2 && TIFFGetField(get(), tag, &length, &text);
+  return found && text ? std::string(text, length) : "";
 }
 
 bool TiffHandle::next_directory() {

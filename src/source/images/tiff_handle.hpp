@@ -28,7 +28,8 @@ class TiffHandle {
     TIFFGetFieldDefaulted(get(), tag, &value);
     return value;
   }
-  std::string description() const;
+  // Empty if the tag is absent or is no text. It need not be one that libtiff knows.
+  std::string text(uint32_t tag) const;
 
   // False after the last.
   bool next_directory();
@@ -38,7 +39,10 @@ class TiffHandle {
  private:
   [[noreturn]] void fail_in(std::string_view part) const;
 
+  void redirect(std::span<uint8_t> bytes) const;
+
   const Content& content_;
+  std::string header_;  // as libtiff is to see it; empty for the file's own
   uint64_t position_ = 0;
   std::string error_;  // the first since it was cleared
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};

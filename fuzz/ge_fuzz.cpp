@@ -1,0 +1,6 @@
+#include "image_fuzzing.hpp"
+#include "source/images/reader.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  return ringsum::images::fuzz_format(ringsum::images::open_ge, data, size);
+}

@@ -1,0 +1,58 @@
+// A frame as a file stores it, and its conversion to what engines take.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "codec/encoded_frame.hpp"
+#include "common/image.hpp"
+
+namespace ringsum::images {
+
+// How one pixel is stored.
+struct Sample {
+  enum Kind : uint8_t { unsigned_integer, signed_integer, floating, boolean };
+
+  Kind kind = unsigned_integer;
+  uint8_t bytes = 1;  // 1, 2, 4 or 8, and not 1 if floating
+  bool big_endian = false;
+};
+
+// Throws FrameError for a width that no supported type has.
+Sample checked_sample(Sample::Kind kind, int64_t bits, bool big_endian);
+// These throw FrameError for sizes that are empty or past the limits.
+Shape checked_shape(int64_t rows, int64_t columns);
+int64_t checked_frame_count(int64_t frames);
+
+struct Layout {
+  Shape shape;
+  Sample sample;
+  int64_t raster = 1;  // see ImageInfo
+
+  size_t bytes() const { return shape.pixels() * sample.bytes; }
+};
+
+// What a header says of the stored values.
+struct Meaning {
+  std::optional<double> saturation{};  // the highest valid one
+  std::optional<Dummy> dummy{};
+  bool flags_invalid_pixels = false;
+  double factor = 1, offset = 0;  // a count is stored x factor + offset
+
+  bool is_scaled() const { return factor != 1 || offset != 0; }
+};
+
+struct StoredFrame {
+  Layout layout;
+  std::shared_ptr<const FrameBytes> bytes;  // layout.bytes() of them, row-major
+  Meaning meaning{};
+};
+
+std::string type_name(Sample sample);
+PixelType delivered_type(Sample sample, const Meaning& meaning);
+
+EncodedFrame deliver_frame(StoredFrame stored, const PixelRules& rules);
+Mask deliver_mask(const StoredFrame& stored);
+
+}  // namespace ringsum::images

@@ -1,0 +1,165 @@
+// A table of numbers, one image row a line.
+#include <algorithm>
+#include <cstring>
+
+#include "common/limits.hpp"
+#include "source/images/damage.hpp"
+#include "source/images/header_text.hpp"
+#include "source/images/reader.hpp"
+
+namespace ringsum::images {
+namespace {
+
+constexpr std::string_view any_separator = " \t;\",", separator_but_comma = " \t;\"";
+
+// Removes the first line from `text`, and returns it without any comment.
+std::string_view take_line(std::string_view& text) {
+  const auto is_break = [](char letter) { return letter == '\r' || letter == '\n'; };
+  const std::string_view line = text.substr(0, std::ranges::find_if(text, is_break) - text.begin());
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
+  return line.substr(0, line.find('#'));
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
+}
+
+// In "20,5","20,5" only the quotes tell the two kinds of comma apart.
+void replace_unquoted_commas(std::string& text) {
+  if (text.find("\",") == text.npos && text.find(",\"") == text.npos) return;
+  bool quoted = false;
+  for (char& letter : text) {
+    if (letter == '"') quoted = !quoted;
+    if (letter == '\n' || letter == '\r') quoted = false;
+    if (letter == ',' && !quoted) letter = ';';
+  }
+}
+
+// 1,234 may be a decimal fraction or a thousand. 0,234 and 12,34 are fractions.
+bool may_group_thousands(std::string_view cell) {
+  if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
+  const size_t comma = cell.find(',');
+  return cell[0] != '0' && comma <= 3 && cell.size() == comma + 4 &&
+         cell.find_first_of("eE") == cell.npos;
+}
+
+// Commas lie within numbers where a line has some other separator too, as in 20,5;20,5.
+bool has_decimal_commas(std::string_view text) {
+  std::string_view doubtful;
+  while (!text.empty()) {
+    const std::string_view line = take_line(text);
+    if (line.find(',') == line.npos) continue;
+    const auto cells = split(line, separator_but_comma);
+    if (cells.size() < 2) return false;
+    for (const std::string_view cell : cells) {
+      if (cell.starts_with(',') || cell.ends_with(',')) return false;
+    }
+    for (const std::string_view cell : cells) {
+      if (cell.find(',') == cell.npos) continue;
+      if (!may_group_thousands(cell)) return true;
+      doubtful = cell;
+    }
+  }
+  if (doubtful.empty()) return false;
+  fail(
+      "the comma in {} may mark decimals or thousands: save the table with decimal points and "
+      "no grouping",
+      quote(doubtful));
+}
+
+// Dropping an empty cell would shift the pixels after it.
+bool has_empty_cell(std::string_view line, bool decimal_commas) {
+  bool open = false;
+  line = line.substr(0, line.find_last_not_of(any_separator) + 1);
+  line.remove_prefix(std::min(line.find_first_not_of(any_separator), line.size()));
+  for (const char letter : line) {
+    if (letter == ' ' || letter == '\t') continue;
+    const bool separates = letter == ';' || (letter == ',' && !decimal_commas);
+    if (separates && open) return true;
+    open = separates;
+  }
+  return false;
+}
+
+double parse_cell(std::string_view cell, bool decimal_commas, int64_t line) {
+  std::string number(cell);
+  if (decimal_commas) {
+    if (number.find('.') != number.npos || std::ranges::count(number, ',') > 1) {
+      fail(
+          "line {} holds {} in a table with decimal commas: save it with decimal points and no "
+          "grouping",
+          line, quote(cell));
+    }
+    std::ranges::replace(number, ',', '.');
+  }
+  const auto value = to_number(number);
+  if (!value) fail("line {} holds {}, which is not a number", line, quote(cell));
+  return *value;
+}
+
+Image<double> parse_table(const Content& content) {
+  constexpr size_t longest_cell = 32;
+  if (content.size() > longest_cell * limits::frame_pixels) {
+    fail("a table of {} bytes is past the limit of {} pixels", content.size(),
+         limits::frame_pixels);
+  }
+  std::string whole = content.text(0, content.size());
+  replace_unquoted_commas(whole);
+  std::string_view text = without_byte_order_mark(whole);
+  const bool decimal_commas = has_decimal_commas(text);
+  Image<double> table;
+  for (int64_t line = 1; !text.empty(); ++line) {
+    const std::string_view row = take_line(text);
+    const auto cells = split(row, decimal_commas ? separator_but_comma : any_separator);
+    if (cells.empty()) continue;
+    if (has_empty_cell(row, decimal_commas)) fail("line {} has an empty cell", line);
+    if (!table.empty() && std::ssize(cells) != table.shape.columns) {
+      fail("line {} has {} values, but the lines before it have {}", line, cells.size(),
+           table.shape.columns);
+    }
+    table.shape = checked_shape(table.shape.rows + 1, std::ssize(cells));
+    for (const std::string_view cell : cells) {
+      table.values.push_back(parse_cell(cell, decimal_commas, line));
+    }
+  }
+  if (table.empty()) fail("the file holds no numbers");
+  return table;
+}
+
+class TextTable final : public Reader {
+ public:
+  TextTable(const std::filesystem::path& file, const Content& content) : Reader(file) {
+    describe(ImageFormat::text, content, {parse_table(content).shape, sample}, 1);
+  }
+
+ private:
+  static constexpr Sample sample{Sample::floating, sizeof(double)};
+
+  StoredFrame stored_frame(const Content& content, int64_t /*index*/) const override {
+    const Image<double> table = parse_table(content);
+    const Layout layout{table.shape, sample};
+    PooledBuffer pixels(layout.bytes());
+    std::memcpy(pixels.data(), table.values.data(), pixels.size());
+    return {layout, to_frame_bytes(std::move(pixels))};
+  }
+};
+
+}  // namespace
+
+bool starts_with_number_row(std::string_view start) {
+  start = without_byte_order_mark(start);
+  while (!start.empty()) {
+    auto cells = split(take_line(start), any_separator);
+    if (cells.empty()) continue;
+    if (start.empty() && cells.size() > 1) cells.pop_back();  // it may have been cut
+    return std::all_of(cells.begin(), cells.end(), [](auto cell) { return !!to_number(cell); });
+  }
+  return false;
+}
+
+std::unique_ptr<Reader> open_text(const std::filesystem::path& file, const Content& content) {
+  return std::make_unique<TextTable>(file, content);
+}
+
+}  // namespace ringsum::images
