@@ -22,6 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const GrowingHdf5 growing(file);
     const ChunkIndex index(growing, header_at, {.rank = 2, .chunks = 3, .rows_per_chunk = 8});
     index.address(2);
+    index.drop_lost_chunks(1);
     index.set(2, {header_at, 1});
   } catch (const RunError&) {
     return 0;

@@ -46,26 +46,28 @@ struct Call {
   std::optional<bool> overwrite{};
   std::optional<bool> resume{};
 
-  // The caller's memory to fill. Without it the result has its own.
+  // The caller's memory to fill, which may overlap no frame. Without it the result has its own.
   Table intensity{};
   Table sigma{};
   Observer observer{};  // any of its functions may be empty; if `progress` throws, so does the call
 };
 
-// With Options::output the tables and invalid_pixels are in that file, and empty here.
+// With Options::output the tables, invalid_pixels and overloads are in that file, and empty here.
 struct Result {
   // A row that was not integrated is NaN. The rows of a map are in reading order, `snake` undone.
   Table intensity;
   Table sigma;         // empty without an error model
   Table intensity_1d;  // the pattern beside a cake, with Options::with_1d
   Table sigma_1d;
-  std::vector<double> radial;     // bin centres, in Options::unit
+  std::string unit;
+  std::vector<double> radial;     // bin centres, in `unit`
   std::vector<double> azimuthal;  // degrees; empty without a cake
   std::optional<double> wavelength;
 
   // For each frame, in the order taken.
   std::vector<FrameStatus> status;
   std::vector<int32_t> invalid_pixels;
+  std::vector<int32_t> overloads;
   Summary summary;
 };
 

@@ -55,6 +55,7 @@ struct Summary {
   int64_t frames_failed = 0;
   int64_t rows = 0;
   int64_t rows_ok = 0;
+  int64_t overloads = 0;  // pixels, over all the frames
   std::vector<Failure> failures;
 
   std::vector<DeviceUse> devices;

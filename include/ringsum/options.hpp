@@ -41,7 +41,7 @@ inline constexpr std::array overloads_names = {"flag", "skip", "keep"};
 inline constexpr std::array trust_names = {
     std::pair{"order", &Trust::order}, std::pair{"numbering", &Trust::numbering},
     std::pair{"scans", &Trust::scans}, std::pair{"geometry", &Trust::geometry},
-    std::pair{"mask", &Trust::mask}};
+    std::pair{"mask", &Trust::mask},   std::pair{"pixels", &Trust::pixels}};
 inline constexpr std::array compression_names = {"auto", "none", "bitshuffle-lz4"};
 
 // Fields are named after their flags. An image is a file or file.h5::/path; empty means none.
@@ -59,7 +59,9 @@ struct Options {
   std::shared_ptr<const Geometry> geometry;
   bool flip_rows = false;
 
-  std::string unit = "q_nm^-1";
+  // Empty for what the output's readers assume: 2th_deg in .xy and .xye, q_A^-1 in .dat, and
+  // otherwise q_nm^-1.
+  std::string unit;
   int64_t bins = 1000;
   int64_t azimuthal_bins = 0;  // 0 for a 1D pattern
   bool with_1d = false;

@@ -50,6 +50,7 @@ struct Trust {
   bool scans = false;      // sums and map lines may run on from one scan into the next
   bool geometry = false;   // the PONI holds, whatever distance and wavelength the inputs state
   bool mask = false;       // a mask may leave only scattered pixels
+  bool pixels = false;     // a limit, scaling or flat field that a file states may be out of reach
 
   bool operator==(const Trust&) const = default;
 };

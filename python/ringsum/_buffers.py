@@ -24,6 +24,21 @@ def as_array(name: str, buffer: Any, row_shape: tuple[int, ...]) -> np.ndarray:
     return np.frombuffer(view, np.float32).reshape(-1, *row_shape)
 
 
+def refuse_overlap(data: Any, **buffers: np.ndarray) -> None:
+    """Rows would be written over frames that are still to be read."""
+    for part in data if isinstance(data, list | tuple) else [data]:
+        if isinstance(part, list | tuple):
+            refuse_overlap(part, **buffers)
+            continue
+        # xarray's and others' wrappers keep their array in `data`.
+        memory = part if isinstance(part, np.ndarray) else getattr(part, "data", part)
+        if not isinstance(memory, np.ndarray | memoryview | bytearray):
+            continue
+        for name, buffer in buffers.items():
+            if np.shares_memory(buffer, np.asarray(memory)):
+                raise InputError(f"`{name}` overlaps the frames; give it memory of its own")
+
+
 def as_table(name: str, array: np.ndarray, row_shape: tuple[int, ...]) -> np.ndarray:
     """A 2D view. The core checks the number of rows."""
     if array.dtype != np.float32:

@@ -18,7 +18,7 @@ from ringsum._errors import FrameWarning, InputError, reword, warn
 from ringsum._geometry import GeometryLike
 from ringsum._keywords import CallKeywords, Keywords, Path
 from ringsum._listener import Listener
-from ringsum._result import Result, Status, as_map
+from ringsum._result import Result, as_map, status_words
 
 MOST_FAILURES_TOLD = 5
 
@@ -44,14 +44,16 @@ class Integrator:
     integrator. Without it, files must state their own geometry. The keywords mirror the flags of
     `ringsum integrate`; these are their defaults:
 
-        bins=1000, unit="q_nm^-1", split="full", radial_range=None, azimuth_range=None,
+        bins=1000, unit=None, split="full", radial_range=None, azimuth_range=None,
         azimuthal_bins=None, with_1d=False, centre_sectors=False,
         mask=None, dark=None, flat=None, absorption=None,    # files or arrays
-        file_mask=True, detector_gaps=True, flip_rows=False, solid_angle=True,
+        flip_mask=False, invert_mask=False, file_mask=True, detector_gaps=True,
+        flip_rows=False, solid_angle=True, overloads="flag", trust=(), like_pyfai=False,
         polarization=None, polarization_offset=0, dummy=None, dummy_tolerance=0,
         errors="none", variance=None, sigma_clip=None, clip_iterations=5, percentile=None,
         empty=nan, config=None, device="auto", threads=None, kernel=None
 
+    With no `unit`, results are in q_nm^-1, and text outputs in the unit that their readers assume.
     These can also be given to each call:
 
         frames=None, sum=1, monitor=None, normalization=1, map=None, snake=False, channel=None,
@@ -104,7 +106,8 @@ class Integrator:
     def __repr__(self) -> str:
         detector = self.detector["name"] if self.detector else "the files' own geometry"
         bins = " x ".join(map(str, self.result_shape()))
-        return f"<ringsum.Integrator: {detector}, {bins} bins in {self._settings['unit']}>"
+        unit = self._settings["unit"] or "q_nm^-1"
+        return f"<ringsum.Integrator: {detector}, {bins} bins in {unit}>"
 
     @property
     def poni(self) -> str | None:
@@ -144,6 +147,7 @@ class Integrator:
         if _keywords.is_path(data) or _is_list_of_paths(data):
             return self._run(_file_names(data), None, settings, out, out_sigma)
         if (name := _frames.stored_dataset(data)) is None:
+            self._refuse_overlap(data, out=out, out_sigma=out_sigma)
             frames = _frames.from_data(data)
             return self._run(frames, frames.leading, settings, out, out_sigma)
         leading = None
@@ -195,6 +199,7 @@ class Integrator:
         if shape is None and (shape := self.shape) is None:
             raise InputError("the geometry does not state the frames' shape, so give `shape`")
         settings = self._call_defaults | _keywords.call_settings(call)
+        self._refuse_overlap(chunks, out=out, out_sigma=out_sigma)
         frames = _frames.from_chunks(chunks, dtype, shape, codec)
         return self._run(frames, frames.leading, settings, out, out_sigma)
 
@@ -238,6 +243,10 @@ class Integrator:
         _warn_of_failures(result)
         return result
 
+    def _refuse_overlap(self, data: Any, **given: Any) -> None:
+        if buffers := self._add_buffers({}, **given):
+            _buffers.refuse_overlap(data, **buffers)
+
     def _add_buffers(self, settings: dict[str, Any], **given: Any) -> dict[str, np.ndarray]:
         arrays = {}
         for name, buffer in given.items():
@@ -249,8 +258,8 @@ class Integrator:
         return arrays
 
     def _bare_result(self, fields: dict[str, Any]) -> Result:
-        names = ("radial", "azimuthal", "wavelength", "status")
-        return Result(unit=self._settings["unit"], **{name: fields[name] for name in names})
+        names = ("unit", "radial", "azimuthal", "wavelength", "status")
+        return Result(**{name: fields[name] for name in names})
 
     def _result(
         self,
@@ -273,13 +282,13 @@ class Integrator:
         for name, keyword in (("intensity", "out"), ("sigma", "out_sigma")):
             if keyword in buffers:
                 result._arrays[name] = buffers[keyword]
-        per_frame = [result.status, fields["invalid_pixels"]]
+        per_frame = [result.status, fields["invalid_pixels"], fields["overloads"]]
         if result.map_shape is not None and not is_summed:
             snake = settings.get("snake", False)
             per_frame = [as_map(values, result.map_shape, snake) for values in per_frame]
         elif leading and not is_summed:
             per_frame = [values.reshape(leading) for values in per_frame]
-        result.status, result._arrays["invalid_pixels"] = per_frame
+        result.status, result._arrays["invalid_pixels"], result._arrays["overloads"] = per_frame
         return result
 
     def _written_result(self, fields: dict[str, Any], output: str) -> Result:
@@ -288,7 +297,7 @@ class Integrator:
         result = self._bare_result(fields)
         result.path = pathlib.Path(output)
         unread = functools.partial(_refuse_text, output)
-        result._arrays = dict.fromkeys(["intensity", "sigma", "invalid_pixels"], unread)
+        result._arrays = dict.fromkeys(["intensity", "sigma", *_result_file.COUNTS], unread)
         return result
 
 
@@ -340,7 +349,7 @@ def _describe(status: int, cause: str, file: str, dataset: str, *ends: int) -> s
     if file:
         indices = f"index {first_index}" if first == last else f"{first_index} to {last_index}"
         frames += f" ({indices} of {file}{'::' if dataset else ''}{dataset})"
-    return f"{frames}: {Status(status).name.lower().replace('_', ' ')}, as {reword(cause)}"
+    return f"{frames}: {status_words(status)}, as {reword(cause)}"
 
 
 def _warn_of_failures(result: Result) -> None:

@@ -36,7 +36,7 @@ class Keywords(CallKeywords, total=False):
     config: Path | None
     flip_rows: bool
     bins: int
-    unit: str
+    unit: str | None
     split: Literal["none", "bbox", "full"]
     azimuthal_bins: int | None
     with_1d: bool
@@ -79,7 +79,8 @@ def absolute(path: Path) -> str:
     name = os.fsdecode(path)
     if not name:
         raise ValueError("the file's name is empty")
-    return name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    is_url = name.startswith(("silx:", "fabio:")) and not os.path.exists(name)
+    return name if is_url else os.path.join(os.getcwd(), name)
 
 
 def _whole(value: Any, limit: int = 2**62) -> int:
@@ -183,7 +184,7 @@ _OUTPUT: dict[str, Callable[[Any], Any]] = {
 _FIXED: dict[str, Callable[[Any], Any]] = {
     "config": _optional(absolute, ""),
     "bins": _whole,
-    "unit": _text,
+    "unit": _optional(_text, ""),
     "split": _choice(_core.splits),
     "azimuthal_bins": _optional(_whole, 0),
     "errors": _optional(_choice(_core.error_models), 0),
@@ -285,8 +286,7 @@ def apply_keywords(
 def flags_of(keywords: Mapping[str, Any]) -> set[str]:
     """The flags that the keywords stand for, which a configuration file must leave alone."""
     flags = {name.replace("_", "-") for name in keywords}
-    if keywords.get("config") is None:
-        flags.discard("config")
+    flags -= {name for name in ("config", "unit") if keywords.get(name) is None}
     if "solid-angle" in flags:
         flags.add("no-solid-angle")
     return flags

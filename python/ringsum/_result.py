@@ -28,6 +28,17 @@ class Status(enum.IntEnum):
     OTHER_GEOMETRY = 6
 
 
+def status_words(code: int) -> str:
+    """Such as "bad monitor". A later release may have stored a code that this one lacks."""
+    return Status(code).name.lower().replace("_", " ") if code < len(Status) else f"status {code}"
+
+
+def count_flagged(status: np.ndarray) -> list[str]:
+    """Such as ["3 missing", "1 saturated"]."""
+    codes, counts = np.unique(status[status != 0], return_counts=True)
+    return [f"{count:,} {status_words(code)}" for code, count in zip(codes, counts, strict=True)]
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Result:
     """Patterns or cakes, with their axes. The row of a frame that was not integrated is NaN.
@@ -35,7 +46,7 @@ class Result:
     intensity, sigma: (..., bins) or (..., azimuthal bins, bins); sigma is None without `errors`.
     intensity_1d, sigma_1d: the patterns beside the cakes, with `with_1d`.
     radial, azimuthal: bin centres, in `unit` and in degrees.
-    status, invalid_pixels: for each frame; see Status.
+    status, invalid_pixels, overloads: for each frame; see Status.
     """
 
     radial: NDArray[np.float64]
@@ -82,6 +93,11 @@ class Result:
     @property
     def invalid_pixels(self) -> NDArray[np.int32]:
         return self._array("invalid_pixels")
+
+    @property
+    def overloads(self) -> NDArray[np.int32] | None:
+        """None for a stored result that does not count them."""
+        return self._array("overloads")
 
     @property
     def ok(self) -> bool:

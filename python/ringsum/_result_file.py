@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import pathlib
+import time
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike
 from ringsum import _core
 from ringsum._errors import FrameWarning, InputError, RunError, warn
 from ringsum._keywords import Path, absolute
-from ringsum._result import Result, Status, as_map
+from ringsum._result import Result, Status, as_map, count_flagged
 
 ARRAYS = {
     "intensity": "data/I",
@@ -20,9 +21,22 @@ ARRAYS = {
     "intensity_1d": "azint1d/data/I",
     "sigma_1d": "azint1d/data/I_errors",
 }
+COUNTS = ("invalid_pixels", "overloads")
+
+# For a file that is replaced or resized just as it is read.
+RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)
 
 # Arrays up to this size are read at once, so that they outlive their file.
 SMALL_BYTES = 4 << 20
+
+
+def _stamp_of(path: Path) -> tuple[int, int]:
+    """The file's inode and the time of its last change."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0, 0
+    return status.st_ino, status.st_mtime_ns
 
 
 class ResultFile:
@@ -30,11 +44,7 @@ class ResultFile:
         self.path = absolute(path)
         if self.texts("reduction/program") != ["ringsum"]:
             raise InputError(f"{self.path} is not an output of ringsum")
-        self._stamp = self._current_stamp()
-
-    def _current_stamp(self) -> tuple[int, int]:
-        status = os.stat(self.path)
-        return status.st_ino, status.st_mtime_ns
+        self._stamp = _stamp_of(self.path)
 
     def shape(self, name: str) -> list[int] | None:
         return _core.dataset_shape(self.path, f"/entry/{name}")
@@ -61,7 +71,7 @@ class ResultFile:
         return values if map_shape is None else as_map(values, map_shape, self.is_snake())
 
     def results_later(self, name: str, rows: range, map_shape: tuple[int, int] | None) -> Any:
-        if not os.path.exists(self.path) or self._current_stamp() != self._stamp:
+        if _stamp_of(self.path) != self._stamp:
             raise RunError(f"{self.path} has changed since this result was made; read it again")
         return self.results(name, rows, map_shape)
 
@@ -85,16 +95,24 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
     if not isinstance(taken, range) or taken.step < 1:
         raise InputError("`rows` must be a slice with a positive step")
     frames = _frames_of(taken, len(status), int(file.setting("sum")))
-    status, invalid_pixels = status[frames], file.numbers("frames/invalid_pixels", np.int32)[frames]
+    per_frame = {"status": status[frames]}
+    for name in COUNTS:
+        if (counts := file.numbers(f"frames/{name}", np.int32)) is not None:
+            per_frame[name] = counts[frames]
+    # The statuses were read first, so a row that they call done is whole. Others may be half so.
+    first_frames = np.arange(len(taken)) * int(file.setting("sum"))
+    unfinished = np.logical_or.reduceat(per_frame["status"] == Status.NOT_YET_DONE, first_frames)
 
     map_shape = None
     if rows is None and (sizes := file.setting("map")) is not None:
         map_shape = int(sizes[0]), int(sizes[1])
+        snake = file.is_snake()
+        unfinished = as_map(unfinished, map_shape, snake)
         if len(frames) == len(taken):
-            status = as_map(status, map_shape, file.is_snake())
-            invalid_pixels = as_map(invalid_pixels, map_shape, file.is_snake())
+            per_frame = {key: as_map(values, map_shape, snake) for key, values in per_frame.items()}
 
-    arrays: dict[str, Any] = {"invalid_pixels": invalid_pixels}
+    status = per_frame.pop("status")
+    arrays: dict[str, Any] = per_frame
     is_large = 4 * math.prod(stored) > SMALL_BYTES
     for key, name in ARRAYS.items():
         if file.shape(name) is None:
@@ -105,6 +123,7 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
             )
         else:
             arrays[key] = file.results(name, taken, map_shape)
+            arrays[key][unfinished] = np.nan
 
     angstroms = float(file.numbers("instrument/monochromator/wavelength"))
     return Result(
@@ -119,12 +138,28 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
     )
 
 
+def _load_steadily(path: Path, rows: slice | None) -> Result:
+    """Each dataset is opened by the file's name, so all must have come from one file."""
+    for pause in RETRY_SECONDS:
+        before = _stamp_of(path)
+        try:
+            result = load(path, rows)
+            if _stamp_of(path)[0] == before[0]:
+                return result
+        except (InputError, IndexError, ValueError):
+            if _stamp_of(path) == before:
+                raise
+        time.sleep(pause)
+    raise RunError(f"{os.fsdecode(path)} changed each time that it was read")
+
+
 def read(path: Path, rows: slice | None = None) -> Result:
-    """Loads a NeXus output, or a slice of its rows. Warns if any of them was not integrated."""
-    result = load(path, rows)
-    codes, counts = np.unique(result.status[result.status != 0], return_counts=True)
-    for code, count in zip(codes, counts, strict=True):
-        result.failures.append(f"{count} {Status(code).name.lower().replace('_', ' ')}")
+    """Loads a NeXus output, or a slice of its rows. Warns if any of them was not integrated.
+
+    The output may still be growing: the rows that are not yet done are NaN.
+    """
+    result = _load_steadily(path, rows)
+    result.failures = count_flagged(result.status)
     if result.failures:
         warn(
             f"{result.path} has frames without a result: {', '.join(result.failures)}", FrameWarning

@@ -8,6 +8,7 @@
 #include "common/error.hpp"
 #include "config/config.hpp"
 #include "output/description.hpp"  // program_version
+#include "pipeline/run.hpp"
 #include "pipeline/settings.hpp"
 
 namespace ringsum {
@@ -147,7 +148,9 @@ void add_main_flags(CLI::App& command, Options& options) {
 
 void add_bin_flags(const Section& bins, Options& options) {
   bins.number<int64_t>("--bins", "N", options.bins, "Radial bins; default 1000");
-  bins.text("--unit", "U", options.unit, "q_nm^-1 (default), q_A^-1, 2th_deg, r_mm, ...");
+  bins.text("--unit", "U", options.unit,
+            "q_nm^-1, q_A^-1, 2th_deg, r_mm, ...; default: 2th_deg in .xy and .xye, q_A^-1 in "
+            ".dat, else q_nm^-1");
   bins.choice("--split", split_names, options.split, "Pixel splitting; default full");
   bins.pair<double>("--radial-range", "LO HI", options.radial_range, "In the radial unit");
   bins.pair<double>("--azimuth-range", "LO HI", options.azimuth_range,
@@ -206,8 +209,10 @@ void add_trust_flag(const Section& section, Trust& trust) {
     for (const std::string& name : given) set_trust(trust, name);
   };
   section
-      .words("--trust", "LIST", 1,
-             "Take as meant what looks like a slip: order, numbering, scans, geometry, mask", take)
+      .words(
+          "--trust", "LIST", 1,
+          "Take as meant what looks like a slip: order, numbering, scans, geometry, mask, pixels",
+          take)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->delimiter(',');
 }
@@ -244,7 +249,7 @@ CLI::App* add_integrate(CLI::App& app, Options& options, bool& quiet) {
   add_scan_flags({command, "Scans"}, options);
   const Section running(command, "Running");
   add_running_flags(running, options);
-  running.flag("--overwrite", options.overwrite, "Replace an existing output");
+  running.flag("--overwrite", options.overwrite, "Replace an earlier output of ringsum");
   running.flag("--resume", options.resume, "Finish an output, and retry its flagged frames");
   running.text("--report", "FILE", options.report,
                "Write counts, times, energy and failures as JSON");
@@ -278,6 +283,7 @@ CLI::App* add_info(CLI::App& app, SourceOptions& options, bool& json) {
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
   const Section flags(command, "Options");
   flags.text("--channel", "C", options.channel, channel_help);
+  add_trust_flag(flags, options.trust);
   flags.flag("--json", json, "Print JSON");
   return &command;
 }
@@ -298,7 +304,7 @@ CLI::App* add_synth(CLI::App& app, SynthOptions& options) {
   flags.number<int64_t>("--files", "N", options.files, "Default 1");
   flags.number<uint64_t>("--seed", "N", options.seed, "Default 0");
   flags.number<int>("--threads", "N", options.threads, "Default: the cores allowed");
-  flags.flag("--overwrite", options.overwrite, "Replace existing files");
+  flags.flag("--overwrite", options.overwrite, "Replace an earlier synthetic stack");
   return &command;
 }
 
@@ -334,6 +340,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
     apply_config(std::filesystem::path(options.config), options, notify,
                  flags_given(bench->parsed() ? *bench : *integrate));
   }
+  settle_options(options);
   if (integrate->parsed()) return run(options, console);
   if (info->parsed()) return run_info(source_options, json);
   if (devices->parsed()) return run_devices(json);

@@ -37,8 +37,9 @@ void stop_on_signals() {
 std::string describe(const Failure& failure) {
   const std::string place =
       failure.file.string() + (failure.dataset.empty() ? "" : "::" + failure.dataset);
-  const char* what =
-      failure.status == FrameStatus::bad_monitor ? "flagged" : status_name(failure.status);
+  const bool is_adjective =
+      failure.status != FrameStatus::bad_monitor && failure.status != FrameStatus::other_geometry;
+  const char* what = is_adjective ? status_name(failure.status) : "flagged";
   if (failure.count == 1) {
     return fmt::format("frame {} (index {} of {}) is {}: {}", failure.first_number,
                        failure.first_index, place, what, failure.cause);

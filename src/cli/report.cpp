@@ -1,10 +1,14 @@
 #include "cli/report.hpp"
 
+#include <unistd.h>
+
 #include <array>
+#include <cstdio>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "output/file.hpp"
 #include "output/sink.hpp"
 
 namespace ringsum {
@@ -80,6 +84,26 @@ std::string report_text(const Json& report) {
   return report.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
+// Opening such a file again would empty the log that the stream may be appended to.
+std::FILE* standard_stream(const std::filesystem::path& path) {
+  if (names_file(path, STDOUT_FILENO)) return stdout;
+  return names_file(path, STDERR_FILENO) ? stderr : nullptr;
+}
+
+bool is_pipe_or_terminal(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_fifo(path, ignored) ||
+         std::filesystem::is_character_file(path, ignored);
+}
+
+bool is_report(const std::filesystem::path& path) {
+  const auto top_level_only = [](int depth, Json::parse_event_t, const Json&) { return depth < 2; };
+  const Json json = Json::parse(std::ifstream(path), top_level_only, false);
+  return json.contains("setup_seconds") &&
+         ((json.contains("frames_ok") && json.contains("exit_status")) ||
+          (json.contains("rates") && json.contains("limit")));
+}
+
 }  // namespace
 
 const char* status_name(FrameStatus status) {
@@ -89,14 +113,11 @@ const char* status_name(FrameStatus status) {
 }
 
 void check_report(const std::filesystem::path& path) {
-  std::error_code ignored;
-  // A pipe or /dev/stdout will do.
-  if (std::filesystem::is_other(path, ignored)) return;
+  if (standard_stream(path) != nullptr || is_pipe_or_terminal(path)) return;
   check_writable(path, IfPresent::overwrite);
-  // Or `--report scan_*.h5`, with the report's name forgotten, would destroy the first scan.
-  const bool is_standard_stream = path == "/dev/stdout" || path == "/dev/stderr";
-  if (char first = 0; !is_standard_stream && std::ifstream(path) >> first && first != '{') {
-    throw InputError("cannot write " + path.string() + ": it exists, and is not a report");
+  // Or `--report scan_*.edf`, with the report's name forgotten, would destroy the first frame.
+  if (std::filesystem::exists(path) && !std::filesystem::is_empty(path) && !is_report(path)) {
+    refuse_to_replace(path, "it is not a report");
   }
 }
 
@@ -112,6 +133,7 @@ std::string run_report(const Summary& summary, const Energy& energy, int exit_st
                  {"frames_resumed", summary.frames_resumed},
                  {"rows", summary.rows},
                  {"rows_ok", summary.rows_ok},
+                 {"overloads", summary.overloads},
                  {"seconds", summary.seconds},
                  {"setup_seconds", summary.setup_seconds},
                  {"device_reason", summary.device_reason},
@@ -148,11 +170,21 @@ std::string bench_report(const BenchResult& result) {
   return report_text(report);
 }
 
-void save_report(const std::filesystem::path& path, const std::string& report) {
-  std::ofstream stream(path);
-  stream << report << '\n';
-  stream.close();
-  if (!stream) throw RunError("cannot write the report " + path.string());
+void save_report(const std::filesystem::path& path, const std::string& report) try {
+  const std::string text = report + '\n';
+  if (std::FILE* stream = standard_stream(path)) {
+    if (std::fputs(text.c_str(), stream) < 0 || std::fflush(stream) != 0) fail_to("write", path);
+  } else if (is_pipe_or_terminal(path)) {
+    if (!(std::ofstream(path) << text << std::flush)) fail_to("write", path);
+  } else {
+    // The jobs of an array may all name one report.
+    const OutputLock lock(path, OutputLock::IfHeld::wait);
+    check_report(path);
+    write_whole(path, text);
+    sync_folder_of(path);
+  }
+} catch (const InputError& error) {
+  throw RunError(error.what());  // the work is done by now
 }
 
 }  // namespace ringsum

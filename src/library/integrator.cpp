@@ -110,6 +110,22 @@ Options options_of(Options options, const Call& call) {
   return options;
 }
 
+// Each frame is checked as it is fetched, since fetching it twice may be costly.
+Frames apart_from_buffers(const Frames& frames, const Call& call) {
+  if (!frames.get) return frames;
+  const auto get = [&frames, &call](int64_t index) {
+    Frame frame = frames.get(index);
+    if (overlaps(call.intensity, frame.bytes) || overlaps(call.sigma, frame.bytes)) {
+      throw InputError("frame " + std::to_string(index) +
+                       " overlaps the buffer for the output, which needs memory of its own");
+    }
+    return frame;
+  };
+  Frames checked_frames = frames;
+  checked_frames.get = get;
+  return checked_frames;
+}
+
 std::vector<FrameStatus> statuses_of(const Summary& summary, const Job& job) {
   // Which frames a stopped run has done, only its output knows.
   if (summary.frames_not_done() > 0) return {};
@@ -129,6 +145,7 @@ Result run_job(const Options& options, const Source& source, const Call& call, P
   const std::shared_ptr<Pipeline> pipeline = cache.get(options, job, observer);
   const Plan& plan = pipeline->plan();
   Result result;
+  result.unit = options.unit;
   result.radial = plan.axes.radial.centres;
   result.azimuthal = plan.axes.azimuthal.centres;
   result.wavelength = plan.recipe.geometry.wavelength;
@@ -140,6 +157,7 @@ Result run_job(const Options& options, const Source& source, const Call& call, P
   if (options.output.empty()) {
     MemorySink sink(options, call, plan, job.grouping, result);
     result.summary = pipeline->run(job, sink, observer);
+    result.summary.overloads = sink.overloads();
     const bool is_seen =
         !watch.has_thrown() || call.intensity.data != nullptr || call.sigma.data != nullptr;
     if (is_seen) sink.close();
@@ -171,7 +189,9 @@ struct Integrator::State {
     Job job;
     job.source = &source;
     job.grouping = {1, frames_per_row};
-    return cache.get(options, job, Watch(observer).observer());
+    Options settled = options;
+    settle_options(settled);
+    return cache.get(settled, job, Watch(observer).observer());
   }
 };
 
@@ -193,10 +213,12 @@ void Integrator::prepare(Shape frame, const Observer& observer) const {
 
 Result Integrator::integrate(const Frames& frames, const Call& call) const {
   const Watch watch(call.observer);
-  const Options options = options_of(state_->options, call);
+  Options options = options_of(state_->options, call);
   if (!options.output.empty()) throw InputError("only frames from files can go to --output");
   if (options.channel) throw InputError("frames in memory have no --channel to choose");
-  const MemorySource source(frames);
+  settle_options(options);
+  const Frames apart = apart_from_buffers(frames, call);
+  const MemorySource source(apart);
   Result result = run_job(options, source, call, state_->cache, watch);
   source.rethrow_callers_exception();
   return checked(std::move(result));
@@ -207,6 +229,7 @@ Result Integrator::integrate_files(const std::vector<std::string>& inputs, const
   Options options = options_of(state_->options, call);
   if (!inputs.empty()) options.inputs = inputs;
   if (options.inputs.empty()) throw InputError("no input is given");
+  settle_options(options);
   if (!options.output.empty()) refuse_early(options);
   const std::unique_ptr<Source> source = open_inputs(options, watch.observer());
   return checked(run_job(options, *source, call, state_->cache, watch));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <numeric>
 
 namespace ringsum {
 namespace {
@@ -36,6 +37,19 @@ void store(const float* row, const Table& first, const Table& second, int64_t pl
 
 }  // namespace
 
+bool overlaps(const Table& table, std::span<const std::byte> bytes) {
+  if (table.data == nullptr || table.rows < 1 || bytes.empty()) return false;
+  constexpr intptr_t value_bytes = sizeof(float);
+  const intptr_t row_bytes = table.bins * value_bytes;
+  const intptr_t step = std::max(value_bytes, std::abs(table.stride) * value_bytes);
+  // From the row at the lowest address.
+  const intptr_t start =
+      reinterpret_cast<intptr_t>(bytes.data()) -
+      reinterpret_cast<intptr_t>(table[table.stride < 0 ? table.rows - 1 : 0].data());
+  const intptr_t first_to_end_later = start < row_bytes ? 0 : (start - row_bytes) / step + 1;
+  return first_to_end_later < table.rows && first_to_end_later * step < start + std::ssize(bytes);
+}
+
 MemorySink::MemorySink(const Options& options, const Call& call, const Plan& plan,
                        Grouping grouping, Result& result)
     : grouping_(grouping),
@@ -50,12 +64,18 @@ MemorySink::MemorySink(const Options& options, const Call& call, const Plan& pla
   }
   result.intensity = table_for(call.intensity, rows, bins, "intensity");
   if (has_errors) result.sigma = table_for(call.sigma, rows, bins, "errors");
+  for (int64_t row = 0; call.sigma.data != nullptr && row < rows; ++row) {
+    if (overlaps(call.intensity, std::as_bytes(call.sigma[row]))) {
+      throw InputError("the buffers for the intensity and for the errors overlap");
+    }
+  }
   if (bins < axes.bins()) {
     result.intensity_1d = new_table(rows, axes.pattern_bins());
     if (has_errors) result.sigma_1d = new_table(rows, axes.pattern_bins());
   }
   result.status.assign(grouping.frames, FrameStatus::not_yet_done);
   result.invalid_pixels.assign(grouping.frames, 0);
+  result.overloads.assign(grouping.frames, 0);
 }
 
 int64_t MemorySink::place(int64_t row) const {
@@ -73,6 +93,11 @@ void MemorySink::write(const Rows& rows) {
   const int64_t first_frame = grouping_.first_frame(rows.first);
   std::ranges::copy(rows.statuses, &result_.status[first_frame]);
   std::ranges::copy(rows.invalid_pixels, &result_.invalid_pixels[first_frame]);
+  std::ranges::copy(rows.overloads, &result_.overloads[first_frame]);
+}
+
+int64_t MemorySink::overloads() const {
+  return std::accumulate(result_.overloads.begin(), result_.overloads.end(), int64_t{0});
 }
 
 void MemorySink::close() {

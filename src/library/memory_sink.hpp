@@ -7,6 +7,9 @@
 
 namespace ringsum {
 
+// Whether a row of the table holds any of these bytes.
+bool overlaps(const Table& table, std::span<const std::byte> bytes);
+
 class MemorySink final : public Sink {
  public:
   // Gives `result` the call's tables, or new ones. All arguments outlive the sink. Throws
@@ -18,6 +21,7 @@ class MemorySink final : public Sink {
   void write(const Rows& rows) override;
   // Fills with NaN the rows that were never written.
   void close() override;
+  int64_t overloads() const override;
 
  private:
   int64_t place(int64_t row) const;

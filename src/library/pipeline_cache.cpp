@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <limits>
 #include <list>
 #include <mutex>
 
+#include "common/error.hpp"
 #include "pipeline/load_recipe.hpp"
 
 namespace ringsum {
@@ -20,19 +22,33 @@ struct WaitAtExit {
   ~WaitAtExit() { wait_for_starting_gpus(); }
 };
 
-// All that a plan takes from a job and its source.
+// All that a plan takes from a call, its job and its source.
 struct PlanKey {
+  std::string unit;
   Shape frame;
   int64_t frames_per_row = 1;
   std::vector<uint8_t> file_mask;
+  std::vector<float> file_flat;
   std::vector<double> own_geometry;
 
   bool operator==(const PlanKey&) const = default;
 };
 
+std::vector<float> file_flat_of(const Options& options, const Source& source) try {
+  return options.flats.empty() ? source.pending_flat().values : std::vector<float>();
+} catch (const InputError&) {
+  // A key that equals none, so that load_recipe says whether it matters.
+  return {std::numeric_limits<float>::quiet_NaN()};
+}
+
 PlanKey key_of(const Options& options, const Job& job) {
   const Source& source = *job.source;
-  PlanKey key{source.shape(), job.grouping.frames_per_row, source.pixel_mask().values, {}};
+  PlanKey key{options.unit,
+              source.shape(),
+              job.grouping.frames_per_row,
+              source.pixel_mask().values,
+              file_flat_of(options, source),
+              {}};
   if (options.geometry) return key;
   const StatedGeometry stated = source.geometry();
   key.own_geometry = {stated.distance,

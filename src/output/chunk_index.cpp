@@ -121,6 +121,23 @@ void ChunkIndex::set(int64_t chunk, StoredChunk stored) const {
   file_.file().write(entry_address(chunk), bytes_of(entry));
 }
 
+uint64_t ChunkIndex::drop_lost_chunks(uint64_t blank_bytes) const {
+  uint64_t used = 0;
+  Node leaf = {};
+  for (int64_t chunk = 0; chunk < grid_.chunks; ++chunk) {
+    if (chunk % fan_out == 0) leaf = file_.load<Node>(first_leaf_ + chunk / fan_out * page_bytes);
+    const uint64_t* entry = &leaf[header_words + chunk % fan_out * entry_words(grid_)];
+    const uint64_t start = entry[entry_words(grid_) - 1];
+    const uint64_t bytes = static_cast<uint32_t>(entry[0]);
+    if (start > file_.end() || bytes > file_.end() - start) {
+      set(chunk, {blank_, blank_bytes});
+    } else {
+      used = std::max(used, start + bytes);
+    }
+  }
+  return used;
+}
+
 uint64_t ChunkIndex::entry_address(int64_t chunk) const {
   const uint64_t word = header_words + chunk % fan_out * entry_words(grid_);
   return first_leaf_ + chunk / fan_out * page_bytes + word * sizeof(uint64_t);

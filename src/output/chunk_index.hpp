@@ -34,6 +34,10 @@ class ChunkIndex {
   uint64_t address(int64_t chunk) const;
   void set(int64_t chunk, StoredChunk stored) const;
 
+  // Makes blank the chunks that lie past the end of the file, as a power cut can leave them.
+  // Returns where the last of the others ends.
+  uint64_t drop_lost_chunks(uint64_t blank_bytes) const;
+
  private:
   uint64_t entry_address(int64_t chunk) const;
 

@@ -39,7 +39,17 @@ struct Setting {
 struct Motor {
   std::string name;
   std::string units;
-  std::vector<double> values;  // for each frame
+  std::vector<double> values;    // for each frame; may be empty
+  std::vector<double> standing;  // for each scan; may be empty
+};
+
+// The acquisitions that frames are taken from.
+struct Scans {
+  std::vector<std::string> names;
+  std::vector<int64_t> first_frame;  // among those taken
+  std::vector<int64_t> frame_count;
+  std::vector<int32_t> of_frame;  // a place in `names`
+  std::vector<int64_t> point;     // for each frame, its place in its scan
 };
 
 struct MapLayout {
@@ -65,12 +75,15 @@ struct Description {
   std::vector<std::string> arguments;  // of `ringsum integrate`, to do it again
 
   RunRecord record;
+  // The fingerprint of the whole input series, whichever frames of it are taken.
+  std::vector<std::string> series;
   std::vector<std::string> datasets;
   std::vector<int32_t> source_dataset;  // for each frame, a place in `datasets`
   std::vector<int64_t> number;          // for each frame, in the whole input series
   std::vector<double> row_monitor;      // for each row, the sum over its frames
   std::string monitor_units;
   std::vector<Motor> motors;
+  Scans scans;
 };
 
 }  // namespace ringsum

@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string_view>
+
+#include "output/destination.hpp"
 
 namespace ringsum {
 
@@ -15,11 +18,12 @@ Bytes bytes_of(const Container& values) {
   return std::as_bytes(std::span(values));
 }
 
-// Failures throw RunError, naming the file. A file that another run is writing throws InputError.
+// Failures throw RunError, naming the file.
 class File {
  public:
-  // An empty file under a hidden name beside `path`. It is removed unless it is published.
-  static File draft(const std::filesystem::path& path);
+  // An empty file under a hidden name, beside the one that `path` leads to. It is removed unless it
+  // is published. The caller holds the output's lock.
+  static File draft(const std::filesystem::path& path, const std::optional<Permissions>& like);
   static File existing(const std::filesystem::path& path);
 
   File(File&& other) noexcept;
@@ -28,12 +32,21 @@ class File {
 
   const std::filesystem::path& path() const { return path_; }
   // Where the bytes are at present.
-  const std::filesystem::path& location() const { return draft_.empty() ? path_ : draft_; }
+  const std::filesystem::path& location() const { return draft_.empty() ? absolute_ : draft_; }
   uint64_t size() const;
 
-  // Both are thread-safe.
+  // Takes the lock of libhdf5's readers. Throws InputError if a program has the file open to write.
+  void keep_writers_off();
+  // That it has been neither deleted nor replaced.
+  void expect_in_place() const;
+
+  // These are thread-safe.
   void write(uint64_t offset, Bytes bytes) const;
   void read(uint64_t offset, std::span<std::byte> out) const;
+  void resize(uint64_t bytes) const;
+  void start_write_back() const;
+  // Waits until the storage has the content. After a failure, a later success means nothing.
+  void sync() const;
 
   // Gives a draft its name, in one step.
   void publish(bool replace);
@@ -41,12 +54,18 @@ class File {
   void close();
 
  private:
-  File(std::filesystem::path path, std::filesystem::path draft);
-  [[noreturn]] void fail(const char* action) const;
+  explicit File(const std::filesystem::path& path);
+  int release();
 
   std::filesystem::path path_;
+  std::filesystem::path absolute_;  // the working folder may change
   std::filesystem::path draft_;
   int descriptor_ = -1;
+  bool is_locked_ = false;
 };
+
+// Replaces the file in one step, keeping its permissions. The content is stored first, and the
+// name by sync_folder_of. The caller holds the output's lock.
+void write_whole(const std::filesystem::path& path, std::string_view content);
 
 }  // namespace ringsum

@@ -1,5 +1,8 @@
 #include "output/growing_hdf5.hpp"
 
+#include <sys/resource.h>
+
+#include <algorithm>
 #include <vector>
 
 #include "common/error.hpp"
@@ -10,6 +13,22 @@ namespace {
 constexpr uint64_t signature = 0x0a1a0a0d46444889;  // "\x89HDF\r\n\x1a\n"
 constexpr uint64_t superblock_version_at = 8;
 constexpr uint64_t end_of_file_at = 40;
+
+// How far the end runs ahead at least, if that much is to come.
+constexpr uint64_t least_lead_bytes = uint64_t{4} << 30;
+
+// The last bytes of a file that has spare room. Nothing but chunks lies past `first_append`.
+struct SpareRoom {
+  uint64_t mark = 0x326d7573676e6972;  // "ringsum2"
+  uint64_t first_append = 0;
+};
+
+// Passing it would raise SIGXFSZ.
+uint64_t file_size_limit() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
+}
 
 struct ObjectHeader {
   uint8_t version;
@@ -42,26 +61,77 @@ constexpr uint64_t index_address_in_layout = 3;
 void reject_foreign_layout() { throw RunError("another program has rewritten it"); }
 
 GrowingHdf5::GrowingHdf5(const File& file) : file_(file) {
-  end_ = reserved_ = load<uint64_t>(end_of_file_at);
+  end_ = usable_end_ = reserved_ = load<uint64_t>(end_of_file_at);
   if (load<uint64_t>(0) != signature || load<uint8_t>(superblock_version_at) != 0) {
     reject_foreign_layout();
   }
   if (end_ > file.size()) throw RunError("it is truncated");
 }
 
+void GrowingHdf5::reclaim(uint64_t used) {
+  const auto room = load<SpareRoom>(end_ - sizeof(SpareRoom));
+  if (room.mark == SpareRoom().mark) reserved_ = std::min(end_, std::max(used, room.first_append));
+  trim();
+}
+
+void GrowingHdf5::expect(uint64_t bytes) {
+  first_append_ = reserved_;
+  expected_end_ = reserved_ + bytes + sizeof(SpareRoom);
+  raise_end(reserved_);
+}
+
 uint64_t GrowingHdf5::append(Bytes bytes, uint64_t alignment) {
-  std::unique_lock lock(mutex_);
-  const uint64_t address = (reserved_ + alignment - 1) / alignment * alignment;
-  const uint64_t end = reserved_ = address + bytes.size();
-  lock.unlock();
+  const uint64_t address = append_zeros(bytes.size(), alignment);
   file_.write(address, bytes);
-  // Only now, since libhdf5 refuses a file that is shorter than its superblock says.
-  lock.lock();
-  if (end > end_) {
-    store(end_of_file_at, end);
-    end_ = end;
-  }
   return address;
+}
+
+uint64_t GrowingHdf5::append_zeros(uint64_t bytes, uint64_t alignment) {
+  const std::scoped_lock lock(mutex_);
+  const uint64_t address = (reserved_ + alignment - 1) / alignment * alignment;
+  const uint64_t needed = address + bytes;
+  const bool lead_is_short = end_ < expected_end_ && needed + least_lead_bytes > end_;
+  if (needed > usable_end_ || lead_is_short) raise_end(needed);
+  reserved_ = needed;
+  return address;
+}
+
+void GrowingHdf5::raise_end(uint64_t needed) {
+  expected_end_ = std::min(expected_end_, file_size_limit());
+  const uint64_t ahead = std::min(expected_end_, 2 * (needed + least_lead_bytes));
+  if (ahead >= needed + sizeof(SpareRoom)) {
+    try {
+      return set_end(ahead, true);
+    } catch (const RunError&) {
+      expected_end_ = 0;  // The file system has no holes, or a lower limit. The data may still fit.
+    }
+  }
+  if (needed > usable_end_) set_end(std::max(needed, end_), false);
+}
+
+// libhdf5 refuses a file that is shorter than its superblock says, so the length comes first.
+void GrowingHdf5::set_end(uint64_t end, bool has_spare_room) {
+  file_.resize(end);
+  const uint64_t usable_end = has_spare_room ? end - sizeof(SpareRoom) : end;
+  if (usable_end_ < end_) store(usable_end_, SpareRoom{.mark = 0});
+  if (has_spare_room) store(usable_end, SpareRoom{.first_append = first_append_});
+  store(end_of_file_at, end);
+  end_ = end;
+  usable_end_ = usable_end;
+}
+
+void GrowingHdf5::expect_intact() const {
+  if (file_.size() >= end_ && load<uint64_t>(0) == signature &&
+      load<uint64_t>(end_of_file_at) == end_) {
+    return;
+  }
+  throw RunError("another program has written to " + file_.path().string() + " during the run");
+}
+
+void GrowingHdf5::trim() {
+  store(end_of_file_at, reserved_);
+  end_ = usable_end_ = reserved_;
+  file_.resize(end_);
 }
 
 uint64_t GrowingHdf5::index_pointer(uint64_t object_header) const {

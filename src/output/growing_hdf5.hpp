@@ -25,8 +25,23 @@ class GrowingHdf5 {
 
   const File& file() const { return file_; }
 
-  // Returns the address of the bytes, which libhdf5 then takes to be in the file. Thread-safe.
+  // As the superblock has it.
+  uint64_t end() const { return end_; }
+
+  // Takes back the room that a killed run left unused, given where the last chunk ends.
+  void reclaim(uint64_t used);
+  // That about so many more bytes will be appended. libhdf5 reads the end address once, on opening,
+  // and fails on a chunk beyond it. So the end runs far ahead of the data, over a hole in the file.
+  void expect(uint64_t bytes);
+
+  // Both return an address, which libhdf5 takes to be in the file. They are thread-safe.
   uint64_t append(Bytes bytes, uint64_t alignment = 1);
+  uint64_t append_zeros(uint64_t bytes, uint64_t alignment = 1);
+
+  // That no other program has changed the file's length or its end address.
+  void expect_intact() const;
+  // Ends the file where its data end.
+  void trim();
 
   // Where a chunked dataset's object header holds the address of its chunk index.
   uint64_t index_pointer(uint64_t object_header) const;
@@ -44,10 +59,16 @@ class GrowingHdf5 {
   }
 
  private:
+  void raise_end(uint64_t needed);
+  void set_end(uint64_t end, bool has_spare_room);
+
   const File& file_;
   std::mutex mutex_;
-  uint64_t end_ = 0;       // as the superblock has it
-  uint64_t reserved_ = 0;  // the end of the appends under way
+  uint64_t end_ = 0;
+  uint64_t usable_end_ = 0;    // short of end_ by the mark of spare room, if there is one
+  uint64_t reserved_ = 0;      // the end of the appends under way
+  uint64_t first_append_ = 0;  // since expect()
+  uint64_t expected_end_ = 0;
 };
 
 // Throws RunError.

@@ -89,4 +89,8 @@ void Hdf5Node::link(const char* name, const std::string& target) const {
   check(H5Lcreate_hard(handle_, target.c_str(), handle_, name, H5P_DEFAULT, H5P_DEFAULT), name);
 }
 
+void Hdf5Node::soft_link(const std::string& name, const std::string& target) const {
+  check(H5Lcreate_soft(target.c_str(), handle_, name.c_str(), H5P_DEFAULT, H5P_DEFAULT), name);
+}
+
 }  // namespace ringsum

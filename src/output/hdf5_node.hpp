@@ -58,6 +58,7 @@ class Hdf5Node {
   Hdf5Node dataset(const std::string& name, hid_t type, hid_t space, hid_t creation) const;
   // A second name for the object at `target`.
   void link(const char* name, const std::string& target) const;
+  void soft_link(const std::string& name, const std::string& target) const;
 
  private:
   hdf5::Handle handle_;

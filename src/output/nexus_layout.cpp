@@ -4,9 +4,9 @@
 #include <array>
 #include <ctime>
 #include <limits>
-#include <set>
 
 #include "output/nexus_arrays.hpp"
+#include "output/nexus_gsas.hpp"
 
 namespace ringsum::nexus {
 namespace {
@@ -83,6 +83,7 @@ void add_reduction(const Hdf5Node& entry, const Description& description) {
     std::visit([&](const auto& value) { input.field(setting.name, value); }, setting.value);
   }
   reduction.group("resume", "NXcollection").field(fingerprint_path, description.record.fingerprint);
+  reduction.field(stored_path, std::vector<uint8_t>(description.grouping.rows()));
 }
 
 void add_status(const Hdf5Node& group, const char* path, int64_t count) {
@@ -117,6 +118,7 @@ void add_frames(const Hdf5Node& entry, const Description& description) {
   const Hdf5Node frames = entry.group("frames", "NXcollection");
   add_status(frames, status_path, grouping.frames);
   frames.field(invalid_pixels_path, std::vector<int32_t>(grouping.frames));
+  frames.field(overloads_path, std::vector<int32_t>(grouping.frames));
   add_chunked(frames, cause_layout(description));
   frames.field("number", description.number);
   frames.field(files_path, description.record.files);
@@ -124,7 +126,14 @@ void add_frames(const Hdf5Node& entry, const Description& description) {
   frames.field("source_dataset", description.source_dataset);
   if (grouping.frames_per_row > 1) add_rows(entry, grouping);
 
-  if (!description.motors.empty()) frames.group("motors", "NXcollection");
+  const Hdf5Node scans = entry.group("scans", "NXcollection");
+  scans.field("name", description.scans.names);
+  const auto some_motor_has = [&](std::vector<double> Motor::*values) {
+    return std::ranges::any_of(description.motors,
+                               [&](const Motor& motor) { return !(motor.*values).empty(); });
+  };
+  if (some_motor_has(&Motor::values)) frames.group("motors", "NXcollection");
+  if (some_motor_has(&Motor::standing)) scans.group("motors", "NXcollection");
   if (!description.row_monitor.empty()) entry.group("monitor", "NXmonitor");
   for (const InputColumn& column : input_columns(description)) {
     const Hdf5Node field = entry.field(column.path, column.values);
@@ -204,14 +213,13 @@ void add_entry(const Hdf5Node& root, const Description& description) {
   subentry.link("reduction", "/entry/reduction");
 }
 
-// A name from an input, made into one link that no other motor has.
-std::string motor_link(std::string name, std::set<std::string>& taken) {
+}  // namespace
+
+std::string unique_link_name(std::string name, std::set<std::string>& taken) {
   std::ranges::replace(name, '/', '_');
   while (name.empty() || name == "." || !taken.insert(name).second) name += '_';
   return name;
 }
-
-}  // namespace
 
 std::vector<ResultArray> result_arrays(const Description& description) {
   std::vector<ResultArray> arrays;
@@ -239,10 +247,20 @@ std::vector<InputColumn> input_columns(const Description& description) {
     columns.push_back({"/entry/monitor/data", description.row_monitor,
                        description.monitor_units.empty() ? "1" : description.monitor_units});
   }
+  const Scans& scans = description.scans;
+  columns.push_back({"/entry/scans/first_frame", scans.first_frame, ""});
+  columns.push_back({"/entry/scans/frame_count", scans.frame_count, ""});
+  columns.push_back({"/entry/frames/scan", scans.of_frame, ""});
+  columns.push_back({"/entry/frames/point", scans.point, ""});
   std::set<std::string> taken;
   for (const Motor& motor : description.motors) {
-    columns.push_back(
-        {"/entry/frames/motors/" + motor_link(motor.name, taken), motor.values, motor.units});
+    const std::string name = unique_link_name(motor.name, taken);
+    if (!motor.values.empty()) {
+      columns.push_back({frame_motors_path + name, motor.values, motor.units});
+    }
+    if (!motor.standing.empty()) {
+      columns.push_back({"/entry/scans/motors/" + name, motor.standing, motor.units});
+    }
   }
   return columns;
 }
@@ -255,7 +273,11 @@ std::vector<std::byte> skeleton(const Description& description) {
   check(H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110), what);
   // libhdf5 tries the name on disk first; nothing can be below /dev/null.
   const Handle file(H5Fcreate("/dev/null/skeleton", H5F_ACC_TRUNC, H5P_DEFAULT, access), what);
-  add_entry(Hdf5Node({H5Gopen2(file, "/", H5P_DEFAULT), what}), description);
+  {
+    const Hdf5Node root({H5Gopen2(file, "/", H5P_DEFAULT), what});
+    add_entry(root, description);
+    add_gsas_entry(root, description);
+  }
   check(H5Fflush(file, H5F_SCOPE_LOCAL), what);
   std::vector<std::byte> image(check(H5Fget_file_image(file, nullptr, 0), what));
   check(H5Fget_file_image(file, image.data(), image.size()), what);

@@ -1,5 +1,6 @@
 // libhdf5 lays the file out once and only reads it afterwards. Workers write their rows straight
 // into it, statuses last, so there is no queue, no flush and no state that a kill could lose.
+// A power cut keeps no such order, so --resume believes only the rows that are marked after a sync.
 #include "output/nexus_sink.hpp"
 
 #include <fmt/core.h>
@@ -7,72 +8,24 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "common/error.hpp"
 #include "output/nexus_layout.hpp"
+#include "output/nexus_survey.hpp"
+#include "output/ticker.hpp"
 
 namespace ringsum {
 namespace {
 
 namespace fs = std::filesystem;
-using hdf5::check;
-using hdf5::Handle;
+using nexus::Survey;
 
-// Asks libhdf5 what a file holds, and where.
-class Survey {
- public:
-  explicit Survey(const File& file) : file_(hdf5::open_read_only(file.location())) {}
-
-  bool has(const std::string& path) const {
-    return Handle(H5Dopen2(file_, path.c_str(), H5P_DEFAULT)).valid();
-  }
-
-  std::vector<std::string> texts(const char* path) const { return hdf5::read_strings(open(path)); }
-
-  // Refuses more than `most` values.
-  template <class T>
-  std::vector<T> numbers(const char* path, hid_t type, size_t most) const {
-    const Handle dataset = open(path);
-    const size_t count = H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset), path));
-    if (count > most) reject_foreign_layout();
-    std::vector<T> values(count);
-    check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()), path);
-    return values;
-  }
-
-  uint64_t contiguous_address(const std::string& path, size_t bytes) const {
-    const Handle dataset = open(path);
-    const haddr_t address = H5Dget_offset(dataset);
-    if (address == HADDR_UNDEF || H5Dget_storage_size(dataset) != bytes) reject_foreign_layout();
-    return address;
-  }
-
-  uint64_t object_header(const RowLayout& layout) const {
-    const Handle dataset = open(layout.path);
-    if (hdf5::dimensions(dataset) != layout.shape) reject_foreign_layout();
-#if H5_VERSION_GE(1, 12, 0)
-    H5O_info2_t info;
-    check(H5Oget_info3(dataset, &info, H5O_INFO_BASIC), layout.path);
-    haddr_t address = 0;
-    check(H5VLnative_token_to_addr(dataset, info.token, &address), layout.path);
-    return address;
-#else
-    H5O_info_t info;
-    check(H5Oget_info2(dataset, &info, H5O_INFO_BASIC), layout.path);
-    return info.addr;
-#endif
-  }
-
- private:
-  Handle open(const std::string& path) const {
-    return {H5Dopen2(file_, path.c_str(), H5P_DEFAULT), path};
-  }
-
-  hdf5::Lock lock_;
-  Handle file_;
-};
+// Write-back starts at every tick, so that a sync has little left to wait for.
+constexpr std::chrono::milliseconds write_back_pause(100);
+constexpr int ticks_between_syncs = 20;
 
 // Cuts it to fit, between UTF-8 characters.
 void copy_cause(const std::string& cause, std::byte* slot) {
@@ -90,45 +43,51 @@ FrameStatus row_status(std::span<const FrameStatus> frames) {
 
 class NexusSink : public Sink {
  public:
-  NexusSink(File file, const Description& description)
-      : file_(std::move(file)),
+  NexusSink(OutputLock lock, File file, const Description& description)
+      : lock_(std::move(lock)),
+        file_(std::move(file)),
         growing_(file_),
         description_(description),
         grouping_(description.grouping),
         arrays_(nexus::result_arrays(description)),
-        done_(grouping_.rows()) {}
+        done_(grouping_.rows()),
+        whole_(grouping_.rows()),
+        overloads_(grouping_.frames) {}
 
   // The file holds a skeleton.
   void start(bool replace) {
     {
-      const Survey survey(file_);
+      const Survey survey(file_.location());
       for (const RowLayout& layout : layouts()) {
         RowStore::create(growing_, survey.object_header(layout), layout);
       }
       attach(survey);
     }
+    make_room();
     file_.publish(replace);
+    start_write_back();
   }
 
   void resume() {
-    const Survey survey(file_);
+    const Survey survey(file_.location());
     std::vector<FrameStatus> statuses = check_earlier_run(survey);
     attach(survey);
     find_rows_done(survey, statuses);
+    overloads_ = survey.numbers<int32_t>(nexus::overloads_path, H5T_NATIVE_INT32, statuses.size());
     refresh_input_columns(survey);
-    // A row that is about to be written again must not pass for whole meanwhile.
-    for (int64_t frame = 0; frame < grouping_.frames; ++frame) {
-      if (statuses[frame] == FrameStatus::integrated && !done_[frame / grouping_.frames_per_row]) {
-        statuses[frame] = FrameStatus::not_yet_done;
-      }
-    }
-    file_.write(status_at_, bytes_of(statuses));
+    withdraw_rows_to_do(std::move(statuses));
+    uint64_t used = 0;
+    for (const RowStore& store : stores_) used = std::max(used, store.drop_lost_chunks());
+    growing_.reclaim(used);
+    make_room();
+    start_write_back();
   }
 
   std::vector<bool> rows_done() const override { return done_; }
 
   // All the space is taken first, so that a full disk leaves no row partly written.
   void write(const Rows& rows) override {
+    ticker_.rethrow();
     const int64_t first_frame = grouping_.first_frame(rows.first);
     std::vector<RowStore::Staged> staged;
     for (size_t index = 0; index < arrays_.size(); ++index) {
@@ -141,14 +100,55 @@ class NexusSink : public Sink {
     staged.push_back(stage_causes(rows, first_frame));
     for (size_t index = 0; index < staged.size(); ++index) stores_[index].commit(staged[index]);
     file_.write(invalid_pixels_at_ + first_frame * sizeof(int32_t), bytes_of(rows.invalid_pixels));
-    file_.write(status_at_ + first_frame, bytes_of(rows.statuses));
-    if (sums_frames()) write_row_statuses(rows);
+    file_.write(overloads_at_ + first_frame * sizeof(int32_t), bytes_of(rows.overloads));
+    std::ranges::copy(rows.overloads, &overloads_[first_frame]);
+    write_statuses(rows);
   }
 
-  void close() override { file_.close(); }
+  void close() override {
+    ticker_.stop();
+    ticker_.rethrow();
+    file_.expect_in_place();
+    growing_.expect_intact();
+    if (rows_written_ + std::ranges::count(done_, true) >= grouping_.rows()) {
+      stores_.back().unshare_blank_text();
+    }
+    growing_.trim();
+    store_rows();
+    file_.sync();
+    file_.expect_in_place();
+    file_.close();
+  }
+
+  int64_t overloads() const override {
+    return std::accumulate(overloads_.begin(), overloads_.end(), int64_t{0});
+  }
 
  private:
   bool sums_frames() const { return grouping_.frames_per_row > 1; }
+
+  void make_room() {
+    uint64_t bytes = 0;
+    for (const RowLayout& layout : layouts()) bytes += layout.most_bytes();
+    growing_.expect(bytes);
+  }
+
+  void start_write_back() {
+    ticker_.start(write_back_pause, [this, ticks = 0]() mutable {
+      file_.expect_in_place();
+      ++ticks % ticks_between_syncs == 0 ? store_rows() : file_.start_write_back();
+    });
+  }
+
+  // Marks the rows that were whole before the sync began.
+  void store_rows() {
+    std::unique_lock lock(mutex_);
+    const std::vector<uint8_t> whole = whole_;
+    lock.unlock();
+    file_.sync();
+    if (!std::exchange(name_is_stored_, true)) sync_folder_of(file_.location());
+    file_.write(stored_at_, bytes_of(whole));
+  }
 
   // In the order of stores_.
   std::vector<RowLayout> layouts() const {
@@ -166,6 +166,9 @@ class NexusSink : public Sink {
     status_at_ = survey.contiguous_address(nexus::status_path, grouping_.frames);
     invalid_pixels_at_ =
         survey.contiguous_address(nexus::invalid_pixels_path, grouping_.frames * sizeof(int32_t));
+    overloads_at_ =
+        survey.contiguous_address(nexus::overloads_path, grouping_.frames * sizeof(int32_t));
+    stored_at_ = survey.contiguous_address(nexus::stored_path, grouping_.rows());
     if (sums_frames()) {
       row_status_at_ = survey.contiguous_address(nexus::row_status_path, grouping_.rows());
     }
@@ -173,9 +176,6 @@ class NexusSink : public Sink {
 
   // Returns the statuses that it left.
   std::vector<FrameStatus> check_earlier_run(const Survey& survey) const {
-    if (!survey.has(nexus::format_version_path)) {
-      refuse_to_resume(file_.path(), "it is not an output of ringsum");
-    }
     if (survey.numbers<int64_t>(nexus::format_version_path, H5T_NATIVE_INT64, 1) !=
         std::vector{output_format_version}) {
       refuse_to_resume(file_.path(), "it is in another version of the output format");
@@ -196,14 +196,36 @@ class NexusSink : public Sink {
     return statuses;
   }
 
-  void find_rows_done(const Survey& survey, const std::vector<FrameStatus>& of_frames) {
-    const std::vector<FrameStatus> of_rows =
-        sums_frames()
-            ? survey.numbers<FrameStatus>(nexus::row_status_path, H5T_NATIVE_UINT8, done_.size())
-            : of_frames;
-    for (size_t row = 0; row < done_.size(); ++row) {
-      done_[row] = of_rows[row] == FrameStatus::integrated;
+  std::vector<FrameStatus> row_statuses(std::span<const FrameStatus> of_frames, int64_t first_row,
+                                        int64_t rows) const {
+    std::vector<FrameStatus> statuses(rows);
+    for (int64_t row = 0; row < rows; ++row) {
+      statuses[row] = row_status(
+          of_frames.subspan(row * grouping_.frames_per_row, grouping_.frames_in(first_row + row)));
     }
+    return statuses;
+  }
+
+  void find_rows_done(const Survey& survey, const std::vector<FrameStatus>& of_frames) {
+    const std::vector<FrameStatus> of_rows = row_statuses(of_frames, 0, grouping_.rows());
+    whole_ = survey.numbers<uint8_t>(nexus::stored_path, H5T_NATIVE_UINT8, done_.size());
+    for (size_t row = 0; row < done_.size(); ++row) {
+      whole_[row] = done_[row] = whole_[row] == 1 && of_rows[row] == FrameStatus::integrated;
+    }
+  }
+
+  // A row that is about to be written again must not pass for whole meanwhile.
+  void withdraw_rows_to_do(std::vector<FrameStatus> statuses) const {
+    for (int64_t frame = 0; frame < grouping_.frames; ++frame) {
+      if (statuses[frame] == FrameStatus::integrated && !done_[frame / grouping_.frames_per_row]) {
+        statuses[frame] = FrameStatus::not_yet_done;
+      }
+    }
+    file_.write(stored_at_, bytes_of(whole_));
+    if (sums_frames()) {
+      file_.write(row_status_at_, bytes_of(row_statuses(statuses, 0, grouping_.rows())));
+    }
+    file_.write(status_at_, bytes_of(statuses));
   }
 
   void refresh_input_columns(const Survey& survey) const {
@@ -229,15 +251,18 @@ class NexusSink : public Sink {
     return store.stage(first_frame, frames, slots.data(), cause_bytes);
   }
 
-  void write_row_statuses(const Rows& rows) const {
-    std::vector<FrameStatus> statuses(rows.count);
+  void write_statuses(const Rows& rows) {
+    const std::vector<FrameStatus> of_rows = row_statuses(rows.statuses, rows.first, rows.count);
+    file_.write(status_at_ + grouping_.first_frame(rows.first), bytes_of(rows.statuses));
+    if (sums_frames()) file_.write(row_status_at_ + rows.first, bytes_of(of_rows));
+    const std::scoped_lock lock(mutex_);
     for (int64_t row = 0; row < rows.count; ++row) {
-      statuses[row] = row_status(rows.statuses.subspan(row * grouping_.frames_per_row,
-                                                       grouping_.frames_in(rows.first + row)));
+      whole_[rows.first + row] = of_rows[row] == FrameStatus::integrated;
     }
-    file_.write(row_status_at_ + rows.first, bytes_of(statuses));
+    rows_written_ += rows.count;
   }
 
+  OutputLock lock_;
   File file_;
   GrowingHdf5 growing_;
   const Description& description_;
@@ -246,34 +271,55 @@ class NexusSink : public Sink {
   std::deque<RowStore> stores_;  // one for each array, and then the causes
   uint64_t status_at_ = 0;
   uint64_t invalid_pixels_at_ = 0;
+  uint64_t overloads_at_ = 0;
   uint64_t row_status_at_ = 0;
+  uint64_t stored_at_ = 0;
   std::vector<bool> done_;
+  bool name_is_stored_ = false;
+
+  std::mutex mutex_;            // guards the next two
+  std::vector<uint8_t> whole_;  // for each row
+  int64_t rows_written_ = 0;
+  std::vector<int32_t> overloads_;
+  Ticker ticker_;
 };
 
-std::unique_ptr<Sink> resume(const fs::path& path, const Description& description) try {
-  File file = File::existing(path);
-  // For libhdf5's word on a file that is not HDF5.
-  hdf5::open_read_only(path);
-  auto sink = std::make_unique<NexusSink>(std::move(file), description);
-  sink->resume();
-  return sink;
-} catch (const hdf5::Error& error) {
-  refuse_to_resume(path, error.what());
-} catch (const RunError& error) {
-  refuse_to_resume(path, error.what());
+void check_is_output(const fs::path& path) {
+  if (!is_nexus_output(path)) {
+    refuse_to_replace(path, "it is not an output of ringsum, or too damaged to tell");
+  }
 }
 
-std::unique_ptr<Sink> create(const fs::path& path, const Description& description,
+void check_nothing_is_added(const fs::path& path) try {
+  const std::string addition = Survey(path).first_addition();
+  if (addition.empty()) return;
+  refuse_to_replace(path, fmt::format("it holds {}, which ringsum did not write", addition));
+} catch (const hdf5::Error& error) {
+  refuse_to_replace(path, error.what());
+}
+
+std::unique_ptr<Sink> resume(OutputLock lock, File file, const Description& description) {
+  const fs::path path = file.path();
+  try {
+    auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file), description);
+    sink->resume();
+    return sink;
+  } catch (const hdf5::Error& error) {
+    refuse_to_resume(path, error.what());
+  } catch (const RunError& error) {
+    refuse_to_resume(path, error.what());
+  }
+}
+
+std::unique_ptr<Sink> create(OutputLock lock, const fs::path& path, const Description& description,
                              bool replace) try {
-  File file = File::draft(path);
-  // Refuses to replace a file that another run is writing.
-  std::optional<File> replaced;
-  if (replace && fs::exists(path)) replaced.emplace(File::existing(path));
+  File file = File::draft(path, Permissions::of(path));
+  file.keep_writers_off();
   {
-    const hdf5::Lock lock;
+    const hdf5::Lock library;
     file.write(0, nexus::skeleton(description));
   }
-  auto sink = std::make_unique<NexusSink>(std::move(file), description);
+  auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file), description);
   sink->start(replace);
   return sink;
 } catch (const hdf5::Error& error) {
@@ -282,10 +328,29 @@ std::unique_ptr<Sink> create(const fs::path& path, const Description& descriptio
 
 }  // namespace
 
+bool is_nexus_output(const fs::path& path) try {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && Survey(path).is_result();
+} catch (const hdf5::Error&) {
+  return false;
+}
+
 std::unique_ptr<Sink> open_nexus_sink(const fs::path& path, const Description& description,
                                       IfPresent if_present) {
-  if (if_present == IfPresent::resume && fs::exists(path)) return resume(path, description);
-  return create(path, description, if_present == IfPresent::overwrite);
+  OutputLock lock(path);
+  if (if_present == IfPresent::refuse || !fs::exists(path)) {
+    return create(std::move(lock), path, description, false);
+  }
+  File earlier = File::existing(path);
+  earlier.keep_writers_off();
+  if (earlier.size() > 0) {
+    check_is_output(path);
+    if (if_present == IfPresent::resume) {
+      return resume(std::move(lock), std::move(earlier), description);
+    }
+    check_nothing_is_added(path);
+  }
+  return create(std::move(lock), path, description, true);
 }
 
 }  // namespace ringsum

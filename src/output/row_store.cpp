@@ -31,6 +31,13 @@ std::vector<uint8_t> compress(Bytes floats) {
                                sizeof(float), 0, acceleration);
 }
 
+std::vector<std::byte> stored_blank_chunk(const RowLayout& layout) {
+  std::vector<std::byte> blank = blank_chunk(layout);
+  if (!layout.compressed) return blank;
+  const std::vector<uint8_t> packed = compress(blank);
+  return {bytes_of(packed).begin(), bytes_of(packed).end()};
+}
+
 StoredChunk append_chunk(GrowingHdf5& file, Bytes bytes) {
   return {file.append(bytes), bytes.size()};
 }
@@ -49,13 +56,14 @@ ChunkGrid RowLayout::grid() const {
   return {static_cast<int>(shape.size()), (shape[0] + rows - 1) / rows, rows};
 }
 
+uint64_t RowLayout::most_bytes() const {
+  const uint64_t plain = grid().rows_per_chunk * row_bytes();
+  // LZ4 can grow its input by 1/255 and 16 bytes, for each block of 8 kB.
+  return grid().chunks * (compressed ? plain + plain / 128 + 64 : plain);
+}
+
 void RowStore::create(GrowingHdf5& file, uint64_t object_header, const RowLayout& layout) {
-  const std::vector<std::byte> blank = blank_chunk(layout);
-  if (layout.compressed) {
-    ChunkIndex::create(file, object_header, layout.grid(), bytes_of(compress(blank)));
-  } else {
-    ChunkIndex::create(file, object_header, layout.grid(), blank);
-  }
+  ChunkIndex::create(file, object_header, layout.grid(), stored_blank_chunk(layout));
 }
 
 RowStore::RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout)
@@ -108,6 +116,18 @@ bool RowStore::is_blank(int64_t first, int64_t count) {
     if (index_.address(chunk) != 0) return false;
   }
   return true;
+}
+
+uint64_t RowStore::drop_lost_chunks() const {
+  return index_.drop_lost_chunks(stored_blank_chunk(layout_).size());
+}
+
+// Zeros are a hole in the file, so this takes no space.
+void RowStore::unshare_blank_text() {
+  const uint64_t bytes = grid_.rows_per_chunk * layout_.row_bytes();
+  for (int64_t chunk = 0; chunk < grid_.chunks; ++chunk) {
+    if (index_.address(chunk) == 0) index_.set(chunk, {file_.append_zeros(bytes), bytes});
+  }
 }
 
 // Gives the chunk a blank copy of its own the first time, and returns its address.

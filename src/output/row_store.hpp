@@ -23,6 +23,8 @@ struct RowLayout {
 
   int64_t row_bytes() const;
   ChunkGrid grid() const;
+  // That its chunks can take, each written once.
+  uint64_t most_bytes() const;
 };
 
 class RowStore {
@@ -46,6 +48,11 @@ class RowStore {
 
   // Whether none of these rows can have been written.
   bool is_blank(int64_t first, int64_t count);
+
+  // As ChunkIndex's.
+  uint64_t drop_lost_chunks() const;
+  // Gives each blank chunk of text a place of its own, so that libhdf5 can write to it.
+  void unshare_blank_text();
 
  private:
   uint64_t place_chunk(int64_t chunk);

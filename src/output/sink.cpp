@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "common/error.hpp"
+#include "output/destination.hpp"
 #include "output/nexus_sink.hpp"
 #include "output/text_sink.hpp"
 
@@ -34,15 +35,27 @@ std::vector<fs::path> output_files(const fs::path& path, const Description& desc
   return text_files(path, description);
 }
 
+std::vector<fs::path> earlier_output_files(const fs::path& path) {
+  if (output_format(path) != OutputFormat::nexus) return earlier_text_files(path);
+  if (is_nexus_output(path)) return {path};
+  return {};
+}
+
+std::string_view assumed_unit(OutputFormat format) {
+  if (format == OutputFormat::xy || format == OutputFormat::xye) return "2th_deg";  // GSAS, TOPAS
+  return format == OutputFormat::dat ? "q_A^-1" : "";                               // SasView
+}
+
 void check_writable(const fs::path& file, IfPresent if_present) {
-  std::error_code ignored;
-  const fs::file_status status = fs::status(file, ignored);
-  const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
-  const auto refuse = [&](const char* reason) {
+  std::error_code error, ignored;
+  const fs::file_status status = fs::status(file, error);
+  const fs::path folder = behind_links(file).parent_path();
+  const auto refuse = [&](const std::string& reason) {
     throw InputError(fmt::format("cannot write {}: {}", file.string(), reason));
   };
   if (!fs::is_directory(folder, ignored)) refuse("its folder does not exist");
   if (access(folder.c_str(), W_OK) != 0) refuse("its folder is read-only");
+  if (!fs::status_known(status)) refuse(error.message());
   if (!fs::exists(status)) return;
   if (!fs::is_regular_file(status)) refuse("it exists, and is not a plain file");
   if (if_present == IfPresent::refuse) {

@@ -35,8 +35,10 @@ class Sink {
   // Called by many threads at once, for different rows. When it returns, the rows outlive the
   // process; if it is cut short, no row that is not whole counts as done. Throws RunError.
   virtual void write(const Rows& rows) = 0;
-  // Throws RunError.
+  // Returns once the storage has the output, under its name. Throws RunError.
   virtual void close() = 0;
+  // Of all the frames, those of earlier runs included. For use once the writing has ended.
+  virtual int64_t overloads() const { return 0; }
 };
 
 // What to do about an output that exists. `resume` starts afresh if there is none.
@@ -51,10 +53,17 @@ OutputFormat output_format(const std::filesystem::path& path);
 std::vector<std::filesystem::path> output_files(const std::filesystem::path& path,
                                                 const Description& description);
 
+// Those that an earlier run left under that name, if any.
+std::vector<std::filesystem::path> earlier_output_files(const std::filesystem::path& path);
+
+// The unit that the format's readers assume, as they heed no heading. Empty if there is none.
+std::string_view assumed_unit(OutputFormat format);
+
 // Throws InputError if `file` cannot be a new or replaced file, or exists and must not.
 void check_writable(const std::filesystem::path& file, IfPresent if_present);
 
-// `description` outlives the sink. Throws InputError, having changed nothing, or RunError.
+// Replaces only what ringsum wrote, or an empty file. `description` outlives the sink. Throws
+// InputError, having changed nothing, or RunError.
 std::unique_ptr<Sink> open_sink(const std::filesystem::path& path, const Description& description,
                                 IfPresent if_present);
 

@@ -1,197 +1,279 @@
-// A row's file appears only when it is whole, and never for a row that failed: to be there is to
-// be done.
+// A row's file appears only when it is whole, and never for a row that failed. The record lists the
+// files before they are written, and again once the storage has them.
 #include "output/text_sink.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
+#include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <cmath>
 #include <fstream>
-#include <limits>
-#include <nlohmann/json.hpp>
+#include <numeric>
+#include <utility>
 
 #include "common/error.hpp"
 #include "output/file.hpp"
+#include "output/text_record.hpp"
+#include "output/text_rows.hpp"
+#include "output/ticker.hpp"
 
 namespace ringsum {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
 
-fs::path record_file(const fs::path& path) { return path.string() + ".json"; }
+// Up to here each file is synced by itself. More share a sync of their whole file system, which
+// also waits for other programs' files.
+constexpr size_t most_files_synced_singly = 16;
+constexpr std::chrono::seconds text_sync_pause(5);
+constexpr uintmax_t most_row_bytes = 1 << 30;
 
-// Numbered by the row's first frame, in the input series.
-fs::path row_file(const fs::path& path, const Description& description, int64_t row) {
-  if (description.grouping.rows() == 1) return path;
-  const size_t digits = std::max<size_t>(4, std::to_string(description.number.back()).size());
-  const int64_t number = description.number[description.grouping.first_frame(row)];
-  return path.parent_path() / fmt::format("{}_{:0{}}{}", path.stem().string(), number, digits,
-                                          path.extension().string());
+uint32_t text_checksum(const std::string& text) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size());
 }
 
-void write_whole(const fs::path& path, const std::string& text) {
-  File file = File::draft(path);
-  file.write(0, bytes_of(text));
-  file.close();
-  file.publish(true);
+// Tells a file from one that has taken its name.
+std::pair<ino_t, off_t> inode_and_size(const fs::path& file) {
+  struct stat status = {};
+  stat(file.c_str(), &status);
+  return {status.st_ino, status.st_size};
 }
 
-// JSON has no place for bytes that are not UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(1, ' ', false, Json::error_handler_t::replace);
+// Whether the frames that the earlier run saw are the same, and are reduced alike. The series may
+// have grown.
+bool is_same_series(const TextRecord& before, const TextRecord& now) {
+  const auto leads = [](const auto& part, const auto& whole) {
+    return std::ranges::mismatch(part, whole).in1 == part.end();
+  };
+  return before.series == now.series && leads(before.run.files, now.run.files) &&
+         leads(before.run.file_bytes, now.run.file_bytes) &&
+         leads(before.run.file_times, now.run.file_times);
 }
 
-Json resume_json(const RunRecord& record) {
-  return {{"fingerprint", record.fingerprint}, {"files", record.files},
-          {"file_bytes", record.file_bytes},   {"file_times", record.file_times},
-          {"source_file", record.source_file}, {"source_index", record.source_index},
-          {"monitor", record.monitor}};
-}
-
-RunRecord record_from(const Json& json) {
-  RunRecord record;
-  json.at("fingerprint").get_to(record.fingerprint);
-  json.at("files").get_to(record.files);
-  json.at("file_bytes").get_to(record.file_bytes);
-  json.at("file_times").get_to(record.file_times);
-  json.at("source_file").get_to(record.source_file);
-  json.at("source_index").get_to(record.source_index);
-  for (const Json& value : json.at("monitor")) {
-    record.monitor.push_back(value.is_null() ? std::numeric_limits<double>::quiet_NaN()
-                                             : value.get<double>());
+// Throws InputError unless the file is empty, or as ringsum wrote it.
+void check_own_row(const fs::path& file, const std::string& suffix, const TextRecord& before) {
+  const uintmax_t bytes = fs::file_size(file);
+  if (bytes == 0) return;
+  std::string text(std::min(bytes, most_row_bytes), '?');
+  std::ifstream(file).read(text.data(), std::ssize(text));
+  if (const auto stored = before.stored.find(suffix); stored != before.stored.end()) {
+    if (text_checksum(text) == stored->second) return;
+    refuse_to_replace(file, "it has been changed since ringsum wrote it");
   }
-  return record;
-}
-
-void write_record(const fs::path& path, const Description& description) {
-  const Json json = {{"program", "ringsum"},
-                     {"version", program_version},
-                     {"format_version", output_format_version},
-                     {"geometry", description.poni},
-                     {"arguments", description.arguments},
-                     {"resume", resume_json(description.record)}};
-  write_whole(record_file(path), dump(json) + "\n");
+  const TextKind kind = kind_of_text(text);
+  if (kind == TextKind::foreign) refuse_to_replace(file, "it holds what ringsum did not write");
+  if (kind == TextKind::bare_columns && !before.rows.contains(suffix)) {
+    refuse_to_replace(file, "no record beside it says that ringsum wrote it");
+  }
 }
 
 class TextSink : public Sink {
  public:
   TextSink(const fs::path& path, const Description& description)
-      : path_(path),
+      : lock_(path),
+        path_(fs::absolute(path)),
         format_(output_format(path)),
         description_(description),
-        with_errors_(description.has_errors && format_ != OutputFormat::xy) {}
-
-  std::vector<bool> rows_done() const override {
-    std::vector<bool> done(description_.grouping.rows());
-    for (size_t row = 0; row < done.size(); ++row) {
-      done[row] = fs::exists(row_file(path_, description_, row));
-    }
-    return done;
+        suffixes_(row_suffixes(description)),
+        record_(new_text_record(description)),
+        done_(suffixes_.size()) {
+    record_.rows.insert(suffixes_.begin(), suffixes_.end());
   }
 
-  void check_earlier_run() const {
-    const std::vector<bool> done = rows_done();
-    std::ifstream stream(record_file(path_));
-    if (!stream) {
-      if (std::ranges::count(done, true) == 0) return;
-      refuse_to_resume(path_, fmt::format("its record, {}, is gone", record_file(path_).string()));
-    }
-    std::vector<FrameStatus> statuses(description_.grouping.frames);
-    for (size_t frame = 0; frame < statuses.size(); ++frame) {
-      statuses[frame] = done[frame / description_.grouping.frames_per_row] ? FrameStatus::integrated
-                                                                           : FrameStatus::missing;
-    }
-    try {
-      // Both sides go through JSON, so that names which it alters still compare equal.
-      check_same_run(record_from(Json::parse(stream).at("resume")),
-                     record_from(Json::parse(dump(resume_json(description_.record)))), statuses,
-                     path_);
-    } catch (const Json::exception&) {
-      refuse_to_resume(path_, fmt::format("{} is damaged", record_file(path_).string()));
-    }
+  void start(IfPresent if_present) {
+    const std::optional<TextRecord> before = read_text_record(path_);
+    // Another run may have come and gone since this was last looked at.
+    if (before && if_present == IfPresent::refuse) check_writable(record_file(path_), if_present);
+    if (if_present == IfPresent::resume) take_over_rows(before);
+    if (before && is_same_series(*before, record_)) keep_other_rows(*before);
+    // The old rows go before the old record does, so that they never pass for this run's.
+    if (if_present != IfPresent::refuse) remove_rows(before.value_or(TextRecord()));
+    write_record();
+    ticker_.start(text_sync_pause, [this] { store_rows(); });
   }
 
-  void remove_rows() const {
-    for (int64_t row = 0; row < description_.grouping.rows(); ++row) {
-      fs::remove(row_file(path_, description_, row));
-    }
-  }
+  std::vector<bool> rows_done() const override { return done_; }
 
   void write(const Rows& rows) override {
+    ticker_.rethrow();
     const Grouping& grouping = description_.grouping;
     const int64_t bins = description_.axes.bins();
+    {
+      const std::scoped_lock lock(mutex_);
+      std::ranges::copy(rows.overloads, &record_.overloads[grouping.first_frame(rows.first)]);
+    }
     for (int64_t row = 0; row < rows.count; ++row) {
       const auto frames = rows.statuses.subspan(row * grouping.frames_per_row,
                                                 grouping.frames_in(rows.first + row));
       if (std::ranges::count(frames, FrameStatus::integrated) != std::ssize(frames)) continue;
-      std::string text = heading();
-      for (int64_t bin = 0; bin < bins; ++bin) {
-        add_line(text, description_.axes.radial.centres[bin], rows.intensity[row * bins + bin],
-                 with_errors_ ? rows.errors[row * bins + bin] : 0);
-      }
-      write_whole(row_file(path_, description_, rows.first + row), text);
+      const auto errors = rows.errors.empty() ? rows.errors : rows.errors.subspan(row * bins, bins);
+      write_row(suffixes_[rows.first + row],
+                row_text(format_, description_, rows.intensity.subspan(row * bins, bins), errors));
     }
   }
 
-  void close() override {}
+  void close() override {
+    ticker_.stop();
+    ticker_.rethrow();
+    for (const Written& row : written_) expect_in_place(row_file(path_, row.suffix), row.identity);
+    store_rows();
+    sync_folder_of(record_file(path_));
+  }
+
+  int64_t overloads() const override {
+    return std::accumulate(record_.overloads.begin(), record_.overloads.end(), int64_t{0});
+  }
 
  private:
-  // .xy and .xye have none, as GSAS-II and TOPAS do not mark comments alike.
-  std::string heading() const {
-    const std::string_view unit = description_.unit.name;
-    if (format_ == OutputFormat::csv) {
-      return fmt::format("{},I{}\n", unit, with_errors_ ? ",I_errors" : "");
-    }
-    if (format_ != OutputFormat::dat) return {};
-    return fmt::format("# ringsum {}\n# {} I{}\n", program_version, unit,
-                       with_errors_ ? " I_errors" : "");
+  struct Written {
+    std::string suffix;
+    uint32_t checksum = 0;
+    std::pair<ino_t, off_t> identity;
+  };
+
+  static void expect_in_place(const fs::path& file, std::pair<ino_t, off_t> identity) {
+    if (inode_and_size(file) == identity) return;
+    throw RunError(fmt::format("{} was deleted, moved or replaced during the run", file.string()));
   }
 
-  void add_line(std::string& text, double radial, float intensity, float error) const {
-    const bool is_csv = format_ == OutputFormat::csv;
-    const bool for_rietveld = format_ == OutputFormat::xy || format_ == OutputFormat::xye;
-    if (for_rietveld && !(std::isfinite(intensity) && std::isfinite(error))) return;
-    const auto out = std::back_inserter(text);
-    const auto add = [&](float value) {
-      text += is_csv ? ',' : ' ';
-      if (!std::isnan(value)) {
-        fmt::format_to(out, "{}", value);
-      } else if (!is_csv) {
-        text += "nan";
+  void take_over_rows(const std::optional<TextRecord>& before) {
+    for (size_t row = 0; row < suffixes_.size(); ++row) {
+      if (!fs::exists(row_file(path_, suffixes_[row]))) continue;
+      if (!before) {
+        refuse_to_resume(path_,
+                         fmt::format("its record, {}, is gone", record_file(path_).string()));
       }
-    };
-    fmt::format_to(out, "{:.10g}", radial);
-    add(intensity);
-    if (with_errors_) add(error);
-    text += '\n';
+      const auto stored = before->stored.find(suffixes_[row]);
+      done_[row] = stored != before->stored.end();
+      if (done_[row]) record_.stored.insert(*stored);
+    }
+    if (!before) return;
+    std::vector<FrameStatus> statuses(description_.grouping.frames);
+    for (size_t frame = 0; frame < statuses.size(); ++frame) {
+      const bool is_done = done_[frame / description_.grouping.frames_per_row];
+      statuses[frame] = is_done ? FrameStatus::integrated : FrameStatus::missing;
+    }
+    check_same_run(before->run, record_.run, statuses, path_);
+    if (before->overloads.size() == statuses.size()) record_.overloads = before->overloads;
+    keep_other_rows(*before);
   }
 
+  // Those of frames that this run does not take. Their numbers may have fewer digits than its own.
+  void keep_other_rows(const TextRecord& before) {
+    const std::vector<int64_t>& taken = description_.number;
+    for (const auto& [suffix, checksum] : before.stored) {
+      if (suffix.empty() || !before.rows.contains(suffix)) continue;
+      if (std::ranges::binary_search(taken, std::strtoll(&suffix[1], nullptr, 10))) continue;
+      record_.rows.insert(suffix);
+      record_.stored.emplace(suffix, checksum);
+    }
+  }
+
+  // All or none: those of the earlier run and those in this run's way, unless they are kept.
+  void remove_rows(const TextRecord& before) {
+    std::set<std::string> suffixes = before.rows;
+    suffixes.insert(suffixes_.begin(), suffixes_.end());
+    for (const std::string& suffix : suffixes) {
+      const fs::path file = row_file(path_, suffix);
+      if (record_.stored.contains(suffix) || !fs::exists(file)) continue;
+      check_writable(file, IfPresent::overwrite);
+      check_own_row(file, suffix, before);
+      permissions_.emplace(suffix, Permissions::of(file));
+    }
+    for (const auto& [suffix, permissions] : permissions_) {
+      const fs::path file = row_file(path_, suffix);
+      // A symbolic link stays for the new row to go through.
+      const fs::path removed = record_.rows.contains(suffix) ? behind_links(file) : file;
+      if (unlink(removed.c_str()) != 0) fail_to("remove", file);
+    }
+  }
+
+  // A row that the earlier run lacked is as private as that run's first.
+  std::optional<Permissions> permissions_for(const std::string& suffix) const {
+    if (permissions_.empty()) return std::nullopt;
+    const auto own = permissions_.find(suffix);
+    return (own == permissions_.end() ? permissions_.begin() : own)->second;
+  }
+
+  bool syncs_singly() const { return suffixes_.size() <= most_files_synced_singly; }
+
+  void write_row(const std::string& suffix, const std::string& text) {
+    const fs::path path = row_file(path_, suffix);
+    const bool is_link = fs::is_symlink(path);  // perhaps to another file system
+    File file = File::draft(path, permissions_for(suffix));
+    file.write(0, bytes_of(text));
+    if (is_link || syncs_singly()) file.sync();
+    file.close();
+    Written written = {suffix, text_checksum(text), inode_and_size(file.location())};
+    file.publish(false);
+    if (is_link) sync_folder_of(path);
+    const std::scoped_lock lock(mutex_);
+    written_.push_back(std::move(written));
+  }
+
+  void store_rows() {
+    expect_in_place(record_file(path_), record_identity_);
+    {
+      const std::scoped_lock lock(mutex_);
+      for (; rows_stored_ < written_.size(); ++rows_stored_) {
+        record_.stored.emplace(written_[rows_stored_].suffix, written_[rows_stored_].checksum);
+      }
+    }
+    if (!syncs_singly()) lock_.sync_file_system();
+    write_record();
+  }
+
+  void write_record() {
+    std::unique_lock lock(mutex_);
+    const TextRecord record = record_;
+    lock.unlock();
+    write_whole(record_file(path_), record_text(description_, record));
+    record_identity_ = inode_and_size(record_file(path_));
+  }
+
+  OutputLock lock_;
   fs::path path_;
   OutputFormat format_;
   const Description& description_;
-  bool with_errors_;
+  std::vector<std::string> suffixes_;  // for each row
+  TextRecord record_;
+  std::pair<ino_t, off_t> record_identity_;
+  std::vector<bool> done_;
+  std::map<std::string, std::optional<Permissions>> permissions_;  // of the rows removed
+
+  std::mutex mutex_;  // guards written_ and the record's overloads
+  std::vector<Written> written_;
+  size_t rows_stored_ = 0;  // of those
+  Ticker ticker_;
 };
 
 }  // namespace
 
 std::vector<fs::path> text_files(const fs::path& path, const Description& description) {
   std::vector<fs::path> files;
-  files.reserve(description.grouping.rows() + 1);
-  for (int64_t row = 0; row < description.grouping.rows(); ++row) {
-    files.push_back(row_file(path, description, row));
+  for (const std::string& suffix : row_suffixes(description)) {
+    files.push_back(row_file(path, suffix));
   }
   files.push_back(record_file(path));
   return files;
 }
 
+std::vector<fs::path> earlier_text_files(const fs::path& path) try {
+  const std::optional<TextRecord> record = read_text_record(path);
+  if (!record) return {};
+  std::vector<fs::path> files;
+  files.reserve(record->rows.size() + 1);
+  for (const std::string& suffix : record->rows) files.push_back(row_file(path, suffix));
+  files.push_back(record_file(path));
+  return files;
+} catch (const InputError&) {
+  return {};
+}
+
 std::unique_ptr<Sink> open_text_sink(const fs::path& path, const Description& description,
                                      IfPresent if_present) {
   auto sink = std::make_unique<TextSink>(path, description);
-  if (if_present == IfPresent::resume) sink->check_earlier_run();
-  // The old rows go before the old record does, so that they never pass for this run's.
-  if (if_present == IfPresent::overwrite) sink->remove_rows();
-  write_record(path, description);
+  sink->start(if_present);
   return sink;
 }
 

@@ -8,6 +8,8 @@ namespace ringsum {
 // A file for each row, and then the record.
 std::vector<std::filesystem::path> text_files(const std::filesystem::path& path,
                                               const Description& description);
+// The same, as the record of an earlier run lists them.
+std::vector<std::filesystem::path> earlier_text_files(const std::filesystem::path& path);
 
 std::unique_ptr<Sink> open_text_sink(const std::filesystem::path& path,
                                      const Description& description, IfPresent if_present);

@@ -26,7 +26,7 @@ void check_scan(const Options& options) {
 }
 
 void check_binning(const Options& options) {
-  find_unit(options.unit);
+  if (!options.unit.empty()) find_unit(options.unit);
   require(options.bins >= 1, "--bins must be 1 or more");
   require(options.azimuthal_bins >= 0, "--azimuthal-bins must not be negative");
   require(options.bins <= limits::bins / std::max<int64_t>(1, options.azimuthal_bins),

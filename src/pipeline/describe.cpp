@@ -4,14 +4,18 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <numeric>
 #include <sstream>
 #include <unordered_map>
 
+#include "common/reference.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/poni.hpp"
 #include "geometry/spline.hpp"
+#include "output/sink.hpp"
 #include "pipeline/settings.hpp"
+#include "source/inputs.hpp"
 
 namespace ringsum {
 namespace {
@@ -53,14 +57,20 @@ void stamp_files(RunRecord& record) {
   }
 }
 
+// After a linked folder, ".." does not undo the step before it.
+fs::path tidied(const fs::path& file) {
+  if (std::ranges::find(file, "..") == file.end()) return file.lexically_normal();
+  std::error_code error;
+  const fs::path folder = fs::weakly_canonical(file.parent_path(), error);
+  return error ? file : folder / file.filename();
+}
+
 void describe_frames(const Job& job, Description& description) {
   RunRecord& record = description.record;
   Numbering files(record.files);
   Numbering datasets(description.datasets);
   const fs::path folder = fs::current_path();
-  const auto place_of = [&](const fs::path& file) {
-    return files.place_of((folder / file).lexically_normal());
-  };
+  const auto place_of = [&](const fs::path& file) { return files.place_of(tidied(folder / file)); };
   for (const fs::path& file : job.source->files()) place_of(file);
   std::vector<std::pair<int32_t, int32_t>> places;
   for (const SourcePart& part : job.source->parts()) {
@@ -75,9 +85,37 @@ void describe_frames(const Job& job, Description& description) {
     description.source_dataset.push_back(places[origin.part].second);
     record.source_index.push_back(origin.index);
   }
-  for (FrameValues& motor : job.source->motors_and_counters()) {
-    description.motors.push_back(
-        {std::move(motor.name), std::move(motor.units), job.select(motor.values)});
+}
+
+void describe_scans(const Job& job, Description& description) {
+  const FrameSelection taken = {job.first_number, job.step, job.grouping.frames};
+  const std::vector<ScanSpan> spans = job.source->scan_spans();
+  Scans& scans = description.scans;
+  scans.of_frame.assign(taken.count, -1);
+  scans.point.assign(taken.count, -1);
+  std::vector<size_t> spans_taken;
+  for (size_t at = 0; at < spans.size(); ++at) {
+    const int64_t first = taken.before(spans[at].first_frame);
+    const int64_t end = taken.before(spans[at].first_frame + spans[at].frames);
+    if (first == end) continue;
+    for (int64_t frame = first; frame < end; ++frame) {
+      scans.of_frame[frame] = static_cast<int32_t>(spans_taken.size());
+      scans.point[frame] = job.number(frame) - spans[at].first_frame;
+    }
+    spans_taken.push_back(at);
+    scans.names.push_back(spans[at].name);
+    scans.first_frame.push_back(first);
+    scans.frame_count.push_back(end - first);
+  }
+  description.record.fingerprint.push_back(fmt::format("scans: {}", spans_taken.size()));
+
+  for (FrameValues& found : job.source->motors_and_counters()) {
+    Motor motor = {std::move(found.name), std::move(found.units), {}, {}};
+    if (!found.values.empty()) motor.values = job.select(found.values);
+    if (!found.standing.empty()) {
+      for (const size_t at : spans_taken) motor.standing.push_back(found.standing.at(at));
+    }
+    description.motors.push_back(std::move(motor));
   }
 }
 
@@ -128,10 +166,23 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
 // Two scans of one file may differ in nothing else.
 void fingerprint_datasets(const Options& options, RunRecord& record) {
   for (const std::string& input : options.inputs) {
-    const size_t mark = input.find("::");
-    if (mark != std::string::npos)
-      record.fingerprint.push_back("dataset: " + input.substr(mark + 2));
+    const std::string path = split_input(plain_reference(input)).path;
+    if (!path.empty()) record.fingerprint.push_back("dataset: " + path);
   }
+}
+
+// Rows of other frames can stay beside this run's if this is equal, and the input files are.
+std::vector<std::string> series_fingerprint(const Options& options, const Job& job,
+                                            std::vector<std::string> lines) {
+  std::erase_if(lines, [](const std::string& line) {
+    return line.starts_with("--frames: ") || line.starts_with("frames: ");
+  });
+  if (options.sum > 1) lines.push_back(fmt::format("step: {}", job.step));
+  const bool monitor_is_apart = plain_reference(options.monitor).find("::") != std::string::npos;
+  lines.push_back(checksum_line("monitor", monitor_is_apart
+                                               ? job.source->monitor(options.monitor).values
+                                               : options.monitor_values));
+  return lines;
 }
 
 }  // namespace
@@ -158,7 +209,11 @@ Description describe(const Options& options, const Job& job, const Plan& plan) {
   description.record.fingerprint = std::move(recorded.fingerprint);
   extend_fingerprint(recipe, description);
   fingerprint_datasets(options, description.record);
+  if (output_format(options.output) != OutputFormat::nexus) {
+    description.series = series_fingerprint(options, job, description.record.fingerprint);
+  }
   describe_frames(job, description);
+  describe_scans(job, description);
   describe_monitor(job, description);
   return description;
 }

@@ -9,6 +9,9 @@
 
 namespace ringsum {
 
+// A shell pattern that is given again also matches what the first run wrote. Throws InputError.
+void drop_output_from_inputs(Options& options);
+
 // Throws InputError if one of `outputs`, or the report, is a file that the options name or one of
 // `files_read`, or if the report is one of `outputs`.
 void protect_inputs(const Options& options, const std::vector<std::string>& files_read,

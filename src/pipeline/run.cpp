@@ -26,8 +26,9 @@ IfPresent if_present(const Options& options) {
   return options.overwrite ? IfPresent::overwrite : IfPresent::refuse;
 }
 
-std::vector<std::string> files_read(const Description& description, const Detector& detector) {
-  std::vector<std::string> files = description.record.files;
+std::vector<std::string> files_read(const Source& source, const Detector& detector) {
+  const std::vector<std::filesystem::path> of_frames = source.files();
+  std::vector<std::string> files(of_frames.begin(), of_frames.end());
   if (detector.file) files.push_back(detector.file->path);
   if (detector.spline) files.push_back(detector.spline->path);
   return files;
@@ -39,10 +40,10 @@ void announce_output(const Options& options, const Description& description, con
         "the cakes are large, so they are compressed: import hdf5plugin to read them with h5py, "
         "or give --compression none");
   }
-  const OutputFormat format = output_format(options.output);
-  if ((format == OutputFormat::xy || format == OutputFormat::xye) && options.unit != "2th_deg") {
-    notify(fmt::format("the first column is {}; GSAS-II and TOPAS expect --unit 2th_deg",
-                       options.unit));
+  const std::string_view assumed = assumed_unit(output_format(options.output));
+  if (!assumed.empty() && options.unit != assumed) {
+    notify(fmt::format("the first column is {}, but programs that read {} files take it for {}",
+                       options.unit, options.output.extension().string(), assumed));
   }
 }
 
@@ -52,7 +53,26 @@ void close_output(Sink& sink, Summary& summary) try {
   if (summary.error.empty()) summary.error = error.what();
 }
 
+std::string_view default_unit(const Options& options) {
+  const std::string_view assumed =
+      options.output.empty() ? "" : assumed_unit(output_format(options.output));
+  if (assumed.empty()) return "q_nm^-1";
+  if (options.radial_range) {
+    throw InputError(fmt::format(
+        "--radial-range needs --unit here: programs that read {} files assume {}, where a range is "
+        "otherwise in q_nm^-1",
+        options.output.extension().string(), assumed));
+  }
+  return assumed;
+}
+
 }  // namespace
+
+void settle_options(Options& options) {
+  if (options.unit.empty()) options.unit = default_unit(options);
+  if (options.output.empty()) return;
+  if (options.overwrite || options.resume) drop_output_from_inputs(options);
+}
 
 // The names of text files are not known yet.
 void refuse_early(const Options& options) {
@@ -87,9 +107,13 @@ Summary write_output(const Options& options, const Job& job, const Plan& plan,
                      const Observer& observer, const std::function<Summary(Sink&)>& fill) {
   const Clock::time_point start = Clock::now();
   const Description description = describe(options, job, plan);
-  const std::vector<std::filesystem::path> outputs = output_files(options.output, description);
-  protect_inputs(options, files_read(description, plan.recipe.geometry.detector), outputs);
-  if (observer.stopped() && options.overwrite && std::filesystem::exists(outputs.back())) {
+  std::vector<std::filesystem::path> outputs = output_files(options.output, description);
+  const bool is_present = std::filesystem::exists(outputs.back());
+  if (output_format(options.output) != OutputFormat::nexus) {
+    for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
+  }
+  protect_inputs(options, files_read(*job.source, plan.recipe.geometry.detector), outputs);
+  if (observer.stopped() && options.overwrite && is_present) {
     throw RunError("interrupted before any work; the earlier output is as it was");
   }
 
@@ -100,6 +124,7 @@ Summary write_output(const Options& options, const Job& job, const Plan& plan,
 
   Summary summary = fill(*sink);
   close_output(*sink, summary);
+  summary.overloads = sink->overloads();
   summary.setup_seconds = setup_seconds;
   summary.seconds = seconds_since(start);
   return summary;

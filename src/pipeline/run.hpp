@@ -10,6 +10,10 @@
 
 namespace ringsum {
 
+// Fills in what depends on the output: the unit, if none is given, and which of the inputs are
+// meant. All below take settled options. Throws InputError.
+void settle_options(Options& options);
+
 // Throws InputError before the output is touched, and RunError if the output cannot be created.
 // Whatever goes wrong later is in the summary.
 Summary run_integration(const Options& options, const Observer& observer,

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/reference.hpp"
 
 namespace ringsum {
 namespace {
@@ -136,7 +137,7 @@ void record_corrections(const Options& options, Recorder& recorder) {
   } else if (options.monitor.empty()) {
     recorder.absent("monitor");
   } else {
-    const bool names_file = options.monitor.find("::") != std::string::npos;
+    const bool names_file = plain_reference(options.monitor).find("::") != std::string::npos;
     recorder.value("monitor", names_file ? absolute_input(options.monitor) : options.monitor);
   }
   recorder.value("normalization", options.normalization);
@@ -186,7 +187,8 @@ std::vector<std::string> trusted(const Trust& trust) {
 
 std::string absolute_input(const std::string& input) {
   if (input.starts_with("<array")) return input;  // what Python calls an image in memory
-  return input.starts_with('/') ? input : (std::filesystem::current_path() / input).string();
+  const std::string name = plain_reference(input);
+  return name.starts_with('/') ? name : (std::filesystem::current_path() / name).string();
 }
 
 }  // namespace ringsum

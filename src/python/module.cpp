@@ -145,11 +145,13 @@ nb::dict to_dict(Result result) {
   fields["sigma"] = to_array(result.sigma);
   fields["intensity_1d"] = to_array(result.intensity_1d);
   fields["sigma_1d"] = to_array(result.sigma_1d);
+  fields["unit"] = to_str(result.unit);
   fields["radial"] = to_array<double>(std::move(result.radial));
   fields["azimuthal"] = to_array<double>(std::move(result.azimuthal));
   fields["wavelength"] = result.wavelength ? nb::cast(*result.wavelength) : nb::none();
   fields["status"] = to_array<uint8_t>(std::move(result.status));
   fields["invalid_pixels"] = to_array<int32_t>(std::move(result.invalid_pixels));
+  fields["overloads"] = to_array<int32_t>(std::move(result.overloads));
   fields["failures"] = failures;
   fields["devices"] = devices;
   fields["device_reason"] = to_str(result.summary.device_reason);

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <fstream>
 #include <system_error>
 
@@ -12,6 +11,7 @@
 #include "common/hdf5.hpp"
 #include "common/parallel.hpp"
 #include "geometry/poni.hpp"
+#include "output/hdf5_node.hpp"
 #include "synth/workload.hpp"
 
 namespace ringsum {
@@ -23,6 +23,9 @@ using hdf5::Handle;
 
 constexpr int64_t most_files = 999999;  // their numbers have six digits
 constexpr int64_t most_frames = int64_t{1} << 30;
+
+// The root's `creator`, by which --overwrite tells these frames from a detector's.
+constexpr const char* synth_creator = "ringsum synth";
 
 // Its parameters are a version in two numbers, the pixel's bytes, the block size (0 for the usual)
 // and the compressor. Where the filter's plugin is installed, it puts the first three in itself.
@@ -54,6 +57,7 @@ int64_t write_frames(const fs::path& path, const Workload& workload, int64_t fir
                      int threads) {
   const hdf5::Lock lock;
   Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT), "cannot create it");
+  Hdf5Node({H5Gopen2(file, "/", H5P_DEFAULT), "cannot open /"}).attribute("creator", synth_creator);
   Handle data = create_dataset(file, workload, frames);
   const int64_t batch = 4 * int64_t{threads};
   int64_t bytes = 0;
@@ -74,25 +78,16 @@ int64_t write_frames(const fs::path& path, const Workload& workload, int64_t fir
   return bytes;
 }
 
-void write_text(const fs::path& path, const std::string& text) {
-  std::ofstream file(path);
-  file << text;
-  file.close();
-  if (!file) throw std::system_error(errno, std::generic_category());
-}
-
 // A file appears under its name only when it is complete.
-void write_whole(const fs::path& path, const std::function<void(const fs::path&)>& write) {
-  const fs::path partial =
-      path.parent_path() / fmt::format(".{}.partial", path.filename().string());
-  try {
-    write(partial);
-    fs::rename(partial, path);
-  } catch (const std::runtime_error& error) {
-    std::error_code ignored;
-    fs::remove(partial, ignored);
-    throw RunError(fmt::format("cannot write {}: {}", path.string(), error.what()));
-  }
+void write_stack(const fs::path& path, const std::function<void(const fs::path&)>& write) try {
+  const OutputLock lock(path);
+  File file = File::draft(path, Permissions::of(path));
+  write(file.location());
+  file.sync();
+  file.close();
+  file.publish(true);
+} catch (const hdf5::Error& error) {
+  throw RunError(fmt::format("cannot write {}: {}", path.string(), error.what()));
 }
 
 SyntheticStack name_files(const SynthOptions& options) {
@@ -111,10 +106,30 @@ SyntheticStack name_files(const SynthOptions& options) {
   return stack;
 }
 
-void require_absent(const fs::path& path) {
+bool is_synthetic(const fs::path& path) try {
+  const hdf5::Lock lock;
+  const Handle file = hdf5::open_read_only(path);
+  H5G_info_t root = {};
+  check(H5Gget_info(file, &root), "cannot list it");
+  return root.nlinks == 1 && hdf5::string_attribute(file, "creator") == synth_creator;
+} catch (const hdf5::Error&) {
+  return false;
+}
+
+bool holds_text(const fs::path& path, const std::string& text) {
+  std::string found(text.size(), '\0');
+  return fs::file_size(path) == text.size() &&
+         std::ifstream(path).read(found.data(), std::ssize(found)) && found == text;
+}
+
+void check_replaceable(const fs::path& path, bool overwrite, const std::function<bool()>& is_own) {
   std::error_code ignored;
-  if (fs::exists(fs::symlink_status(path, ignored))) {
+  if (!fs::exists(path, ignored)) return;
+  if (!overwrite) {
     throw InputError(fmt::format("{} exists; add --overwrite to replace it", path.string()));
+  }
+  if (!fs::is_regular_file(path) || !(fs::is_empty(path) || is_own())) {
+    refuse_to_replace(path, "it is not as `ringsum synth` writes it");
   }
 }
 
@@ -122,11 +137,12 @@ void require_absent(const fs::path& path) {
 
 SyntheticStack write_synthetic_stack(const SynthOptions& options) {
   SyntheticStack stack = name_files(options);
-  if (!options.overwrite) {
-    std::for_each(stack.files.begin(), stack.files.end(), require_absent);
-    require_absent(stack.poni);
-  }
   const Workload workload = make_workload(options.workload, options.seed);
+  const std::string poni = format_poni(workload.geometry);
+  for (const fs::path& file : stack.files) {
+    check_replaceable(file, options.overwrite, [&] { return is_synthetic(file); });
+  }
+  check_replaceable(stack.poni, options.overwrite, [&] { return holds_text(stack.poni, poni); });
   std::error_code error;
   fs::create_directories(options.folder, error);
   if (error) {
@@ -137,13 +153,14 @@ SyntheticStack write_synthetic_stack(const SynthOptions& options) {
   const int threads = options.threads > 0 ? options.threads : allowed_cores();
   int64_t first = 0;
   for (const fs::path& file : stack.files) {
-    write_whole(file, [&](const fs::path& path) {
+    write_stack(file, [&](const fs::path& path) {
       stack.chunk_bytes += write_frames(path, workload, first, options.frames, threads);
     });
     first += options.frames;
   }
-  write_whole(stack.poni,
-              [&](const fs::path& path) { write_text(path, format_poni(workload.geometry)); });
+  const OutputLock lock(stack.poni);
+  write_whole(stack.poni, poni);
+  sync_folder_of(stack.poni);
   return stack;
 }
 

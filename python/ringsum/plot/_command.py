@@ -1,6 +1,9 @@
 """`ringsum plot`."""
 
 import argparse
+import errno
+import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +12,15 @@ from typing import Any
 from ringsum import InputError
 from ringsum.plot._draw import FIGURE_INCHES, KINDS, plot, require
 
-# TIFF is left out, so that a slip cannot overwrite a detector's frame.
-FORMATS = (".png", ".pdf", ".svg", ".jpg")
+# A figure replaces only a file that names this as its maker, in the place that the format has.
+MAKER = "made by ringsum plot"
+FORMATS: dict[str, dict[str, Any]] = {
+    ".png": {"metadata": {"Software": MAKER}},
+    ".pdf": {"metadata": {"Creator": MAKER}},
+    ".svg": {"metadata": {"Creator": MAKER}},
+    ".jpg": {"pil_kwargs": {"comment": MAKER}},
+}
+MARK_BYTES = 1 << 16  # from either end of the file
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,6 +57,33 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
+def is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return not path.exists()
+    with path.open("rb") as file:
+        head = file.read(MARK_BYTES)
+        file.seek(max(0, path.stat().st_size - MARK_BYTES))
+        return not head or MAKER.encode() in head + file.read()
+
+
+def store(path: Path, content: bytes) -> None:
+    """In place, so that links and permissions stay."""
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    # Some folders cannot be read, and some file systems sync none.
+    try:
+        folder = os.open(path.resolve().parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL):
+            raise
+
+
 def save(source: Path, output: Path, title: str | None = None, **options: Any) -> None:
     if output.suffix.lower() not in FORMATS:
         raise InputError(f"{output}: a figure's name ends in one of {', '.join(FORMATS)}")
@@ -54,6 +91,11 @@ def save(source: Path, output: Path, title: str | None = None, **options: Any) -
         raise InputError(f"{output.parent}: no such folder")
     if output.exists() and source.exists() and output.samefile(source):
         raise InputError(f"{output} is the input")
+    if not is_replaceable(output):
+        raise InputError(
+            f"will not replace {output}: it is not a figure of `ringsum plot`; "
+            "choose another name, or delete it first"
+        )
     require("matplotlib")
     from matplotlib.figure import Figure
 
@@ -62,4 +104,6 @@ def save(source: Path, output: Path, title: str | None = None, **options: Any) -
     # A name that is not UTF-8 holds surrogates, which cannot be drawn.
     text = (source.name if title is None else title).encode(errors="replace").decode()
     ax.set_title(text, loc="left", parse_math=False)
-    figure.savefig(output, dpi=120)
+    drawn, suffix = io.BytesIO(), output.suffix.lower()
+    figure.savefig(drawn, format=suffix[1:], dpi=120, **FORMATS[suffix])
+    store(output, drawn.getvalue())

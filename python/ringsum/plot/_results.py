@@ -10,6 +10,7 @@ from matplotlib import colormaps, colors, ticker
 from matplotlib.axes import Axes
 
 from ringsum import InputError
+from ringsum._result import count_flagged, status_words
 from ringsum.plot._rows import Rows, finite_mean
 
 # A waterfall reads no more rows than a screen can show, nor more values than take a second.
@@ -143,7 +144,9 @@ def choose_rows(rows: Rows, row: int | Sequence[int] | None) -> list[int]:
         if not -len(rows) <= index < len(rows):
             raise InputError(f"there is no row {index}: the result has {len(rows)}, from 0")
         if rows.lost[index]:
-            raise InputError(f"row {index} was not integrated")
+            code = 0 if rows.status is None else rows.status[index]
+            cause = f": {status_words(code)}" if code else ""
+            raise InputError(f"row {index} was not integrated{cause}")
     return [index % len(rows) for index in chosen]
 
 
@@ -168,6 +171,8 @@ def show_image(ax: Axes, image: np.ndarray, log: bool, label: str, **placement: 
 def note_lost_rows(ax: Axes, rows: Rows) -> None:
     if count := np.count_nonzero(rows.lost):
         text = f"{count:,} of {len(rows):,} rows not integrated"
+        if rows.status is not None and rows.status.any():
+            text += "\n" + ", ".join(count_flagged(rows.status))
         ax.set_title(text, loc="right", color=LOST_COLOUR, fontsize="small")
 
 

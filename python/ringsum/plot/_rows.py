@@ -32,6 +32,7 @@ class Rows:
     lost: np.ndarray  # for each row: it was not integrated
     map_shape: tuple[int, int] | None
     snake: bool = False  # the map's odd lines are stored backwards
+    status: np.ndarray | None = None  # for each row, where it is known
 
     def __len__(self) -> int:
         return len(self.lost)
@@ -99,6 +100,7 @@ def rows_in_memory(result: Result) -> Rows:
         result.radial_units,
         lost,
         (leading[0], leading[1]) if len(leading) == 2 else None,
+        status=result.status.ravel() if result.status.size == len(lost) else None,
     )
 
 
@@ -125,6 +127,7 @@ def rows_in_file(path: Path) -> Iterator[Rows]:
 
         radial = entry["data/radial_axis"]
         azimuthal = entry.get("data/azimuthal_axis")
+        status = entry.get("rows/status", entry["frames/status"])[()]
         yield Rows(
             patterns=signal("data" if azimuthal is None else "azint1d/data"),
             cakes=None if azimuthal is None else signal("data"),
@@ -132,7 +135,8 @@ def rows_in_file(path: Path) -> Iterator[Rows]:
             azimuthal=None if azimuthal is None else azimuthal[()],
             radial_name=radial.attrs["long_name"],
             radial_units=radial.attrs["units"],
-            lost=entry.get("rows/status", entry["frames/status"])[()] != 0,
+            lost=status != 0,
+            status=status,
             # Not from the map's own dataset, which takes seconds to open if it is a large snake.
             map_shape=tuple(options["map"][()].tolist()) if "map" in options else None,
             snake=bool(options["snake"][()]),

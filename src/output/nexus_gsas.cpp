@@ -1,0 +1,61 @@
+#include "output/nexus_gsas.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "output/nexus_layout.hpp"
+
+namespace ringsum::nexus {
+namespace {
+
+// GSAS-II sets the sample's temperature, time or angles from any name that holds such a word in
+// lower case, as count_time and machine_current do, and assumes kelvins, seconds and degrees.
+bool would_mislead_gsas(const std::string& name, const std::string& units) {
+  const auto holds = [&](const char* word) { return name.find(word) != std::string::npos; };
+  if (holds("temperature")) return !units.empty() && units != "K";
+  if (name == "time" || name == "elapsed_time") return !units.empty() && units != "s";
+  if (name == "chi" || name == "phi" || name == "omega") {
+    return !units.empty() && !units.starts_with("deg");
+  }
+  return holds("time") || holds("chi") || holds("phi") || holds("omega");
+}
+
+void link_motors(const Hdf5Node& entry, const Description& description) {
+  const Hdf5Node motors = entry.group("motors", "NXcollection");
+  std::set<std::string> taken;
+  for (const InputColumn& column : input_columns(description)) {
+    if (!column.path.starts_with(frame_motors_path)) continue;
+    std::string name = column.path.substr(column.path.rfind('/') + 1);
+    if (would_mislead_gsas(name, column.units)) {
+      std::ranges::transform(name, name.begin(),
+                             [](unsigned char letter) { return std::toupper(letter); });
+    }
+    motors.soft_link(unique_link_name(name, taken), column.path);
+  }
+}
+
+}  // namespace
+
+void add_gsas_entry(const Hdf5Node& root, const Description& description) {
+  if (description.unit.name != "2th_deg") return;
+  const Hdf5Node entry = root.group("azint", "NXentry");
+  entry.attribute("default", "data");
+  entry.group("reduction", "NXprocess").group("input", "NXparameters");
+  const auto link = [&](const std::string& name) { entry.soft_link(name, "/entry/" + name); };
+  for (const char* name :
+       {"data", "definition", "instrument", "monitor_applied", "normalization_applied",
+        "polarization_applied", "solid_angle_applied", "reduction/date", "reduction/program",
+        "reduction/reference", "reduction/version", "reduction/input/unit"}) {
+    link(name);
+  }
+  if (description.polarization_applied) {
+    entry.soft_link("reduction/input/polarization_factor", "/entry/reduction/input/polarization");
+  }
+  if (!description.row_monitor.empty()) link("monitor");
+  const bool sums_frames = description.grouping.frames_per_row > 1;
+  entry.soft_link("status", sums_frames ? row_status_path : status_path);
+  if (!sums_frames) link_motors(entry, description);
+}
+
+}  // namespace ringsum::nexus

@@ -1,0 +1,104 @@
+#include "output/nexus_survey.hpp"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+namespace ringsum::nexus {
+namespace {
+
+using hdf5::check;
+using hdf5::Handle;
+
+// The members that each group of an output can have, in any release. Each is followed by a space.
+constexpr std::pair<std::string_view, std::string_view> group_members[] = {
+    {"", "entry azint "},
+    {"/azint", "reduction motors "},
+    {"/azint/reduction", "input "},
+    {"/entry",
+     "azint1d data definition frames instrument map monitor monitor_applied normalization_applied "
+     "polarization_applied reduction rows scans solid_angle_applied "},
+    {"/entry/data",
+     "I I_errors radial_axis radial_axis_edges azimuthal_axis azimuthal_axis_edges "},
+    {"/entry/map", "I I_errors I_as_scanned I_errors_as_scanned radial_axis azimuthal_axis "},
+    {"/entry/monitor", "data "},
+    {"/entry/frames",
+     "cause datasets files invalid_pixels monitor motors number overloads point row scan "
+     "source_dataset source_file source_index status "},
+    {"/entry/frames/motors", "* "},
+    {"/entry/rows", "first_frame frame_count status "},
+    {"/entry/scans", "first_frame frame_count motors name "},
+    {"/entry/scans/motors", "* "},
+    {"/entry/instrument", "detector monochromator name source "},
+    {"/entry/instrument/detector", "description "},
+    {"/entry/instrument/monochromator", "energy wavelength "},
+    {"/entry/instrument/source", "name probe type "},
+    {"/entry/reduction",
+     "arguments date format_version geometry input program reference resume version "},
+    {"/entry/reduction/input", "* "},
+    {"/entry/reduction/resume", "file_bytes file_times fingerprint stored "},
+};
+
+bool is_in_layout(std::string path) {
+  // The subentry is laid out as the entry is.
+  constexpr std::string_view subentry = "/entry/azint1d/";
+  if (path.starts_with(subentry)) path.replace(0, subentry.size(), "/entry/");
+  const size_t slash = path.rfind('/');
+  return std::ranges::any_of(group_members, [&](const auto& group) {
+    const std::string members = ' ' + std::string(group.second);
+    return group.first == path.substr(0, slash) &&
+           (members == " * " || members.find(' ' + path.substr(slash + 1) + ' ') != path.npos);
+  });
+}
+
+}  // namespace
+
+bool Survey::has(const std::string& path) const {
+  return Handle(H5Dopen2(file_, path.c_str(), H5P_DEFAULT)).valid();
+}
+
+bool Survey::is_result() const {
+  constexpr const char* program_path = "/entry/reduction/program";
+  return has(program_path) && texts(program_path) == std::vector<std::string>{"ringsum"};
+}
+
+std::string Survey::first_addition() const {
+  const auto visit = [](hid_t, const char* name, const H5L_info_t* link, void* found) -> herr_t {
+    const std::string path = std::string("/") + name;
+    if (link->type == H5L_TYPE_SOFT || is_in_layout(path)) return 0;
+    *static_cast<std::string*>(found) = path;
+    return 1;
+  };
+  std::string found;
+  check(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, visit, &found), "cannot list it");
+  return found;
+}
+
+uint64_t Survey::contiguous_address(const std::string& path, size_t bytes) const {
+  const Handle dataset = open(path);
+  const haddr_t address = H5Dget_offset(dataset);
+  if (address == HADDR_UNDEF || H5Dget_storage_size(dataset) != bytes) reject_foreign_layout();
+  return address;
+}
+
+uint64_t Survey::object_header(const RowLayout& layout) const {
+  const Handle dataset = open(layout.path);
+  if (hdf5::dimensions(dataset) != layout.shape) reject_foreign_layout();
+#if H5_VERSION_GE(1, 12, 0)
+  H5O_info2_t info;
+  check(H5Oget_info3(dataset, &info, H5O_INFO_BASIC), layout.path);
+  haddr_t address = 0;
+  check(H5VLnative_token_to_addr(dataset, info.token, &address), layout.path);
+  return address;
+#else
+  H5O_info_t info;
+  check(H5Oget_info2(dataset, &info, H5O_INFO_BASIC), layout.path);
+  return info.addr;
+#endif
+}
+
+Handle Survey::open(const std::string& path) const {
+  return {H5Dopen2(file_, path.c_str(), H5P_DEFAULT), path};
+}
+
+}  // namespace ringsum::nexus

@@ -1,0 +1,46 @@
+// Asks libhdf5 what a file holds, and where.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "common/hdf5.hpp"
+#include "output/row_store.hpp"
+
+namespace ringsum::nexus {
+
+// Holds hdf5::Lock. Failures throw hdf5::Error, or RunError for a layout that is not ringsum's.
+class Survey {
+ public:
+  explicit Survey(const std::filesystem::path& path) : file_(hdf5::open_read_only(path)) {}
+
+  bool has(const std::string& path) const;
+  bool is_result() const;
+  // The path of something that no output has, or nothing.
+  std::string first_addition() const;
+
+  std::vector<std::string> texts(const char* path) const { return hdf5::read_strings(open(path)); }
+
+  // Refuses more than `most` values.
+  template <class T>
+  std::vector<T> numbers(const char* path, hid_t type, size_t most) const {
+    const hdf5::Handle dataset = open(path);
+    const size_t count = H5Sget_simple_extent_npoints(hdf5::Handle(H5Dget_space(dataset), path));
+    if (count > most) reject_foreign_layout();
+    std::vector<T> values(count);
+    hdf5::check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()), path);
+    return values;
+  }
+
+  uint64_t contiguous_address(const std::string& path, size_t bytes) const;
+  uint64_t object_header(const RowLayout& layout) const;
+
+ private:
+  hdf5::Handle open(const std::string& path) const;
+
+  hdf5::Lock lock_;
+  hdf5::Handle file_;
+};
+
+}  // namespace ringsum::nexus

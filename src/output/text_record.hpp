@@ -1,0 +1,39 @@
+// NAME.EXT.json, which says how the text files beside it were made, and which those are.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "output/description.hpp"
+
+namespace ringsum {
+
+// A row's file goes by its suffix: "_0007" for p_0007.xy, and "" for the only row, p.xy.
+struct TextRecord {
+  RunRecord run;
+  std::vector<std::string> series;         // as in Description
+  std::set<std::string> rows;              // that may have been written
+  std::map<std::string, uint32_t> stored;  // those that the storage has, with their CRC-32
+  std::vector<int32_t> overloads;          // for each frame
+};
+
+std::filesystem::path record_file(const std::filesystem::path& output);
+std::filesystem::path row_file(const std::filesystem::path& output, const std::string& suffix);
+
+// For each row. It is numbered by its first frame, in the input series.
+std::vector<std::string> row_suffixes(const Description& description);
+
+// A record with no rows, as it would read back from a file.
+TextRecord new_text_record(const Description& description);
+
+// Nothing if the file is absent or empty. Throws InputError if it is no record of ringsum's.
+std::optional<TextRecord> read_text_record(const std::filesystem::path& output);
+
+std::string record_text(const Description& description, const TextRecord& record);
+
+}  // namespace ringsum
