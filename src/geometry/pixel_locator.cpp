@@ -39,6 +39,9 @@ struct PixelLocator::State {
   std::vector<double> values;
   std::array<CornerLine, 4> corners;
   PixelRow result;
+  int64_t located = -1;
+  std::array<PlanePoints, 4> outline;  // corners A to D of the row `outlined`
+  int64_t outlined = -1;
 
   void place(int64_t row, Spot spot);
   void project();
@@ -145,9 +148,38 @@ const PixelRow& PixelLocator::locate(int64_t row) {
   State& state = *state_;
   const RowRequest& request = state.request;
   if (state.flip_rows) row = state.frame.rows - 1 - row;
+  state.located = row;
   if (request.centres || request.solid_angle || request.polarization) state.locate_centres(row);
   if (request.corners) state.locate_corners(row);
   return state.result;
+}
+
+void PixelLocator::subdivide(size_t column, int steps, PixelMesh& mesh) {
+  State& state = *state_;
+  const bool shared = state.layout->contiguous();
+  for (int corner = 0; state.outlined != state.located && corner < (shared ? 2 : 4); ++corner) {
+    state.layout->points(state.located, static_cast<Spot>(corner), state.outline[corner]);
+  }
+  state.outlined = state.located;
+  const auto interpolate = [&](std::vector<double> PlanePoints::*axis, double origin) {
+    const auto at = [&](int corner) {
+      const bool is_neighbours = shared && corner >= 2;
+      return (state.outline[is_neighbours ? 3 - corner : corner].*axis)[column + is_neighbours];
+    };
+    const double a = at(0) - origin, b = at(1) - origin, c = at(2) - origin, d = at(3) - origin;
+    (state.plane.*axis).clear();
+    for (int down = 0; down <= steps; ++down) {
+      const double from = a + (b - a) * down / steps, to = d + (c - d) * down / steps;
+      for (int across = 0; across <= steps; ++across) {
+        (state.plane.*axis).push_back(from + (to - from) * across / steps);
+      }
+    }
+  };
+  interpolate(&PlanePoints::along1, state.geometry.poni1);
+  interpolate(&PlanePoints::along2, state.geometry.poni2);
+  state.project();
+  state.radial(mesh.radial);
+  azimuths(state.laboratory, mesh.chi);
 }
 
 bool PixelLocator::mirrored() const {

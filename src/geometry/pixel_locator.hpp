@@ -37,6 +37,12 @@ struct PixelRow {
   std::vector<float> polarization;
 };
 
+// The corners of the equal parts of one pixel, row by row from corner A.
+struct PixelMesh {
+  std::vector<double> radial;
+  std::vector<double> chi;
+};
+
 // Not thread-safe: each thread makes its own, which is cheap.
 class PixelLocator {
  public:
@@ -49,6 +55,9 @@ class PixelLocator {
   // `row` counts in storage order. Ascending rows are quickest, as neighbours share corners. The
   // result holds until the next call.
   const PixelRow& locate(int64_t row);
+
+  // Cuts a pixel of the row that was located last into `steps` x `steps` parts.
+  void subdivide(size_t column, int steps, PixelMesh& mesh);
 
   // Whether ABCD turns the other way round than usual: in orientations 2 and 4.
   bool mirrored() const;

@@ -10,7 +10,6 @@
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/parallel.hpp"
-#include "plan/dummy.hpp"
 #include "plan/grid.hpp"
 #include "plan/splitting.hpp"
 
@@ -29,7 +28,8 @@ Mask static_mask(const Recipe& recipe) {
   const std::vector<uint8_t>& users = recipe.corrections.mask.values;
   std::transform(users.begin(), users.end(), masked, masked,
                  [](uint8_t a, uint8_t b) { return a | b; });
-  if (std::find(mask.values.begin(), mask.values.end(), 0) == mask.values.end()) {
+  const bool has_axis_anyway = recipe.like_pyfai && recipe.binning.radial_range;
+  if (!has_axis_anyway && std::ranges::find(mask.values, 0) == mask.values.end()) {
     throw InputError("every pixel is masked (a mask excludes the pixels where it is not 0)");
   }
   return mask;
@@ -44,8 +44,7 @@ class BandBuilder {
         mask_(mask),
         locator_(recipe_.geometry, recipe_.frame, recipe_.binning.unit, recipe_.flip_rows,
                  request(recipe_, grid)),
-        splitter_(grid, recipe_.binning, locator_.mirrored()),
-        flat_dummy_(dummy_for<float>(recipe_)) {}
+        splitter_(grid, recipe_, locator_) {}
 
   // Returns the number of weights.
   int64_t build(int64_t band) {
@@ -103,11 +102,16 @@ class BandBuilder {
     };
     require(mask_.values, [](uint8_t masked) { return masked == 0; });
     require(plan_.norm, [](float norm) { return norm != 0 && std::isfinite(norm); });
+    if (!recipe_.like_pyfai) {
+      const auto is_efficiency = [](float factor) { return factor > 0; };
+      require(recipe_.corrections.flat.values, is_efficiency);
+      require(recipe_.corrections.absorption.values, is_efficiency);
+    }
     require(recipe_.corrections.dark.values, [](float dark) { return std::isfinite(dark); });
     require(recipe_.statistics.variance.values, [](float variance) { return variance >= 0; });
-    if (!flat_dummy_) return;
-    require(recipe_.corrections.flat.values,
-            [dummy = *flat_dummy_](float flat) { return !is_dummy(flat, dummy); });
+    require(recipe_.corrections.flat.values, [rules = recipe_.pixel_rules()](float flat) {
+      return judge_pixel(flat, {PixelType::float32}, rules) == PixelState::valid;
+    });
   }
 
   void mark_active(int64_t begin) {
@@ -126,7 +130,6 @@ class BandBuilder {
   const Mask& mask_;
   PixelLocator locator_;
   Splitter splitter_;
-  std::optional<Dummy> flat_dummy_;
   std::vector<uint32_t> first_;
   std::vector<uint8_t> usable_;
   WeightList weights_;
@@ -144,7 +147,7 @@ void build_bands(Plan& plan, const Grid& grid, const Mask& mask, int threads) {
           limits::plan_weights));
     }
   });
-  if (weights == 0) {
+  if (weights == 0 && !plan.recipe.like_pyfai) {
     throw InputError(
         "no usable pixel falls in any bin: check the ranges, their unit and the correction images");
   }

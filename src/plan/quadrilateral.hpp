@@ -31,19 +31,46 @@ struct Side {
   double height(double at) const { return y + slope * (at - x); }
 };
 
-// Brings together the corners of a pixel that lies across 180 degrees. Such a pixel seems to turn
-// the wrong way. The test is pyFAI's, lone half included: it decides the pixel under the beam.
-// `handedness` is -1 if the corners are mirrored, else 1.
-inline void close_discontinuity(const Corners& radial, Corners& chi, double handedness) {
+inline double lowest(const Corners& of) {
+  return lesser(lesser(of[0], of[1]), lesser(of[2], of[3]));
+}
+inline double highest(const Corners& of) {
+  return greater(greater(of[0], of[1]), greater(of[2], of[3]));
+}
+
+// How to tell that a pixel lies across 180 degrees.
+struct SeamTest {
+  double handedness = 1;  // -1 if the corners are mirrored
+  bool like_pyfai = false;
+};
+
+// Brings together the corners of such a pixel. pyFAI asks whether it seems to turn the wrong way,
+// with a lone half in the formula. That fails in a mirrored module, and in units such as d or qx
+// that fall outwards, so wherever the answer matters the corners' distance decides instead.
+inline void close_discontinuity(const Corners& radial, Corners& chi, SeamTest test) {
   const double turn = 0.5 * (radial[2] - radial[0]) * (chi[3] - chi[1]) -
                       (chi[2] - chi[0]) * (radial[3] - radial[1]);
-  const double lift = handedness * turn <= 0 ? 0 : full_turn;
+  const double by_turn = test.handedness * turn <= 0 ? 0 : full_turn;
+  const double low = lowest(chi), high = highest(chi);
+  const double by_distance = high - low > std::numbers::pi ? full_turn : 0;
+  const double checked = high < 0 ? by_turn : by_distance;
+  const double lift = test.like_pyfai ? by_turn : checked;
   double mean = 0;
   for (double& corner : chi) {
     corner += corner < 0 ? lift : 0;
     mean += corner / 4;
   }
   for (double& corner : chi) corner -= mean > std::numbers::pi ? lift : 0;
+}
+
+// Seen from the beam, any pixel but its own spans less than this.
+constexpr double half_turn_or_so = std::numbers::pi - 1e-5;
+
+// Whether the beam lies in the pixel or on its rim, given its corners brought together. A corner on
+// the beam has an arbitrary azimuth, and can only be told by its radial value.
+inline bool is_under_the_beam(const Corners& radial, double chi_spread) {
+  const bool has_corner_on_it = std::abs(lowest(radial)) < 1e-4 * highest(radial);
+  return chi_spread > (has_corner_on_it ? 1.5 : half_turn_or_so);
 }
 
 }  // namespace ringsum

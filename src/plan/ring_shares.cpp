@@ -5,11 +5,10 @@
 #include <limits>
 
 #include "geometry/widest_vectors.hpp"
-#include "plan/quadrilateral.hpp"
 
 namespace ringsum {
 
-inline void RingShares::find_sides(const GridAxis& rings, double handedness) {
+inline void RingShares::find_sides(const GridAxis& rings, SeamTest seam) {
   const GridAxis axis = rings;  // a copy cannot change within the loop
   const auto bins = double(axis.bins);
   for (int pixel = 0; pixel < most_pixels; ++pixel) {
@@ -19,7 +18,8 @@ inline void RingShares::find_sides(const GridAxis& rings, double handedness) {
       x[corner] = axis.position(radial[corner]);
       y[corner] = chi_[pixel][corner];
     }
-    close_discontinuity(radial, y, handedness);
+    close_discontinuity(radial, y, seam);
+    spread_[pixel] = highest(y) - lowest(y);
     for (int corner = 0; corner < 4; ++corner) {
       const Side side = Side::from(x, y, corner);
       x_[corner][pixel] = side.x;
@@ -28,12 +28,12 @@ inline void RingShares::find_sides(const GridAxis& rings, double handedness) {
     }
     const bool finite = std::abs((radial[0] + radial[1]) + (radial[2] + radial[3])) <
                         std::numeric_limits<double>::infinity();
-    const double low = finite ? lesser(lesser(x[0], x[1]), lesser(x[2], x[3])) : bins;
-    const double high = finite ? greater(greater(x[0], x[1]), greater(x[2], x[3])) : bins;
+    const double low = finite ? lowest(x) : bins;
+    const double high = finite ? highest(x) : bins;
     const double inside = (high < 0 ? 0.0 : 1.0) * (low < bins ? 1.0 : 0.0);
     first_[pixel] = int32_t(bounded(low, 0, bins - 1));
     count_[pixel] = (int32_t(bounded(high, 0, bins - 1)) - first_[pixel] + 1) * int32_t(inside);
-    area_[pixel] = 0;
+    area_[pixel] = least_[pixel] = most_[pixel] = 0;
   }
 }
 
@@ -52,16 +52,19 @@ inline void RingShares::find_areas(int step, float* __restrict areas) {
     }
     // Within one ring, a pixel needs no area of its own.
     area = count_[pixel] == 1 ? 1 : area;
-    area_[pixel] += areas[pixel] = step < count_[pixel] ? area : 0;
+    area = step < count_[pixel] ? area : 0;
+    area_[pixel] += areas[pixel] = area;
+    least_[pixel] = lesser(least_[pixel], area);
+    most_[pixel] = greater(most_[pixel], area);
   }
 }
 
 void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
-                         const GridAxis& rings, double handedness) {
+                         const GridAxis& rings, SeamTest seam) {
   std::copy_n(&row.corner_radial[first_column], pixels, radial_);
   std::copy_n(&row.corner_chi[first_column], pixels, chi_);
   with_widest_vectors([&] {
-    find_sides(rings, handedness);
+    find_sides(rings, seam);
     int span = 0;
     for (int pixel = 0; pixel < pixels; ++pixel) span = std::max(span, count_[pixel]);
     span_ = span;

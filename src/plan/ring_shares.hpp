@@ -6,6 +6,7 @@
 
 #include "geometry/pixel_locator.hpp"
 #include "plan/grid.hpp"
+#include "plan/quadrilateral.hpp"
 
 namespace ringsum {
 
@@ -14,7 +15,7 @@ class RingShares {
   static constexpr int most_pixels = 32;
 
   void compute(const PixelRow& row, size_t first_column, int pixels, const GridAxis& rings,
-               double handedness);
+               SeamTest seam);
 
   // The most rings that any of the pixels reaches.
   int span() const { return span_; }
@@ -25,15 +26,19 @@ class RingShares {
   }
   // A line in these coordinates, across several rings: its shares mean nothing.
   bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
+  // Between its corners' azimuths, in radians.
+  double chi_spread(int pixel) const { return spread_[pixel]; }
+  bool has_negative_share(int pixel) const { return least_[pixel] * most_[pixel] < 0; }
 
  private:
-  void find_sides(const GridAxis& rings, double handedness);
+  void find_sides(const GridAxis& rings, SeamTest seam);
   void find_areas(int step, float* __restrict areas);
 
   using Values = double[most_pixels];
   alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
   Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x in rings
-  Values area_ = {}, per_area_ = {};
+  Values area_ = {}, per_area_ = {}, spread_ = {};
+  Values least_ = {}, most_ = {};  // of the signed areas in single rings, and 0
   int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
   int span_ = 0;
   std::vector<float> areas_;  // [step][pixel]

@@ -22,16 +22,17 @@ int64_t wrapped_bin(int64_t bin, const GridAxis& axis) {
   return axis.periodic ? (bin % axis.bins + axis.bins) % axis.bins : bin;
 }
 
-// An interval laid over an axis. What overhangs the axis goes to the edge bins.
+// An interval laid over an axis. What overhangs the axis goes to the edge bins. pyFAI
+// rounds towards zero, so its first bin also takes what lies up to a bin below.
 class Overlap {
  public:
-  Overlap(Range extent, const GridAxis& axis)
+  Overlap(Range extent, const GridAxis& axis, bool like_pyfai = false)
       : from_(axis.position(extent.low)), to_(axis.position(extent.high)) {
     if (!std::isfinite(to_ - from_)) return;
     if (axis.periodic) {
       first = floor_bin(from_);
       last = floor_bin(to_);
-    } else if (to_ >= 0 && from_ < axis.bins) {
+    } else if ((like_pyfai ? to_ > -1 : to_ >= 0) && from_ < axis.bins) {
       first = clamped_bin(from_, axis);
       last = clamped_bin(to_, axis);
     }
@@ -70,15 +71,41 @@ void merge_repeats(WeightList& list, size_t first) {
   list.shorten(kept);
 }
 
+// Makes proper shares of a pixel's weights, from `first` on, if only rounding has spoilt them: a
+// float32 sliver can come out below 0. Returns false if they are further off.
+bool mend_rounding(WeightList& list, size_t first) {
+  constexpr double most_rounding = 2e-3;
+  const std::span<Weight> weights = list.all().subspan(first);
+  double above = 0, below = 0, largest = 0;
+  for (const Weight weight : weights) {
+    (weight.value > 0 ? above : below) += weight.value;
+    largest = greater(largest, weight.value);
+  }
+  if (below == 0 && largest <= 1) return true;
+  if (below < -most_rounding) return false;
+  size_t kept = 0;
+  for (const Weight weight : weights) {
+    if (weight.value > 0) weights[kept++] = {weight.bin, float(weight.value / above)};
+  }
+  list.shorten(first + kept);
+  return true;
+}
+
+Corners widened(const std::array<float, 4>& corners) {
+  return {corners[0], corners[1], corners[2], corners[3]};
+}
+
 }  // namespace
 
-Splitter::Splitter(const Grid& grid, const Binning& binning, bool mirrored)
+Splitter::Splitter(const Grid& grid, const Recipe& recipe, PixelLocator& locator)
     : grid_(grid),
-      split_(binning.split),
-      handedness_(mirrored ? -1 : 1),
-      has_cake_(binning.azimuthal_bins > 0),
-      has_pattern_(!has_cake_ || binning.with_1d),
-      first_pattern_bin_(binning.azimuthal_bins * binning.radial_bins) {}
+      split_(recipe.binning.split),
+      seam_{locator.mirrored() ? -1.0 : 1.0, recipe.like_pyfai},
+      like_pyfai_(recipe.like_pyfai),
+      has_cake_(recipe.binning.azimuthal_bins > 0),
+      has_pattern_(!has_cake_ || recipe.binning.with_1d),
+      first_pattern_bin_(recipe.binning.azimuthal_bins * recipe.binning.radial_bins),
+      true_shares_(locator) {}
 
 RowRequest Splitter::request(const Grid& grid, Split split) {
   return request_for(split, grid.chi || split == Split::full);
@@ -89,7 +116,7 @@ void Splitter::split(const PixelRow& row, size_t first_column, std::span<const u
   for (size_t done = 0; done < usable.size(); done += RingShares::most_pixels) {
     const int pixels = int(std::min<size_t>(usable.size() - done, RingShares::most_pixels));
     if (split_ == Split::full && has_pattern_) {
-      ring_shares_.compute(row, first_column + done, pixels, grid_.radial, handedness_);
+      ring_shares_.compute(row, first_column + done, pixels, grid_.radial, seam_);
     }
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const size_t column = first_column + done + pixel;
@@ -113,7 +140,7 @@ double Splitter::turns_towards_range(double chi) const {
 }
 
 void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
-  const Overlap rings(radial_extent(row, column, split_), grid_.radial);
+  const Overlap rings(radial_extent(row, column, split_), grid_.radial, like_pyfai_);
   Range chi;
   if (grid_.chi) {
     chi = chi_extent(row, column, split_);
@@ -122,12 +149,15 @@ void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
   }
   if (has_cake_) {
     const size_t first = out.size();
-    const Overlap sectors(chi, *grid_.chi);
+    const Overlap sectors(chi, *grid_.chi, like_pyfai_);
     for (int64_t sector = sectors.first; sector <= sectors.last; ++sector) {
       const int64_t first_bin = wrapped_bin(sector, *grid_.chi) * grid_.radial.bins;
       rings.append(out, first_bin, sectors.share(sector));
     }
-    if (sectors.last - sectors.first >= grid_.chi->bins) merge_repeats(out, first);
+    if (sectors.last - sectors.first >= grid_.chi->bins) {
+      merge_repeats(out, first);
+      mend_rounding(out, first);
+    }
   }
   const bool outside =
       grid_.chi_is_limited && (chi.high < grid_.chi->low || chi.low > grid_.chi->end);
@@ -135,38 +165,67 @@ void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
 }
 
 bool Splitter::split_quadrilateral_by_azimuth(const PixelRow& row, size_t column, WeightList& out) {
-  Corners radial{};
-  Corners chi{};
-  std::copy_n(row.corner_radial[column].begin(), 4, radial.begin());
-  std::copy_n(row.corner_chi[column].begin(), 4, chi.begin());
+  const Corners radial = widened(row.corner_radial[column]);
+  Corners chi = widened(row.corner_chi[column]);
   if (!std::isfinite((radial[0] + radial[1]) + (radial[2] + radial[3]))) return false;
-  close_discontinuity(radial, chi, handedness_);
+  close_discontinuity(radial, chi, seam_);
   const double turns = turns_towards_range((chi[0] + chi[1] + chi[2] + chi[3]) / 4);
   for (double& corner : chi) corner += turns;
   const Range reach = corner_extent(chi);
+  const double spread = reach.high - reach.low;
+  if (!like_pyfai_ && is_under_the_beam(radial, spread)) [[unlikely]] {
+    const bool inside = true_shares_.measure(column, spread, grid_.radial, &*grid_.chi);
+    if (has_cake_) true_shares_.append(out, 0);
+    return has_pattern_ && (inside || !grid_.chi_is_limited);
+  }
   const bool outside = reach.high < grid_.chi->low || reach.low > grid_.chi->high;
-  if (has_cake_ && !outside) quadrilateral_to_cake(radial, chi, out);
+  if (has_cake_ && !outside) {
+    const size_t first = out.size();
+    const bool has_area = quadrilateral_to_cake(radial, chi, out);
+    if (!like_pyfai_ && !(has_area && mend_rounding(out, first))) [[unlikely]] {
+      out.shorten(first);
+      true_shares_.measure(column, spread, grid_.radial, &*grid_.chi);
+      true_shares_.append(out, 0);
+    }
+  }
   return has_pattern_ && !(outside && grid_.chi_is_limited);
 }
 
 inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t column, int pixel,
                                                WeightList& out) {
+  const size_t first = out.size();
   if (ring_shares_.has_no_area(pixel)) [[unlikely]] {
     // It is shared out by length instead.
     Overlap(corner_extent(row.corner_radial[column]), grid_.radial).append(out, first_pattern_bin_);
-    return;
+  } else {
+    out.append(first_pattern_bin_ + ring_shares_.first_ring(pixel), ring_shares_.span(),
+               [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
   }
-  out.append(first_pattern_bin_ + ring_shares_.first_ring(pixel), ring_shares_.span(),
-             [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
+  if (ring_shares_.has_negative_share(pixel) || ring_shares_.chi_spread(pixel) > 1) [[unlikely]] {
+    if (!like_pyfai_) mend_pattern(row, column, pixel, out, first);
+  }
+}
+
+void Splitter::mend_pattern(const PixelRow& row, size_t column, int pixel, WeightList& out,
+                            size_t first) {
+  const double spread = ring_shares_.chi_spread(pixel);
+  const Corners radial = widened(row.corner_radial[column]);
+  if (!is_under_the_beam(radial, spread) && mend_rounding(out, first)) return;
+  out.shorten(first);
+  true_shares_.measure(column, spread, grid_.radial, nullptr);
+  true_shares_.append(out, first_pattern_bin_);
 }
 
 // Within each ring a side counts as level, at its mean height. That is pyFAI's approximation, and
 // exact clipping would change a third of the weights on a coarse detector.
-void Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& out) {
+bool Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& out) {
   const GridAxis& rings = grid_.radial;
   const GridAxis& sectors = *grid_.chi;
   const Range reach = corner_extent(radial);
-  if (reach.high < rings.low || reach.low > rings.high) return;
+  if (reach.high < rings.low || reach.low > rings.high) return true;
+  const bool is_cut =
+      reach.low < rings.low || reach.high > rings.high ||
+      (!sectors.periodic && (lowest(chi) < sectors.low || highest(chi) > sectors.high));
   for (int corner = 0; corner < 4; ++corner) {
     radial[corner] = rings.position(std::clamp(radial[corner], rings.low, rings.high));
     chi[corner] = sectors.position(
@@ -174,7 +233,7 @@ void Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& ou
   }
   const Range x = corner_extent(radial);
   const Range y = corner_extent(chi);
-  if (x.low == x.high || y.low == y.high) return;
+  if (x.low == x.high || y.low == y.high) return is_cut;
   const int64_t first_ring = floor_bin(x.low);
   const int64_t first_sector = floor_bin(y.low);
   const int64_t width = std::min(-floor_bin(-x.high), rings.bins) - first_ring;
@@ -199,7 +258,7 @@ void Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& ou
     }
   }
   // Clamping can fold a pixel into a line, and rounding error is no area to share out.
-  if (std::abs(area) <= 1e-12 * (x.high - x.low) * (y.high - y.low)) return;
+  if (std::abs(area) <= 1e-12 * (x.high - x.low) * (y.high - y.low)) return is_cut;
   const size_t first = out.size();
   for (int64_t sector = 0; sector < height; ++sector) {
     const int64_t first_bin = wrapped_bin(first_sector + sector, sectors) * rings.bins + first_ring;
@@ -207,6 +266,7 @@ void Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& ou
                [&](int64_t ring) { return cells_[sector * width + ring] / area; });
   }
   if (height > sectors.bins) merge_repeats(out, first);
+  return true;
 }
 
 }  // namespace ringsum
