@@ -1,11 +1,14 @@
 """--config, against pyFAI's Worker given the same file."""
 
 import json
+import os
 
+import h5py
 import numpy as np
 import pyFAI
 import pytest
 from pyFAI.io.integration_config import WorkerConfig
+from pyFAI.method_registry import IntegrationMethod
 from pyFAI.worker import Worker
 
 from support import integrate, random_frames, write_poni, write_stack
@@ -115,6 +118,77 @@ def test_a_file_saved_on_windows(tmp_path, frame, encoding):
     (tmp_path / "saved.json").write_bytes(saved.encode(encoding))
     results = [integrate("out.h5", "in.h5", "--config", f"{n}.json") for n in ("clean", "saved")]
     assert np.array_equal(results[0].intensity, results[1].intensity, equal_nan=True)
+
+
+METHODS = [
+    *("numpy", "cython", "BBox", "splitpixel", "csr", "lut", "ocl", "histogram"),
+    *("no_csr_ocl_gpu", "full_csr_ocl_0,1"),
+    *("nosplit_lut", "no,csr,cython", [None, "csr", "cython"], ["*", "lut", "*"]),
+    *(
+        ["full", "csc", "python"],
+        [1, "no", "lut", "cython", None],
+        {"split": "bbox", "algo": "csr"},
+    ),
+]
+
+
+@pytest.mark.parametrize("method", METHODS, ids=str)
+def test_a_method_splits_as_in_pyfai(tmp_path, frame, method):
+    chosen = IntegrationMethod.parse(method[1:4] if str(method).startswith("[1") else method)
+    (tmp_path / "a.json").write_text(json.dumps(CONFIGS["4"] | {"method": method}))
+    ours = integrate("out.h5", "in.h5", "--config", "a.json")
+    split = {"no": "none"}.get(chosen.split_lower, chosen.split_lower)
+    wanted = integrate("out.h5", "in.h5", "--config", "a.json", "--split", split)
+    assert np.array_equal(ours.intensity, wanted.intensity, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"method": "ful_csr"}, "'ful' is unknown"),
+        ({"method": ["pseudo", "histogram", "cython"]}, "not supported"),
+        ({"mask_fle": "mask.npy"}, "'mask_fle'"),
+        ({"poni": GEOMETRY | {"rot_1": 0.1}}, "'rot_1'"),
+        ({"poni": GEOMETRY | {"detector_config": PIXELS | {"orientaton": 2}}}, "'orientaton'"),
+    ],
+)
+def test_a_slip_is_refused(ringsum, tmp_path, frame, change, words):
+    (tmp_path / "a.json").write_text(json.dumps(CONFIGS["4"] | change))
+    done = ringsum("integrate", "in.h5", "--config", "a.json", "-o", "out.h5", status=2)
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize("name", ["mask.npy", "flat0.npy", "a.poni"])
+def test_the_working_directory_shadows_no_named_file(ringsum, tmp_path, frame, name):
+    folder = tmp_path / "setup"
+    folder.mkdir()
+    (folder / "a.json").write_text(json.dumps(OLD | {"poni": "a.poni", "flat_field": "flat0.npy"}))
+    words = ["in.h5", "--config", folder / "a.json"]
+    wanted = integrate("out.h5", words).intensity
+    (folder / name).write_bytes((tmp_path / name).read_bytes())
+    assert np.array_equal(integrate("out.h5", words).intensity, wanted, equal_nan=True)
+    (tmp_path / name).write_bytes((folder / name).read_bytes()[:-1] + b"\1\1")
+    assert "two different files" in ringsum("integrate", words, "-o", "no.h5", status=2).stderr
+    os.remove(name)
+    assert np.array_equal(integrate("out.h5", words).intensity, wanted, equal_nan=True)
+
+
+def test_images_may_be_named_as_silx_and_fabio_name_them(tmp_path, frame):
+    (tmp_path / "setup").mkdir()
+    with h5py.File("setup/images.h5", "w") as file:
+        file["mask"] = np.load("mask.npy")
+        file["flats"] = [np.load("flat0.npy"), np.load("flat1.npy")]
+    urls = {
+        "mask_file": "silx:images.h5?/mask",
+        "flat_field": [f"silx://{tmp_path}/setup/images.h5?path=/flats&slice=1,:,:"],
+        "dark_current": [f"fabio://{tmp_path}/flat0.npy"],
+    }
+    (tmp_path / "setup/a.json").write_text(json.dumps(CONFIGS["5"] | urls))
+    flags = ["--mask", "mask.npy", "--flat", "flat1.npy", "--dark", "flat0.npy"]
+    ours, wanted = (
+        integrate("out.h5", "in.h5", "--config", "setup/a.json", f) for f in ([], flags)
+    )
+    assert np.array_equal(ours.intensity, wanted.intensity, equal_nan=True)
 
 
 def test_the_corpus_configurations(ringsum, corpus, frame):

@@ -118,6 +118,8 @@ def test_refusals(tmp_path, name, config, words):
         ("Eiger4M", (2162, 2068), "2162 x 2068.*2167 x 2070.*Eiger2_4M"),
         ("Pilatus100k", (487, 195), "transposed"),
         ("Perkin", (1024, 1024), r'"binning": \[4, 4\]'),
+        ("RayonixMx300hs", (1536, 1536), r'"binning": \[5, 5\]'),
+        ("Perkin", (4096, 4096), r'"binning": \[1, 1\]'),
     ],
 )
 def test_frames_of_another_shape_are_refused(tmp_path, name, shape, words):
@@ -146,13 +148,11 @@ def test_a_detector_file_with_corners(tmp_path, as_name):
     assert assert_like_pyfai(tmp_path / "again.poni")[0].poni == found.poni
 
 
-def test_a_detector_file_keeps_its_dummy_and_points_out_its_flat(tmp_path):
+def test_a_detector_file_keeps_its_dummy(tmp_path):
     detector = detectors.Pilatus200k()
-    detector.flatfield = np.ones(detector.shape, "float32")
     detector.save(str(tmp_path / "p.h5"))
     found, _ = assert_like_pyfai(named(tmp_path, str(tmp_path / "p.h5")))
     assert found.flags_invalid
-    assert "--flat" in found.notices
 
 
 def test_corners_that_are_not_finite_are_masked(tmp_path):

@@ -9,6 +9,7 @@ from geometry_support import Refused, assert_same_centres, assert_same_mask, pro
 from support import write_poni
 
 TILT = {"Rot1": 0.05, "Rot2": -0.08, "Rot3": 0.4}
+GRID = '{"pixel1": 1e-4, "pixel2": 1e-4, '
 
 
 def as_json(text):
@@ -80,6 +81,20 @@ def test_what_is_written_reads_back_exactly(tmp_path):
         ({"Detector_config": "[" * 100_000}, "nested"),
         ({"poni_version": 4}, "versions 1 to 3"),
         ({"Parallax": 1}, "Parallax.*True or False"),
+        ({"Parallax": True}, "Parallax.*needs a sensor"),
+        ({"Detector_config": '{"pixel1": 0.172, "pixel2": 0.172}'}, "pixel1.*metres"),
+        ({"Rot2": None, "Rot_2": 0.1}, "'Rot_2' is unknown: did you mean Rot2"),
+        ({"Rot1": None, "Rto1": 0.1}, "did you mean Rot1"),
+        ({"Rot1": None, "Rotation 1": 0.1}, "'Rotation 1' is unknown"),
+        ({"Paralax": True}, "did you mean Parallax"),
+        ({"Detector": None, "Detecter": "Pilatus1M"}, "did you mean Detector"),
+        ({"Orientation": 2}, 'put "orientation" in Detector_config'),
+        ({"Rot3": "0\nRot1 = 0.2"}, "no colon"),
+        ({"SplineFile": "a.spline"}, "SplineFile.*Detector_config says otherwise"),
+        ({"PixelSize1": 2e-4}, "PixelSize1.*Detector_config says otherwise"),
+        ({"Detector_config": GRID + '"orientaton": 2}'}, "did you mean orientation"),
+        ({"Detector_config": GRID + '"spline": "a.spline"}'}, "'spline' is unknown"),
+        ({"Detector_config": GRID + '"tilt": 1}'}, "'tilt' is unknown"),
     ],
 )
 def test_mistakes_are_named_with_their_mend(tmp_path, fields, words):
@@ -91,13 +106,18 @@ def test_mistakes_are_named_with_their_mend(tmp_path, fields, words):
     ("fields", "words"),
     [
         ({"Rot2": None}, "Rot2 is missing"),
-        ({"Rot_2": 0.1}, "'Rot_2'"),
-        ({"Parallax": True}, "no sensor"),
-        ({"Detector_config": '{"pixel1": 1e-4, "pixel2": 1e-4, "tilt": 1}'}, "'tilt'"),
+        ({"Rot1": None, "Note": "dry", "Temperature": 300}, "'Note', 'Temperature'"),
+        ({"Detector_config": GRID + '"owner": "us"}'}, "'owner'"),
     ],
 )
 def test_what_is_assumed_or_passed_over_is_pointed_out(tmp_path, fields, words):
     assert words in probe(write_poni(tmp_path / "a.poni", **fields)).notices
+
+
+def test_lengths_may_be_counted_in_pixels(tmp_path):
+    metres = probe(write_poni(tmp_path / "a.poni", pixel=1e-4, Distance=0.02), [0, 47])
+    pixels = probe(write_poni(tmp_path / "b.poni", pixel=1.0, Distance=200), [0, 47])
+    assert pixels.radial == pytest.approx(metres.radial, rel=1e-12)
 
 
 def test_files_of_another_kind_are_refused(tmp_path):

@@ -9,7 +9,9 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "common/reference.hpp"
 #include "config/config_geometry.hpp"
+#include "config/config_method.hpp"
 #include "geometry/settings.hpp"
 #include "geometry/text.hpp"
 #include "plan/recipe.hpp"
@@ -74,7 +76,7 @@ class ConfigReader {
     read_bins();
     read_unit_and_radial_range();
     if (open("azimuth-range")) read_azimuth_range();
-    if (open("split")) options_.split = read_split();
+    if (open("split")) options_.split = config_split(config_, notify_);
     if (open("mask")) options_.masks = read_files("do_mask", {"mask_file", "mask_image"});
     if (open("dark"))
       options_.darks = read_files("do_dark", {"dark_current", "dark_current_image"});
@@ -169,35 +171,21 @@ class ConfigReader {
     options_.azimuth_range = range;
   }
 
-  // A method is [split, algorithm, implementation], or in old files one word for all three. Only
-  // the split changes the numbers.
-  Split read_split() {
-    std::vector<std::string> parts = config_.list("method");
-    if (parts.size() == 5) parts.erase(parts.begin());  // the dimension
-    if (parts.empty())
-      return config_.number("version").value_or(1) == 1 ? Split::bbox : Split::full;
-    const std::string word = lower_case(parts[0]);
-    const auto mentions = [&](std::string_view part) {
-      return word.find(part) != std::string::npos;
-    };
-    if (mentions("bbox")) return Split::bbox;
-    if (mentions("full") || word == "splitpixel") return Split::full;
-    if (word == "no" || mentions("nosplit") || word == "cython" || word == "numpy" ||
-        word == "python")
-      return Split::none;
-    if (parts.size() == 1 && (mentions("csr") || mentions("lut"))) {
-      remark(fmt::format("the method {} names no pixel splitting; using bbox", in_quotes(word)));
-      return Split::bbox;
+  // A folder's name can hold "::" too, so each is tried as the start of the selector.
+  std::optional<std::string> find_image(std::string_view name) const {
+    const std::string image = plain_reference(std::string(name));
+    for (size_t mark = image.find("::");; mark = image.find("::", mark + 1)) {
+      const size_t end = std::min(mark, image.size());
+      const auto path = find_referenced_file(image.substr(0, end), origin_, notify_);
+      if (path) return path->string() + image.substr(end);
+      if (mark == std::string::npos) return std::nullopt;
     }
-    config_.refuse("method",
-                   "its pixel splitting must be no, bbox or full; --split can choose one");
   }
 
-  std::optional<std::string> find_image(std::string_view image) const {
-    const size_t dataset = std::min(image.find("::"), image.size());
-    const auto path = find_referenced_file(image.substr(0, dataset), origin_, notify_);
-    if (!path) return std::nullopt;
-    return path->string().append(image.substr(dataset));
+  // Old files join names with commas, which a slice or a shape holds too.
+  static std::vector<std::string_view> names_in(std::string_view item) {
+    const bool has_own_commas = item.find('=') != std::string_view::npos;
+    return has_own_commas ? std::vector{item} : split(item, ',');
   }
 
   std::vector<std::string> read_files(const char* switch_key, Keys keys) {
@@ -205,11 +193,14 @@ class ConfigReader {
     const char* key = spelling(keys);
     std::vector<std::string> images;
     for (const std::string& item : config_.list(key)) {
-      if (const auto image = find_image(item)) {
+      const std::vector<std::string_view> names = names_in(item);
+      const bool may_be_one = names.size() > 1 && item.find("::") == std::string::npos &&
+                              item.find('?') == std::string::npos;
+      if (const auto image = may_be_one ? find_image(item) : std::nullopt) {
         images.push_back(*image);
         continue;
       }
-      for (std::string_view name : split(item, ',')) {  // as old files join names
+      for (std::string_view name : names) {
         if (trim(name).empty()) continue;
         const auto image = find_image(trim(name));
         if (!image)

@@ -8,6 +8,16 @@
 namespace ringsum {
 namespace {
 
+std::optional<Shape> binning_that_fits(const Detector& detector, Shape frame) {
+  const Shape whole = detector.unbinned;
+  if (detector.file || frame.pixels() <= 0) return std::nullopt;
+  const Shape factor{whole.rows / frame.rows, whole.columns / frame.columns};
+  if (factor.pixels() == 0) return std::nullopt;
+  const bool fits = frame == Shape{whole.rows / factor.rows, whole.columns / factor.columns};
+  const bool is_exact = frame.pixels() * factor.pixels() == whole.pixels();
+  return fits && (factor.rows == factor.columns || is_exact) ? std::optional(factor) : std::nullopt;
+}
+
 std::string likely_mend(const Detector& detector, Shape expected, Shape frame) {
   if (frame == Shape{expected.columns, expected.rows}) return "the frames may be transposed";
   std::string names;
@@ -15,14 +25,11 @@ std::string likely_mend(const Detector& detector, Shape expected, Shape frame) {
     if (model.shape != frame || &model == detector.model) continue;
     names += fmt::format("{}{}", names.empty() ? "" : ", ", model.name);
   }
-  if (frame.pixels() > 0) {
-    const Shape factor{expected.rows / frame.rows, expected.columns / frame.columns};
-    if (factor.rows > 1 && factor.rows == factor.columns &&
-        frame == Shape{expected.rows / factor.rows, expected.columns / factor.columns}) {
-      return fmt::format("if the frames are binned, add \"binning\": [{}, {}] to Detector_config",
-                         factor.rows * detector.binning.rows,
-                         factor.columns * detector.binning.columns);
-    }
+  if (const auto binning = binning_that_fits(detector, frame)) {
+    return fmt::format(
+        "if the frames are binned {0} x {1}, put \"binning\": [{0}, {1}] in Detector_config{2}",
+        binning->rows, binning->columns,
+        names.empty() ? "" : "; they also have the shape of " + names);
   }
   if (!names.empty()) return "the frames have the shape of " + names;
   return "use the geometry that was calibrated for these frames";

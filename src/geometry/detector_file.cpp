@@ -120,6 +120,18 @@ void check_corners(DetectorFile& file, Shape shape) {
   }
 }
 
+void read_dummy(hid_t group, DetectorFile& file) {
+  if (!has(group, "dummy")) return;
+  const std::vector<double> value = hdf5::read_numbers(dataset(group, "dummy"));
+  const std::vector<double> tolerance = numbers(group, "delta_dummy", 1);
+  if (value.size() != 1) throw Error("dummy should hold one number");
+  if (!std::isfinite(value[0])) return;  // such pixels are invalid anyway
+  file.dummy = {value[0], tolerance.empty() ? 0 : std::abs(tolerance[0])};
+  std::string name(256, '\0');
+  H5Iget_name(group, name.data(), name.size());
+  file.dummy_is_a_count = value[0] == 0 && name.find("/Lambda") != std::string::npos;
+}
+
 std::shared_ptr<DetectorFile> read_arrays(hid_t group, const std::filesystem::path& path,
                                           Shape shape) {
   if (const auto corners = numbers(group, "CORNERS", 1); !corners.empty() && corners[0] != 4) {
@@ -130,6 +142,10 @@ std::shared_ptr<DetectorFile> read_arrays(hid_t group, const std::filesystem::pa
   file->mask = {shape,
                 read_array<uint8_t>(group, "mask", H5T_NATIVE_INT8, {shape.rows, shape.columns})};
   for (uint8_t& value : file->mask.values) value = value != 0;
+  for (auto [name, image] : {std::pair{"flatfield", &file->flat}, {"darkcurrent", &file->dark}}) {
+    *image = {shape, read_array<float>(group, name, H5T_NATIVE_FLOAT, {shape.rows, shape.columns})};
+  }
+  read_dummy(group, *file);
   file->corners = read_array<float>(group, "pixel_corners", H5T_NATIVE_FLOAT,
                                     {shape.rows, shape.columns, 4, 3});
   if (!file->corners.empty()) check_corners(*file, shape);
@@ -155,37 +171,20 @@ Detector read_group(hid_t group, const std::filesystem::path& path) {
       if (thickness > 0) detector.sensor->thickness = thickness;
     }
   }
-  detector.flags_invalid_pixels = numbers(group, "dummy", 1) == std::vector{-2.0} &&
-                                  numbers(group, "delta_dummy", 1) == std::vector{1.5};
+  // These values wrap round in an unsigned frame, where the dummy itself would match nothing.
+  const std::optional<Dummy>& dummy = detector.file->dummy;
+  detector.flags_invalid_pixels = dummy && dummy->value >= -3 && dummy->value <= -1;
   return detector;
-}
-
-// pyFAI applies these unasked. Here they are options, so that the output records them.
-void point_out_corrections(hid_t group, const Detector& detector, const Notify& notify) {
-  char where[256] = "";
-  H5Iget_name(group, where, sizeof where);
-  const std::string path = detector.file->path.string();
-  for (auto [name, flag] : {std::pair{"flatfield", "--flat"}, {"darkcurrent", "--dark"}}) {
-    if (!has(group, name)) continue;
-    notify(fmt::format("the {0} in {1} is applied only with {2} {1}::{3}/{0}", name, path, flag,
-                       where));
-  }
-  for (double dummy : numbers(group, "dummy", 1)) {
-    if (detector.flags_invalid_pixels) continue;
-    notify(fmt::format("the dummy value in {} is applied only with --dummy {}", path, dummy));
-  }
 }
 
 }  // namespace
 
-Detector read_detector_file(const std::filesystem::path& path, const Notify& notify) {
+Detector read_detector_file(const std::filesystem::path& path) {
   try {
     const hdf5::Lock lock;
     const Handle file = hdf5::open_read_only(path);
     const Handle group = newest_detector(file);
-    Detector detector = read_group(group, path);
-    point_out_corrections(group, detector, notify);
-    return detector;
+    return read_group(group, path);
   } catch (const Error& error) {
     throw InputError(fmt::format("the detector file {}: {}", path.string(), error.what()));
   }

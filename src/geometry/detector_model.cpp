@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -13,26 +11,6 @@
 
 namespace ringsum {
 namespace {
-
-std::string letters_and_digits(std::string_view name) {
-  std::string key = lower_case(name);
-  std::erase_if(key, [](unsigned char letter) { return std::isalnum(letter) == 0; });
-  return key;
-}
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> costs(to.size() + 1);
-  std::iota(costs.begin(), costs.end(), size_t{0});
-  for (char letter : from) {
-    size_t diagonal = costs[0]++;
-    for (size_t i = 1; i < costs.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = costs[i];
-      costs[i] = std::min({replaced, costs[i] + 1, costs[i - 1] + 1});
-    }
-  }
-  return costs.back();
-}
 
 size_t distance_to(const DetectorModel& model, std::string_view key) {
   size_t distance = edit_distance(key, letters_and_digits(model.name));

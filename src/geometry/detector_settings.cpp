@@ -10,6 +10,7 @@
 #include "geometry/detector_file.hpp"
 #include "geometry/detector_model.hpp"
 #include "geometry/spline.hpp"
+#include "geometry/stray_keys.hpp"
 #include "geometry/text.hpp"
 
 namespace ringsum {
@@ -29,13 +30,18 @@ std::optional<Shape> read_shape(Settings& config, std::string_view key) {
   return Shape{static_cast<int64_t>(sizes[0]), static_cast<int64_t>(sizes[1])};
 }
 
-bool is_pixel_size(double metres) { return metres >= 1e-12 && metres < 1; }
+// No pixel is a centimetre wide, unless every length is in some other unit: electron diffraction
+// counts in pixels. Micrometres or millimetres beside a distance in metres are a slip.
+bool is_pixel_size(double size, double distance) {
+  if (size < 0.01) return size >= 1e-12;
+  return size <= 1e6 && distance >= size * (size <= 8 ? 10 : 1000);
+}
 
-std::optional<double> read_pixel_size(Settings& config, int axis) {
+std::optional<double> read_pixel_size(Settings& config, int axis, double distance) {
   const std::string old_key = fmt::format("PixelSize{}", axis);
   const std::string key = config.has(old_key) ? old_key : fmt::format("pixel{}", axis);
   const auto size = config.number(key);
-  if (size && !is_pixel_size(*size)) {
+  if (size && !is_pixel_size(*size, distance)) {
     config.refuse(key, "expected a pixel size in metres, such as 75e-6");
   }
   return size;
@@ -54,14 +60,14 @@ Detector base_detector(Settings& poni, Settings& config, const std::filesystem::
   const std::string name = poni.text("Detector").value_or("Detector");
   if (lower_case(name) == "detector") return {};
   if (lower_case(name) == "nexusdetector") {
-    return read_detector_file(locate(config, "filename", origin, notify), notify);
+    return read_detector_file(locate(config, "filename", origin, notify));
   }
   try {
     return named_detector(name);
   } catch (const InputError& error) {
     const auto path = find_referenced_file(name, origin, notify);
     if (!path) poni.refuse(error.what());
-    return read_detector_file(*path, notify);
+    return read_detector_file(*path);
   }
 }
 
@@ -79,9 +85,9 @@ Shape implied_binning(const Detector& detector) {
           std::max(std::llround(detector.pixel2 / family.pixel2), 1LL)};
 }
 
-void apply_pixel_sizes(Settings& config, Detector& detector) {
-  const auto pixel1 = read_pixel_size(config, 1);
-  const auto pixel2 = read_pixel_size(config, 2);
+void apply_pixel_sizes(Settings& config, Detector& detector, double distance) {
+  const auto pixel1 = read_pixel_size(config, 1, distance);
+  const auto pixel2 = read_pixel_size(config, 2, distance);
   if (detector.file) return;
   detector.pixel1 = pixel1.value_or(detector.pixel1);
   detector.pixel2 = pixel2.value_or(detector.pixel2);
@@ -176,15 +182,15 @@ void apply_sensor(Settings& config, Detector& detector) {
   detector.sensor = Sensor{*material, thickness > 0 ? std::optional(thickness) : std::nullopt};
 }
 
-void configure(Settings& config, Detector& detector, const std::filesystem::path& origin,
-               const Notify& notify) {
+void configure(Settings& config, Detector& detector, double distance,
+               const std::filesystem::path& origin, const Notify& notify) {
   for (const char* key : {"x_offset_file", "y_offset_file"}) {
     if (!config.has(key)) continue;
     config.refuse(key,
                   "offset files are not supported; save the detector from pyFAI as a NeXus file, "
                   "and name that as the Detector");
   }
-  apply_pixel_sizes(config, detector);
+  apply_pixel_sizes(config, detector, distance);
   detector.unbinned = read_shape(config, "max_shape").value_or(detector.unbinned);
   if (detector.module.pixels() > 0) {
     detector.module = read_shape(config, "module_size").value_or(detector.module);
@@ -199,9 +205,27 @@ void configure(Settings& config, Detector& detector, const std::filesystem::path
         "no pixel size is given; name the detector, or give pixel1 and pixel2 in Detector_config "
         "(PixelSize1 and PixelSize2 in version 1), in metres");
   }
-  if (!is_pixel_size(detector.pixel1) || !is_pixel_size(detector.pixel2)) {
+  if (!is_pixel_size(detector.pixel1, distance) || !is_pixel_size(detector.pixel2, distance)) {
     config.refuse(fmt::format("the pixels come out as {} x {} metres, which is impossible",
                               detector.pixel1, detector.pixel2));
+  }
+}
+
+// Version 1's keys stay in a file to which a later calibration was appended. After Detector_config
+// they were added on purpose, and must not be lost.
+void judge_old_keys(Settings& poni, const Detector& detector, const Notify& notify) {
+  for (auto [key, size] : {std::pair{"PixelSize1", detector.pixel1},
+                           {"PixelSize2", detector.pixel2},
+                           {"SplineFile", 0.0}}) {
+    if (!poni.has(key)) continue;
+    poni.ignore(key);
+    if (!poni.comes_after(key, "Detector_config")) {
+      notify(fmt::format("{}: {} is ignored, because Detector_config replaces it", poni.source(),
+                         key));
+    } else if (size == 0 ? !detector.spline
+                         : std::abs(poni.number(key).value_or(0) - size) > 1e-6 * size) {
+      poni.refuse(key, "Detector_config says otherwise; state it there, and remove this key");
+    }
   }
 }
 
@@ -245,30 +269,23 @@ std::string format_sensor(const Sensor& sensor) {
 
 }  // namespace
 
-Detector read_detector(Settings& poni, const std::filesystem::path& origin, const Notify& notify) {
+Detector read_detector(Settings& poni, double distance, const std::filesystem::path& origin,
+                       const Notify& notify) {
   if (!poni.has("Detector_config")) {
     Detector detector = base_detector(poni, poni, origin, notify);
     // Version 1 describes a detector whose pixel size is free by that size alone.
     if (detector.model && detector.model->family.free_pixel_size && poni.has("PixelSize1")) {
       detector = {};
     }
-    configure(poni, detector, origin, notify);
+    configure(poni, detector, distance, origin, notify);
     return detector;
-  }
-  // What version 1 left in a file to which a later calibration was appended.
-  for (const char* key : {"PixelSize1", "PixelSize2", "SplineFile"}) {
-    if (!poni.has(key)) continue;
-    poni.ignore(key);
-    notify(
-        fmt::format("{}: {} is ignored, because Detector_config replaces it", poni.source(), key));
   }
   Settings config = poni.object("Detector_config");
   Detector detector = base_detector(poni, config, origin, notify);
-  configure(config, detector, origin, notify);
-  if (const std::string keys = config.unused_keys(); !keys.empty()) {
-    notify(fmt::format("{}: ignoring keys that {} does not have: {}", config.source(),
-                       detector.name, keys));
-  }
+  configure(config, detector, distance, origin, notify);
+  judge_old_keys(poni, detector, notify);
+  config.ignore("module_size");  // pyFAI writes it for some detectors that have no gaps
+  judge_stray_detector_keys(config, notify);
   return detector;
 }
 

@@ -11,7 +11,9 @@
 namespace ringsum {
 
 // From Detector and Detector_config, or version 1's keys. Files are also sought beside `origin`.
-Detector read_detector(Settings& poni, const std::filesystem::path& origin, const Notify& notify);
+// `distance`, from the sample, tells whether the pixel size can be in the same unit.
+Detector read_detector(Settings& poni, double distance, const std::filesystem::path& origin,
+                       const Notify& notify);
 
 // The Detector and Detector_config lines.
 std::string format_detector(const Detector& detector);

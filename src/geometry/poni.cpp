@@ -6,6 +6,7 @@
 #include "geometry/attenuation.hpp"
 #include "geometry/detector_settings.hpp"
 #include "geometry/settings.hpp"
+#include "geometry/stray_keys.hpp"
 #include "geometry/text.hpp"
 
 namespace ringsum {
@@ -38,16 +39,15 @@ std::optional<double> read_wavelength(Settings& poni) {
   return wavelength;
 }
 
-bool read_parallax(Settings& poni, const Geometry& geometry, const Notify& notify) {
+bool read_parallax(Settings& poni, const Geometry& geometry) {
   const std::string word = lower_case(poni.text("Parallax").value_or("false"));
   if (word == "false" || word == "0") return false;
   if (word != "true") poni.refuse("Parallax", "write True or False");
   if (!geometry.detector.sensor) {
-    notify(
-        fmt::format("{}: Parallax is True, but Detector_config has no sensor, so the correction is "
-                    "off, as in pyFAI",
-                    poni.source()));
-    return false;
+    poni.refuse(
+        "Parallax",
+        R"(the correction needs a sensor in Detector_config, such as "sensor": {"material": )"
+        R"("Si", "thickness": 450e-6}. pyFAI leaves it off; for that, write False)");
   }
   if (!geometry.wavelength) poni.refuse("Parallax", "the correction needs a Wavelength");
   try {
@@ -58,7 +58,10 @@ bool read_parallax(Settings& poni, const Geometry& geometry, const Notify& notif
   return true;
 }
 
-Settings read_settings(const std::string& text, const std::filesystem::path& origin) {
+}  // namespace
+
+Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin) {
+  const std::string text = plain_text(bytes);
   const auto refusal = [&](std::string_view cause) {
     return InputError(fmt::format("{}: {}", origin.string(), cause));
   };
@@ -74,8 +77,6 @@ Settings read_settings(const std::string& text, const std::filesystem::path& ori
   if (settings.text("poni").value_or("").starts_with('{')) return settings.object("poni");
   return settings;
 }
-
-}  // namespace
 
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify) {
@@ -97,8 +98,8 @@ Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
   geometry.rot2 = rotation(settings, "Rot2", notify);
   geometry.rot3 = rotation(settings, "Rot3", notify);
   geometry.wavelength = read_wavelength(settings);
-  geometry.detector = read_detector(settings, origin, notify);
-  geometry.parallax = read_parallax(settings, geometry, notify);
+  geometry.detector = read_detector(settings, geometry.distance, origin, notify);
+  geometry.parallax = read_parallax(settings, geometry);
   return geometry;
 }
 
@@ -108,14 +109,12 @@ Geometry read_poni(const std::filesystem::path& path, const Notify& notify) {
 
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
                     const Notify& notify) {
-  Settings poni = read_settings(plain_text(text), origin);
+  Settings poni = poni_settings(text, origin);
   Geometry geometry = read_geometry(poni, origin, notify);
   if (const int blocks = poni.times_given("Poni1"); blocks > 1) {
     notify(fmt::format("{} holds {} calibrations; using the last", poni.source(), blocks));
   }
-  if (const std::string keys = poni.unused_keys(); !keys.empty()) {
-    notify(fmt::format("{}: ignoring keys that are not geometry: {}", poni.source(), keys));
-  }
+  judge_stray_poni_keys(poni, notify);
   return geometry;
 }
 

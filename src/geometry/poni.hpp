@@ -18,6 +18,9 @@ Geometry read_poni(const std::filesystem::path& path, const Notify& notify);
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
                     const Notify& notify);
 
+// The keys as the text gives them. Throws InputError.
+Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin);
+
 // The geometry among other settings, which are left unused for the caller to judge.
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify);

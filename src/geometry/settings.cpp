@@ -76,8 +76,12 @@ Settings Settings::from_lines(std::string_view text, std::string source) {
   Settings settings(std::move(source));
   for (std::string_view line : split(text, '\n')) {
     const size_t colon = line.find(':');
-    if (trim(line).starts_with('#') || colon == std::string_view::npos) continue;
-    settings.set(line.substr(0, colon), line.substr(colon + 1));
+    if (trim(line).empty() || trim(line).starts_with('#')) continue;
+    if (colon == std::string_view::npos) {
+      settings.lines_without_key_.emplace_back(trim(line));
+    } else {
+      settings.set(line.substr(0, colon), line.substr(colon + 1));
+    }
   }
   return settings;
 }
@@ -95,6 +99,7 @@ void Settings::set(std::string_view key, std::string_view value) {
   Entry& entry = entries_[lower_case(trim(key))];
   entry.key = trim(key);
   entry.value = trim(value);
+  entry.place = places_++;
   ++entry.times_given;
 }
 
@@ -106,6 +111,10 @@ bool Settings::has(std::string_view key) const {
 int Settings::times_given(std::string_view key) const {
   const auto found = entries_.find(lower_case(key));
   return found == entries_.end() ? 0 : found->second.times_given;
+}
+
+bool Settings::comes_after(std::string_view key, std::string_view other) const {
+  return entries_.at(lower_case(key)).place > entries_.at(lower_case(other)).place;
 }
 
 std::optional<std::string> Settings::text(std::string_view key) {
@@ -175,13 +184,20 @@ Settings Settings::object(std::string_view key) {
   return from_json(text(key).value_or("{}"), fmt::format("{}: {}", source_, key));
 }
 
+std::vector<std::pair<std::string, std::string>> Settings::unused() const {
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.used && !is_absent(entry.value)) found.emplace_back(entry.key, entry.value);
+  }
+  return found;
+}
+
 std::string Settings::unused_keys() const {
   constexpr size_t longest = 1000;
   std::string keys;
-  for (const auto& [name, entry] : entries_) {
-    if (entry.used || is_absent(entry.value)) continue;
+  for (const auto& [key, value] : unused()) {
     if (keys.size() > longest) return keys + " and more";
-    keys += (keys.empty() ? "" : ", ") + in_quotes(entry.key);
+    keys += (keys.empty() ? "" : ", ") + in_quotes(key);
   }
   return keys;
 }

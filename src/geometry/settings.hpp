@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace ringsum {
@@ -21,6 +22,8 @@ class Settings {
   const std::string& source() const { return source_; }
   bool has(std::string_view key) const;
   int times_given(std::string_view key) const;
+  // Both keys must be there.
+  bool comes_after(std::string_view key, std::string_view other) const;
 
   void set(std::string_view key, std::string_view value);
 
@@ -34,8 +37,11 @@ class Settings {
   Settings object(std::string_view key);                // empty if absent
   void ignore(std::string_view key);
 
-  // The keys that have a value and were never used, quoted and joined by commas.
+  // The keys that have a value and were never used: with their values, or quoted and joined.
+  std::vector<std::pair<std::string, std::string>> unused() const;
   std::string unused_keys() const;
+  // Those that are neither blank nor comments.
+  const std::vector<std::string>& lines_without_key() const { return lines_without_key_; }
 
   [[noreturn]] void refuse(std::string_view cause) const;
   // "SOURCE: KEY is 'VALUE': CAUSE"
@@ -46,6 +52,7 @@ class Settings {
     std::string key;    // as written
     std::string value;  // JSON text for a list or an object
     int times_given = 0;
+    size_t place = 0;  // of the last repeat
     bool used = false;
   };
 
@@ -54,6 +61,8 @@ class Settings {
 
   std::string source_;
   std::map<std::string, Entry> entries_;
+  size_t places_ = 0;
+  std::vector<std::string> lines_without_key_;
 };
 
 // As a JSON string, on one line.

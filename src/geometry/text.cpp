@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <fstream>
+#include <iterator>
+#include <numeric>
 #include <system_error>
 
 #include "common/error.hpp"
@@ -42,6 +45,14 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
     text.remove_prefix(at + from.size());
   }
   return result.append(text);
+}
+
+bool have_same_content(const std::filesystem::path& one, const std::filesystem::path& other) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(one, other, ignored)) return true;
+  std::ifstream first(one, std::ios::binary), second(other, std::ios::binary);
+  using Bytes = std::istreambuf_iterator<char>;
+  return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
 }
 
 }  // namespace
@@ -84,7 +95,15 @@ std::optional<std::filesystem::path> find_referenced_file(std::string_view refer
   };
   const std::filesystem::path folder = origin.parent_path();
   const std::filesystem::path portable = replaced(reference, "\\", "/");
-  for (const std::filesystem::path& path : {std::filesystem::path(reference), folder / portable}) {
+  const std::filesystem::path here = reference, there = folder / portable;
+  if (is_file(here) && is_file(there) && !have_same_content(here, there)) {
+    throw InputError(fmt::format(
+        "{} names {}, and two different files have that name: {} and {}. Write the whole path "
+        "there, or run from another folder",
+        origin.string(), in_quotes(reference), std::filesystem::absolute(there).string(),
+        std::filesystem::absolute(here).string()));
+  }
+  for (const std::filesystem::path& path : {there, here}) {
     if (is_file(path)) return std::filesystem::absolute(path);
   }
   const std::filesystem::path beside = folder / portable.filename();
@@ -116,6 +135,26 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
   parts.push_back(text);
   return parts;
+}
+
+std::string letters_and_digits(std::string_view name) {
+  std::string key = lower_case(name);
+  std::erase_if(key, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return key;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> costs(to.size() + 1);
+  std::iota(costs.begin(), costs.end(), size_t{0});
+  for (char letter : from) {
+    size_t diagonal = costs[0]++;
+    for (size_t i = 1; i < costs.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = costs[i];
+      costs[i] = std::min({replaced, costs[i] + 1, costs[i - 1] + 1});
+    }
+  }
+  return costs.back();
 }
 
 std::optional<double> parse_number(std::string_view text) {

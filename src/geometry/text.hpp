@@ -18,8 +18,9 @@ std::string read_small_file(const std::filesystem::path& path, std::string_view 
 // a word processor's spaces and minus signs into plain ones.
 std::string plain_text(std::string_view bytes);
 
-// Where a file that `origin` refers to is: as written, else beside `origin`, with or without the
-// folders that it had on the machine that wrote `origin`. The last is a guess, so `notify` hears.
+// Where a file that `origin` refers to is: beside `origin` or in the working directory, else beside
+// `origin` without the folders that it had on the machine that wrote that. The last is a guess, so
+// `notify` hears. Throws InputError if the first two hold different files of that name.
 std::optional<std::filesystem::path> find_referenced_file(std::string_view reference,
                                                           const std::filesystem::path& origin,
                                                           const Notify& notify);
@@ -27,6 +28,10 @@ std::optional<std::filesystem::path> find_referenced_file(std::string_view refer
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+// In lower case.
+std::string letters_and_digits(std::string_view name);
+size_t edit_distance(std::string_view from, std::string_view to);
 
 // The whole text as a number, in any locale. May be infinite or NaN.
 std::optional<double> parse_number(std::string_view text);

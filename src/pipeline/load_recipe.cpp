@@ -6,7 +6,10 @@
 #include <numbers>
 
 #include "common/error.hpp"
+#include "geometry/detector_file.hpp"
+#include "geometry/mask_polarity.hpp"
 #include "geometry/poni.hpp"
+#include "geometry/text.hpp"
 
 namespace ringsum {
 namespace {
@@ -65,32 +68,111 @@ Image<float> load_average(const Options& options, const std::vector<std::string>
   return average;
 }
 
-// Cheetah and others mark the good pixels instead.
-void doubt_inverted(const Mask& mask, const std::string& input, const Notify& notify) {
-  const int64_t kept = std::ranges::count(mask.values, 0);
-  if (kept > mask.shape.pixels() / 10) return;
-  notify(fmt::format(
-      "the mask {} leaves only {} of {} pixels; its non-zero pixels are the ones excluded", input,
-      kept, mask.shape.pixels()));
+template <class T>
+Image<T> flipped_if(bool flip, Image<T> image) {
+  const auto row = [&](int64_t index) {
+    return image.values.begin() + index * image.shape.columns;
+  };
+  for (int64_t top = 0; flip && !image.empty() && top < image.shape.rows / 2; ++top) {
+    std::swap_ranges(row(top), row(top + 1), row(image.shape.rows - 1 - top));
+  }
+  return image;
 }
 
-Mask load_mask(const Options& options, const Source& source, const Notify& notify) {
-  const Shape frame = source.shape();
-  Mask joined = source.pixel_mask();
+void join(Mask& joined, const Mask& mask) {
+  if (mask.empty()) return;
+  if (joined.empty()) joined = {mask.shape, std::vector<uint8_t>(mask.values.size())};
+  std::ranges::transform(joined.values, mask.values, joined.values.begin(), std::bit_or<>());
+}
+
+// Dioptas shows images upside down. From 0.7 on its PONI files say so, with orientation 1 or 2.
+bool counts_rows_from_the_end(const Detector& detector) { return detector.orientation <= 2; }
+
+void check_flips(const Options& options, const std::optional<Geometry>& geometry) {
+  if (!options.flip_rows) return;
+  if (!geometry) {
+    throw InputError("--flip-rows needs --poni: an input's own geometry is never upside down");
+  }
+  if (options.flip_mask) {
+    throw InputError("--flip-rows turns the mask over already, so leave out --flip-mask");
+  }
+  if (!counts_rows_from_the_end(geometry->detector) || options.trust.geometry) return;
+  throw InputError(fmt::format(
+      "the geometry's orientation, {}, turns the frames upside down already, as in files of "
+      "Dioptas 0.7 and later, and --flip-rows would turn them back. Leave it out, and give "
+      "--flip-mask for a mask from Dioptas; or give --trust geometry to turn them twice",
+      geometry->detector.orientation));
+}
+
+// Dioptas saves a .mask file as it shows the image, whatever its PONI file says.
+void check_dioptas_mask(const Options& options, const Detector& detector, const Mask& mask,
+                        const std::string& input, const Notify& notify) {
+  if (options.flip_rows || options.flip_mask || !lower_case(input).ends_with(".mask")) return;
+  if (flipped_if(true, mask).values == mask.values) return;
+  const std::string cause =
+      fmt::format("the mask {} is named as Dioptas names its own, which are upside down", input);
+  if (counts_rows_from_the_end(detector)) {
+    throw InputError(cause + ": give --flip-mask, or --trust mask to take it as it is");
+  }
+  notify(cause +
+         "; if it is one, give --flip-mask, or --flip-rows if the geometry is Dioptas's too");
+}
+
+void check_polarity(const Options& options, const Recipe& recipe, const Mask& own, const Mask& mask,
+                    const std::string& input, const Notify& notify) {
+  const int64_t kept = std::ranges::count(mask.values, 0);
+  if (2 * kept > mask.shape.pixels()) return;
+  require_fit(recipe.geometry.detector, recipe.frame);
+  Mask dead = flipped_if(recipe.flip_rows, gap_mask(recipe.geometry.detector, recipe.frame));
+  join(dead, own);
+  const std::string fact =
+      fmt::format("the mask {} leaves only {} of {} pixels", input, kept, mask.shape.pixels());
+  const char* remedy = options.invert_mask ? "if it marks the bad pixels, leave out --invert-mask"
+                                           : "if it marks the good pixels, give --invert-mask";
+  if (const auto faults = leaves_only_faults(mask, dead)) {
+    throw InputError(
+        fmt::format("{}, which are {}: {}; if those are the ones to integrate, give --trust mask",
+                    fact, *faults, remedy));
+  }
+  if (10 * kept <= mask.shape.pixels()) notify(fmt::format("{}; {}", fact, remedy));
+}
+
+Mask load_mask(const Options& options, const Recipe& recipe, const Source& source,
+               const Notify& notify) {
+  if (options.masks.empty()) return source.pixel_mask();
+  const Mask own = source.pixel_mask();
+  Mask joined = own;
   for (const std::string& input : options.masks) {
     const auto held = options.masks_in_memory.find(input);
-    const Mask mask = held != options.masks_in_memory.end() ? *held->second : read_mask(input);
-    check_shape(mask.shape, frame, "mask", input);
-    doubt_inverted(mask, input, notify);
-    if (joined.empty()) joined = {frame, std::vector<uint8_t>(frame.pixels())};
-    for (int64_t row = 0; row < frame.rows; ++row) {
-      const int64_t from = options.flip_rows ? frame.rows - 1 - row : row;
-      uint8_t* out = &joined.values[row * frame.columns];
-      std::transform(out, out + frame.columns, &mask.values[from * frame.columns], out,
-                     std::bit_or<>());
+    Mask mask = held != options.masks_in_memory.end() ? *held->second : read_mask(input);
+    check_shape(mask.shape, recipe.frame, "mask", input);
+    if (options.invert_mask) {
+      for (uint8_t& value : mask.values) value = value == 0;
     }
+    mask = flipped_if(options.flip_rows || options.flip_mask, std::move(mask));
+    if (!options.trust.mask) {
+      check_dioptas_mask(options, recipe.geometry.detector, mask, input, notify);
+      check_polarity(options, recipe, own, mask, input, notify);
+    }
+    join(joined, mask);
   }
   return joined;
+}
+
+// An option stands in for the file's value. The file's images go with its geometry.
+void add_detector_file(const DetectorFile& file, Recipe& recipe, const Notify& notify) {
+  require_fit(recipe.geometry.detector, recipe.frame);
+  const auto fill = [&](Image<float>& image, const Image<float>& files, const char* role) {
+    if (!image.empty() || files.empty()) return;
+    image = flipped_if(recipe.flip_rows, files);
+    notify(fmt::format("applying the {} in {}", role, file.path.string()));
+  };
+  fill(recipe.corrections.dark, file.dark, "dark");
+  fill(recipe.corrections.flat, file.flat, "flat");
+  constexpr Dummy detectors_flags{-2, 1.5};  // Detector::flags_invalid_pixels stands for these
+  const bool applies =
+      file.dummy != detectors_flags && (!file.dummy_is_a_count || recipe.like_pyfai);
+  if (!recipe.dummy && applies) recipe.dummy = file.dummy;
 }
 
 Range centred_sectors(int64_t sectors) {
@@ -112,9 +194,10 @@ Binning binning_of(const Options& options) {
   return binning;
 }
 
-Corrections load_corrections(const Options& options, const Source& source, const Notify& notify) {
+Corrections load_corrections(const Options& options, const Recipe& recipe, const Source& source,
+                             const Notify& notify) {
   Corrections corrections;
-  corrections.mask = load_mask(options, source, notify);
+  corrections.mask = load_mask(options, recipe, source, notify);
   corrections.dark = load_average(options, options.darks, source.shape(), "dark");
   corrections.flat = load_average(options, options.flats, source.shape(), "flat");
   corrections.absorption = load_image(options, options.absorption, source.shape(), "absorption");
@@ -147,19 +230,19 @@ std::optional<Geometry> given_geometry(const Options& options, const Notify& not
 
 Recipe load_recipe(const Options& options, const std::optional<Geometry>& geometry,
                    const Source& source, const Notify& notify) {
-  if (options.flip_rows && !geometry) {
-    throw InputError("--flip-rows needs --poni: an input's own geometry is never upside down");
-  }
+  check_flips(options, geometry);
   Recipe recipe;
   recipe.geometry = geometry ? *geometry : own_geometry(source, notify);
   recipe.frame = source.shape();
   recipe.flip_rows = options.flip_rows;
   recipe.binning = binning_of(options);
-  recipe.corrections = load_corrections(options, source, notify);
+  recipe.corrections = load_corrections(options, recipe, source, notify);
   if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
   recipe.overloads = options.overloads;
   recipe.like_pyfai = options.like_pyfai;
   recipe.statistics = load_statistics(options, recipe.frame);
+  if (const auto& file = recipe.geometry.detector.file) add_detector_file(*file, recipe, notify);
+  if (recipe.corrections.flat.empty()) recipe.corrections.flat = source.pending_flat();
   return recipe;
 }
 

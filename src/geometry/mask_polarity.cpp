@@ -1,0 +1,95 @@
+#include "geometry/mask_polarity.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace ringsum {
+namespace {
+
+bool leaves_the_dead(const Mask& mask, const Mask& dead, int64_t kept) {
+  int64_t all_dead = 0, kept_dead = 0;
+  for (size_t pixel = 0; pixel < dead.values.size(); ++pixel) {
+    if (dead.values[pixel] == 0) continue;
+    ++all_dead;
+    kept_dead += mask.values[pixel] == 0;
+  }
+  return 2 * kept_dead > kept && 10 * kept_dead >= 9 * all_dead;
+}
+
+// Bands of whole rows and of whole columns. A line cut is one, and a cross two.
+int count_stripes(const Mask& mask) {
+  const auto [rows, columns] = mask.shape;
+  std::vector<uint8_t> in_row(rows), in_column(columns);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      in_row[row] |= mask.values[row * columns + column];
+      in_column[column] |= mask.values[row * columns + column];
+    }
+  }
+  int stripes = 0;
+  for (const std::vector<uint8_t>* masked : {&in_row, &in_column}) {
+    for (size_t i = 0; i < masked->size(); ++i) {
+      stripes += (*masked)[i] == 0 && (i == 0 || (*masked)[i - 1] != 0);
+    }
+  }
+  return stripes;
+}
+
+struct Patches {
+  int64_t specks = 0;  // of one or two pixels
+  int64_t speck_pixels = 0;
+  int64_t regions = 0;
+};
+
+// Pixels up to `reach` apart belong to one patch.
+Patches count_patches(Mask unseen, int64_t reach) {
+  const int64_t rows = unseen.shape.rows, columns = unseen.shape.columns;
+  Patches patches;
+  std::vector<int64_t> waiting;
+  const auto visit = [&](int64_t pixel) {
+    if (unseen.values[pixel] != 0) return;
+    unseen.values[pixel] = 1;
+    waiting.push_back(pixel);
+  };
+  for (int64_t first = 0; first < rows * columns; ++first) {
+    int64_t size = 0;
+    for (visit(first); !waiting.empty(); ++size) {
+      const int64_t row = waiting.back() / columns, column = waiting.back() % columns;
+      waiting.pop_back();
+      const int64_t bottom = std::min(row + reach, rows - 1);
+      const int64_t right = std::min(column + reach, columns - 1);
+      for (int64_t y = std::max<int64_t>(row - reach, 0); y <= bottom; ++y) {
+        for (int64_t x = std::max<int64_t>(column - reach, 0); x <= right; ++x) {
+          visit(y * columns + x);
+        }
+      }
+    }
+    if (size == 0) continue;
+    ++(size > 2 ? patches.regions : patches.specks);
+    if (size <= 2) patches.speck_pixels += size;
+  }
+  return patches;
+}
+
+// A ring thinner than a pixel falls apart too, but its pieces lie close together.
+bool leaves_specks(const Mask& mask, int64_t kept) {
+  constexpr int64_t fewest = 3;
+  const Patches touching = count_patches(mask, 1);
+  if (touching.specks < fewest) return false;
+  if (2 * touching.speck_pixels > kept) return true;
+  const Patches near = count_patches(mask, 3);
+  return near.specks >= fewest && near.specks > near.regions;
+}
+
+}  // namespace
+
+std::optional<std::string> leaves_only_faults(const Mask& mask, const Mask& dead) {
+  const int64_t kept = std::ranges::count(mask.values, 0);
+  if (kept == 0 || 3 * kept > mask.shape.pixels()) return std::nullopt;
+  if (leaves_the_dead(mask, dead, kept)) return "the detector's gaps and dead pixels";
+  if (count_stripes(mask) >= 3) return "stripes, like the gaps between modules";
+  if (leaves_specks(mask, kept)) return "scattered, like bad pixels";
+  return std::nullopt;
+}
+
+}  // namespace ringsum
