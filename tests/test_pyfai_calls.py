@@ -157,8 +157,6 @@ def test_each_argument_acts_as_in_pyfai(call):
     known = inspect.signature(getattr(AzimuthalIntegrator, call)).parameters
     for name in ARGUMENTS.keys() & known.keys():
         given = {"error_model": "poisson", "method": ("no", "csr", "cython"), name: ARGUMENTS[name]}
-        if (call, name) == ("integrate2d", "dark"):
-            del given["error_model"]  # pyFAI adds the dark to the variance, here alone
         ours, theirs = (getattr(each, call)(FRAME, *size, **given) for each in both())
         assert_same(ours, theirs, name)
         sums = ["sum_signal", "sum_normalization", "count"]
@@ -169,7 +167,8 @@ def test_each_argument_acts_as_in_pyfai(call):
 
 def test_method_names_split_as_in_pyfai():
     ours, theirs = both()
-    names = "csr lut nosplit_csr nosplit_lut full_csr full_lut BBox splitbbox splitpixel full"
+    names = "csr lut nosplit_csr nosplit_lut full_csr full_lut no_csr bbox_csr"
+    names += " BBox splitbbox splitpixel full"
     for method in [*names.split(), "cython", "numpy", "python", None, ["bbox", "CSC", "cython"]]:
         wanted = theirs.integrate1d(FRAME, 12, method=method)
         for spelling in (method, wanted.method):
@@ -195,7 +194,8 @@ def test_the_azimuth_can_run_from_zero():
         each.setChiDiscAtZero()
     found, wanted = (each.integrate2d(FRAME, 4, 3, **given) for each in (ours, theirs))
     assert_same(found, wanted, rtol=1e-4)
-    assert_allclose(ours.integrate2d(FRAME, 4, 4).azimuthal, [45, 135, 225, 315], rtol=1e-6)
+    with pytest.raises(ringsum.InputError, match=r"azimuth_range=\(0, 360\)"):
+        ours.integrate2d(FRAME, 4, 4)
     assert_same(ours.center_array(FRAME.shape, "chi_deg"), theirs.center_array(None, "chi_deg"))
 
 
@@ -303,6 +303,23 @@ def test_threads_share_an_integrator(ai):
 
 REFUSED = {
     "method": lambda ai: ai.integrate1d(FRAME, 9, method="CSR"),
+    "splitPixel": lambda ai: ai.integrate1d(FRAME, 9, method="splitPixel"),
+    "'python'": lambda ai: ai.integrate1d(FRAME, 9, method=("bbox", "histogram", "python")),
+    "weighted_average": lambda ai: ai.integrate1d(
+        FRAME, 9, method=AzimuthalIntegrator.DEFAULT_METHOD_1D.unweighted
+    ),
+    "power of the cosine": lambda ai: ai.integrate1d(FRAME, 9, correctSolidAngle=1),
+    "a.xrdml": lambda ai: ai.integrate1d(FRAME, 9, filename="a.xrdml"),
+    "through 180": lambda ai: ai.integrate1d(FRAME, 9, azimuth_range=(170, 190)),
+    "no error model": lambda ai: ai.sigma_clip(FRAME, 9),
+    "clips wrongly": lambda ai: ai.sigma_clip(FRAME, 9, error_model="poisson", method="csr"),
+    "no hybrid": lambda ai: ai.integrate1d(FRAME, 9, error_model="hybrid", method="bbox"),
+    "ignores pixelX": lambda ai: ai.setFit2D(100, 20, 30, pixelX=50, pixelY=50),
+    "lone": lambda ai: both(pixel2=None),
+    "unknown keys: rot_1": lambda ai: ai.set_config({"rot_1": 0.1}),
+    "differs": lambda ai: (
+        ai.integrate1d(FRAME, 9) + ai.integrate1d(FRAME, 9, normalization_factor=2)
+    ),
     "pseudo": lambda ai: ai.integrate2d(FRAME, 9, method=("pseudo", "histogram", "cython")),
     "qip_nm": lambda ai: ai.integrate1d(FRAME, 9, unit="qip_nm^-1"),
     "chi_deg": lambda ai: ai.integrate1d(FRAME, 9, unit="chi_deg"),

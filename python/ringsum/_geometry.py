@@ -4,10 +4,11 @@ import enum
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from ringsum import _core
 from ringsum._errors import InputError
 from ringsum._keywords import Path, absolute, is_path
 
@@ -25,6 +26,34 @@ class HasDict(Protocol):
 
 
 GeometryLike = Path | Mapping[str, Any] | HasConfig | HasDict
+
+
+class DetectorFacts(NamedTuple):
+    pixel1: float
+    pixel2: float
+    shape: tuple[int, int] | None
+    max_shape: tuple[int, int] | None  # before binning
+    dummy: tuple[float, float] | None  # pyFAI's, with its tolerance
+    dark: np.ndarray | None  # of a detector file
+    flat: np.ndarray | None
+    poni: str
+
+
+def detector_poni(name: str, config: Mapping[str, Any]) -> str:
+    """A geometry that serves to ask about a detector: far enough for pixels in any unit."""
+    position = dict.fromkeys(("poni1", "poni2", "rot1", "rot2", "rot3"), 0) | {"dist": 1e9}
+    return json.dumps({**position, "detector": name, "detector_config": config}, default=_plain)
+
+
+def detector_facts(poni: str) -> DetectorFacts:
+    return DetectorFacts(*_core.detector_facts(poni))
+
+
+def _file_facts(detector: Any) -> DetectorFacts | None:
+    """Of the file that a pyFAI detector was read from."""
+    if not (path := detector.get_config().get("filename")):
+        return None
+    return detector_facts(detector_poni("NexusDetector", {"filename": path}))
 
 
 def _plain(value: Any) -> Any:
@@ -54,6 +83,8 @@ def has_own_dummy(detector: Any) -> bool:
     """A dummy value that was set on a pyFAI detector leaves no trace there either."""
     if not hasattr(detector, "DUMMY"):
         return False
+    if (facts := _file_facts(detector)) and facts.dummy:
+        return (detector.dummy, detector.delta_dummy or 0) != facts.dummy
     return (detector.dummy, detector.delta_dummy) != (detector.DUMMY, detector.DELTA_DUMMY)
 
 
@@ -74,12 +105,24 @@ def geometry_settings(poni: Any) -> dict[str, Any]:
     return {"poni": "", "geometry": json.dumps(dict(poni), default=_plain)}
 
 
+def cancel_file_images(images: dict[str, Any], facts: DetectorFacts) -> dict[str, Any]:
+    """A detector file's dark and flat apply unless replaced, so None is not enough to drop them."""
+    neutral = {
+        role: np.full_like(files, level)
+        for role, files, level in (("dark", facts.dark, 0), ("flat", facts.flat, 1))
+        if files is not None and images[role] is None
+    }
+    return images | neutral
+
+
 def attached_images(poni: Any) -> dict[str, Any]:
     """The mask, dark and flat that a pyFAI integrator applies when a call gives none."""
     detector: Any = getattr(poni, "detector", None)
     if not hasattr(detector, "calc_mask"):
         return {}
     images = {"dark": detector.darkcurrent, "flat": detector.flatfield}
+    if facts := _file_facts(detector):
+        images = cancel_file_images(images, facts)
     if not np.array_equal(detector.mask, detector.calc_mask()):
         images["mask"] = detector.mask
     return {role: image for role, image in images.items() if image is not None}

@@ -6,8 +6,12 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "geometry/detector_file.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry/poni.hpp"
+#include "geometry/settings.hpp"
+#include "geometry/text.hpp"
+#include "plan/extent.hpp"
 #include "python/binding.hpp"
 #include "source/source.hpp"
 
@@ -29,16 +33,36 @@ nb::object image_array(Image<T> image) {
       held->values.data(), {size_t(held->shape.rows), size_t(held->shape.columns)}, keeper(held)));
 }
 
-// (pixel1, pixel2, shape, shape before binning); a plain grid may have None for both shapes.
+// What pyFAI's own detector has as its dummy and delta_dummy.
+std::optional<Dummy> pyfai_dummy(const Detector& detector) {
+  if (detector.file) return detector.file->dummy;
+  if (detector.flags_invalid_pixels) return Dummy{-2, 1.5};
+  return detector.name.starts_with("Lambda") ? std::optional(Dummy{0, 0}) : std::nullopt;
+}
+
+// The fields of ringsum._geometry.DetectorFacts.
 nb::tuple detector_facts(nb::handle json) {
-  const Detector detector = geometry_from(json).detector;
-  if (!detector.shape) {
-    return nb::make_tuple(detector.pixel1, detector.pixel2, nb::none(), nb::none());
-  }
-  const Shape shape = *detector.shape;
+  const Geometry geometry = geometry_from(json);
+  const Detector& detector = geometry.detector;
+  const auto pair = [](bool is_known, auto first, auto second) {
+    return is_known ? nb::object(nb::make_tuple(first, second)) : nb::none();
+  };
+  const Shape shape = detector.shape.value_or(Shape{});
   const Shape whole = detector.unbinned.pixels() > 0 ? detector.unbinned : shape;
-  return nb::make_tuple(detector.pixel1, detector.pixel2, nb::make_tuple(shape.rows, shape.columns),
-                        nb::make_tuple(whole.rows, whole.columns));
+  const std::optional<Dummy> stated = pyfai_dummy(detector);
+  const Dummy dummy = stated.value_or(Dummy{});
+  return nb::make_tuple(detector.pixel1, detector.pixel2,
+                        pair(shape.pixels() > 0, shape.rows, shape.columns),
+                        pair(shape.pixels() > 0, whole.rows, whole.columns),
+                        pair(stated.has_value(), dummy.value, dummy.tolerance),
+                        image_array(detector.file ? detector.file->dark : Image<float>{}),
+                        image_array(detector.file ? detector.file->flat : Image<float>{}),
+                        to_str(format_poni(geometry)));
+}
+
+bool poni_states(nb::handle path, nb::handle key) {
+  const std::string file = from_str(path);
+  return poni_settings(read_small_file(file, "PONI file"), file).has(from_str(key));
 }
 
 nb::object detector_gaps(nb::handle json) {
@@ -46,14 +70,17 @@ nb::object detector_gaps(nb::handle json) {
   return image_array(detector.shape ? gap_mask(detector, *detector.shape) : Mask{});
 }
 
-// `what` is "chi", "solid angle" or a radial unit, whose values come in its base unit.
-nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::handle what) {
+// `what` is "chi", "solid angle" or a radial unit, whose values come in its base unit. With
+// `outer_edge` they are the highest of each pixel's bounding box.
+nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::handle what,
+                         bool outer_edge) {
   if (rows < 1 || columns < 1 || rows > limits::frame_pixels / columns) {
     throw InputError("a frame cannot have " + to_string(Shape{rows, columns}) + " pixels");
   }
   const std::string name = from_str(what);
   RowRequest request;
   request.centres = true;
+  request.corners = outer_edge;
   request.chi = name == "chi";
   request.solid_angle = name == "solid angle";
   const Unit& unit = find_unit(request.chi || request.solid_angle ? "r_m" : name);
@@ -66,6 +93,9 @@ nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::han
       double* values = &image.values[index * columns];
       if (request.solid_angle) {
         std::copy_n(row.solid_angle.data(), columns, values);
+      } else if (outer_edge) {
+        for (int64_t at = 0; at < columns; ++at)
+          values[at] = radial_extent(row, at, Split::bbox).high;
       } else {
         std::copy_n((request.chi ? row.chi : row.radial).data(), columns, values);
       }
@@ -78,6 +108,7 @@ nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::han
 
 void bind_pyfai(nb::module_& module) {
   module.def("detector_facts", detector_facts);
+  module.def("poni_states", poni_states);
   module.def("gap_mask", detector_gaps);
   module.def("locate_pixels", locate_pixels);
   module.def("read_mask", [](nb::handle path) { return image_array(read_mask(from_str(path))); });

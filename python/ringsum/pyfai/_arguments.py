@@ -3,6 +3,7 @@
 import enum
 import functools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,8 +28,17 @@ class ErrorModel(enum.IntEnum):
 
 
 SPLITS = {"no": "none", "bbox": "bbox", "full": "full"}
-ALGORITHMS = ("histogram", "lut", "csr", "csc")
-IMPLEMENTATIONS = ("python", "cython", "opencl")
+# For any other combination pyFAI falls back on another split.
+ENGINES = {
+    Method(split, algo, impl)
+    for split in SPLITS
+    for impl, algos in (
+        ("cython", "histogram lut csr csc"),
+        ("python", "csr csc"),
+        ("opencl", "lut csr"),
+    )
+    for algo in algos.split()
+} | {Method("no", "histogram", "python"), Method("no", "histogram", "opencl")}
 
 # Only the names that pyFAI reads as they sound: for any other it drops the splitting.
 HISTOGRAMS = {
@@ -38,42 +48,45 @@ HISTOGRAMS = {
     "bbox": Method("bbox", "histogram", "cython"),
     "splitbbox": Method("bbox", "histogram", "cython"),
     "full": Method("full", "histogram", "cython"),
-    "splitpixel": Method("full", "histogram", "cython"),
 }
-SPARSE = {
-    f"{prefix}{algo}{suffix}": Method(split, algo, impl)
-    for prefix, split in (("", "bbox"), ("nosplit_", "no"), ("full_", "full"))
-    for algo in ("csr", "lut")
-    for suffix, impl in (("", "cython"), ("_ocl", "opencl"))
-}
-SPARSE |= {f"ocl_{algo}": SPARSE[f"{algo}_ocl"] for algo in ("csr", "lut")}
+PREFIXES = {"": "bbox", "bbox_": "bbox", "no_": "no", "nosplit_": "no", "full_": "full"}
+SPARSE_NAME = re.compile(rf"({'|'.join(PREFIXES)})(ocl_)?(csr|lut)(_ocl)?(_gpu)?")
+
+
+def named_method(name: str) -> Method | None:
+    if parts := SPARSE_NAME.fullmatch(name):
+        is_opencl = parts[2] or parts[4]
+        return Method(PREFIXES[parts[1]], parts[3], "opencl" if is_opencl else "cython")
+    return HISTOGRAMS.get("full" if name == "splitpixel" else name.lower())
 
 
 def read_method(method: Any) -> Method:
     if method is None:
         return HISTOGRAMS["full"]
+    if not getattr(method, "weighted_average", True):
+        raise InputError("weighted_average=False is not supported: corrections divide the sums")
+    found = None
     if isinstance(method, str):
-        if found := SPARSE.get(method) or HISTOGRAMS.get(method.lower()):
-            return found
+        found = named_method(method)
     else:
         parts = getattr(method, "method", method)  # pyFAI's IntegrationMethod holds a named tuple
         if hasattr(parts, "impl"):
             parts = (parts.split, parts.algo, parts.impl)
         if isinstance(parts, Sequence) and len(parts) == 3:
             found = Method(*(str(part).lower() for part in parts))
-            if found.split in SPLITS and found.algo in ALGORITHMS and found.impl in IMPLEMENTATIONS:
-                return found
-    raise InputError(
-        f"method={method!r} is not supported: give (split, 'csr', 'cython'), with a split of "
-        "'no', 'bbox' or 'full'"
-    )
+    if found is None or found not in ENGINES:
+        raise InputError(
+            f"method={method!r} is not supported: give (split, 'csr', 'cython'), with a split of "
+            "'no', 'bbox' or 'full'"
+        )
+    return found
 
 
 @functools.cache
 def device_for(method: Method) -> str:
     if method.impl != "opencl":
         return "cpu"
-    if gpus := ringsum.devices()["gpus"]:
+    if gpus := [gpu for gpu in ringsum.devices()["gpus"] if not gpu["is_processor"]]:
         return gpus[0]["name"]
     raise InputError("the method asks for OpenCL, but there is no GPU: ask for 'cython'")
 
@@ -104,6 +117,33 @@ def read_range(name: str, limits: Any) -> tuple[float, float] | None:
         raise InputError(f"{name}={limits!r}: expected two numbers")
     low, high = map(float, limits)
     return None if (low, high) == (-math.inf, math.inf) else (low, high)
+
+
+def read_azimuth_range(limits: Any, in_radians: bool, cut: float) -> tuple[float, float] | None:
+    """In degrees, within the turn that starts at `cut`."""
+    if (ends := read_range("azimuth_range", limits)) is None:
+        return None
+    if not all(map(math.isfinite, ends)):
+        raise InputError(f"azimuth_range={limits!r}: expected two finite numbers")
+    low, high = ((math.degrees(end) if in_radians else end) for end in ends)
+    low, high = (end - 360 * math.floor((end - cut) / 360) for end in (low, high))
+    high += 360 * (high <= low)
+    if high > cut + 360 + 1e-9:
+        other = "setChiDiscAtZero" if cut else "setChiDiscAtPi"
+        raise InputError(
+            f"azimuth_range={limits!r} passes through {abs(cut):g} degrees, where pyFAI stops and "
+            f"loses the rest: call {other}() first, or use ringsum.Integrator, whose ranges wrap"
+        )
+    return low, high
+
+
+def read_solid_angle(correct: Any) -> bool:
+    if correct and correct is not True and correct != 3:
+        raise InputError(
+            f"correctSolidAngle={correct!r} is not True, so pyFAI takes it as the power of the "
+            "cosine; only 3 is supported"
+        )
+    return bool(correct)
 
 
 def read_polarization(factor: Any) -> dict[str, float]:

@@ -6,6 +6,7 @@ import copy
 import json
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,8 @@ from ringsum.pyfai import units
 from ringsum.pyfai.detectors import Detector, detector_factory
 
 POSITION = ("dist", "poni1", "poni2", "rot1", "rot2", "rot3")
+
+DETECTOR_KEYS = {"detector", "detector_config", "pixelsize1", "pixelsize2", "splinefile"}
 
 Shape = tuple[int, int]
 
@@ -37,14 +40,21 @@ def of_detector(name: str) -> Any:
     )
 
 
+def describes(detector: Detector, pixel1: float | None, pixel2: float | None, spline: Any) -> bool:
+    sizes = ((pixel1, detector.pixel1), (pixel2, detector.pixel2))
+    if spline is not None and os.path.abspath(spline) != detector.get_config().get("splineFile"):
+        return False
+    return all(size is None or math.isclose(size, own, rel_tol=1e-6) for size, own in sizes)
+
+
 class Geometry:
     # An attribute that would have no effect cannot be set.
     __slots__ = (
         "_chi_from_zero",
         "_detector",
+        "_empty",
         "_parallax",
         "dist",
-        "empty",
         "poni1",
         "poni2",
         "rot1",
@@ -77,14 +87,24 @@ class Geometry:
         self.dist, self.poni1, self.poni2 = dist, poni1, poni2
         self.rot1, self.rot2, self.rot3 = rot1, rot2, rot3
         self.wavelength = wavelength
-        self.empty = 0.0  # the value of a bin with no valid pixel
+        self.empty = 0.0
         self._parallax = False
         self._chi_from_zero = False
         self.detector = Detector() if detector is None else detector
+        if (pixel1 is None) != (pixel2 is None):
+            raise InputError("give both pixel1 and pixel2: pyFAI ignores a lone one")
         self._adjust_detector(pixel1, pixel2, splineFile=splinefile, orientation=orientation)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.get_config()})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Geometry):
+            return NotImplemented
+        names = (*POSITION, "wavelength", "chiDiscAtPi", "_parallax", "detector")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+    __hash__ = None  # type: ignore[assignment]
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self, {id(self._detector): self._detector})
@@ -96,6 +116,15 @@ class Geometry:
     @detector.setter
     def detector(self, detector: Any) -> None:
         self._detector = detector_factory(detector)
+
+    @property
+    def empty(self) -> float:
+        """The value of a bin with no valid pixel."""
+        return self._empty
+
+    @empty.setter
+    def empty(self, value: float | None) -> None:
+        self._empty = float(np.float32(value or 0))
 
     @property
     def energy(self) -> float | None:
@@ -133,30 +162,63 @@ class Geometry:
     def get_config(self) -> dict[str, Any]:
         config: dict[str, Any] = {"poni_version": 3 if self._parallax else 2.1}
         config |= {name: float(getattr(self, name)) for name in POSITION}
-        config |= {"detector": self.detector.name, "detector_config": self.detector.get_config()}
+        config |= zip(("detector", "detector_config"), self.detector._described(), strict=True)
         if self.wavelength is not None:
             config["wavelength"] = float(self.wavelength)
         if self._parallax:
             config["parallax"] = True
         return config
 
-    def set_config(self, config: dict[str, Any]) -> Self:
-        return self.load(config)
+    def set_config(self, config: Mapping[str, Any]) -> Self:
+        """As in pyFAI, what is left out keeps its value, but for the detector, which is reset."""
+        if isinstance(config.get("poni"), Mapping):
+            config = config["poni"]
+        given = {key.lower(): value for key, value in config.items() if value is not None}
+        if "distance" in given:
+            given["dist"] = given.pop("distance")
+        numbers = {
+            name: float(given.pop(name)) for name in (*POSITION, "wavelength") if name in given
+        }
+        parallax = str(given.pop("parallax", False)).strip().lower() in ("true", "1")
+        given.pop("poni_version", None)
+        if unknown := given.keys() - DETECTOR_KEYS:
+            raise InputError(f"unknown keys: {', '.join(sorted(unknown))}")
+        if self._parallax and not parallax:
+            raise InputError(
+                "pyFAI would keep the earlier parallax correction: use a new integrator"
+            )
+        if "detector_config" not in given and given.keys() - {"detector"}:  # version 1
+            anywhere = dict.fromkeys(POSITION, 1e9)
+            given = ringsum.read_geometry(given | anywhere)
+        self.detector = detector_factory(
+            given.get("detector", "Detector"), given.get("detector_config")
+        )
+        for name, value in numbers.items():
+            setattr(self, name, value)
+        self._parallax = parallax
+        return self
 
     def load(self, filename: Any) -> Self:
         """Takes a PONI file, a dict of its keys, or an integrator with its mask, dark and flat."""
-        is_integrator = hasattr(filename, "get_config") and hasattr(filename, "detector")
+        if isinstance(filename, str) and filename.lstrip().startswith("{"):
+            filename = json.loads(filename)
+        if isinstance(filename, Mapping):
+            return self.set_config(filename)
+        is_integrator = hasattr(filename, "chiDiscAtPi")
         config = ringsum.read_geometry(filename.get_config() if is_integrator else filename)
+        if isinstance(filename, os.PathLike) or (
+            isinstance(filename, str) and "\n" not in filename
+        ):
+            for rotation in POSITION[3:]:
+                if not _core.poni_states(os.fspath(filename), rotation):
+                    del config[rotation]
+        detector = detector_factory(filename.detector) if hasattr(filename, "detector") else None
+        self.set_config(config)
+        if detector is not None:
+            self.detector = detector
         if is_integrator:
-            self.detector = filename.detector
             self._chi_from_zero = not filename.chiDiscAtPi
-            self.empty = float(getattr(filename, "empty", 0))
-        else:
-            self.detector = detector_factory(config["detector"], config["detector_config"])
-        for name in POSITION:
-            setattr(self, name, config[name])
-        self.wavelength = config.get("wavelength")
-        self._parallax = bool(config.get("parallax"))
+            self.empty = getattr(filename, "empty", 0)
         return self
 
     read = load
@@ -191,10 +253,16 @@ class Geometry:
         wavelength: float | None = None,
     ) -> Self:
         """In mm, pixels, degrees, µm and Å."""
-        if detector is not None:
-            self.detector = detector
         pixel1, pixel2 = (None if size is None else size * 1e-6 for size in (pixelY, pixelX))
-        self._adjust_detector(pixel1, pixel2, splineFile=splinefile)
+        chosen = self.detector if detector is None else detector_factory(detector)
+        if chosen.pixel1 is None:
+            chosen = Detector(pixel1, pixel2, splinefile)
+        elif not describes(chosen, pixel1, pixel2, splinefile):
+            raise InputError(
+                "pyFAI's setFit2D ignores pixelX, pixelY and splinefile once the detector has a "
+                "pixel size: change the detector instead"
+            )
+        self.detector = chosen
         direct, lean, turn = directDist * 1e-3, math.radians(tilt), math.radians(tiltPlanRotation)
         self.dist = direct * math.cos(lean)
         self.poni1 = centerY * self.pixel1 - direct * math.sin(lean) * math.sin(turn)
@@ -203,13 +271,13 @@ class Geometry:
         self.rot2 = math.asin(math.sin(lean) * math.sin(turn))
         twist = (math.cos(lean) - 1) * math.sin(turn) * math.cos(turn)
         self.rot3 = math.asin(twist / math.cos(self.rot2))
-        if wavelength is not None:
+        if wavelength:
             self.wavelength = wavelength * 1e-10
         return self
 
     def getFit2D(self) -> Fit2dGeometry:
         cos1, cos2 = math.cos(self.rot1), math.cos(self.rot2)
-        turn = math.atan2(math.sin(self.rot2), -cos2 * math.sin(self.rot1))
+        turn = math.atan2(math.sin(self.rot2) + 0.0, -cos2 * math.sin(self.rot1))
         return Fit2dGeometry(
             directDist=1e3 * self.dist / (cos1 * cos2),
             centerX=(self.poni2 - self.dist * math.tan(self.rot1)) / self.pixel2,
@@ -260,16 +328,16 @@ class Geometry:
         relative = self._locate(shape, "solid angle")
         return relative * (self.pixel1 * self.pixel2 / self.dist**2) if absolute else relative
 
-    def _locate(self, shape: Shape | None, quantity: str) -> np.ndarray:
+    def _locate(self, shape: Shape | None, quantity: str, outer_edge: bool = False) -> np.ndarray:
         shape = self.detector.shape if shape is None else shape
         if shape is None:
             raise InputError("this detector has no shape of its own: give the frames' shape")
-        return _core.locate_pixels(json.dumps(self.get_config()), *shape, quantity)
+        return _core.locate_pixels(json.dumps(self.get_config()), *shape, quantity, outer_edge)
 
     def _adjust_detector(self, pixel1: float | None, pixel2: float | None, **given: Any) -> None:
         old = self.detector
         if given := {key: value for key, value in given.items() if value}:
-            config = old.get_config() | given
+            config = old._config | given
             if old.name == "Detector" and "splineFile" not in config:
                 sizes = {"pixel1": pixel1, "pixel2": pixel2}
                 config |= {key: size for key, size in sizes.items() if size is not None}

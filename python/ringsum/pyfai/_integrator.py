@@ -117,7 +117,10 @@ class AzimuthalIntegrator(Geometry):
         """The mean of each bin without its outliers: (radial, intensity, sigma)."""
         call = call_of(locals(), "npt", "thres", "max_iter")
         if call.error_model is ErrorModel.NO:
-            call.error_model = ErrorModel.AZIMUTHAL  # with no model, pyFAI rejects every pixel
+            raise InputError(
+                "with no error model pyFAI's sigma_clip rejects every pixel: give "
+                "error_model='azimuthal', 'poisson' or 'hybrid'"
+            )
         clipping = {"sigma_clip": float(thres), "clip_iterations": max_iter} if max_iter else {}
         return call.pattern("sigma_clip_ng", npt, **clipping)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import weakref
 from collections.abc import Callable
@@ -104,6 +105,7 @@ class IntegrateResult(tuple[np.ndarray, ...]):
     has_solidangle_correction: bool
     metadata: Any
     poni: dict[str, Any]
+    weighted_average = True
     _sums: Sums | Callable[[], Sums] | None
 
     def __new__(cls, columns: tuple[np.ndarray, ...], attributes: dict[str, Any]) -> Self:
@@ -114,6 +116,46 @@ class IntegrateResult(tuple[np.ndarray, ...]):
     def __reduce__(self) -> tuple[Any, ...]:
         known = self._sums if isinstance(self._sums, Sums) else None
         return type(self), (tuple(self), vars(self) | {"_sums": known})
+
+    def __copy__(self) -> Self:
+        return type(self)(tuple(self), vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if isinstance(self._sums, LateSums):
+            memo[id(self._sums)] = self._sums
+        return type(self)(*copy.deepcopy((tuple(self), vars(self)), memo))
+
+    def __add__(self, other: object) -> Self:  # type: ignore[override]
+        return copy.deepcopy(self)._combine(other, 1)
+
+    def __sub__(self, other: object) -> Self:
+        return copy.deepcopy(self)._combine(other, -1)
+
+    def __iadd__(self, other: object) -> Self:  # type: ignore[override]
+        return self._combine(other, 1)
+
+    def __isub__(self, other: object) -> Self:
+        return self._combine(other, -1)
+
+    def _combine(self, other: Any, sign: int) -> Self:
+        """Adds or subtracts the signal of a result with the same bins and normalisation."""
+        if type(other) is not type(self):
+            raise TypeError(f"cannot combine a {type(self).__name__} and a {type(other).__name__}")
+        for name in ("unit", "error_model"):
+            if getattr(self, name) != getattr(other, name):
+                raise TypeError(f"cannot combine results whose {name} differs")
+        for name in ("radial", "azimuthal", "sum_normalization"):
+            own, others = getattr(self, name, 0), getattr(other, name, 0)
+            if np.shape(own) != np.shape(others) or not np.allclose(own, others):
+                raise TypeError(f"cannot combine results whose {name} differs")
+        ours, theirs = self._summed(), other._summed()
+        self._sums = sums = ours._replace(
+            signal=ours.signal + sign * theirs.signal, variance=ours.variance + theirs.variance
+        )
+        self.intensity[...] = divide(sums.signal, sums.normalization, self.dummy)
+        if self.sigma is not None:
+            self.sigma[...] = divide(np.sqrt(sums.variance), sums.normalization, self.dummy)
+        return self
 
     def _summed(self) -> Sums:
         if self._sums is None:

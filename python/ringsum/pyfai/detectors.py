@@ -12,13 +12,24 @@ from typing import Any
 import numpy as np
 
 from ringsum import InputError, _core, _geometry
+from ringsum._geometry import DetectorFacts
+
+BLANK = {"pixel1": None, "pixel2": None, "orientation": 3}
 
 
 class Detector:
     """A detector, with the mask, dark and flat that apply where a call gives none."""
 
     # An attribute that would have no effect cannot be set.
-    __slots__ = ("_config", "_mask", "_mask_is_gaps", "_model", "darkcurrent", "flatfield")
+    __slots__ = (
+        "_config",
+        "_known",
+        "_mask",
+        "_mask_is_gaps",
+        "_model",
+        "darkcurrent",
+        "flatfield",
+    )
 
     def __init__(
         self,
@@ -38,6 +49,7 @@ class Detector:
             orientation=orientation or 3,
             sensor=sensor,
         )
+        self._known: tuple[str, DetectorFacts] | None = None
         self._mask: np.ndarray | None = None
         self._mask_is_gaps = True  # and nobody has been handed it to change
         self.darkcurrent: np.ndarray | None = None
@@ -52,8 +64,32 @@ class Detector:
             setattr(twin, name, getattr(self, name))
         return twin
 
+    def __eq__(self, other: object) -> bool:
+        names = ("pixel1", "pixel2", "shape", "max_shape", "orientation")
+        if not all(hasattr(other, name) for name in (*names, "get_config")):
+            return NotImplemented
+        theirs: Any = other
+        return all(getattr(self, name) == getattr(other, name) for name in names) and (
+            self._described()[1].get("sensor") == theirs.get_config().get("sensor")
+        )
+
+    __hash__ = None  # type: ignore[assignment]
+
     def get_config(self) -> dict[str, Any]:
-        return copy.deepcopy(self._config)
+        return self._described()[1]
+
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        """The name of pyFAI's class, and what its get_config gives."""
+        if self._is_blank():
+            return self._model, BLANK | copy.deepcopy(self._config)
+        facts = self._facts()
+        fields = _geometry.as_dict(facts.poni)
+        config = fields["detector_config"]
+        if "filename" in config:
+            config |= {"pixel1": facts.pixel1, "pixel2": facts.pixel2, "max_shape": facts.shape}
+        if config.get("max_shape"):
+            config["max_shape"] = tuple(config["max_shape"])
+        return fields["detector"], config
 
     @property
     def name(self) -> str:
@@ -61,28 +97,29 @@ class Detector:
 
     @property
     def shape(self) -> tuple[int, int] | None:
-        return self._facts()[2]
+        return self._given_shape() if self._is_blank() else self._facts().shape
 
     @property
     def max_shape(self) -> tuple[int, int] | None:
         """Before binning."""
-        return self._facts()[3]
+        return self._given_shape() if self._is_blank() else self._facts().max_shape
 
     @property
     def orientation(self) -> int:
-        return self._config.get("orientation", 3)
+        return self.get_config().get("orientation", 3)
 
     @property
-    def pixel1(self) -> float:
-        return self._facts()[0]
+    def pixel1(self) -> Any:
+        """In metres, or None until it is given."""
+        return self._config.get("pixel1") if self._is_blank() else self._facts().pixel1
 
     @pixel1.setter
     def pixel1(self, metres: float) -> None:
         self._resize(metres, None)
 
     @property
-    def pixel2(self) -> float:
-        return self._facts()[1]
+    def pixel2(self) -> Any:
+        return self._config.get("pixel2") if self._is_blank() else self._facts().pixel2
 
     @pixel2.setter
     def pixel2(self, metres: float) -> None:
@@ -96,11 +133,11 @@ class Detector:
 
     @mask.setter
     def mask(self, mask: np.ndarray | None) -> None:
-        self._mask, self._mask_is_gaps = mask, False
+        self._mask, self._mask_is_gaps = None if mask is None else as_mask(mask), False
 
     def calc_mask(self) -> np.ndarray | None:
         """The gaps between modules."""
-        gaps = _core.gap_mask(self._as_poni())
+        gaps = None if self._is_blank() else _core.gap_mask(self._as_poni())
         return None if gaps is None else gaps.view(np.int8)
 
     def set_mask(self, mask: np.ndarray | None) -> None:
@@ -113,12 +150,23 @@ class Detector:
         self.flatfield = flat
 
     def _as_poni(self, **changes: Any) -> str:
-        geometry = dict.fromkeys(("poni1", "poni2", "rot1", "rot2", "rot3"), 0) | {"dist": 1}
-        config = self._config | changes
-        return json.dumps({**geometry, "detector": self._model, "detector_config": config})
+        return _geometry.detector_poni(self._model, self._config | changes)
 
-    def _facts(self, **changes: Any) -> tuple[float, float, Any, Any]:
-        return _core.detector_facts(self._as_poni(**changes))
+    def _is_blank(self) -> bool:
+        """A plain grid that still lacks a pixel size."""
+        keys = {key.lower() for key in self._config}
+        return self._model == "Detector" and not (
+            "splinefile" in keys or {"pixel1", "pixel2"} <= keys
+        )
+
+    def _given_shape(self) -> Any:
+        return tuple(self._config.get("max_shape", ())) or None
+
+    def _facts(self, **changes: Any) -> DetectorFacts:
+        poni, known = self._as_poni(**changes), self._known
+        if known is None or known[0] != poni:
+            known = self._known = poni, _geometry.detector_facts(poni)
+        return known[1]
 
     def _has_gaps(self) -> bool:
         return self._mask_is_gaps and _has_gaps(self._as_poni())
@@ -155,9 +203,18 @@ def detector_factory(
     detector._config = {key: value for key, value in settings.items() if key != "orientation"}
     if settings.get("orientation"):
         detector._config["orientation"] = settings["orientation"]
-    if settings or not is_grid:
-        detector._facts()  # refuses what is unknown
+    if detector._is_blank():
+        detector._facts(pixel1=1e-4, pixel2=1e-4)  # refuses what is unknown
+    else:
+        facts = detector._facts()
+        detector.darkcurrent, detector.flatfield = facts.dark, facts.flat
     return detector
+
+
+def as_mask(mask: Any) -> np.ndarray:
+    """pyFAI keeps a mask as int8, so 256 and 0.5 mask nothing."""
+    with np.errstate(invalid="ignore"):
+        return np.ascontiguousarray(mask).astype(np.int8, copy=False)
 
 
 def __getattr__(model: str) -> Callable[..., Detector]:
