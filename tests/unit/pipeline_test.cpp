@@ -182,6 +182,19 @@ TEST_F(Dispatch, WritesEveryRowOnceWhateverTheThreads) {
   }
 }
 
+TEST_F(Dispatch, FewerThreadsGoOnWhenMemoryRunsOut) {
+  std::atomic<int> refusals = 1;
+  add_engine("cpu").on_batch = [&](const Batch&) {
+    if (refusals-- > 0) throw std::bad_alloc();
+  };
+  EXPECT_EQ(run(64).error, "");
+  expect_every_row_once();
+  EXPECT_EQ(messages, "memory ran out, so fewer threads do the work\n");
+
+  add_engine("cpu").on_batch = [](const Batch&) { throw std::bad_alloc(); };
+  EXPECT_TRUE(run(8).error.starts_with("out of memory"));
+}
+
 TEST_F(Dispatch, SharesAShortJobAmongAllWorkers) {
   options.frames.stop = 8;
   std::latch all_busy(4);

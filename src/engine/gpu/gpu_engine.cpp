@@ -11,7 +11,8 @@ namespace {
 
 class GpuWorker final : public Worker {
  public:
-  GpuWorker(const Plan& plan, LanePool& lanes) : plan_(plan), lanes_(lanes) {}
+  GpuWorker(const Plan& plan, LanePool& lanes, int64_t step)
+      : plan_(plan), lanes_(lanes), step_(step) {}
 
   void integrate(const Batch& batch) override {
     refuse_if_forked();
@@ -20,9 +21,8 @@ class GpuWorker final : public Worker {
     const double waited_before = lane.queue->seconds_waited();
 
     const int64_t rows = row_count(plan_, batch);
-    const int64_t step = rows_at_once(plan_);
-    for (int64_t first = 0; first < rows; first += step) {
-      integrate_rows(lane, batch, first, std::min(rows, first + step));
+    for (int64_t first = 0; first < rows; first += step_) {
+      integrate_rows(lane, batch, first, std::min(rows, first + step_));
     }
     blank_failed_rows(plan_, batch);
     waited_ += lane.queue->seconds_waited() - waited_before;
@@ -67,6 +67,7 @@ class GpuWorker final : public Worker {
 
   const Plan& plan_;
   LanePool& lanes_;
+  int64_t step_;  // rows at once
   double waited_ = 0;
 };
 
@@ -80,11 +81,11 @@ class GpuEngine final : public Engine {
 
   std::string device() const override { return name_; }
   std::string kernel() const override { return on_card_.device.kernel_name(); }
-  int64_t batch_rows() const override { return rows_at_once(*plan_); }
+  int64_t batch_rows() const override { return rows_at_once(*plan_, on_card_); }
 
   std::unique_ptr<Worker> make_worker() const override {
     refuse_if_forked();
-    return std::make_unique<GpuWorker>(*plan_, lanes_);
+    return std::make_unique<GpuWorker>(*plan_, lanes_, batch_rows());
   }
 
  private:

@@ -45,7 +45,7 @@ int most_lanes(const Plan& plan, const DevicePlan& on_card) {
 Lane::Lane(const Plan& plan, const DevicePlan& on_card, CopyChoice& choice)
     : queue(on_card.device.make_queue()),
       uploader(plan, on_card.device, *queue, choice),
-      reducer(plan, on_card, *queue, rows_at_once(plan)) {}
+      reducer(plan, on_card, *queue, rows_at_once(plan, on_card)) {}
 
 // After an exception the card may still be using the buffers.
 Lane::~Lane() {
