@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::string_view data_mark = "\x0c\x1a\x04\xd5";
 // More zeros than any writer pads with.
-constexpr char zeros[8192] = {};
-constexpr std::string_view lost_bytes{zeros, sizeof zeros};
+constexpr char zero_run[8192] = {};
+constexpr std::string_view lost_bytes{zero_run, sizeof zero_run};
 
 struct Section {
   Layout layout;
