@@ -1,5 +1,6 @@
 """Small scans for the tests of the command line, outputs and resuming."""
 
+import gzip
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,10 @@ import h5py
 import numpy as np
 
 import support
+from image_writers import cbf_bytes, edf_bytes, npy_bytes, tiff_bytes
+from source_support import write_fields
+
+WRITERS = {".cbf": cbf_bytes, ".npy": npy_bytes, ".tif": tiff_bytes}
 
 
 @dataclass
@@ -32,6 +37,45 @@ class Scan:
     def save(self, name, array):
         np.save(self.folder / name, array)
         return self.folder / name
+
+
+class Levels:
+    """Flat frames in the working directory. With one bin, a row is its frame's level."""
+
+    shape = (6, 8)
+
+    def frames(self, *levels):
+        return np.array(levels, "i4")[:, None, None] * np.ones(self.shape, "i4")
+
+    def write(self, name, *levels, dataset="/entry/data/data", fields=(), **header):
+        """In the format that the name ends in. A field's value may be a pair with its units."""
+        path, frames = Path(name), self.frames(*levels)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix in (".h5", ".nxs"):
+            support.write_stack(path, frames, dataset)
+            write_fields(path, "/", **dict(fields))
+        else:
+            write = next((WRITERS[end] for end in path.suffixes if end in WRITERS), edf_bytes)
+            content = write(frames, **header)
+            path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+        return name
+
+    def run(self, *arguments, status):
+        poni = support.write_poni("a.poni", self.shape)
+        flags = ["--poni", poni, "--bins", 1, "--no-solid-angle", "--device", "cpu", "--threads", 1]
+        return support.run(
+            "integrate", *arguments, flags, "-o", "out.h5", "--overwrite", status=status
+        ).stderr
+
+    def expect(self, levels, *arguments):
+        """None stands for a flagged row. Returns what the run says."""
+        said = self.run(*arguments, status=3 if None in levels else 0)
+        found = support.read_result("out.h5").intensity[:, 0]
+        np.testing.assert_allclose(found, np.array(levels, float), rtol=1e-5)
+        return said
+
+    def refusal(self, *arguments):
+        return self.run(*arguments, status=2)
 
 
 def make_scan(folder, frames):

@@ -144,12 +144,6 @@ def test_hot_pixels_in_the_masters_mask(bench, tmp_path):
     bench.expect(frames, master, "--no-file-mask")
 
 
-def test_a_pixel_mask_out_of_reach_is_a_warning(bench, tmp_path):
-    make.write_data_files(tmp_path, frames_of(2), 2)
-    master = make.write_master(tmp_path, 1, 2, pixel_mask=h5py.ExternalLink("meta.h5", "mask"))
-    assert "is not applied" in bench.run(master)
-
-
 def test_channels_and_single_images(bench, tmp_path):
     frames = frames_of(6).reshape(3, 2, *SHAPE)
     stack = write_stack(tmp_path / "a.h5", frames)
@@ -205,23 +199,13 @@ def test_an_unknown_filter(bench, tmp_path):
     assert "filter 32123" in bench.run(tmp_path / "a.h5", status=2)
 
 
-def test_files_out_of_order_or_lacking_are_warnings(bench, tmp_path):
-    frames = frames_of(11)
-    files = [write_stack(tmp_path / f"scan_{n}.h5", frames[n : n + 1]) for n in range(11)]
-    assert bench.expect(frames, tmp_path / "scan_*.h5") == ""
-    said = bench.run(sorted(files))
-    assert "scan_10.h5 before scan_2.h5" in said and "jump" not in said
-    files[4].unlink()
-    assert "jump from scan_3.h5 to scan_5.h5" in bench.run(tmp_path)
-
-
 def test_frames_left_out_of_a_folder_are_a_warning(bench, tmp_path):
-    for name in ("round_plate.h5", "flat_plate.h5"):
+    for name in ("plate.h5", "dark.h5"):
         write_stack(tmp_path / name, frames_of(1))
     for letter in "abcdef":
         (tmp_path / f"{letter}.log").write_text("notes")
     (said,) = bench.run(tmp_path).splitlines()
-    assert "warning: left out" in said and "flat_plate.h5" in said
+    assert "warning: left out" in said and "dark.h5" in said
 
 
 def test_a_later_file_with_more_scans_is_not_taken_in_part(bench, tmp_path):
@@ -235,11 +219,3 @@ def test_a_later_file_with_more_scans_is_not_taken_in_part(bench, tmp_path):
     assert [line.split()[0] for line in choices] == [
         f"{second}::/{scan}/measurement/eiger" for scan in ("1.1", "2.1")
     ]
-
-
-def test_a_lacking_lambda_module_is_a_warning(bench, tmp_path):
-    for module in (2, 3):
-        path = write_stack(tmp_path / f"run_m{module}.nxs", frames_of(2), DETECTOR + "/data")
-        shift = {"translation/distance": [0.0, 12.0 * module, 0.0]}
-        make.write_fields(path, DETECTOR, description="Lambda", **shift)
-    assert "numbered up to 3, but only 2" in bench.run(tmp_path, shape=(24, 20))

@@ -25,10 +25,9 @@ WRITERS = {"cbf": cbf_bytes, "edf": edf_bytes, "npy": npy_bytes, "tif": tiff_byt
 
 def test_arguments_keep_their_order_and_files_are_in_natural_order(tmp_path):
     frames = frames_of(3)
-    names = ["a_2.h5", "a_010.h5", "a_11.h5"]
+    names = ["a_9.h5", "a_010.h5", "a_11.h5"]
     paths = [write_stack(tmp_path / name, frames[n : n + 1]) for n, name in enumerate(names)]
-    assert "jump from a_2.h5 to a_010.h5" not in probe(*paths[1:]).notices
-    assert "jump from a_2.h5 to a_010.h5" in probe(tmp_path).expect(frames).notices
+    probe(tmp_path).expect(frames)
     probe(f"{tmp_path}/a_*.h5::/entry/data/data").expect(frames)
     probe(paths[2], paths[0], paths[2]).expect(frames[[2, 0, 2]])
 
@@ -83,8 +82,9 @@ def test_bad_inputs_are_refused(tmp_path):
     assert "absent.h5 does not exist" in refusal(good, tmp_path / "absent.h5")
     assert "no file matches" in refusal(tmp_path / "*.tif")
     assert "holds no files" in refusal(tmp_path / "empty")
-    assert "junk.h5 is not an HDF5" in refusal(good, tmp_path / "junk.h5")
-    assert "cut.h5: " in refusal(good, tmp_path / "cut.h5")
+    assert "junk.h5" in refusal(tmp_path / "junk.h5")
+    assert "cut.h5: " in refusal(tmp_path / "cut.h5")
+    assert "has no /dta" in refusal(good, f"{other}::/dta")
     assert "20 x 12" in refusal(good, other) and "12 x 20" in refusal(good, other)
     assert "holds no frames" in refusal(
         write_stack(tmp_path / "none.h5", frames_of(0), compression=None)

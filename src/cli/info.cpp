@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "pipeline/check_series.hpp"
 #include "source/series.hpp"
 
 namespace ringsum {
@@ -23,11 +24,18 @@ struct Findings {
   std::optional<StatedGeometry> geometry;
   std::string no_geometry;  // why not
   std::vector<std::string> value_names;
+  std::vector<std::string> geometry_changes;
+  std::string refusal;
   int64_t masked_pixels = 0;
   int64_t lost_frames = 0;
 };
 
-void examine(const Series& series, Findings& findings) {
+void examine(const Series& series, Trust trust, Findings& findings) {
+  findings.refusal = series.refusal();
+  for (const GeometryChange& change : series.geometry_changes({0, 1, series.frame_count()})) {
+    findings.geometry_changes.push_back(change.text);
+    if (findings.refusal.empty() && !trust.geometry) findings.refusal = refusal_of(change);
+  }
   try {
     findings.geometry = series.geometry();
   } catch (const InputError& error) {
@@ -95,12 +103,18 @@ void print_json(const Series& series, const Findings& findings) {
   for (size_t i = 0; i < series.parts().size(); ++i) {
     parts.push_back(as_json(series.parts()[i], *series.stores()[i]));
   }
+  Json scans = Json::array();
+  for (const ScanSpan& scan : series.scan_spans()) {
+    scans.push_back(
+        {{"name", scan.name}, {"first_frame", scan.first_frame}, {"frames", scan.frames}});
+  }
   for (const Hole& hole : series.holes()) gaps.push_back(as_json(hole));
   for (const Detour& detour : series.detours()) detours.push_back(describe(detour));
   const Json all = {{"frames", series.frame_count()},
                     {"frames_lost", findings.lost_frames},
                     {"shape", {series.shape().rows, series.shape().columns}},
                     {"inputs", inputs},
+                    {"scans", scans},
                     {"parts", parts},
                     {"gaps", gaps},
                     {"fast_path", detours.empty()},
@@ -108,9 +122,10 @@ void print_json(const Series& series, const Findings& findings) {
                     {"masked_pixels", findings.masked_pixels},
                     {"geometry", findings.geometry ? as_json(*findings.geometry) : Json()},
                     {"geometry_problem", or_null(findings.no_geometry)},
+                    {"geometry_changes", findings.geometry_changes},
                     {"motors_and_counters", findings.value_names},
                     {"notices", findings.notices},
-                    {"refusal", or_null(series.refusal())}};
+                    {"refusal", or_null(findings.refusal)}};
   // Names in files need not be UTF-8.
   fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
 }
@@ -193,6 +208,12 @@ void print_text(const Series& series, const Findings& findings) {
   print_lines("Frames", {fmt::format("{} of {} pixels{}", series.frame_count(),
                                      to_string(series.shape()), lost)});
   print_each("Inputs", series.scans(), "", scan_line);
+  if (const std::vector<ScanSpan> scans = series.scan_spans(); scans.size() > 1) {
+    print_each("Scans", scans, "", [](const ScanSpan& scan) {
+      return fmt::format("{} from frame {}, beginning with {}", frames_text(scan.frames),
+                         scan.first_frame, scan.name);
+    });
+  }
   print_each("Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
     const Store& store = *series.stores()[&part - series.parts().data()];
     return fmt::format(
@@ -205,10 +226,11 @@ void print_text(const Series& series, const Findings& findings) {
   print_each("Fast path", series.detours(), readable ? "yes" : "unknown", in_words);
   print_lines("Mask", {mask_line(series, findings)});
   print_lines("Geometry", geometry_lines(findings));
+  print_lines("Changes", findings.geometry_changes);
   print_lines("Per frame", wrapped(findings.value_names));
   print_lines("Notices", findings.notices);
   // Its further lines repeat the gaps.
-  const std::string refusal = series.refusal();
+  const std::string& refusal = findings.refusal;
   if (!refusal.empty()) print_lines("Refused", {refusal.substr(0, refusal.find("\n  "))});
 }
 
@@ -218,7 +240,7 @@ int run_info(const SourceOptions& options, bool json) {
   Findings findings;
   const Notify keep = [&](const std::string& text) { findings.notices.push_back(text); };
   const Series series(options, keep, keep);
-  examine(series, findings);
+  examine(series, options.trust, findings);
   if (json) {
     print_json(series, findings);
   } else {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "common/error.hpp"
+#include "pipeline/check_series.hpp"
 
 namespace ringsum {
 namespace {
@@ -82,6 +83,7 @@ Job make_job(const Options& options, const Source& source, const Notify& notify)
   job.grouping.frames_per_row = std::min(options.sum, std::max<int64_t>(2, job.grouping.frames));
   job.normalization = options.normalization;
   if (options.map) check_map(*options.map, job.grouping);
+  check_series(options, job);
   if (!options.monitor.empty()) {
     job.monitor = source.monitor(options.monitor);
     job.monitor.values = job.select(job.monitor.values);

@@ -21,6 +21,7 @@ struct Job {
   FrameValues monitor;  // for each frame taken; no values without one
 
   int64_t number(int64_t frame) const { return first_number + frame * step; }
+  FrameSelection selection() const { return {first_number, step, grouping.frames}; }
   // As Batch::exposures has it; nothing if the frame's monitor is of no use.
   std::optional<double> exposure(int64_t frame) const;
   // Those of the frames taken, from values for the whole source.

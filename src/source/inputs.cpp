@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "common/reference.hpp"
+#include "source/file_order.hpp"
 #include "source/names.hpp"
 
 namespace ringsum {
@@ -56,10 +58,13 @@ std::vector<std::string> files_of(Input& input) {
 
 }  // namespace
 
-Input split_input(const std::string& argument) {
+Input split_input(const std::string& reference) {
+  const std::string argument = plain_reference(reference);
   Input input;
   input.file = argument;
-  const size_t at = argument.rfind("::");
+  // A slice may hold "::" itself.
+  const size_t slice = std::min(argument.find("::slice="), argument.find(",slice="));
+  const size_t at = argument.rfind("::", slice);
   if (std::error_code ignored; at != std::string::npos && !fs::exists(input.file, ignored)) {
     input.file = argument.substr(0, at);
     input.path = argument.substr(at + 2);
@@ -74,7 +79,7 @@ std::vector<Input> expand_inputs(const std::vector<std::string>& arguments) {
     Input input = split_input(arguments[i]);
     input.argument = i;
     std::vector<std::string> files = files_of(input);
-    std::ranges::sort(files, natural_less);
+    sort_by_numbers(files);
     for (const std::string& file : files) {
       input.file = file;
       inputs.push_back(input);

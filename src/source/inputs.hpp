@@ -16,8 +16,8 @@ struct Input {
   size_t argument = 0;
 };
 
-// Splits file.h5::/path, unless there is a file of that whole name.
-Input split_input(const std::string& argument);
+// Splits file.h5::/path or a silx: or fabio: reference, unless there is a file of that whole name.
+Input split_input(const std::string& reference);
 
 // Folders and patterns give their files in natural order. Throws InputError if an argument names
 // nothing.

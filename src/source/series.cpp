@@ -3,35 +3,33 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "common/limits.hpp"
+#include "source/columns.hpp"
 #include "source/frame_values.hpp"
+#include "source/geometry_changes.hpp"
 #include "source/hdf5/stated_geometry.hpp"
+#include "source/hdf5/transformations.hpp"
+#include "source/numbering.hpp"
 #include "source/scan_pixels.hpp"
 #include "source/survey.hpp"
 
 namespace ringsum {
-namespace {
-
-bool same_geometry(const StatedGeometry& a, const StatedGeometry& b) {
-  const auto numbers = [](const StatedGeometry& g) {
-    return std::tie(g.distance, g.poni1, g.poni2, g.rot1, g.rot2, g.rot3, g.pixel1, g.pixel2,
-                    g.orientation, g.wavelength);
-  };
-  return numbers(a) == numbers(b);
-}
-
-}  // namespace
 
 Series::Series(const SourceOptions& options, const Notify& notify, const Notify& warn)
-    : scans_(survey(options, notify, warn)) {
+    : trust_(options.trust) {
+  InputSurvey found = survey(options, notify, warn);
+  scans_ = std::move(found.scans);
+  surveys_refusal_ = std::move(found.refusal);
   for (const Scan& scan : scans_) {
     if (options.channel && scan.image) {
       throw InputError("--channel was given, but " + scan.name() + " has no channels");
     }
     for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
   }
+  spans_ = find_scan_spans(scans_);
   mask_ = read_series_mask(scans_, options.use_file_mask, notify);
   read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
   prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
@@ -128,27 +126,41 @@ int64_t Series::prepare(int64_t frame) const {
   }
 }
 
+Image<float> Series::pending_flat() const { return read_series_flat(scans_); }
+
 StatedGeometry Series::geometry() const {
   std::optional<StatedGeometry> first;
+  OpenFile open;
   for (const Scan& scan : scans_) {
-    if (scan.stretches[0].stack->store().fault.any() && scan.dataset.empty())
-      continue;  // unreadable
-    const StatedGeometry stated = hdf5::stated_geometry(scan);
+    if (scan.detector.empty() && scan.stretches[0].stack->store().fault.any()) continue;
+    const StatedGeometry stated =
+        hdf5::stated_geometry(scan, scan.image ? hdf5::Node() : open.root(scan.file));
     if (!first) first = stated;
-    if (!same_geometry(stated, *first)) {
-      throw InputError(
-          fmt::format("{} states another geometry than {}; give one with --poni, or "
-                      "integrate them separately",
-                      scan.file.string(), scans_[0].file.string()));
+    if (trust_.geometry) break;
+    if (!hdf5::is_same_place(stated, *first)) {
+      throw InputError(fmt::format(
+          "{} states another geometry than {}; integrate them separately, or take the first for "
+          "all with --trust geometry",
+          stated.origin, first->origin));
     }
+    const double ratio = stated.wavelength.value_or(NAN) / first->wavelength.value_or(NAN);
+    if (!(std::abs(ratio - 1) <= hdf5::jitter::of_wavelength)) first->wavelength.reset();
   }
   if (!first) throw InputError("no input states a geometry; give one with --poni");
   return *first;
 }
 
-FrameValues Series::monitor(const std::string& path) const { return read_monitor(scans_, path); }
+FrameValues Series::monitor(const std::string& path) const {
+  return read_monitor(scans_, path, trust_);
+}
 
-std::vector<FrameValues> Series::motors_and_counters() const { return read_all_values(scans_); }
+std::vector<FrameValues> Series::motors_and_counters() const {
+  return read_all_values(scans_, spans_);
+}
+
+std::vector<GeometryChange> Series::geometry_changes(const FrameSelection& frames) const {
+  return find_geometry_changes(scans_, frames);
+}
 
 std::vector<Detour> Series::detours() const {
   std::vector<Detour> detours;
@@ -167,6 +179,7 @@ std::vector<Detour> Series::detours() const {
 }
 
 std::string Series::refusal() const {
+  if (!surveys_refusal_.empty()) return surveys_refusal_;
   for (const Scan& scan : scans_) {
     for (const Store* store : scan.stores()) {
       if (!store->refusal.empty()) return store->refusal;

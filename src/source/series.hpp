@@ -41,16 +41,19 @@ class Series final : public Source {
   EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
   Mask pixel_mask() const override { return mask_; }
+  Image<float> pending_flat() const override;
   StatedGeometry geometry() const override;
   FrameValues monitor(const std::string& path) const override;
   std::vector<FrameValues> motors_and_counters() const override;
+  std::vector<ScanSpan> scan_spans() const override { return spans_; }
+  std::vector<GeometryChange> geometry_changes(const FrameSelection& frames) const override;
 
   const std::vector<Scan>& scans() const { return scans_; }
   // For each of parts().
   const std::vector<const Store*>& stores() const { return stores_; }
   const std::vector<Hole>& holes() const { return holes_; }
   std::vector<Detour> detours() const;
-  // Why not one frame can be integrated, or some can never be; empty if all is well.
+  // Why the series cannot be integrated as it is; empty if all is well.
   std::string refusal() const;
 
  private:
@@ -65,7 +68,10 @@ class Series final : public Source {
   void add_frames(const Location& location, int64_t count);
   int64_t prepare(int64_t frame) const;
 
+  Trust trust_;
   std::vector<Scan> scans_;
+  std::vector<ScanSpan> spans_;
+  std::string surveys_refusal_;
   std::vector<Segment> segments_;
   int64_t frames_ = 0;
   std::vector<SourcePart> parts_;

@@ -122,7 +122,7 @@ class Source {
   // Throws InputError, saying what is lacking.
   virtual StatedGeometry geometry() const = 0;
   // `path` is a dataset or a counter's name in each input, or file.h5::/path for the whole series.
-  // Throws InputError if it is found nowhere.
+  // Throws InputError if it is found nowhere, or does not fit the frames.
   virtual FrameValues monitor(const std::string& path) const = 0;
   virtual std::vector<FrameValues> motors_and_counters() const = 0;
   // In order, and none of them empty.
@@ -133,7 +133,7 @@ class Source {
   }
 };
 
-// `warn` hears of frames that may be lost or out of order, and of a mask that cannot be applied.
+// `warn` hears of frames that are left out or out of order.
 // Throws InputError.
 std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
                                     const Notify& warn);

@@ -6,34 +6,17 @@
 #include <map>
 #include <set>
 
+#include "source/candidates.hpp"
+#include "source/file_order.hpp"
+#include "source/folder_series.hpp"
 #include "source/hdf5/lambda.hpp"
-#include "source/hdf5/scanner.hpp"
-#include "source/image_stack.hpp"
-#include "source/inputs.hpp"
-#include "source/names.hpp"
+#include "source/images/image_file.hpp"
+#include "source/numbered_name.hpp"
+#include "source/numbering.hpp"
 
 namespace ringsum {
 namespace fs = std::filesystem;
 namespace {
-
-// Up to this many files, every image's header is read before any work.
-constexpr size_t short_series = 256;
-
-struct Candidate {
-  Input input;
-  std::vector<Scan> scans{};
-  std::string problem{};    // why there are no scans
-  bool not_frames = false;  // the problem is what the file is, not its state
-  bool needs_choice = false;
-  std::string left_out{};  // why, if the user should be told
-  bool used_by_master = false;
-
-  bool is_taken() const { return !scans.empty() && left_out.empty() && !used_by_master; }
-};
-
-std::string series_of(const fs::path& file) {
-  return file.parent_path() / without_numbers(file.filename().native());
-}
 
 // By name alone: hard links are different files.
 std::string real_name(const fs::path& file) {
@@ -41,72 +24,6 @@ std::string real_name(const fs::path& file) {
   const fs::path real = fs::weakly_canonical(file, error);
   return error ? file : real;
 }
-
-[[noreturn]] void refuse_unknown(const Input& input, uintmax_t size) {
-  static const std::set<std::string> endings = {".h5",   ".hdf5", ".hdf", ".nxs", ".tif",
-                                                ".tiff", ".cbf",  ".edf", ".npy"};
-  const std::string problem =
-      input.file.string() +
-      (size == 0 ? " is empty" : " is not an HDF5, TIFF, CBF, EDF or NumPy file");
-  // If it was asked for and is named like frames, it is a broken input and not a stray file.
-  if (input.origin != Input::Origin::folder &&
-      endings.contains(in_lower_case(input.file.extension().native()))) {
-    throw InputError(problem);
-  }
-  throw NoFrames(problem);
-}
-
-class Reader {
- public:
-  Reader(const SourceOptions& options, bool long_series)
-      : scanner_(options), long_series_(long_series) {}
-
-  Candidate read(const Input& input) {
-    Candidate candidate{input};
-    try {
-      candidate.scans = scans_of(input);
-    } catch (const NoFrames& error) {
-      candidate.problem = error.what();
-      candidate.not_frames = true;
-    } catch (const ChoiceNeeded& error) {
-      candidate.problem = error.what();
-      candidate.needs_choice = true;
-    } catch (const InputError& error) {
-      candidate.problem = error.what();
-    }
-    return candidate;
-  }
-
- private:
-  std::vector<Scan> scans_of(const Input& input) {
-    std::error_code error;
-    const uintmax_t size = fs::file_size(input.file, error);
-    // A file of much the same name and size as one that holds a single frame holds one too.
-    if (long_series_ && model_ && !error && size > model_size_ / 1.5 && size < model_size_ * 1.5 &&
-        series_of(input.file) == series_of(model_->file)) {
-      return {scan_image_like(input.file, *model_)};
-    }
-    if (hdf5::has_hdf5_signature(input.file)) return scanner_.scan(input.file, input.path);
-    const std::string name = input.file;
-    if (!input.path.empty())
-      throw NoFrames(name + " is not an HDF5 file, so it has no " + input.path);
-    const std::optional<ImageFormat> format = recognise_image(input.file);
-    if (!format) refuse_unknown(input, size);
-    if (input.origin != Input::Origin::named &&
-        (format == ImageFormat::text || format == ImageFormat::fit2d_mask)) {
-      throw NoFrames(name + " is a table or a mask");
-    }
-    Scan scan = scan_image(input.file);
-    model_ = scan.frames() == 1 ? std::optional(scan) : std::nullopt;
-    model_size_ = size;
-    return {std::move(scan)};
-  }
-
-  hdf5::Scanner scanner_;
-  bool long_series_;
-  std::optional<Scan> model_;
-  uintmax_t model_size_ = 0;
-};
 
 void add_files_behind(const Candidate& candidate, std::set<std::string>& files) {
   const auto add = [&](const fs::path& file) {
@@ -152,68 +69,154 @@ void count_data_files_once(std::vector<Candidate>& candidates) {
   }
 }
 
-// A folder also holds masks, darks and previews. Its series is the kind with the most frames.
-void keep_main_series(std::span<Candidate> folder) {
-  const auto kind_of = [](const Candidate& candidate) {
-    const fs::path& file = candidate.input.file;
-    return std::pair(!names_a_correction(file.filename().native()),
-                     candidate.scans[0].image ? in_lower_case(file.extension().native()) : "HDF5");
-  };
-  std::map<std::pair<bool, std::string>, int64_t> frames;
-  for (const Candidate& candidate : folder) {
-    if (!candidate.is_taken()) continue;
-    for (const Scan& scan : candidate.scans) frames[kind_of(candidate)] += scan.frames();
+// While a folder is being packed or unpacked, an image is there twice.
+void count_packed_files_once(std::vector<Candidate>& candidates) {
+  std::map<std::string_view, Candidate*> packed;
+  for (Candidate& candidate : candidates) {
+    const std::string& name = candidate.input.file.native();
+    if (without_packing(name) != name) packed.emplace(without_packing(name), &candidate);
   }
-  const auto main = std::ranges::max_element(
-      frames, {}, [](const auto& kind) { return std::pair(kind.first.first, kind.second); });
-  for (Candidate& candidate : folder) {
-    if (!candidate.is_taken() || kind_of(candidate) == main->first) continue;
-    candidate.left_out =
-        candidate.input.file.string() +
-        (kind_of(candidate).first ? " is not of the folder's main kind, " + main->first.second
-                                  : " is named as a mask, a dark or a flat");
+  for (Candidate& plain : candidates) {
+    const auto twin = packed.find(plain.input.file.native());
+    if (twin == packed.end()) continue;
+    Candidate& kept = plain.is_taken() ? plain : *twin->second;
+    Candidate& spare = plain.is_taken() ? *twin->second : plain;
+    spare.scans.clear();
+    spare.left_out = spare.input.file.string() + " is a copy of " + kept.input.file.string();
   }
 }
 
-Scan stand_in(const Candidate& candidate, const Scan& sibling) {
-  std::error_code ignored;
-  Store store{.file = candidate.input.file};
-  store.fault = {fs::exists(store.file, ignored) ? FrameStatus::damaged : FrameStatus::missing,
-                 candidate.problem};
-  Scan scan;
-  scan.file = store.file;
-  const auto [rows, columns] = sibling.shape();
-  scan.stretches = {
-      whole(absent_stack({std::max<int64_t>(sibling.frames(), 1), rows, columns}, store))};
-  scan.warnings = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
-                               scan.file.string(), scan.frames(), sibling.file.string())};
-  return scan;
-}
+// Readable files, which say how many rows an unreadable one of their like keeps.
+struct Siblings {
+  const Candidate* example = nullptr;
+  std::vector<int64_t> counts;
+  int64_t usual = 1;
+};
 
-// An unreadable member of a numbered series keeps its rows. Other files that hold no frames are
-// left out, and any other problem is refused.
-void settle_problems(std::vector<Candidate>& candidates) {
-  std::map<std::string, const Scan*> siblings;
+template <class Key>
+std::map<std::string, Siblings> siblings_by(const std::vector<Candidate>& candidates, Key key) {
+  std::map<std::string, Siblings> all;
   for (const Candidate& candidate : candidates) {
-    if (candidate.is_taken())
-      siblings.emplace(series_of(candidate.input.file), &candidate.scans[0]);
+    if (!candidate.is_taken()) continue;
+    Siblings& siblings = all[key(candidate.input.file)];
+    siblings.example = &candidate;
+    siblings.counts.push_back(0);
+    for (const Scan& scan : candidate.scans) siblings.counts.back() += scan.frames();
+  }
+  for (auto& [name, siblings] : all) siblings.usual = usual_frames(std::move(siblings.counts));
+  return all;
+}
+
+void keep_rows(Candidate& candidate, const Candidate& like, int64_t frames) {
+  std::error_code ignored;
+  const fs::path& file = candidate.input.file;
+  const auto status = fs::exists(file, ignored) ? FrameStatus::damaged : FrameStatus::missing;
+  candidate.scans = {stand_in(file, {status, candidate.problem}, frames, like.scans[0].shape())};
+  candidate.scans[0].warnings = {fmt::format("{} cannot be read; it is taken to hold {} frame{}",
+                                             file.string(), frames, frames == 1 ? "" : "s")};
+}
+
+bool is_named_like_frames(const fs::path& file) {
+  static const std::set<std::string> hdf5 = {".h5", ".hdf5", ".hdf", ".nxs", ".cxi"};
+  return hdf5.contains(extension_of(file)) || is_named_like_image(file);
+}
+
+// Without run_master.h5 or run.nxs, the frames of run_000001.h5 would lose their mask and limits.
+void expect_no_data_files(const Candidate& unreadable, const std::set<std::string>& taken) {
+  const fs::path& file = unreadable.input.file;
+  std::string prefix = file.parent_path() / file.stem();
+  if (prefix.ends_with("_master")) prefix.resize(prefix.rfind('_'));
+  prefix += '_';
+  const auto data = taken.lower_bound(prefix);
+  if (data == taken.end() || !data->starts_with(prefix)) return;
+  throw InputError(fmt::format(
+      "{}; it seems to be the master of {}, so name the data files alone to do without it",
+      unreadable.problem, *data));
+}
+
+// A file that should hold frames and gives none keeps their rows. Other files are left out.
+void settle_problems(std::vector<Candidate>& candidates) {
+  using enum Candidate::Content;
+  const auto has_problem = [](const Candidate& candidate) {
+    return !candidate.problem.empty() && !candidate.used_by_master && candidate.left_out.empty();
+  };
+  const Candidate* worst = nullptr;
+  for (const Candidate& candidate : candidates) {
+    if (!has_problem(candidate)) continue;
+    if (candidate.content == needs_choice) throw InputError(candidate.problem);
+    if (worst == nullptr || candidate.content < worst->content) worst = &candidate;
+  }
+  const auto readable = std::ranges::find_if(candidates, &Candidate::is_taken);
+  if (readable == candidates.end()) {
+    if (worst != nullptr && (worst->content == unreadable || candidates.size() == 1)) {
+      throw InputError(worst->problem);
+    }
+    throw InputError("no input holds frames" + (worst == nullptr ? "" : ": " + worst->problem));
+  }
+  if (worst == nullptr) return;
+
+  const auto by_series = siblings_by(candidates, series_of);
+  const auto by_extension = siblings_by(candidates, extension_of);
+  std::set<std::string> hdf5_files;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.is_taken() && candidate.kind == "HDF5") hdf5_files.insert(candidate.input.file);
   }
   for (Candidate& candidate : candidates) {
-    if (candidate.problem.empty() || candidate.used_by_master) continue;
-    if (candidate.needs_choice) throw InputError(candidate.problem);
-    const auto sibling = siblings.find(series_of(candidate.input.file));
-    if (sibling != siblings.end()) {
-      candidate.scans = {stand_in(candidate, *sibling->second)};
-    } else if (candidate.not_frames && !siblings.empty()) {
+    if (!has_problem(candidate)) continue;
+    const Input& input = candidate.input;
+    const std::string extension = extension_of(input.file);
+    const auto series = by_series.find(series_of(input.file)), kind = by_extension.find(extension);
+    const Siblings* like = kind == by_extension.end() ? nullptr : &kind->second;
+    const bool is_member = series != by_series.end() && candidate.content != results;
+    const bool is_broken =
+        candidate.content == unreadable ||
+        (candidate.content == unknown &&
+         (is_named_like_frames(input.file) || (like != nullptr && !extension.empty())));
+    if (is_broken) expect_no_data_files(candidate, hdf5_files);
+    if (is_member) like = &series->second;
+    if (!is_member && !is_broken) {
       candidate.left_out = candidate.problem;
-    } else if (!candidate.not_frames || candidate.input.origin == Input::Origin::named) {
-      throw InputError(candidate.problem);
+    } else if (!is_member && input.origin == Input::Origin::named && !input.path.empty()) {
+      throw InputError(candidate.problem);  // likelier a slip in the path than damage
+    } else if (like != nullptr) {
+      keep_rows(candidate, *like->example, like->usual);
+      candidate.kind = like->example->kind;
+    } else {
+      keep_rows(candidate, *readable, 1);
     }
   }
-  if (siblings.empty()) {
-    const std::string& problem = candidates[0].problem;
-    throw InputError("no input holds frames" + (problem.empty() ? "" : ": " + problem));
+}
+
+void keep_each_folders_series(std::vector<Candidate>& candidates) {
+  for (auto first = candidates.begin(); first != candidates.end();) {
+    const auto last = std::find_if(first, candidates.end(), [&](const Candidate& candidate) {
+      return candidate.input.argument != first->input.argument;
+    });
+    if (first->input.origin == Input::Origin::folder) keep_folders_series({first, last});
+    first = last;
   }
+}
+
+// Sorting the files ourselves would part the rows from any list that the caller keeps beside them.
+std::string check_order(const std::vector<Candidate>& candidates, const SourceOptions& options,
+                        const Notify& notify) {
+  std::set<size_t> used;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.is_taken()) used.insert(candidate.input.argument);
+  }
+  std::vector<std::string> arguments;
+  arguments.reserve(used.size());
+  for (const size_t index : used) arguments.push_back(options.inputs[index]);
+  const Misorder misorder = find_misorder(arguments);
+  if (misorder.text.empty()) return "";
+  if (misorder.is_by_hand) {
+    notify("the files are taken in the order given: " + misorder.text);
+    return "";
+  }
+  return fmt::format(
+      "the inputs are listed as a shell or glob() would list them, which is not in numerical "
+      "order: {}; give the pattern itself, in quotes, or keep this order with --trust order",
+      misorder.text);
 }
 
 void tell_first_few(const std::vector<std::string>& sentences, const Notify& notify) {
@@ -222,75 +225,42 @@ void tell_first_few(const std::vector<std::string>& sentences, const Notify& not
   if (sentences.size() > few) notify(fmt::format("and {} more like that", sentences.size() - few));
 }
 
-// Nothing promises the files of a bare series, so a hole in their numbers can only be pointed out.
-std::optional<std::string> hole_between(const fs::path& before, const fs::path& after) {
-  const std::string a = before.filename(), b = after.filename();
-  size_t start = std::ranges::mismatch(a, b).in1 - a.begin();
-  while (start > 0 && std::isdigit(static_cast<unsigned char>(a[start - 1])) != 0) --start;
-  char *rest_of_a = nullptr, *rest_of_b = nullptr;
-  const uint64_t from = std::strtoull(&a[start], &rest_of_a, 10);
-  const uint64_t to = std::strtoull(&b[start], &rest_of_b, 10);
-  if (to <= from || to - from == 1 || std::string_view(rest_of_a) != rest_of_b) return std::nullopt;
-  return fmt::format("the files' numbers jump from {} to {}; no rows are kept for any between", a,
-                     b);
-}
-
-// A shell sorts `10` before `2`, which would scramble a map.
-std::vector<std::string> doubts_about_numbers(const std::vector<Scan>& scans) {
-  std::vector<std::string> holes;
-  for (size_t i = 1; i < scans.size(); ++i) {
-    const fs::path &before = scans[i - 1].file, &after = scans[i].file;
-    if (series_of(before) != series_of(after)) continue;
-    if (natural_less(after.native(), before.native())) {
-      return {
-          fmt::format("the files are taken in the order given, {} before {}; a quoted pattern puts "
-                      "them in numerical order",
-                      before.filename().string(), after.filename().string())};
-    }
-    if (auto hole = hole_between(before, after)) holes.push_back(*hole);
-  }
-  return holes;
-}
-
 }  // namespace
 
-std::vector<Scan> survey(const SourceOptions& options, const Notify& notify, const Notify& warn) {
-  const std::vector<Input> inputs = expand_inputs(options.inputs);
-  Reader reader(options, inputs.size() > short_series);
-  std::vector<Candidate> candidates;
-  candidates.reserve(inputs.size());
-  for (const Input& input : inputs) candidates.push_back(reader.read(input));
-
+InputSurvey survey(const SourceOptions& options, const Notify& notify, const Notify& warn) {
+  std::vector<Candidate> candidates = read_candidates(expand_inputs(options.inputs), options);
   count_data_files_once(candidates);
-  for (auto first = candidates.begin(); first != candidates.end();) {
-    const auto last = std::find_if(first, candidates.end(), [&](const Candidate& candidate) {
-      return candidate.input.argument != first->input.argument;
-    });
-    if (first->input.origin == Input::Origin::folder) keep_main_series({first, last});
-    first = last;
-  }
+  count_packed_files_once(candidates);
   settle_problems(candidates);
+  keep_each_folders_series(candidates);
 
-  std::vector<Scan> scans;
+  InputSurvey found;
+  if (!options.trust.order) found.refusal = check_order(candidates, options, warn);
+  std::set<std::string> named;
   std::vector<std::string> strays, frames_left_out, notices, warnings;
   for (Candidate& candidate : candidates) {
     if (!candidate.left_out.empty()) {
       (candidate.scans.empty() ? strays : frames_left_out)
           .push_back("left out: " + candidate.left_out);
     }
-    if (candidate.is_taken()) std::ranges::move(candidate.scans, std::back_inserter(scans));
+    if (!candidate.is_taken()) continue;
+    if (candidate.input.origin == Input::Origin::named) named.insert(candidate.input.file);
+    std::ranges::move(candidate.scans, std::back_inserter(found.scans));
   }
-  hdf5::join_lambda_modules(scans);
-  for (Scan& scan : scans) {
+  hdf5::join_lambda_modules(found.scans, options.trust);
+  flag_odd_shapes(found.scans);
+  if (!options.trust.numbering && found.refusal.empty()) {
+    found.refusal = keep_rows_of_lost_files(found.scans, named);
+  }
+  for (Scan& scan : found.scans) {
     std::ranges::move(scan.notices, std::back_inserter(notices));
     std::ranges::move(scan.warnings, std::back_inserter(warnings));
   }
   tell_first_few(strays, notify);
   tell_first_few(notices, notify);
   tell_first_few(frames_left_out, warn);
-  tell_first_few(doubts_about_numbers(scans), warn);
   tell_first_few(warnings, warn);
-  return scans;
+  return found;
 }
 
 }  // namespace ringsum

@@ -1,6 +1,7 @@
 // Decides which of the files that the inputs name make up the series, and opens those.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "source/scan.hpp"
@@ -8,8 +9,12 @@
 
 namespace ringsum {
 
-// Returns at least one scan. Each file that is left out is told of: to `warn` if it holds frames.
-// Throws InputError.
-std::vector<Scan> survey(const SourceOptions& options, const Notify& notify, const Notify& warn);
+struct InputSurvey {
+  std::vector<Scan> scans;  // at least one
+  std::string refusal;      // if they can be described, but seem out of order or incomplete
+};
+
+// Each file that is left out is told of: to `warn` if it holds frames. Throws InputError.
+InputSurvey survey(const SourceOptions& options, const Notify& notify, const Notify& warn);
 
 }  // namespace ringsum

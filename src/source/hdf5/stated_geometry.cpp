@@ -21,7 +21,7 @@ bool is_along_beam(Vector v) { return std::hypot(v.x, v.y) <= 1e-9 * v.length();
 double beam_centre(const Node& field, double pixel) {
   const std::string unit = in_lower_case(field.attribute("units"));
   const bool in_pixels = unit.empty() || unit.starts_with("pix") || unit == "px";
-  return in_pixels ? constant_in(field) * pixel : metres_in(field);
+  return in_pixels ? constant_in(field, jitter::pixels, 0) * pixel : metres_in(field);
 }
 
 // Empty if there is no chain, or only one that leaves the first pixel on the beam's axis, which is
@@ -121,13 +121,24 @@ StatedGeometry in_poni_terms(const Panel& panel, Shape shape) {
   return geometry;
 }
 
-std::optional<double> wavelength_of(const Node& entry) {
+std::optional<double> wavelength_of(const Node& entry) try {
+  const auto stated = [&](const char* path, const auto& factor_of) {
+    const Node field = entry / path;
+    const std::optional<double> factor = factor_of(field.attribute("units"));
+    if (!factor || field.numbers().empty()) return std::pair(0.0, 0.0);
+    return std::pair(constant_in(field, 0, jitter::of_wavelength), *factor);
+  };
   for (const char* path : {"instrument/beam/incident_wavelength", "sample/beam/incident_wavelength",
                            "instrument/beam/wavelength", "instrument/monochromator/wavelength"}) {
-    const Node field = entry / path;
-    if (field.attribute("units").empty() || field.numbers().empty()) continue;
-    if (const double wavelength = metres_in(field); wavelength > 0) return wavelength;
+    if (const auto [value, factor] = stated(path, metres_per); value > 0) return value * factor;
   }
+  for (const char* path : {"instrument/beam/incident_energy", "sample/beam/incident_energy",
+                           "instrument/monochromator/energy"}) {
+    if (const auto [value, factor] = stated(path, wavelength_at_one); value > 0)
+      return factor / value;
+  }
+  return std::nullopt;
+} catch (const Error&) {
   return std::nullopt;
 }
 
@@ -139,11 +150,11 @@ bool is_dectris(const Node& detector) {
 
 }  // namespace
 
-StatedGeometry stated_geometry(const Scan& scan) {
+StatedGeometry stated_geometry(const Scan& scan, const Node& root) {
   if (scan.detector.empty()) {
     throw InputError(scan.file.string() + " states no geometry; give one with --poni");
   }
-  const Node root = Node::root(scan.file), detector = root / scan.detector;
+  const Node detector = root / scan.detector;
   try {
     const std::optional<Panel> chained = panel_from_chain(detector);
     if (chained) expect_agreement(*chained, detector);
@@ -159,6 +170,15 @@ StatedGeometry stated_geometry(const Scan& scan) {
     throw InputError(fmt::format("the geometry in {} cannot be used: {}; give one with --poni",
                                  scan.file.string(), error.what()));
   }
+}
+
+bool is_same_place(const StatedGeometry& a, const StatedGeometry& b) {
+  const auto near = [](double x, double y, double most) { return std::abs(x - y) <= most; };
+  return near(a.distance, b.distance, std::max(jitter::metres, jitter::of_length * a.distance)) &&
+         near(a.poni1, b.poni1, jitter::metres) && near(a.poni2, b.poni2, jitter::metres) &&
+         near(a.rot1, b.rot1, jitter::radians) && near(a.rot2, b.rot2, jitter::radians) &&
+         near(a.rot3, b.rot3, jitter::radians) && near(a.pixel1, b.pixel1, 1e-6 * a.pixel1) &&
+         near(a.pixel2, b.pixel2, 1e-6 * a.pixel2) && a.orientation == b.orientation;
 }
 
 }  // namespace ringsum::hdf5

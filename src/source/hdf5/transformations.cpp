@@ -12,50 +12,35 @@ namespace {
 
 using Units = std::initializer_list<std::pair<std::string_view, double>>;
 
-double factor_of(const std::string& stated, const Node& field, Units known) {
-  if (stated.empty()) throw Error(field.path() + " has no units");
+std::optional<double> factor_of(const std::string& stated, Units known) {
   std::string unit = in_lower_case(stated);
   if (unit.size() > 3 && unit.ends_with('s')) unit.pop_back();
   if (unit.ends_with("meter")) unit.replace(unit.size() - 2, 2, "re");
   for (const auto& [name, factor] : known) {
     if (unit == name) return factor;
   }
-  throw Error(field.path() + " is in unknown units, " + stated);
+  return std::nullopt;
 }
 
-double metres_per(const std::string& unit, const Node& field) {
-  return factor_of(unit, field,
-                   {{"m", 1},
-                    {"metre", 1},
-                    {"cm", 1e-2},
-                    {"centimetre", 1e-2},
-                    {"mm", 1e-3},
-                    {"millimetre", 1e-3},
-                    {"um", 1e-6},
-                    {"µm", 1e-6},
-                    {"μm", 1e-6},
-                    {"micron", 1e-6},
-                    {"micrometre", 1e-6},
-                    {"nm", 1e-9},
-                    {"nanometre", 1e-9},
-                    {"a", 1e-10},
-                    {"Å", 1e-10},
-                    {"angstrom", 1e-10},
-                    {"angstroem", 1e-10},
-                    {"pm", 1e-12}});
+double expect_known(std::optional<double> factor, const std::string& units, const Node& field) {
+  if (factor) return *factor;
+  throw Error(field.path() + (units.empty() ? " has no units" : " is in unknown units, " + units));
+}
+
+// In metres or radians, as is `jitter`. A value of 0 needs no units.
+double measure_in(const Node& field, std::optional<double> factor, double jitter, double relative) {
+  const double value = constant_in(field, factor ? jitter / *factor : 0, relative);
+  return value == 0 ? 0 : value * expect_known(factor, field.attribute("units"), field);
 }
 
 double radians_in(const Node& field) {
-  constexpr double degree = std::numbers::pi / 180;
-  const double value = constant_in(field);
-  if (value == 0) return 0;
-  return value * factor_of(field.attribute("units"), field,
-                           {{"rad", 1},
-                            {"radian", 1},
-                            {"mrad", 1e-3},
-                            {"deg", degree},
-                            {"degree", degree},
-                            {"°", degree}});
+  return measure_in(field, radians_per(field.attribute("units")), jitter::radians, 0);
+}
+
+// Some writers drop the leading slash.
+Node find_link(const Node& from, const std::string& path) {
+  const Node field = from / path;
+  return field.found() ? field : from / ("/" + path);
 }
 
 Vector vector_attribute(const Node& field, const char* name) {
@@ -91,19 +76,55 @@ Placement motion_of(const Node& field) {
 
 double Vector::length() const { return std::sqrt(dot(*this)); }
 
-double constant_in(const Node& field) {
+std::optional<double> metres_per(const std::string& units) {
+  return factor_of(units, {{"m", 1},
+                           {"metre", 1},
+                           {"cm", 1e-2},
+                           {"centimetre", 1e-2},
+                           {"mm", 1e-3},
+                           {"millimetre", 1e-3},
+                           {"um", 1e-6},
+                           {"µm", 1e-6},
+                           {"μm", 1e-6},
+                           {"micron", 1e-6},
+                           {"micrometre", 1e-6},
+                           {"nm", 1e-9},
+                           {"nanometre", 1e-9},
+                           {"a", 1e-10},
+                           {"Å", 1e-10},
+                           {"angstrom", 1e-10},
+                           {"angstroem", 1e-10},
+                           {"pm", 1e-12}});
+}
+
+std::optional<double> radians_per(const std::string& units) {
+  constexpr double degree = std::numbers::pi / 180;
+  return factor_of(units, {{"rad", 1},
+                           {"radian", 1},
+                           {"mrad", 1e-3},
+                           {"deg", degree},
+                           {"degree", degree},
+                           {"°", degree}});
+}
+
+std::optional<double> wavelength_at_one(const std::string& units) {
+  constexpr double hc = 1.239841984e-6;  // eV m
+  return factor_of(units, {{"ev", hc}, {"kev", hc / 1000}});
+}
+
+double constant_in(const Node& field, double absolute, double relative) {
   const std::vector<double> values = field.numbers();
   if (!field.found()) throw Error(field.path() + " is absent");
   if (values.empty() || !std::isfinite(values[0])) throw Error(field.path() + " holds no number");
-  if (std::ranges::count(values, values[0]) != std::ssize(values)) {
+  const double most = std::max(absolute, relative * std::abs(values[0]));
+  if (!std::ranges::all_of(values, [&](double v) { return std::abs(v - values[0]) <= most; })) {
     throw Error(field.path() + " changes from frame to frame");
   }
   return values[0];
 }
 
 double metres_in(const Node& field) {
-  const double value = constant_in(field);
-  return value == 0 ? 0 : value * metres_per(field.attribute("units"), field);
+  return measure_in(field, metres_per(field.attribute("units")), jitter::metres, jitter::of_length);
 }
 
 // The vector is taken as it is: some writers put the whole shift in it, with a value of 1.
@@ -116,9 +137,9 @@ Vector offset_of(const Node& transformation) {
   if (number_attributes(transformation.id(), "offset").empty()) return {};
   const Vector offset = vector_attribute(transformation, "offset");
   if (offset.length() == 0) return {};
-  const std::string unit = transformation.attribute("offset_units");
-  return offset *
-         metres_per(unit.empty() ? transformation.attribute("units") : unit, transformation);
+  std::string units = transformation.attribute("offset_units");
+  if (units.empty()) units = transformation.attribute("units");
+  return offset * expect_known(metres_per(units), units, transformation);
 }
 
 Placement follow_chain(const Node& group, const std::string& target) {
@@ -127,8 +148,7 @@ Placement follow_chain(const Node& group, const std::string& target) {
   std::string next = target;
   for (int steps = 0; !next.empty() && next != "."; ++steps) {
     if (steps > 4 * limits::link_depth) throw Error("its depends_on chain forms a cycle");
-    Node field = from / next;
-    if (!field.found()) field = from / ("/" + next);  // some writers drop the leading slash
+    const Node field = find_link(from, next);
     if (!field.is_dataset())
       throw Error("its depends_on chain leads to " + next + ", which is absent");
     const Placement motion = motion_of(field);
@@ -138,6 +158,18 @@ Placement follow_chain(const Node& group, const std::string& target) {
     from = field.parent();
   }
   return total;
+}
+
+std::vector<Node> links_of_chain(const Node& group, const std::string& target) {
+  std::vector<Node> links;
+  for (std::string next = target;
+       !next.empty() && std::ssize(links) <= int64_t{4} * limits::link_depth;) {
+    const Node field = find_link(links.empty() ? group : links.back().parent(), next);
+    if (!field.is_dataset()) break;
+    links.push_back(field);
+    next = field.attribute("depends_on");
+  }
+  return links;
 }
 
 }  // namespace ringsum::hdf5

@@ -2,11 +2,28 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "source/hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
+
+// Differences up to these are an encoder's last digits. They move a ring by under a pixel in 2000.
+namespace jitter {
+constexpr double of_wavelength = 2e-4;
+constexpr double of_length = 5e-4;
+constexpr double metres = 50e-6;
+constexpr double radians = 1.75e-4;  // 0.01 degrees
+constexpr double pixels = 0.5;
+}  // namespace jitter
+
+// These give nothing for units that they do not know.
+std::optional<double> metres_per(const std::string& units);
+std::optional<double> radians_per(const std::string& units);
+// In metres, of a photon whose energy is one of `units`.
+std::optional<double> wavelength_at_one(const std::string& units);
 
 // In metres, in the NeXus frame: z along the beam, y up, x to the left looking downstream.
 struct Vector {
@@ -28,8 +45,9 @@ struct Placement {
   Vector place(Vector v) const { return origin + turn(v); }
 };
 
-// The field's value, which must be the same for every frame.
-double constant_in(const Node& field);
+// The field's value, which must be the same for every frame: within `relative` of it, or
+// `absolute`.
+double constant_in(const Node& field, double absolute = 0, double relative = jitter::of_length);
 double metres_in(const Node& field);
 
 // A translation's own motion, without and with only its offset.
@@ -38,5 +56,7 @@ Vector offset_of(const Node& transformation);
 
 // The chain that begins at `target`, a path from `group`; "." and "" end a chain.
 Placement follow_chain(const Node& group, const std::string& target);
+// As many of its fields as can be found. Never throws Error.
+std::vector<Node> links_of_chain(const Node& group, const std::string& target);
 
 }  // namespace ringsum::hdf5
