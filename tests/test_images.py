@@ -349,6 +349,8 @@ REFUSED = {
     'comma in "4,500" may mark': b"1,000;2\n3;4,500\n",
     "table with decimal commas": b"1.000,5;2,5\n",
     "line 2 has an empty cell": b"1,2,3\n1,,3,4\n",
+    'line 2 holds "#DIV/0!"': b"1,2\n#DIV/0!,3\n4,5\n",
+    'line 1 holds "mask"': b"mask of May\n0 1\n",
     "only a thumbnail": tiff_bytes(ONE, tags={0: {254: 1}}),
     "block=error names": edf_bytes(ONE, EDF_DataBlockID="1.Image.Error"),
     "line 2 has 1 values": b"0 1\n1\n",

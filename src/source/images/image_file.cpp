@@ -69,7 +69,7 @@ std::optional<ImageFormat> recognise(const std::filesystem::path& file, const Co
 }
 
 std::string describe_foreign(const std::filesystem::path& file, const Content& content) {
-  const std::string start = content.text(0, 64);
+  const std::string start = content.text(0, 8 * telling_bytes);
   if (start.empty()) return "the file is empty";
   constexpr std::pair<std::string_view, std::string_view> known[] = {
       {"\x89PNG", "a PNG picture"},
@@ -88,6 +88,7 @@ std::string describe_foreign(const std::filesystem::path& file, const Content& c
       return fmt::format("the file is {}, not {}", what, names);
     }
   }
+  if (std::string cause = why_not_table(start); !cause.empty()) return cause;
   return fmt::format(
       "the file is not HDF5, {}; if it holds frames without a header, name it as "
       "FILE::shape=ROWSxCOLUMNS,dtype=TYPE",

@@ -58,6 +58,8 @@ bool is_ge(const std::filesystem::path& file, const Content& content, std::strin
 bool is_spe(const std::filesystem::path& file, std::string_view start);
 bool is_empad(const std::filesystem::path& file);
 bool starts_with_number_row(std::string_view start);
+// What spoils text that goes on as a table; empty for anything else.
+std::string why_not_table(std::string_view start);
 
 // In lower case, without its dot, and with any .gz or .bz2 passed over.
 std::string suffix_of(const std::filesystem::path& file);

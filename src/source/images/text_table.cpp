@@ -12,13 +12,21 @@ namespace {
 
 constexpr std::string_view any_separator = " \t;\",", separator_but_comma = " \t;\"";
 
+// Such as #DIV/0! or #N/A, which stands for a pixel and starts no comment.
+bool is_spreadsheet_error(std::string_view text) {
+  const std::string_view word = text.substr(0, text.find_first_of(any_separator));
+  return word == "#N/A" || word == "#NV" ||
+         (word.size() > 3 && (word.ends_with('!') || word.ends_with('?')));
+}
+
 // Removes the first line from `text`, and returns it without any comment.
 std::string_view take_line(std::string_view& text) {
   const auto is_break = [](char letter) { return letter == '\r' || letter == '\n'; };
   const std::string_view line = text.substr(0, std::ranges::find_if(text, is_break) - text.begin());
   text.remove_prefix(line.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
-  return line.substr(0, line.find('#'));
+  const size_t hash = line.find('#');
+  return hash == line.npos || is_spreadsheet_error(line.substr(hash)) ? line : line.substr(0, hash);
 }
 
 std::string_view without_byte_order_mark(std::string_view text) {
@@ -156,6 +164,22 @@ bool starts_with_number_row(std::string_view start) {
     return std::all_of(cells.begin(), cells.end(), [](auto cell) { return !!to_number(cell); });
   }
   return false;
+}
+
+std::string why_not_table(std::string_view start) {
+  if (start.find('\0') != start.npos) return "";
+  start = without_byte_order_mark(start);
+  std::string cause;
+  for (int64_t line = 1; !start.empty(); ++line) {
+    const auto cells = split(take_line(start), any_separator);
+    const auto odd = std::ranges::find_if(cells, [](auto cell) { return !to_number(cell); });
+    if (odd == cells.end() && cells.size() > 1) return cause;
+    if (odd != cells.end() && cause.empty()) {
+      cause = fmt::format("line {} holds {}, which is not a number; a title must start with #",
+                          line, quote(*odd));
+    }
+  }
+  return "";
 }
 
 std::unique_ptr<Reader> open_text(const std::filesystem::path& file, const Content& content) {
