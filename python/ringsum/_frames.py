@@ -1,24 +1,23 @@
 """Arrays, datasets and chunks, in the forms that the core takes frames in."""
 
 import math
-import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ringsum._errors import InputError, RunWarning, warn
-from ringsum._listener import logger
+from ringsum._errors import InputError
+from ringsum._h5py import is_from_h5py, write_outline
+from ringsum._h5py import stored_dataset as stored_dataset
 
 # Both in the order of the core's enumerations.
 PIXEL_TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4")]
 CODECS = ["none", "bitshuffle-lz4", "bitshuffle-zstd", "lz4", "zstd", "gzip", "blosc", "lzf"]
 
-# gzip, shuffle, Fletcher32, szip, N-bit, scale-offset, LZF, Blosc, LZ4, bitshuffle and zstd.
-FILTERS_OF_THE_CORE = {1, 2, 3, 4, 5, 6, 32000, 32001, 32004, 32008, 32015}
-
-Frame = tuple[np.ndarray, int, int] | None  # bytes, pixel type and codec; None if it is missing
+# Bytes, pixel type, codec and perhaps a mask's bytes; None if it is missing.
+Frame = tuple[np.ndarray, int, int] | tuple[np.ndarray, int, int, np.ndarray] | None
 
 
 class Frames(NamedTuple):
@@ -27,6 +26,8 @@ class Frames(NamedTuple):
     # The bytes of an array, a row to a frame, with their pixel type; a list of frames; or a
     # function that workers call for a frame, which returns the cause if the frame is damaged.
     content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str]
+    described_by: str = ""  # file.h5::/path, whose file's masks, limits and scaling apply
+    folder: tempfile.TemporaryDirectory[str] | None = None  # that holds that file
 
     @property
     def length(self) -> int:
@@ -45,21 +46,28 @@ def _is_ready(image: Any) -> bool:
 
 
 def _made_ready(image: np.ndarray) -> np.ndarray:
-    """As with files, what has no pixel type of its own becomes float32, with NaN where invalid."""
+    """As with files, what has no pixel type of its own becomes float32. Any mask is dropped."""
     _check_kind(image.dtype)
     pixels = np.asarray(image)
     dtype = np.dtype("u1") if pixels.dtype == bool else pixels.dtype.newbyteorder("<")
-    if dtype in PIXEL_TYPES and not np.ma.is_masked(image):
+    if dtype in PIXEL_TYPES:
         return np.require(pixels, dtype, ["C", "A"])
-    if dtype in PIXEL_TYPES and dtype.kind == "u":
-        return np.require(np.ma.filled(image.astype(dtype), np.iinfo(dtype).max), dtype, "C")
     with np.errstate(over="ignore"):
         floats = pixels.astype(np.float32, order="C")
     if dtype.kind == "u":
-        floats[pixels == np.iinfo(dtype).max] = np.nan
-    if np.ma.is_masked(image):
-        floats[np.ma.getmaskarray(image)] = np.nan
+        floats[pixels >= np.iinfo(dtype).max - 2] = np.nan  # -1, -2 and -3
     return floats
+
+
+def with_nan_where_masked(image: np.ndarray) -> np.ndarray:
+    """For the calls that take no mask with a frame."""
+    if not np.ma.is_masked(image):
+        return image
+    pixels = _made_ready(image)
+    is_invalid = np.ma.getmaskarray(image)
+    if pixels.dtype.kind == "u":
+        return np.where(is_invalid, np.iinfo(pixels.dtype).max, pixels)
+    return np.where(is_invalid, np.float32("nan"), pixels.astype(np.float32))
 
 
 def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
@@ -69,7 +77,10 @@ def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
     if image.shape != shape:
         raise InputError(f"frame {index} has the shape {image.shape}, but the first has {shape}")
     pixels = _made_ready(image)
-    return pixels.reshape(-1).view(np.uint8), PIXEL_TYPES.index(pixels.dtype), 0
+    stored, pixel_type = pixels.reshape(-1).view(np.uint8), PIXEL_TYPES.index(pixels.dtype)
+    if not np.ma.is_masked(image):
+        return stored, pixel_type, 0
+    return stored, pixel_type, 0, np.ma.getmaskarray(image).ravel().view(np.uint8)
 
 
 def _frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -95,7 +106,7 @@ def _from_indexable(data: Any) -> Frames:
 
 def from_array(array: np.ndarray) -> Frames:
     shape, leading = _frame_shape(array.shape), array.shape[:-2]
-    if math.prod(leading) == 1:
+    if math.prod(leading) == 1 and not np.ma.is_masked(array):
         array = _made_ready(array)
     if not _is_ready(array if len(leading) != 1 else array[0]) or not array.flags.aligned:
         return _from_indexable(array)
@@ -124,6 +135,9 @@ def from_data(data: Any) -> Frames:
     if isinstance(data, Iterator):
         # Copied, since a reader may yield the same buffer every time.
         return _from_list([None if image is None else np.copy(image, subok=True) for image in data])
+    if is_from_h5py(data) and data.name is not None:
+        frames, folder = _from_indexable(data), tempfile.TemporaryDirectory(prefix="ringsum-")
+        return frames._replace(described_by=write_outline(data, folder.name), folder=folder)
     if all(hasattr(data, name) for name in ("shape", "dtype", "__getitem__")):
         return _from_indexable(data)
     if hasattr(data, "__array__") or isinstance(data, memoryview):
@@ -163,34 +177,3 @@ def from_chunks(chunks: Iterable[Any], dtype: DTypeLike, shape: Any, codec: str)
         return Frames(_frame_shape(shape), (len(chunks),), lambda index: frame(chunks[index]))
     frames = [frame(chunk if isinstance(chunks, Sequence) else _own(chunk)) for chunk in chunks]
     return Frames(_frame_shape(shape), (len(frames),), frames)
-
-
-def stored_dataset(data: Any) -> str | None:
-    """`file.h5::/path` for an h5py dataset that the core can read by itself, which is faster."""
-    if not any(kind.__module__.startswith("h5py.") for kind in type(data).__mro__):
-        return None
-    if not hasattr(data, "file"):
-        return None  # a view, such as dataset.astype(...)
-    if not hasattr(data, "chunks"):
-        return f"{os.path.abspath(data.file.filename)}::{data.name}"  # a group or a whole file
-    file, creation = data.file, data.id.get_create_plist()
-    filters = {creation.get_filter(index)[0] for index in range(creation.get_nfilters())}
-    if file.driver != "sec2" or data.name is None:
-        logger.info("%s is in no plain file, so h5py reads it", data)
-        return None
-    if not os.path.exists(file.filename) or not os.path.samestat(
-        os.stat(file.filename), os.fstat(file.id.get_vfd_handle())
-    ):
-        reason = "its file is no longer found under that name"
-    elif filters - FILTERS_OF_THE_CORE:
-        reason = f"ringsum lacks its filter, {min(filters - FILTERS_OF_THE_CORE)}"
-    else:
-        if file.mode != "r":
-            file.flush()
-        return f"{os.path.abspath(file.filename)}::{data.name}"
-    warn(
-        f"h5py reads {file.filename}::{data.name}, as {reason}; "
-        "the file's own mask and limits are not applied",
-        RunWarning,
-    )
-    return None

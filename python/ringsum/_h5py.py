@@ -1,0 +1,114 @@
+"""h5py's datasets: read by the core where it can, and otherwise by h5py, under the same rules."""
+
+import os
+import re
+from typing import Any
+
+from ringsum import _core
+from ringsum._listener import logger
+
+# gzip, shuffle, Fletcher32, LZF, LZ4, bitshuffle and zstd, which every build has.
+USUAL_FILTERS = {1, 2, 3, 32000, 32004, 32008, 32015}
+
+# Of other datasets, an outline needs the values only if they are few.
+SPEAKS_OF_PIXELS = re.compile("mask|flatfield$|offset$|scaling_factor$|_value$", re.IGNORECASE)
+FEW_VALUES = 64
+
+
+def is_from_h5py(data: Any) -> bool:
+    """A view, such as dataset.astype(...), has no file."""
+    is_related = any(kind.__module__.startswith("h5py.") for kind in type(data).__mro__)
+    return is_related and hasattr(data, "file")
+
+
+def _is_in_plain_file(dataset: Any) -> bool:
+    file = dataset.file
+    if file.driver != "sec2" or dataset.name is None or not os.path.exists(file.filename):
+        return False
+    return os.path.samestat(os.stat(file.filename), os.fstat(file.id.get_vfd_handle()))
+
+
+def _filters(dataset: Any) -> set[int]:
+    creation = dataset.id.get_create_plist()
+    return {creation.get_filter(index)[0] for index in range(creation.get_nfilters())}
+
+
+def stored_dataset(data: Any) -> str | None:
+    """`file.h5::/path` for an h5py dataset that the core can read by itself, which is faster."""
+    if not is_from_h5py(data):
+        return None
+    file = os.path.join(os.getcwd(), data.file.filename)
+    if not hasattr(data, "chunks"):
+        return f"{file}::{data.name}"  # a group or a whole file
+    if not _is_in_plain_file(data):
+        logger.info("%s is in no file that can be opened by name, so h5py reads it", data)
+        return None
+    if data.file.mode != "r":
+        data.file.flush()
+    is_usual = _core.libhdf5_major >= 2 and not data.is_virtual and _filters(data) <= USUAL_FILTERS
+    if is_usual or not _core.needs_other_reader(file, data.name):
+        return f"{file}::{data.name}"
+    logger.info("%s needs a filter or a libhdf5 that ringsum lacks, so h5py reads it", data)
+    return None
+
+
+class _Outline:
+    """Copies groups, attributes, masks and small values. Other arrays keep only their shape."""
+
+    def __init__(self, frames: Any) -> None:
+        import h5py
+
+        self._h5py, self._frames = h5py, frames
+        self._copies: dict[Any, Any] = {}
+        self._entry = frames.name.split("/")[1]
+
+    def copy_group(self, group: Any, copy: Any) -> None:
+        self._copies[group.id] = copy
+        self._copy_attributes(group, copy)
+        for name in group:
+            if re.fullmatch(r"data_\d{6}", name) and f"{group.name}/{name}" != self._frames.name:
+                continue
+            if copy.name == "/" and self._is_another_scan(name):
+                continue
+            try:
+                self._copy_child(group[name], copy, name)
+            except (KeyError, OSError):
+                # The core refuses it if it is needed.
+                link = group.get(name, getlink=True)
+                target = getattr(link, "filename", group.file.filename)
+                copy[name] = self._h5py.ExternalLink(os.path.basename(target), f"/lost/{name}")
+
+    def _is_another_scan(self, name: str) -> bool:
+        return name != self._entry and re.sub(r"\d+", "", name) == re.sub(r"\d+", "", self._entry)
+
+    def _copy_child(self, child: Any, parent: Any, name: str) -> None:
+        if child.id in self._copies:
+            parent[name] = self._copies[child.id]
+        elif isinstance(child, self._h5py.Group):
+            self.copy_group(child, parent.create_group(name))
+        elif isinstance(child, self._h5py.Dataset) and child.dtype.kind in "biufSO" and child.size:
+            if child.dtype.kind == "O" and not self._h5py.check_string_dtype(child.dtype):
+                return
+            is_needed = child.size <= FEW_VALUES or SPEAKS_OF_PIXELS.search(name)
+            values = child[()] if is_needed and child != self._frames else None
+            copy = parent.create_dataset(name, child.shape, child.dtype, data=values)
+            self._copies[child.id] = copy
+            self._copy_attributes(child, copy)
+
+    def _copy_attributes(self, source: Any, copy: Any) -> None:
+        for name in {"NX_class", "signal", "axes", "mask"} & set(source.attrs):
+            copy.attrs[name] = source.attrs[name]
+
+
+def write_outline(dataset: Any, folder: str) -> str:
+    """Writes what the file says of the dataset's pixels, in a format that every libhdf5 reads.
+
+    Returns the dataset's name in that file, as `file.h5::/path`.
+    """
+    import h5py
+
+    is_cxi = dataset.file.filename.lower().endswith(".cxi")
+    path = os.path.join(folder, "outline.cxi" if is_cxi else "outline.h5")
+    with h5py.File(path, "w", libver=("earliest", "v110")) as file:
+        _Outline(dataset).copy_group(dataset.file["/"], file["/"])
+    return f"{path}::{dataset.name}"
