@@ -56,7 +56,7 @@ def test_an_aborted_series_is_told_from_a_hole(tmp_path, promised):
     frames = frames_of(20)
     write_data_files(tmp_path, frames[:6], 2)
     found = probe(write_master(tmp_path, 10, promised))
-    found.expect(frames[: promised or 6], missing=range(6, promised or 6))
+    found.expect(frames[: promised or 20], missing=range(6, promised or 20))
     assert "aborted" in found.notices and "3 of its 10 data files" in found.notices
 
 

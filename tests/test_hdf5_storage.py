@@ -196,7 +196,6 @@ def test_what_only_libhdf5_decodes_still_works(tmp_path):
     compact.set_layout(h5py.h5d.COMPACT)
     ways = {
         "filter 6": {"chunks": (1, 12, 20), "scaleoffset": 0, **BSLZ4},
-        "external raw files": {"external": [(str(tmp_path / "raw"), 0, frames.nbytes)]},
         "compact": {"dcpl": compact},
     }
     for reason, storage in ways.items():

@@ -29,8 +29,9 @@ struct Frame {
 struct Frames {
   Shape shape;
   int64_t count = 0;
-  // Called from several threads at once, in any order, and again for a frame whose GPU failed. A
-  // FrameError flags that frame. Any other exception ends the call, which rethrows it.
+  // Called from several threads at once, in any order, and again for a frame whose GPU failed or
+  // that has thousands of overloads. A FrameError flags that frame. Any other exception ends the
+  // call, which rethrows it.
   std::function<Frame(int64_t index)> get;
   // Empty, or the file.h5::/path that the frames were read from, whose file's masks, limits and
   // scaling then apply. The dataset's own pixels are not read.

@@ -9,6 +9,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <deque>
 #include <map>
 
@@ -78,6 +79,7 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   if (keys["as"] == "mask") return dump_image(read_mask(options.inputs.at(0)), masks);
   if (keys.contains("channel")) options.channel = keys["channel"];
   options.use_file_mask = keys["file_mask"] != "False";
+  options.trust.numbering = keys.contains("trust_numbering");
   const Notify print = [](const std::string& text) { fmt::print("notice\t{}\n", text); };
   const auto source = open_source(options, print, print);
   dump_image(Mask{source->shape(), source->pixel_mask().values}, masks);
@@ -93,6 +95,11 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
                                              g.pixel1, g.pixel2, 1.0 * g.orientation,
                                              g.wavelength.value_or(0)},
                          "\t"));
+  }
+  // A shell command, which stands for whatever else touches the files during a run.
+  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
+  if (keys.contains("once_open") && std::system(keys["once_open"].c_str()) != 0) {
+    throw RunError("the command failed");
   }
   dump_frames(*source, pixels, keys.contains("threads") ? std::stoi(keys["threads"]) : 2);
 }

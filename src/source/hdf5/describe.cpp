@@ -287,7 +287,7 @@ class FieldReader {
 
   void add_mask(const Node& mask, MaskBits bits, ChannelDescription& channel) {
     const Sizes sizes = mask.dimensions();
-    if (count_of(sizes) <= 1 && shape_.pixels() > 1) return;  // absent, or a placeholder
+    if (!mask.found() || (count_of(sizes) == 1 && shape_.pixels() > 1)) return;  // a placeholder
     const size_t axes = image_axes(sizes, shape_);
     if (axes == 0) {
       return refuse(fmt::format("the pixel mask {} is {}, but the frames are {}", mask.name(),

@@ -144,7 +144,11 @@ std::vector<Site> SiteFinder::find(std::span<const Place> places, const Node& fr
     const Node& root = first->root;
     last = std::find_if(first, places.end(),
                         [&](const Place& place) { return place.root.file() != root.file(); });
-    if (!frames.is_group() && holds_nothing_else(root, first->path)) continue;
+    // Even a group that holds nothing else may name the axes of an input's own frames.
+    if (!frames.is_group() && holds_nothing_else(root, first->path) &&
+        (!described.empty() || frames.dimensions().size() < 4)) {
+      continue;
+    }
     const bool is_described = root.file() == described;
     if (is_described && name_in(last[-1].path) != "data") continue;
     Site site{root, {}, entry_around(root, first->path)};
