@@ -213,7 +213,7 @@ def test_a_file_that_changes_during_the_run_gives_its_own_frames_or_none(storage
             file.create_dataset(DATA, data=content, **STORAGES[storage])
     os.utime("a.h5", (1, 1))
     found = probe("a.h5", once_open=change)
-    still_open = change.startswith("mv") and storage == "contiguous"
+    still_open = change.startswith("mv") and storage in ("contiguous", "gzip")  # no look-up is left
     found.expect(frames, damaged=[] if still_open else range(40))
 
 

@@ -34,9 +34,11 @@ class DescribedStack final : public Stack {
     const int64_t number = first_plane_ + plane;
     if (number >= description_->planes) locate(plane).fault->raise();
     const bool scales = description_->scales() && !outer.is_scaled;
-    const ValidityRules validity{
-        narrowed(outer.format, description_->channel_of(number).format_of(number)), outer.rules,
-        outer.is_scaled || scales};
+    ValidityRules validity = outer;
+    validity.is_scaled |= scales;
+    if (outer.are_counts) {
+      validity.format = narrowed(outer.format, description_->channel_of(number).format_of(number));
+    }
     EncodedFrame frame = inner_->open(plane, validity);
     frame.format = narrowed(frame.format, validity.format);
     return scales ? scaled(to_valid_floats(frame, shape(), outer.rules), number) : frame;

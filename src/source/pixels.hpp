@@ -19,6 +19,7 @@ const uint8_t* raw_pixels(const EncodedFrame& frame, Shape shape, PooledBuffer& 
 struct ValidityRules {
   PixelFormat format{};  // its type means nothing
   PixelRules rules{};
+  bool are_counts = true;  // if not, the detector's limits say nothing of them
   bool is_scaled = false;  // by a dataset that is made from these frames, whose word is the last
 };
 

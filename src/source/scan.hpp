@@ -45,6 +45,7 @@ struct Scan {
   std::string detector;  // its NXdetector group; empty if there is none
   std::vector<std::string> channels;
   std::string channel;
+  bool holds_counts = true;      // and not, say, variances
   PixelFormat bounds;            // of its first frame, for showing
   std::vector<MaskPlace> masks;  // for showing too
   Store rescaling;               // says so if masks of their own take frames off the fast path

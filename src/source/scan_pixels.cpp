@@ -241,10 +241,11 @@ Image<float> read_series_flat(const std::vector<Scan>& scans) {
   return shared.divisor();
 }
 
-EncodedFrame open_scan_frame(const Scan& /*scan*/, const Stretch& stretch, int64_t frame,
+EncodedFrame open_scan_frame(const Scan& scan, const Stretch& stretch, int64_t frame,
                              const PixelRules& rules) {
   const int64_t plane = stretch.plane(frame);
-  EncodedFrame opened = stretch.stack->open(plane, {.rules = rules});
+  EncodedFrame opened =
+      stretch.stack->open(plane, {.rules = rules, .are_counts = scan.holds_counts});
   return stretch.own_masks ? masked_frame(opened, stretch, plane, rules) : opened;
 }
 

@@ -102,7 +102,7 @@ class FieldReader {
     const bool drops_masks = !opener_.options().use_file_mask;
     if (loss == Loss::mask && drops_masks) return;
     if (loss != Loss::mask &&
-        (opener_.options().trust.mask /*PIXELS*/ || (loss == Loss::unknown && drops_masks))) {
+        (opener_.options().trust.pixels || (loss == Loss::unknown && drops_masks))) {
       if (result_.warnings.empty()) result_.warnings.push_back(problem + "; it is not applied");
     } else if (result_.refusal.empty()) {
       result_.refusal = fmt::format("{}; {} goes on without it", problem,
@@ -278,7 +278,7 @@ class FieldReader {
     result_.files.push_back(flat.file());
     std::string problem = flat.found() ? opener_.lost_sources(flat) : absence_of(flat, "flatfield");
     if (!applied.found()) problem = absence_of(applied, "flatfield_applied");
-    return StatedFlat{flat.name(), is_dectris_, opener_.options().trust.mask /*PIXELS*/,
+    return StatedFlat{flat.name(), is_dectris_, opener_.options().trust.pixels,
                       [problem, file = flat.file(), path = flat.path()] {
                         if (!problem.empty()) throw InputError(problem);
                         return read_flat(file, path);

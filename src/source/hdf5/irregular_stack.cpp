@@ -61,9 +61,10 @@ class IrregularStack final : public Stack, private MaskSet {
 
   EncodedFrame open(int64_t plane, const ValidityRules& outer) const override {
     if (const Fault* fault = locate(plane).fault) fault->raise();
-    const ValidityRules validity{narrowed(outer.format, stated_), outer.rules, outer.is_scaled};
+    ValidityRules validity = outer;
+    if (outer.are_counts) validity.format = narrowed(outer.format, stated_);
     EncodedFrame frame = inner_->open(plane, validity);
-    frame.format = narrowed(frame.format, stated_);
+    frame.format = narrowed(frame.format, validity.format);
     return frame;
   }
 
