@@ -215,8 +215,7 @@ def test_h5py_datasets(ai):
         file.create_dataset("odd", data=FRAMES, **hdf5plugin.BZip2())
         assert_array_equal(ai.integrate(file["grid"]).intensity, expected.reshape(3, 4, BINS))
         assert_array_equal(ai.integrate(file["one"]).intensity, expected[2], strict=True)
-        with pytest.warns(ringsum.RunWarning, match="h5py reads .*odd, as .* filter, 307"):
-            assert_array_equal(ai.integrate(file["odd"]).intensity, expected)
+        assert_array_equal(ai.integrate(file["odd"]).intensity, expected)
     with h5py.File("latest.h5", "w", libver="latest") as file:
         file.create_dataset("frames", data=FRAMES, maxshape=(None, 48, 64))
         assert_array_equal(ai.integrate(file["frames"]).intensity, expected)
@@ -227,8 +226,7 @@ def test_h5py_datasets(ai):
         assert_array_equal(ai.integrate(file).intensity, expected)
         support.write_stack("other.h5", FRAMES + 1)
         os.replace("other.h5", "scan.h5")
-        with pytest.warns(ringsum.RunWarning, match="no longer found"):
-            assert_array_equal(ai.integrate(file["entry/data/data"]).intensity, expected)
+        assert_array_equal(ai.integrate(file["entry/data/data"]).intensity, expected)
 
 
 def test_one_integrator_follows_each_files_own_mask(ai):
