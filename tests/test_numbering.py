@@ -146,7 +146,7 @@ def test_a_long_packed_series_is_checked_as_it_is_read(levels):
     [
         {"dark.edf": 1, "beamstop_mask.npy": 1, "LaB6.h5": 1},
         {"dark_10s_1.edf": 1, "dark_10s_2.edf": 1, "flat_field.h5": 9},
-        {"Ni_dark_1.edf": 1, "Ni_dark_2.edf": 1},
+        {"Ni_dark_1.edf": 1, "Ni_dark_2.edf": 1, "Ni_1.mask": 1, "Ni_2.mask": 1},
     ],
 )
 def test_what_lies_beside_a_series_is_left_out(levels, others):

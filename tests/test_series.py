@@ -158,4 +158,4 @@ def test_lambda_modules_are_matched_by_frame_number(tmp_path):
     np.testing.assert_array_equal(found.mask, expected[0] == 0)
     probe(tmp_path / "run_m01_*").expect(modules[0])
     (tmp_path / "run_m02_part00001.nxs").write_bytes(b"")
-    assert "run_m02_part00001.nxs is empty" in refusal(tmp_path)
+    assert "run_m02_part00001.nxs: the file is empty" in refusal(tmp_path)

@@ -6,6 +6,7 @@
 #include "common/cores.hpp"
 #include "common/parallel.hpp"
 #include "common/reference.hpp"
+#include "source/columns.hpp"
 #include "source/hdf5/scanner.hpp"
 #include "source/image_stack.hpp"
 #include "source/numbered_name.hpp"
@@ -44,7 +45,8 @@ uintmax_t bytes_in(const fs::path& file) {
 bool is_packed(const fs::path& file) { return without_packing(file.native()) != file.native(); }
 
 // Counting a packed file's frames means unpacking it, which doubles the time of a run. So a long
-// series of them, one frame in each, vouches for further files of much the same size.
+// series of them, one frame in each, vouches for further files of much the same size. That gains
+// nothing where each file's header values have to be read anyway.
 class PackedModel {
  public:
   PackedModel() = default;
@@ -58,6 +60,7 @@ class PackedModel {
         !std::ranges::all_of(files, is_like_last)) {
       return;
     }
+    if (may_have_columns(last.scans)) return;
     scan_ = &last.scans[0];
     series_ = series_of(last.input.file);
     size_ = static_cast<double>(bytes_in(last.input.file));

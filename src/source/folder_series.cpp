@@ -52,6 +52,7 @@ Words words_in(const Candidate& file) {
 // "dark_10s" is a dark, and so is "Ni_dark" beside "Ni". But "flat_plate" may be a sample.
 Role role_of(const Families::value_type& entry, const Families& families) {
   auto [kind, words] = entry.first;
+  if (names_a_correction(kind)) return Role::correction;  // such as Dioptas's .mask
   const bool is_mask = std::ranges::count(words, "mask") > 0 && entry.second.files.size() == 1;
   if (std::erase_if(words, names_a_correction) == 0) return Role::data;
   static const std::set<std::string> plain = {"field", "current", "image", "img",  "frame",
@@ -91,7 +92,7 @@ bool is_incidental(const Family& family, const Tally& series) {
   if (!is_alone || family.frames >= series.frames) return false;
   if (family.role == Role::maybe_correction) return true;
   const Candidate& file = *family.files[0];
-  const bool is_member = !name_of(file).fields.empty() && series.files > 1 &&
+  const bool is_member = !name_of(file).fields.empty() && series.largest->files.size() > 1 &&
                          words_in(file) == words_in(*series.largest->files[0]);
   return family.frames == 1 && file.problem.empty() && !is_member;
 }
