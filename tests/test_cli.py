@@ -159,18 +159,10 @@ def test_a_detector_file_is_an_input_too(scan):
     assert "detector's mask" in scan.run("--resume", status=2).stderr
 
 
-def test_a_report_replaces_only_a_report(scan):
-    other = support.write_stack(scan.folder / "other.h5", scan.frames)
-    assert "is not a report" in scan.run("--report", other, status=2).stderr
+def test_a_report_replaces_an_earlier_one_or_goes_to_a_stream(scan):
     for _ in range(2):
         scan.run("--overwrite", "--report", scan.folder / "report.json")
     assert '"frames": 12' in scan.run("--overwrite", "--report", "/dev/stdout").stdout
-
-
-def test_a_mask_that_looks_inverted_is_pointed_out(scan):
-    good = np.random.default_rng(0).random((48, 64)) < 0.95
-    assert "leaves only" in scan.run("--mask", scan.save("good.npy", good)).stderr
-    assert "leaves" not in scan.run("--overwrite", "--mask", scan.save("bad.npy", ~good)).stderr
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,8 @@ def test_a_waterfall_samples_its_rows_but_shows_every_loss(scan, monkeypatch):
     assert_array_equal(image_of(ax), wanted.intensity[::3])
     assert "1 in 3" in ax.get_ylabel()
     assert ax.lines[0].get_ydata().tolist() == [7]
-    assert ax.get_title("right") == "1 of 12 rows not integrated"
-    with pytest.raises(ringsum.InputError, match="row 7 was not integrated"):
+    assert ax.get_title("right") == "1 of 12 rows not integrated\n1 damaged"
+    with pytest.raises(ringsum.InputError, match="row 7 was not integrated: damaged"):
         draw(scan.folder / "result.h5", row=7)
 
 
@@ -167,3 +167,15 @@ def test_the_program_hands_over_to_python_or_says_what_to_install(scan, tmp_path
         (tmp_path / "numpy.py").unlink(missing_ok=True)
         done = support.run(*words, env=os.environ | package | lacking, status=2)
         assert "pip install" in done.stderr
+
+
+@pytest.mark.parametrize("suffix", [".png", ".pdf", ".svg", ".jpg"])
+def test_a_figure_replaces_only_a_figure_of_its_own(scan, capsys, suffix):
+    scan.run("--bins", 20)
+    figure = scan.folder / f"figure{suffix}"
+    words = [str(scan.folder / "result.h5"), "-o", str(figure)]
+    assert [plot.main(words), plot.main(words)] == [0, 0]
+    Figure().savefig(figure)
+    before = figure.read_bytes()
+    assert plot.main(words) == 2 and "will not replace" in capsys.readouterr().err
+    assert figure.read_bytes() == before

@@ -207,6 +207,38 @@ def test_a_stack_is_not_copied(ai):
         assert not result.intensity.flags.owndata and result.intensity.flags.writeable
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_buffer_over_the_frames_is_refused_before_it_is_written(ai, dtype):
+    frames = FRAMES.astype(dtype)
+    out = frames[-1].reshape(-1).view("f4")[: 12 * BINS].reshape(12, BINS)
+    for data in (frames, list(frames), frames[:, ::-1]):
+        with pytest.raises(ringsum.InputError, match="`out` overlaps the frames"):
+            ai.integrate(data, out=out)
+    assert_array_equal(frames, FRAMES)
+
+
+def test_an_integrator_with_no_unit_writes_text_in_its_readers():
+    ai = ringsum.Integrator("g.poni", bins=BINS)
+    for name, unit in ((None, "q_nm^-1"), ("p.xy", "2th_deg"), ("p.dat", "q_A^-1")):
+        wanted = ai.replace(unit=unit).integrate(FRAMES)
+        result = ai.integrate_files("scan.h5", output=name)
+        assert result.unit == unit
+        assert_array_equal(result.radial, wanted.radial)
+    asked = ai.replace(unit="q_nm^-1").integrate_files("scan.h5", output="q.xy", sum=12)
+    assert_allclose(np.loadtxt("q.xy")[:, 0], ai.integrate(FRAMES).radial)
+    assert asked.unit == "q_nm^-1"
+
+
+def test_stacks_of_darks_are_averaged_once_and_outlive_their_files(ai):
+    np.save("a.npy", FRAMES[:3])
+    np.save("b.npy", FRAMES[3])
+    both = ai.replace(dark=["a.npy", "b.npy"], flat="a.npy")
+    wanted = ai.replace(dark=FRAMES[:4].mean(axis=0), flat=FRAMES[:3].mean(axis=0))
+    os.remove("a.npy")
+    for integrator in (both, both.replace(bins=BINS)):
+        assert_allclose(integrator.integrate(FRAMES).intensity, wanted.integrate(FRAMES).intensity)
+
+
 def test_h5py_datasets(ai):
     expected = ai.integrate(FRAMES).intensity
     with h5py.File("many.h5", "w") as file:

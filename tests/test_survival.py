@@ -67,16 +67,21 @@ def long_runs(tmp_path_factory):
         output, report = scan.folder / f"{layout}.h5", scan.folder / "report.json"
         result = support.integrate(output, arguments, "--report", report)
         setup = read_json(report)["setup_seconds"]
-        runs[layout] = LongRun(arguments, result, contents(output), output.stat().st_size, setup)
+        runs[layout] = LongRun(arguments, result, contents(output), bytes_written(output), setup)
     return runs
 
 
+def bytes_written(output):
+    """A growing output has its length at once, as a hole."""
+    return output.stat().st_blocks * 512 if output.exists() else -1
+
+
 def freeze_at(process, output, size):
-    """Lets the run go on in short steps until its output has that size, and leaves it stopped."""
+    """Lets the run go on in short steps until it has written so much, and leaves it stopped."""
     while True:
         os.kill(process.pid, signal.SIGSTOP)
         change = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        if change.si_code != os.CLD_STOPPED or (output.exists() and output.stat().st_size >= size):
+        if change.si_code != os.CLD_STOPPED or bytes_written(output) >= size:
             return
         os.kill(process.pid, signal.SIGCONT)
         time.sleep(0.0002)
@@ -257,7 +262,12 @@ def test_resume_leaves_alone_a_file_that_is_not_its_own(gap):
     (folder / "cut.h5").write_bytes((folder / "result.h5").read_bytes()[:-100])
     with h5py.File(folder / "result.h5") as file, h5py.File(folder / "copy.h5", "w") as copy:
         file.copy("entry", copy)
-    causes = {"text": "HDF5", "frames": "not an output", "cut": "truncated", "copy": "rewritten"}
+    causes = {
+        "text": "not an output",
+        "frames": "not an output",
+        "cut": "truncated",
+        "copy": "rewritten",
+    }
     for stem, cause in causes.items():
         before = (folder / f"{stem}.h5").read_bytes()
         assert cause in scan.run("--resume", name=f"{stem}.h5", status=2).stderr

@@ -76,8 +76,18 @@ def test_nothing_is_overwritten_unasked(ringsum, tmp_path, name):
     (tmp_path / name).write_text("precious")
     assert "--overwrite" in synth(ringsum, tmp_path, "sparse", "--frames", 1, status=2).stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
-    synth(ringsum, tmp_path, "sparse", "--frames", 1, "--overwrite")
-    assert (tmp_path / name).read_bytes() != b"precious"
+    flags = ["sparse", "--frames", 1, "--overwrite"]
+    assert "will not replace" in synth(ringsum, tmp_path, *flags, status=2).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_overwrite_replaces_a_synthetic_stack_but_no_other(ringsum, tmp_path):
+    for frames in (2, 1):
+        synth(ringsum, tmp_path, "sparse", "--frames", frames, "--overwrite")
+    with h5py.File(tmp_path / "sparse.h5", "a") as file:
+        assert len(file["data"]) == 1
+        del file.attrs["creator"]
+    assert "sparse.h5" in synth(ringsum, tmp_path, "sparse", "--overwrite", status=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ class Integrator:
         leading = None
         if hasattr(data, "shape") and settings.get("channel") is None:
             leading = data.shape[:-2]
-            settings["channel"] = "all" if len(leading) > 1 else None
+            settings["channel"] = "all" if leading else None
         return self._run([name], leading, settings, out, out_sigma)
 
     def integrate_files(

@@ -252,6 +252,8 @@ def _several(value: Any) -> Sequence[Any]:
 def _set_images(settings: dict[str, Any], role: str, value: Any) -> None:
     held = settings.setdefault("masks_in_memory" if role == "mask" else "images_in_memory", {})
     images = [] if value is None else _several(value) if role in _IMAGE_LISTS else [value]
+    for name in [name for name in held if name.startswith(f"<mean {role} ")]:
+        del held[name]
     names = []
     for number, image in enumerate(images):
         if is_path(image):
@@ -280,7 +282,8 @@ def apply_keywords(
     named = {name for role in _IMAGE_LISTS for name in settings.get(role, [])}
     named |= {settings.get(role) for role in _IMAGES if role not in _IMAGE_LISTS}
     for key in settings.keys() & {"masks_in_memory", "images_in_memory"}:
-        settings[key] = {name: image for name, image in settings[key].items() if name in named}
+        kept = [name for name in settings[key] if name in named or name.startswith("<mean ")]
+        settings[key] = {name: settings[key][name] for name in kept}
 
 
 def flags_of(keywords: Mapping[str, Any]) -> set[str]:

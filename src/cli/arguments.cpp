@@ -134,7 +134,8 @@ std::set<std::string> flags_given(const CLI::App& command) {
 void add_geometry_flags(const Section& main, Options& options) {
   main.text("--config", "FILE", options.config, "A pyFAI-integrate JSON; flags override it");
   main.text("--poni", "FILE", options.poni, "The geometry; default: the input's own");
-  main.flag("--flip-rows", options.flip_rows, "Geometry and --mask are upside down (Dioptas)");
+  main.flag("--flip-rows", options.flip_rows,
+            "Geometry and --mask are upside down (Dioptas before 0.7)");
 }
 
 void add_main_flags(CLI::App& command, Options& options) {

@@ -14,6 +14,7 @@
 #include "pipeline/check_options.hpp"
 #include "pipeline/run.hpp"
 #include "source/hdf5/library_stack.hpp"
+#include "source/mean_image.hpp"
 
 namespace ringsum {
 namespace {
@@ -72,14 +73,28 @@ void hold(std::map<std::string, std::shared_ptr<const Image<T>>>& held,
   }
 }
 
+// The files may be stacks, so only the mean is kept.
+void hold_mean(Options& options, const char* role, const std::vector<std::string>& names) {
+  auto& held = options.images_in_memory;
+  std::vector<std::string> in_memory = names;
+  std::erase_if(in_memory, [&](const std::string& name) { return !held.contains(name); });
+  hold(held, in_memory, read_image);
+  const std::string name = names.size() == 1 ? names[0] : mean_name(role, names);
+  if (in_memory == names || name.empty() || held.contains(name)) return;
+  PixelRules rules;
+  rules.flags_invalid_pixels = options.geometry && options.geometry->detector.flags_invalid_pixels;
+  Image<float> mean = read_mean_image(names, held, rules, options.use_file_mask);
+  if (!mean.empty()) held.emplace(name, std::make_shared<Image<float>>(std::move(mean)));
+}
+
 void read_named_files(Options& options, const Notify& notify) {
   if (!options.poni.empty()) {
     options.geometry = std::make_shared<Geometry>(read_poni(options.poni, notify));
   }
   hold(options.masks_in_memory, options.masks, read_mask);
-  hold(options.images_in_memory, options.darks, read_image);
-  hold(options.images_in_memory, options.flats, read_image);
   hold(options.images_in_memory, {options.absorption, options.variance}, read_image);
+  hold_mean(options, "dark", options.darks);
+  hold_mean(options, "flat", options.flats);
 }
 
 Options options_of(Options options, const Call& call) {
@@ -114,8 +129,11 @@ Options options_of(Options options, const Call& call) {
 Frames apart_from_buffers(const Frames& frames, const Call& call) {
   if (!frames.get) return frames;
   const auto get = [&frames, &call](int64_t index) {
+    const auto is_in_buffer = [&](std::span<const std::byte> bytes) {
+      return overlaps(call.intensity, bytes) || overlaps(call.sigma, bytes);
+    };
     Frame frame = frames.get(index);
-    if (overlaps(call.intensity, frame.bytes) || overlaps(call.sigma, frame.bytes)) {
+    if (is_in_buffer(frame.bytes) || is_in_buffer(std::as_bytes(frame.mask))) {
       throw InputError("frame " + std::to_string(index) +
                        " overlaps the buffer for the output, which needs memory of its own");
     }
@@ -218,7 +236,7 @@ Result Integrator::integrate(const Frames& frames, const Call& call) const {
   if (options.channel) throw InputError("frames in memory have no --channel to choose");
   settle_options(options);
   const Frames apart = apart_from_buffers(frames, call);
-  const MemorySource source(apart);
+  const MemorySource source(apart, options.use_file_mask, options.trust);
   Result result = run_job(options, source, call, state_->cache, watch);
   source.rethrow_callers_exception();
   return checked(std::move(result));

@@ -1,5 +1,6 @@
 #include "library/pipeline_cache.hpp"
 
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,8 +66,14 @@ PlanKey key_of(const Options& options, const Job& job) {
   return key;
 }
 
-std::shared_ptr<const Plan> plan_for(const Options& options, const Job& job, int threads,
+std::shared_ptr<const Plan> plan_for(Options options, const Job& job, int threads,
                                      const Notify& notify) {
+  const auto take_mean = [&](const char* role, std::vector<std::string>& names) {
+    const std::string name = mean_name(role, names);
+    if (options.images_in_memory.contains(name)) names = {name};
+  };
+  take_mean("dark", options.darks);
+  take_mean("flat", options.flats);
   std::optional<Geometry> geometry;
   if (options.geometry) geometry = *options.geometry;
   Recipe recipe = load_recipe(options, geometry, *job.source, notify);
@@ -75,6 +82,10 @@ std::shared_ptr<const Plan> plan_for(const Options& options, const Job& job, int
 }
 
 }  // namespace
+
+std::string mean_name(const char* role, const std::vector<std::string>& names) {
+  return fmt::format("<mean {} of {}>", role, fmt::join(names, ", "));
+}
 
 struct PipelineCache::Slot {
   explicit Slot(PlanKey its_key) : key(std::move(its_key)) {}

@@ -8,6 +8,9 @@
 
 namespace ringsum {
 
+// Under which Options::images_in_memory holds the mean of several files. `role` is dark or flat.
+std::string mean_name(const char* role, const std::vector<std::string>& names);
+
 // Thread-safe, and usable in a forked process.
 class PipelineCache {
  public:

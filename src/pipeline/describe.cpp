@@ -150,6 +150,9 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
   lines.push_back(checksum_line("flat", recipe.corrections.flat.values));
   lines.push_back(checksum_line("absorption", recipe.corrections.absorption.values));
   lines.push_back(checksum_line("variance", recipe.statistics.variance.values));
+  if (recipe.dummy) {
+    lines.push_back(fmt::format("dummy: {} {}", recipe.dummy->value, recipe.dummy->tolerance));
+  }
   const Detector& detector = recipe.geometry.detector;
   if (detector.file) {
     lines.push_back(checksum_line("detector's mask", detector.file->mask.values));

@@ -59,13 +59,19 @@ class Relay {
   std::vector<std::pair<const char*, std::string>> messages_;
 };
 
-// From (bytes, type, codec), or None for a missing frame. The caller keeps the bytes alive.
+// From (bytes, type, codec) and perhaps a mask, or None for a missing frame. The caller keeps the
+// bytes alive.
 Frame frame_from(nb::handle given) {
   if (given.is_none()) return {};
   const auto bytes = nb::cast<Bytes>(given[0], false);
-  return {std::as_bytes(std::span(bytes.data(), bytes.size())),
-          static_cast<PixelType>(nb::cast<int>(given[1])),
-          static_cast<Codec>(nb::cast<int>(given[2]))};
+  Frame frame = {std::as_bytes(std::span(bytes.data(), bytes.size())),
+                 static_cast<PixelType>(nb::cast<int>(given[1])),
+                 static_cast<Codec>(nb::cast<int>(given[2]))};
+  if (nb::len(given) > 3) {
+    const auto mask = nb::cast<Bytes>(given[3], false);
+    frame.mask = {mask.data(), mask.size()};
+  }
+  return frame;
 }
 
 Frame fetch_frame(nb::handle fetch, int64_t index) {
@@ -87,6 +93,7 @@ Frames frames_from(nb::handle given) {
   Frames frames{{nb::cast<int64_t>(shape[0]), nb::cast<int64_t>(shape[1])},
                 nb::cast<int64_t>(given.attr("length")),
                 {}};
+  frames.described_by = from_str(nb::getattr(given, "described_by", nb::str("")));
   if (nb::isinstance<nb::tuple>(content)) {
     const auto stack = nb::cast<StackBytes>(content[0], false);
     const auto type = static_cast<PixelType>(nb::cast<int>(content[1]));

@@ -29,6 +29,35 @@ Frame flat_frame(int64_t value) {
   return {std::as_bytes(std::span(*pixels)), PixelType::uint16, Codec::none, pixels};
 }
 
+TEST(Library, RefusesABufferThatOverlapsTheFramesOrTheOtherBuffer) {
+  Options options = plain_options();
+  options.errors = ErrorModel::poisson;
+  const Integrator integrator(options);
+  // Each frame is followed by room for its row.
+  constexpr int64_t rows = 3, bins = 4;
+  const int64_t stride = shape.pixels() + bins;
+  std::vector<float> memory(rows * stride + 1, 7);
+  const auto get = [&](int64_t index) {
+    return Frame{std::as_bytes(std::span(&memory[index * stride], shape.pixels())),
+                 PixelType::float32};
+  };
+  const Frames frames = {shape, rows, get};
+  float* const room = &memory[shape.pixels()];
+  const Table forwards = {room, rows, bins, stride};
+  const Table backwards = {room + (rows - 1) * stride, rows, bins, -stride};
+  for (const Table& between : {forwards, backwards}) {
+    EXPECT_NEAR(integrator.integrate(frames, {.intensity = between}).intensity[2][1], 7, 1e-4);
+    for (const int shift : {-1, 1}) {
+      const Table shifted = {between.data + shift, rows, bins, between.stride};
+      EXPECT_THROW(integrator.integrate(frames, {.intensity = shifted}), InputError);
+      EXPECT_THROW(integrator.integrate(frames, {.sigma = shifted}), InputError);
+    }
+    std::ranges::fill(memory, 7);
+  }
+  EXPECT_THROW(integrator.integrate(frames, {.intensity = forwards, .sigma = backwards}),
+               InputError);
+}
+
 TEST(Library, ThreadsShareOneIntegratorAndOneBuffer) {
   const Integrator integrator(plain_options());
   constexpr int64_t threads = 3, rows_each = 20, bins = 4;
