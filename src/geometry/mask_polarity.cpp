@@ -16,23 +16,29 @@ bool leaves_the_dead(const Mask& mask, const Mask& dead, int64_t kept) {
   return 2 * kept_dead > kept && 10 * kept_dead >= 9 * all_dead;
 }
 
-// Bands of whole rows and of whole columns. A line cut is one, and a cross two.
+// Bands of rows and of columns that are left from end to end, or nearly. A line cut is one, and a
+// cross two.
 int count_stripes(const Mask& mask) {
   const auto [rows, columns] = mask.shape;
-  std::vector<uint8_t> in_row(rows), in_column(columns);
+  std::vector<int64_t> in_row(rows), in_column(columns);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
-      in_row[row] |= mask.values[row * columns + column];
-      in_column[column] |= mask.values[row * columns + column];
+      const bool is_masked = mask.values[row * columns + column] != 0;
+      in_row[row] += is_masked;
+      in_column[column] += is_masked;
     }
   }
-  int stripes = 0;
-  for (const std::vector<uint8_t>* masked : {&in_row, &in_column}) {
-    for (size_t i = 0; i < masked->size(); ++i) {
-      stripes += (*masked)[i] == 0 && (i == 0 || (*masked)[i - 1] != 0);
+  const auto count = [](const std::vector<int64_t>& masked, int64_t length) {
+    int stripes = 0;
+    bool was_left = false;
+    for (const int64_t pixels : masked) {
+      const bool is_left = 100 * pixels <= length;
+      stripes += is_left && !was_left;
+      was_left = is_left;
     }
-  }
-  return stripes;
+    return stripes;
+  };
+  return count(in_row, columns) + count(in_column, rows);
 }
 
 struct Patches {
@@ -76,7 +82,7 @@ bool leaves_specks(const Mask& mask, int64_t kept) {
   constexpr int64_t fewest = 3;
   const Patches touching = count_patches(mask, 1);
   if (touching.specks < fewest) return false;
-  if (2 * touching.speck_pixels > kept) return true;
+  if (3 * touching.speck_pixels > 2 * kept) return true;
   const Patches near = count_patches(mask, 3);
   return near.specks >= fewest && near.specks > near.regions;
 }

@@ -10,6 +10,7 @@
 #include "geometry/mask_polarity.hpp"
 #include "geometry/poni.hpp"
 #include "geometry/text.hpp"
+#include "source/mean_image.hpp"
 
 namespace ringsum {
 namespace {
@@ -54,18 +55,13 @@ Image<float> load_image(const Options& options, const std::string& input, Shape 
 }
 
 Image<float> load_average(const Options& options, const std::vector<std::string>& inputs,
-                          Shape frame, const char* role) {
-  if (inputs.size() <= 1) return load_image(options, inputs.empty() ? "" : inputs[0], frame, role);
-  std::vector<double> sums(frame.pixels());
-  for (const std::string& input : inputs) {
-    const Image<float> image = load_image(options, input, frame, role);
-    std::ranges::transform(sums, image.values, sums.begin(), std::plus<>());
-  }
-  Image<float> average = {frame, std::vector<float>(sums.size())};
-  std::ranges::transform(sums, average.values.begin(), [&](double sum) {
-    return static_cast<float>(sum / static_cast<double>(inputs.size()));
-  });
-  return average;
+                          const Recipe& recipe, const char* role) {
+  if (inputs.empty()) return {};
+  const PixelRules rules{.flags_invalid_pixels = recipe.geometry.detector.flags_invalid_pixels};
+  Image<float> mean =
+      read_mean_image(inputs, options.images_in_memory, rules, options.use_file_mask);
+  check_shape(mean.shape, recipe.frame, role, inputs.front());
+  return mean;
 }
 
 template <class T>
@@ -198,8 +194,8 @@ Corrections load_corrections(const Options& options, const Recipe& recipe, const
                              const Notify& notify) {
   Corrections corrections;
   corrections.mask = load_mask(options, recipe, source, notify);
-  corrections.dark = load_average(options, options.darks, source.shape(), "dark");
-  corrections.flat = load_average(options, options.flats, source.shape(), "flat");
+  corrections.dark = load_average(options, options.darks, recipe, "dark");
+  corrections.flat = load_average(options, options.flats, recipe, "flat");
   corrections.absorption = load_image(options, options.absorption, source.shape(), "absorption");
   corrections.detector_gaps = options.detector_gaps;
   corrections.solid_angle = options.solid_angle;
