@@ -219,3 +219,15 @@ def test_a_file_that_crashes_libhdf5_is_named(scan, tmp_path):
     flags = ["-o", tmp_path / "result.h5"]
     process = start(2, "integrate", *scan.arguments, *flags, prelude=prelude, env=settings)
     assert any("stack.h5: reading it crashed libhdf5" in line for line in finish(process, 1)[1])
+
+
+def test_overloads_come_back_from_every_rank(tmp_path):
+    frames = support.random_frames(300)
+    frames[::3, 20, 30] = 5000
+    scan = make_scan(tmp_path, frames)
+    with h5py.File(scan.stack, "a") as file:
+        file["entry/instrument/detector/saturation_value"] = 1000
+    flags = ["--overloads", "skip", "-o", tmp_path / "result.h5"]
+    finish(start(2, "integrate", *scan.arguments, *flags))
+    with h5py.File(tmp_path / "result.h5") as file:
+        assert file["entry/frames/overloads"][()].tolist() == [1, 0, 0] * 100

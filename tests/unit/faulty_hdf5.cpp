@@ -1,8 +1,8 @@
 // Preloaded, it makes libhdf5 fail on chosen files, whatever its version survives.
 //
-// FAULTY_CALL is "object", "attribute", "chunk", or "write" for a call that is not libhdf5's.
-// FAULTY_FILES lists names, and FAULT says what happens. Each file that is opened adds a byte to
-// OPENING_LOG.
+// FAULTY_CALL is "object", "attribute", "chunk" (not the first, which set-up looks at), or "write"
+// for a call that is not libhdf5's. FAULTY_FILES lists names, and FAULT says what
+// happens. Each file that is opened adds a byte to OPENING_LOG.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hdf5.h>
@@ -71,13 +71,13 @@ herr_t H5Aread(hid_t attribute, hid_t type, void* out) {
 #if H5_VERSION_GE(2, 0, 0)
 herr_t H5Dread_chunk2(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t* filters,
                       void* out, size_t* room) {
-  fail_on("chunk", dataset);
+  if (corner[0] > 0) fail_on("chunk", dataset);
   return REAL(H5Dread_chunk2)(dataset, list, corner, filters, out, room);
 }
 #else
 herr_t H5Dread_chunk(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t* filters,
                      void* out) {
-  fail_on("chunk", dataset);
+  if (corner[0] > 0) fail_on("chunk", dataset);
   return REAL(H5Dread_chunk)(dataset, list, corner, filters, out);
 }
 #endif
