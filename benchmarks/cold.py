@@ -1,6 +1,6 @@
 """Integrates files that are not in the page cache, against plain parallel reads of the same files.
 
-    python benchmarks/cold.py [--folder DIR] [--gigabytes 4] [-- FLAGS FOR RINGSUM]
+    python benchmarks/cold.py [--folder DIR] [--gigabytes 4] [-- --device cpu --threads 4]
 
 DIR must be on the storage to be measured. A plain read keeps nothing, so it is a ceiling only where
 the processors outrun the storage: the same run from memory shows whether they do.
@@ -23,6 +23,9 @@ import harness
 
 # isort: split
 import numpy as np
+
+from judge import Judge
+from peers import Task
 
 REQUEST = 1 << 20
 STRETCH = 16 << 20  # one reader's, from start to end
@@ -93,11 +96,10 @@ def make_series(folder: Path, workload: str, gigabytes: float) -> tuple[list[Pat
 
 
 def compare(files: list[Path], poni: Path, flags: list[str], repeats: int) -> None:
-    results = []
+    judge = Judge(files[0], poni, Task())
 
     def integrate() -> float:
-        run = harness.integrate(files[0].parent, poni, flags)
-        results.append(run.intensity)
+        run = judge.run(files[0].parent, len(files) * len(judge.peer.data), flags)
         return run.report["seconds"] - run.report["setup_seconds"]
 
     plain = {
@@ -109,8 +111,6 @@ def compare(files: list[Path], poni: Path, flags: list[str], repeats: int) -> No
     for _ in range(repeats):  # in turns, so that a slow spell of the storage hits all alike
         for name, measure in (plain | {"ringsum": integrate}).items():
             times[name].append((cold(files, measure), measure()))
-    for result in results:
-        np.testing.assert_allclose(result, results[0], rtol=1e-6)
 
     gigabytes = sum(file.stat().st_size for file in files) / 1e9
     rates = {
@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("--workload", default="ramp")
     parser.add_argument("--gigabytes", type=float, default=4)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("flags", nargs="*", help="for ringsum integrate, after --")
+    parser.add_argument("flags", nargs="*", help="ringsum's device and threads, after --")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
         files, poni = make_series(Path(folder), arguments.workload, arguments.gigabytes)

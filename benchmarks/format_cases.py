@@ -21,7 +21,7 @@ Rate = Callable[[Path, int], float]
 @dataclass
 class Case:
     name: str
-    write: Callable[[Path, np.ndarray], list[Path]]  # (folder, frames) to files
+    write: Callable[[Path, np.ndarray], list[Path]]  # (empty folder, frames) to files, in order
     read: Callable[[Path], Iterator[np.ndarray]]  # as pyFAI's users do
     library: str = ""
     library_rate: Rate | None = None  # (first file, bytes in a frame) to frames/s

@@ -5,27 +5,24 @@ codecs   each codec and image format: ringsum's whole command against pyFAI with
 links    a master file and a virtual dataset against their bare data files
 scaling  time and peak memory at 1 and at 10 times the number of files and of frames
 
-Every result is checked, and a wrong one ends the run.
+judge.py checks each result, and a wrong one ends the run.
 """
 
 import argparse
+import itertools
 import logging
+import math
+import multiprocessing
 import os
+import re
+import shutil
 import tempfile
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 
-from harness import (
-    Peer,
-    check,
-    image_dataset,
-    integrate,
-    link_series,
-    print_head,
-    print_row,
-    synthesise,
-)
+import harness
+from harness import image_dataset, link_series, print_head, print_row
 
 # isort: split
 import h5py
@@ -35,39 +32,82 @@ import pyFAI
 from pyFAI.detectors import Detector
 
 from format_cases import CASES, Case, save_edf
+from judge import Judge
+from peers import Task, invalid_value, rate_over
+
+GROUP = 8  # frames that one process writes, and that one HDF5 file holds
+LEAST_FRAME_MEGABYTES = 2  # of `powder`, in the format that packs it best
+SAMPLE_STEP = 7  # so that the formats that need few frames have several checked too
 
 
-def measure_case(
-    case: Case, frames: np.ndarray, sigma: np.ndarray, peer: Peer, poni: Path, copies: int
-) -> None:
-    with tempfile.TemporaryDirectory(dir=poni.parent) as name:
-        files = case.write(Path(name), frames)
-        link_series(files, Path(name) / "series", copies)
-        start = time.perf_counter()
-        wanted = [peer.integrate(frame).intensity for file in files for frame in case.read(file)]
-        theirs = len(frames) / (time.perf_counter() - start)
-        run = integrate(Path(name) / "series", poni)
-        if len(run.intensity) != copies * len(frames):
-            raise SystemExit(f"{case.name}: frames are lost")
-        check(run.intensity, np.array(wanted), sigma)
-        bare = ""
-        if case.library_rate:
-            bare = f"{case.library_rate(files[0], frames[0].nbytes):.0f} ({case.library})"
-        print_row(case.name, f"{run.rate:.1f}", f"{theirs:.1f}", f"{run.rate / theirs:.1f}×", bare)
-
-
-def measure_codecs(stack: Path, poni: Path, cases: Iterable[Case], copies: int) -> None:
+def write_group(name: str, stack: Path, folder: Path, group: int) -> None:
+    (case,) = (case for case in CASES if case.name == name)
     with h5py.File(stack) as file:
-        frames = file[image_dataset(file)][()]
-    peer = Peer(poni)
-    sigma = np.array([peer.sigma(frame) for frame in frames])
-    print_head("Input", "ringsum, frames/s", "pyFAI", "Ratio", "The codec's library alone")
-    for case in cases:
-        measure_case(case, frames, sigma, peer, poni, copies)
+        frames = file[image_dataset(file)][group * GROUP : (group + 1) * GROUP]
+    if len(frames) < GROUP:
+        raise ValueError(f"{stack} has too few frames for {case.name}")
+    (folder / f"{group:04}").mkdir(parents=True)
+    case.write(folder / f"{group:04}", frames)
 
 
-def measure_links(stack: Path, poni: Path, copies: int) -> None:
-    folder = stack.parent
+def case_folder(folder: Path, case: Case) -> Path:
+    return folder / re.sub(r"\W+", "-", case.name)
+
+
+def stored_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/*"))
+
+
+def write_case(name: str, stack: Path, folder: Path, megabytes: float, pool: Executor) -> None:
+    """Adds groups of the stack's frames to `folder`, until it holds that much."""
+    while (size := sum(file.stat().st_size for file in stored_files(folder))) < megabytes * 1e6:
+        done = len(list(folder.glob("*")))
+        wanted = math.ceil(done * megabytes * 1e6 / size) if done else 1
+        jobs = [
+            pool.submit(write_group, name, stack, folder, group) for group in range(done, wanted)
+        ]
+        for job in jobs:
+            job.result()
+
+
+def pyfai_rate(case: Case, files: list[Path], judge: Judge, seconds: float) -> float:
+    frames = (frame for file in itertools.cycle(files) for frame in case.read(file))
+    peer = judge.peer
+
+    def step(_: int) -> np.ndarray:
+        frame = next(frames)
+        options = {"solidangle": peer.solid_angle, **invalid_value(frame.dtype)}
+        return peer.engine.integrate_ng(frame, **options).intensity
+
+    peer.check(0, step(0), f"pyFAI on {case.name}")
+    return rate_over(seconds, 1, step)
+
+
+def measure_case(case: Case, folder: Path, judge: Judge, seconds: float, turns: int) -> None:
+    files, distinct = stored_files(folder), GROUP * len(list(folder.iterdir()))
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+
+        def run(copies: int) -> harness.Run:
+            series = Path(scratch, str(copies))
+            if not series.exists():
+                link_series(files, series, copies)
+            return judge.run(series, copies * distinct, ["--device", "cpu"], period=distinct)
+
+        once = run(1)
+        copies = math.ceil(seconds / (once.seconds - once.report["setup_seconds"]))
+        rates = [
+            (run(copies).rate, pyfai_rate(case, files, judge, seconds / 3)) for _ in range(turns)
+        ]
+    ours, theirs = np.max(rates, axis=0)
+    bare = ""
+    if case.library_rate:
+        bare = f"{case.library_rate(files[0], judge.peer.frame(0).nbytes):.0f} ({case.library})"
+    megabytes = sum(file.stat().st_size for file in files) / 1e6
+    cells = (f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.1f}", bare)
+    print_row(case.name, f"{megabytes:.0f}", f"{copies * distinct:,}", *cells)
+
+
+def measure_links(stack: Path, folder: Path, judge: Judge, copies: int) -> None:
     parts = [
         str(part.relative_to(folder)) for part in link_series([stack], folder / "bare", copies)
     ]
@@ -83,11 +123,9 @@ def measure_links(stack: Path, poni: Path, copies: int) -> None:
         virtual.create_virtual_dataset("data", layout)
 
     inputs = {"data files": "bare", "master file": "master.h5", "virtual dataset": "virtual.h5"}
-    wanted = integrate(stack, poni).intensity
     best = dict.fromkeys(inputs, 0.0)
     for name in [*inputs] * 3:  # in turn, so that drift falls on all alike
-        run = integrate(folder / inputs[name], poni)
-        np.testing.assert_array_equal(run.intensity, np.tile(wanted, (copies, 1)))
+        run = judge.run(folder / inputs[name], copies * shape[0], ["--device", "cpu"])
         best[name] = max(best[name], run.rate)
     print_head("Input", "Frames/s, best of 3", "Against the data files")
     for name, rate in best.items():
@@ -114,10 +152,9 @@ def measure_scaling(folder: Path, files: int) -> None:
     def series(file: Path) -> Callable[[int], Path]:
         return lambda count: link_series([file], Path(f"{file}-{count}"), count)[0].parent
 
-    flags = ["--device", "cpu", "--bins", 100]
     single = stack(1)
     save_edf(folder / "tiny.edf", frame)
-    wanted = integrate(single, poni, flags).intensity
+    judge = Judge(single, poni, Task(bins=100))
     print_head("Series", "Count", "Seconds", "Peak MB")
     for name, make, usual in (
         ("HDF5 files of one frame", series(single), files),
@@ -125,9 +162,16 @@ def measure_scaling(folder: Path, files: int) -> None:
         ("frames in one dataset", stack, 10 * files),
     ):
         for count in (usual, 10 * usual):
-            run = integrate(make(count), poni, flags)
-            np.testing.assert_allclose(run.intensity, np.tile(wanted, (count, 1)), rtol=1e-5)
+            run = judge.run(make(count), count, ["--device", "cpu"])
             print_row(name, f"{count:,}", f"{run.seconds:.2f}", f"{run.peak_bytes / 1e6:.0f}")
+
+
+def powder_stack(folder: Path, megabytes: float) -> tuple[Path, Path]:
+    stack, poni = folder / "powder.h5", folder / "powder.poni"
+    if stack.exists() and poni.exists():
+        return stack, poni
+    groups = math.ceil(megabytes / LEAST_FRAME_MEGABYTES / GROUP)
+    return harness.synthesise(folder, "powder", GROUP * groups)
 
 
 def main() -> None:
@@ -136,24 +180,42 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
-    parser.add_argument("--match", default="", help="only codecs whose name holds this text")
-    parser.add_argument("--frames", type=int, default=12, help="distinct 4M frames (12)")
-    parser.add_argument("--copies", type=int, default=16, help="hard links to each file (16)")
+    parser.add_argument("--match", default="", help="only codecs whose name holds this pattern")
+    parser.add_argument("--folder", type=Path, help="keep the files here, and use those found")
+    parser.add_argument("--megabytes", type=float, default=harness.DISTINCT_MEGABYTES)
+    parser.add_argument("--seconds", type=float, default=5, help="at least, for a timed command")
+    parser.add_argument("--turns", type=int, default=2, help="of each contender")
     parser.add_argument("--files", type=int, default=1000, help="the shorter series (1000)")
     arguments = parser.parse_args()
     logging.getLogger("fabio").setLevel(logging.ERROR)
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    cores = os.sched_getaffinity(0)
+    if arguments.folder:
+        arguments.folder.mkdir(parents=True, exist_ok=True)
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        stack, poni = synthesise(folder, "powder", arguments.frames)
+    with (
+        tempfile.TemporaryDirectory(dir=arguments.folder) as name,
+        ProcessPoolExecutor(len(cores), multiprocessing.get_context("spawn")) as pool,
+    ):
+        scratch = Path(name)
+        folder = arguments.folder or scratch
+        stack, poni = powder_stack(folder, arguments.megabytes)
+        judge = Judge(stack, poni, Task(), step=SAMPLE_STEP)
         if "codecs" in arguments.tables:
-            cases = [case for case in CASES if arguments.match in case.name]
-            measure_codecs(stack, poni, cases, arguments.copies)
-        if "links" in arguments.tables:
-            measure_links(stack, poni, 3 * arguments.copies)
-        if "scaling" in arguments.tables:
-            measure_scaling(folder, arguments.files)
+            titles = ("ringsum, frames/s", "pyFAI", "Ratio", "The codec's library alone")
+            print_head("Input", "Distinct MB", "Frames", *titles)
+            for case in (case for case in CASES if re.search(arguments.match, case.name)):
+                files = case_folder(folder, case)
+                write_case(case.name, stack, files, arguments.megabytes, pool)
+                os.sync()
+                with harness.pinned([max(cores)]):
+                    measure_case(case, files, judge, arguments.seconds, arguments.turns)
+                if not arguments.folder:
+                    shutil.rmtree(files)
+        with harness.pinned([max(cores)]):
+            if "links" in arguments.tables:
+                measure_links(stack, scratch, judge, math.ceil(arguments.seconds))
+            if "scaling" in arguments.tables:
+                measure_scaling(scratch, arguments.files)
 
 
 if __name__ == "__main__":

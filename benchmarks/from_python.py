@@ -25,6 +25,9 @@ import numpy as np  # noqa: E402
 import pyFAI  # noqa: E402
 
 import ringsum  # noqa: E402
+from judge import Judge  # noqa: E402
+from peers import Task  # noqa: E402
+from timed_runs import distinct_frames  # noqa: E402
 
 # pyFAI's default, and its two full-splitting engines for a CPU.
 METHODS = [("bbox", "csr", "cython"), ("full", "csr", "cython"), ("full", "csc", "cython")]
@@ -58,8 +61,7 @@ def one_frame(workload: str, stack: Path, poni: Path, turns: int) -> None:
         return min(seconds_of(call) for _ in range(3))
 
     best = best_of({name: functools.partial(warm_seconds, c) for name, c in calls.items()}, turns)
-    wanted = theirs.integrate1d(frame, 1000, method=METHODS[1], error_model="poisson")
-    harness.check(ours.integrate(frame).intensity, wanted.intensity[None], wanted.sigma[None])
+    Judge(stack, poni, Task()).check([0], ours.integrate(frame).intensity[None])
     our_seconds = best.pop("ringsum")
     harness.print_row(
         workload,
@@ -69,7 +71,7 @@ def one_frame(workload: str, stack: Path, poni: Path, turns: int) -> None:
     )
 
 
-def files(series: Path, poni: Path, device: str, turns: int) -> None:
+def files(series: Path, poni: Path, judge: Judge, device: str, turns: int) -> None:
     results = {}
 
     def command() -> float:
@@ -93,6 +95,8 @@ def files(series: Path, poni: Path, device: str, turns: int) -> None:
         contenders[name] = functools.partial(module, name, output)
     best = best_of(contenders, turns)
     frames = len(results["command line"])
+    rows = judge.rows(frames)
+    judge.check(rows, results["command line"][rows])
     harness.print_head(f"{frames} frames on {device}", "Seconds", "Of the command line's")
     for name, seconds in best.items():
         np.testing.assert_allclose(results[name], results["command line"], rtol=1e-5)
@@ -115,9 +119,11 @@ def main() -> None:
             with harness.pinned([max(os.sched_getaffinity(0))]):
                 one_frame(workload, *harness.synthesise(folder, workload, 1), arguments.turns)
         if arguments.frames > 0:
-            stack, poni = harness.synthesise(folder / "stack", "powder", 32)
-            harness.link_series([stack], folder / "series", math.ceil(arguments.frames / 32))
-            files(folder / "series", poni, arguments.device, arguments.turns)
+            distinct = distinct_frames("powder")
+            stack, poni = harness.synthesise(folder / "stack", "powder", distinct)
+            harness.link_series([stack], folder / "series", math.ceil(arguments.frames / distinct))
+            judge = Judge(stack, poni, Task())
+            files(folder / "series", poni, judge, arguments.device, arguments.turns)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-"""What the benchmarks share: timing ringsum, pyFAI at its best on a CPU, and checking one by the
-other. Import it before pyFAI or bitshuffle, so that they start with one thread."""
+"""What the benchmarks share: timing ringsum, making stacks and printing tables. Import it before
+pyFAI or bitshuffle, so that they start with one thread."""
 
 import contextlib
 import json
@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import h5py  # noqa: E402
 import hdf5plugin  # noqa: E402, F401  (large cakes are compressed)
 import numpy as np  # noqa: E402
-import pyFAI  # noqa: E402
-from pyFAI.containers import ErrorModel  # noqa: E402
 
 PROGRAM = Path(os.environ.get("RINGSUM", Path(__file__).parent.parent / "build" / "ringsum"))
+
+DISTINCT_MEGABYTES = 500  # of stored frames in a series: more than any last-level cache
 
 sys.path.append(str(PROGRAM.parent / "python"))  # the module, if it is not installed
 
@@ -38,7 +39,9 @@ sys.exit(os.waitstatus_to_exitcode(status))
 class Run:
     seconds: float  # the whole command, measured from outside
     peak_bytes: float
+    flush_seconds: float  # of an fsync after the command, for a program that does none itself
     intensity: np.ndarray
+    errors: np.ndarray | None
     report: dict[str, Any]
 
     @property
@@ -52,13 +55,14 @@ def integrate(
     flags: Sequence[object] = ("--device", "cpu"),
     cores: Collection[int] | None = None,
     rows: Sequence[int] | None = None,
+    program: Path = PROGRAM,
 ) -> Run:
     """Runs `ringsum integrate` on the given cores, or on this process's, and reads the given rows
     of the result, or all. Any failure raises."""
     allowed = cores or os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
         output, report = Path(folder) / "result.h5", Path(folder) / "report.json"
-        command = [PROGRAM, "integrate", source, "--poni", poni, "-o", output, "--report", report]
+        command = [program, "integrate", source, "--poni", poni, "-o", output, "--report", report]
         words = [sys.executable, "-S", "-c", LAUNCHER, *command, "--quiet", *flags]
         done = subprocess.run(
             list(map(str, words)),
@@ -67,10 +71,20 @@ def integrate(
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
         seconds, peak_bytes = map(float, done.stdout.split())
+        start = time.perf_counter()
+        with output.open("rb") as stream:
+            os.fsync(stream)
+        flush_seconds = time.perf_counter() - start
         with h5py.File(output) as file:
-            stored = file["entry/data/I"]
-            intensity = stored[()] if rows is None else np.array([stored[row] for row in rows])
-        return Run(seconds, peak_bytes, intensity, json.loads(report.read_text()))
+            data = file["entry/data"]
+            intensity = read_rows(data["I"], rows)
+            errors = read_rows(data["I_errors"], rows) if "I_errors" in data else None
+        summary = json.loads(report.read_text())
+        return Run(seconds, peak_bytes, flush_seconds, intensity, errors, summary)
+
+
+def read_rows(stored: h5py.Dataset, rows: Sequence[int] | None) -> np.ndarray:
+    return stored[()] if rows is None else np.array([stored[row] for row in rows])
 
 
 def stage_rates(
@@ -97,6 +111,7 @@ def synthesise(folder: Path, workload: str, frames: int) -> tuple[Path, Path]:
     """Returns the stack and its PONI file."""
     command = [PROGRAM, "synth", folder, "--workload", workload, "--frames", frames]
     subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr)
+    os.sync()  # or a timed run's fsync could wait for these bytes
     return folder / f"{workload}.h5", folder / f"{workload}.poni"
 
 
@@ -112,39 +127,6 @@ def link_series(files: list[Path], folder: Path, copies: int) -> list[Path]:
         links.append(folder / f"part{number}{''.join(file.suffixes)}")
         links[-1].hardlink_to(file)
     return links
-
-
-class Peer:
-    """pyFAI's bare full-split CSC engine with 1000 bins, set up beforehand."""
-
-    def __init__(self, poni: Path) -> None:
-        integrator = pyFAI.load(str(poni))
-        blank = np.zeros(integrator.detector.shape, "f4")
-        first = integrator.integrate1d(blank, 1000, method=("full", "csc", "cython"))
-        self.engine = integrator.engines[first.method].engine
-        self.solid_angle = integrator.solidAngleArray().astype("f4")
-
-    def integrate(self, frame: np.ndarray, **options: object) -> Any:
-        invalid = -1 if frame.dtype.kind == "i" else float(np.float32(np.iinfo(frame.dtype).max))
-        return self.engine.integrate_ng(
-            frame, solidangle=self.solid_angle, dummy=invalid, delta_dummy=0.5, **options
-        )
-
-    def sigma(self, frame: np.ndarray) -> np.ndarray:
-        """Poisson errors, which set the tolerance; 0 in an empty bin."""
-        return self.integrate(frame, error_model=ErrorModel.POISSON).sigma
-
-
-def check(found: np.ndarray, wanted: np.ndarray, sigma: np.ndarray) -> None:
-    """Ends the run unless `found`, which repeats the frames of `wanted`, agrees with pyFAI."""
-    error = np.abs(found.reshape(-1, *wanted.shape) - wanted)
-    empty = sigma <= 0
-    if empty.mean() > 0.5:
-        raise SystemExit("most of pyFAI's bins are empty, so nothing can be checked")
-    wrong = ~((error <= 1e-5 * np.abs(wanted) + 1e-3 * sigma) | empty)
-    if wrong.any():
-        bins = np.flatnonzero(wrong.any(axis=(0, 1)))
-        raise SystemExit(f"ringsum differs from pyFAI in {len(bins)} bins: {bins[:10]}")
 
 
 def print_row(*cells: object) -> None:

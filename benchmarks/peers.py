@@ -1,12 +1,9 @@
-"""The peers at their best: pyFAI's bare engines with direct chunk reads, on one core and on a GPU,
-and bslz4-to-sparse on one core."""
+"""The peers at their best on one core: pyFAI's bare engines with direct chunk reads, and
+bslz4-to-sparse."""
 
-import contextlib
-import multiprocessing
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +27,23 @@ class Task:
     sectors: int = 0
     clip: float = 0
     bins: int = 1000
+    poisson: bool = False
+    dark: Path | None = None  # .npy, as is the flat
+    flat: Path | None = None
+    polarization: float | None = None
 
     def flags(self) -> list[object]:
-        cake: list[object] = ["--azimuthal-bins", self.sectors] if self.sectors else []
-        clip: list[object] = ["--sigma-clip", self.clip, "--split", "none"] if self.clip else []
-        return ["--bins", self.bins, *cake, *clip]
+        values = {
+            "--bins": self.bins,
+            "--azimuthal-bins": self.sectors,
+            "--sigma-clip": self.clip,
+            "--split": self.clip and "none",
+            "--errors": self.poisson and "poisson",
+            "--dark": self.dark,
+            "--flat": self.flat,
+            "--polarization": self.polarization,
+        }
+        return [word for flag, value in values.items() if value for word in (flag, value)]
 
 
 def invalid_value(dtype: np.dtype) -> dict[str, float]:
@@ -66,6 +75,12 @@ class CpuPeer:
         self.engine = integrator.engines[first.method].engine
         self.solid_angle = integrator.solidAngleArray().astype("f4")
         self.options = {"solidangle": self.solid_angle, **invalid_value(self.data.dtype)}
+        for name, image in (("dark", task.dark), ("flat", task.flat)):
+            if image:
+                self.options[name] = np.load(image)
+        if task.polarization:
+            self.options["polarization"] = integrator.polarization(blank.shape, task.polarization)
+        self.expected: dict[int, tuple[np.ndarray, Any]] = {}
 
     def frame(self, index: int) -> np.ndarray:
         chunk = np.frombuffer(self.data.id.read_direct_chunk((index, 0, 0))[1], "u1", offset=12)
@@ -81,20 +96,30 @@ class CpuPeer:
         self.integrate(0)
         return rate_over(seconds, len(self.data), self.integrate)
 
-    def check(self, index: int, found: np.ndarray, who: str) -> None:
-        """Ends the run unless `found` is pyFAI's result for that frame."""
-        wanted = self.integrate(index).intensity
-        plain = self.engine.integrate_ng(
-            self.frame(index), error_model=ErrorModel.POISSON, **self.options
-        )
+    def disagreement(self, index: int, found: np.ndarray, errors: np.ndarray | None = None) -> str:
+        """How `found` and its Poisson errors differ from pyFAI's for that frame; empty if not."""
+        if index not in self.expected:
+            poisson = {"error_model": ErrorModel.POISSON, **self.options}
+            plain = self.engine.integrate_ng(self.frame(index), **poisson)
+            self.expected[index] = self.integrate(index).intensity, plain
+        wanted, plain = self.expected[index]
         compared = plain.count > 0.01
         close = np.abs(found - wanted) <= 1e-5 * np.abs(wanted) + 1e-3 * plain.sigma
+        if errors is not None:
+            close &= np.abs(errors - plain.sigma) <= 1e-4 * plain.sigma
         # pyFAI gives a cake's first pixel random weights, and only approximates the spread by which
         # it clips, so that a borderline pixel can go either way.
         excused = 10 if self.task.sectors or self.task.clip else 0
         wrong = np.count_nonzero(compared & ~close)
         if wrong > excused or compared.mean() < 0.3:
-            raise SystemExit(f"{who} differs from pyFAI in {wrong} of {compared.sum()} bins")
+            return f"differs from pyFAI in {wrong} of {compared.sum()} bins"
+        return ""
+
+    def check(
+        self, index: int, found: np.ndarray, who: str, errors: np.ndarray | None = None
+    ) -> None:
+        if words := self.disagreement(index, found, errors):
+            raise SystemExit(f"{who} {words}")
 
 
 class FusedPeer:
@@ -149,72 +174,3 @@ class FusedPeer:
             trials = [{**best, name: value} for value in values] * 3  # in turn, against noise
             best = max(trials, key=lambda settings: self.rate(settings, seconds))
         return best
-
-
-def opencl_step(stack: Path, matrix: Path, task: Task) -> tuple[int, Callable[[int], np.ndarray]]:
-    """silx's decompressor feeding pyFAI's CSR engine, both on the first GPU."""
-    from pyFAI.opencl.azim_csr import OCL_CSR_Integrator
-    from silx.opencl.codec.bitshuffle_lz4 import BitshuffleLz4
-
-    file, saved = h5py.File(stack), np.load(matrix)
-    data, solid_angle = file[harness.image_dataset(file)], saved["solid_angle"]
-    lut = (saved["data"], saved["indices"], saved["indptr"])
-    engine = OCL_CSR_Integrator(lut, solid_angle.size, bin_centers=saved["radial"])
-    largest = max(data.id.get_chunk_info(index).size for index in range(min(len(data), 16)))
-    decoder = BitshuffleLz4(2 * largest, solid_angle.size, data.dtype, ctx=engine.ctx)
-    decoder.queue = engine.queue
-    options = {"solidangle": solid_angle, "solidangle_checksum": 1, **invalid_value(data.dtype)}
-    # False spares pyFAI from fetching what ringsum does not write either.
-    options |= {"out_sem": False, "out_std": False}
-
-    def step(index: int) -> np.ndarray:
-        frame = decoder.decompress(data.id.read_direct_chunk((index, 0, 0))[1])
-        if task.clip:
-            clipping = {"error_model": ErrorModel.AZIMUTHAL, "cutoff": task.clip, "cycle": 5}
-            return engine.sigma_clip(frame, **clipping, **options).intensity
-        return engine.integrate_ng(frame, out_merged=False, **options).intensity
-
-    return len(data), step
-
-
-def serve(pipe: Connection) -> None:
-    """One of the GPU peer's processes: takes a job, and then times it on request."""
-    job = None
-    with contextlib.suppress(EOFError):  # the benchmark has ended
-        while request := pipe.recv():
-            if request[0] == "load":
-                job = opencl_step(*request[1:])
-                pipe.send(job[1](0))
-            else:
-                assert job is not None
-                pipe.send(rate_over(request[1], *job, first=request[2]))
-
-
-class GpuPeer:
-    """Several processes on one card, which hides each one's waiting."""
-
-    def __init__(self, process_counts: list[int]) -> None:
-        self.process_counts, self.pipes = process_counts, []
-        context = multiprocessing.get_context("spawn")
-        for _ in range(max(process_counts)):
-            ours, theirs = context.Pipe()
-            context.Process(target=serve, args=(theirs,), daemon=True).start()
-            theirs.close()
-            self.pipes.append(ours)
-
-    def best_rate(self, stack: Path, cpu: CpuPeer, seconds: float) -> tuple[float, int]:
-        """Frames a second, and the number of processes that gave it. `cpu` has a CSR engine."""
-        matrix = stack.with_name("matrix.npz")
-        lut = dict(zip(("data", "indices", "indptr"), cpu.engine.lut, strict=True))
-        radial = np.arange(len(lut["indptr"]) - 1)
-        np.savez(matrix, solid_angle=cpu.solid_angle, radial=radial, **lut)
-        for pipe in self.pipes:
-            pipe.send(("load", stack, matrix, cpu.task))
-        first = [pipe.recv() for pipe in self.pipes][0]
-        cpu.check(0, first.reshape(1000, -1).T.squeeze(), "pyFAI's OpenCL engine")
-        rates = []
-        for count in self.process_counts:
-            for number, pipe in enumerate(self.pipes[:count]):
-                pipe.send(("time", seconds, number * len(cpu.data) // count))
-            rates.append((sum(pipe.recv() for pipe in self.pipes[:count]), count))
-        return max(rates)

@@ -33,7 +33,7 @@ PARTS = {
     "options": Part("Options on one core", f"compare.py options tasks {SHARED}"),
     "cliffs": Part("Other data", f"compare.py cliffs {SHARED}"),
     "python": Part("From Python", "from_python.py"),
-    "formats": Part("Formats", "formats.py --copies 60 --frames 8"),
+    "formats": Part("Formats", "formats.py"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
     "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),
     "gpu-options": Part("Options on a GPU", f"compare.py --gpu options tasks {SHARED}", True),

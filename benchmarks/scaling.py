@@ -4,11 +4,10 @@ threads   N threads against one, and against N separate processes
 auto      --device auto against each single choice, from a small job to a large one
 million   1000 hard-linked files of 1000 frames on one GPU, as in pyFAI's multi-GPU tutorial
 
-Every run writes its result, and sampled rows of it are checked against pyFAI.
+Every run writes its result, which judge.py checks.
 """
 
 import argparse
-import functools
 import json
 import math
 import os
@@ -21,8 +20,8 @@ from pathlib import Path
 import harness
 
 # isort: split
-import h5py
-import numpy as np
+from judge import Judge
+from peers import Task
 
 FRAMES_FOR_A_THREAD = 512
 AUTO_FRAMES_FOR_A_CORE = {"small": 4, "medium": 192, "large": 1536}
@@ -36,14 +35,8 @@ class Ramp:
         self.file, self.poni, self.scratch = folder / "ramp.h5", folder / "ramp.poni", scratch
         if not (self.file.exists() and self.poni.exists()):
             harness.synthesise(folder, "ramp", frames)
-        with h5py.File(self.file) as file:
-            stack = file[harness.image_dataset(file)]
-            self.frames = len(stack)
-            self.sampled = sorted({0, 3, self.frames // 2, self.frames - 1})
-            images = [stack[index] for index in self.sampled]
-        peer = pyfai_peer(self.poni)
-        self.wanted = np.array([peer.integrate(image).intensity for image in images])
-        self.sigma = np.array([peer.sigma(image) for image in images])
+        self.judge = Judge(self.file, self.poni, Task())
+        self.frames = len(self.judge.peer.data)
 
     def series(self, frames: int) -> Path:
         files = math.ceil(frames / self.frames)
@@ -55,24 +48,9 @@ class Ramp:
     def run(
         self, frames: int, flags: Sequence[object], cores: Collection[int] | None = None
     ) -> harness.Run:
-        last_file = (frames - 1) // self.frames
-        files = sorted({last_file * part // 7 for part in range(8)})
-        samples = [
-            (file * self.frames + index, place)
-            for file in files
-            for place, index in enumerate(self.sampled)
-            if file * self.frames + index < frames
-        ]
-        rows, places = map(list, zip(*samples, strict=True))
-        flags = [*flags, "--frames", f":{frames}"]
-        run = harness.integrate(self.series(frames), self.poni, flags, cores, rows)
-        harness.check(run.intensity, self.wanted[places], self.sigma[places])
-        return run
-
-
-@functools.cache
-def pyfai_peer(poni: Path) -> harness.Peer:
-    return harness.Peer(poni)
+        return self.judge.run(
+            self.series(frames), frames, [*flags, "--frames", f":{frames}"], cores
+        )
 
 
 def working_rate(run: harness.Run) -> float:

@@ -20,6 +20,7 @@ import numpy as np
 import pyFAI
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 
+from judge import Judge
 from peers import CpuPeer, Task
 
 DISTINCT_FRAMES = 16
@@ -139,7 +140,8 @@ def measure(
     one open file."""
     stack, poni = write_stack(case, folder)
     task = Task(bins=case.bins)
-    peer = CpuPeer(stack, poni, task)
+    judge = Judge(stack, poni, task)
+    peer = judge.peer
     copies = math.ceil(scale * FRAMES_OF_4M * 4.47e6 / peer.data.size)
     ours = theirs = 0.0
     with (
@@ -150,9 +152,7 @@ def measure(
         series = Path(scratch) / "series"
         harness.link_series(files, series, copies)
         for _ in range(turns):
-            run = harness.integrate(series, poni, [*flags, *task.flags()], rows=[0, -1])
-            peer.check(0, run.intensity[0], "ringsum")
-            peer.check(DISTINCT_FRAMES - 1, run.intensity[1], "ringsum")
+            run = judge.run(series, copies * DISTINCT_FRAMES, flags)
             ours, theirs = max(ours, run.rate), max(theirs, peer.rate(seconds=1))
     return stack.stat().st_size / DISTINCT_FRAMES / 1e6, ours, theirs
 
