@@ -5,9 +5,12 @@ option(RINGSUM_TESTS "Build the unit tests" OFF)
 option(RINGSUM_CUDA "Build the CUDA engine if nvcc is found" ON)
 option(RINGSUM_PYTHON "Build the Python module, for Python_EXECUTABLE" OFF)
 option(RINGSUM_MPI "Build ringsum-mpi if MPI is found" ON)
+option(RINGSUM_HWLOC "Use hwloc if it is found" ON)
 option(RINGSUM_WERROR "Treat warnings as errors" OFF)
 option(RINGSUM_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 set(RINGSUM_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+set(RINGSUM_LIBRARIES "" CACHE PATH
+  "A folder that scripts/conda_libraries.py filled; empty for the system's libhdf5")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

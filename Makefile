@@ -6,6 +6,8 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 # "no" leaves system packages alone.
 INSTALL ?= yes
+# Where libhdf5 comes from. "system" needs no micromamba, but before 2.0 it reads fewer files.
+RINGSUM_HDF5 ?= conda-forge
 # An interpreter that has the packages of requirements.txt. The default is set up on first use.
 PYTHON ?= .venv/bin/python
 FUZZ_SECONDS ?= 60
@@ -19,6 +21,8 @@ export JOBS
 
 packages = $(if $(filter no,$(INSTALL)),:,scripts/install-packages.sh)
 venv = $(if $(filter .venv/bin/python,$(PYTHON)),.venv/installed)
+libraries = $(if $(filter conda-forge,$(RINGSUM_HDF5)),$(abspath $(BUILD)-hdf5))
+configure = cmake -DRINGSUM_LIBRARIES="$(libraries)"
 python_flags = -DRINGSUM_PYTHON=ON \
   -DPython_EXECUTABLE="$$($(PYTHON) -c 'import sys; print(sys.executable)')"
 checked_flags = -DRINGSUM_CUDA=OFF -DRINGSUM_MPI=OFF -DCMAKE_BUILD_TYPE=RelWithDebInfo \
@@ -26,11 +30,10 @@ checked_flags = -DRINGSUM_CUDA=OFF -DRINGSUM_MPI=OFF -DCMAKE_BUILD_TYPE=RelWithD
 
 .NOTPARALLEL:
 .PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean \
-  benchmark python-packages
+  benchmark python-packages hdf5
 
-all:
-	@$(packages) build
-	cmake -B $(BUILD) $(CMAKE_FLAGS)
+all: hdf5
+	$(configure) -B $(BUILD) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) -j $(JOBS) --target programs
 
 demo: all
@@ -38,15 +41,15 @@ demo: all
 	$(BUILD)/ringsum synth $(BUILD)/demo --workload powder --frames 32
 	$(BUILD)/ringsum integrate $(BUILD)/demo/*.h5 --poni $(BUILD)/demo/*.poni -o $(BUILD)/demo/result.h5
 
-test: $(venv)
-	@$(packages) build test
-	cmake -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
+test: hdf5 $(venv)
+	@$(packages) test
+	$(configure) -B $(BUILD) -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) -j $(JOBS)
 	scripts/run-tests.sh $(BUILD) $(PYTHON) $(PYTEST_FLAGS)
 
-benchmark: $(venv)
-	@$(packages) build test
-	cmake -B $(BUILD) $(python_flags) $(CMAKE_FLAGS)
+benchmark: hdf5 $(venv)
+	@$(packages) test
+	$(configure) -B $(BUILD) $(python_flags) $(CMAKE_FLAGS)
 	cmake --build $(BUILD) -j $(JOBS)
 	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(BUILD)/peers \
 	  -r benchmarks/requirements.txt
@@ -54,9 +57,9 @@ benchmark: $(venv)
 	  $(PYTHON) benchmarks/report.py $(BENCHMARK_FLAGS)
 
 # In a folder of its own, never built, since clang-tidy needs a compile command for each file.
-lint: $(venv)
-	@$(packages) build test lint
-	cmake -B $(BUILD)-lint -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS) -DCMAKE_UNITY_BUILD=OFF
+lint: hdf5 $(venv)
+	@$(packages) test lint
+	$(configure) -B $(BUILD)-lint -DRINGSUM_TESTS=ON $(python_flags) $(CMAKE_FLAGS) -DCMAKE_UNITY_BUILD=OFF
 	scripts/lint.sh $(BUILD)-lint $(PYTHON)
 
 format: $(venv)
@@ -67,16 +70,16 @@ sanitize: sanitize-address sanitize-thread
 
 sanitize-address: sanitizers = address,undefined
 sanitize-thread: sanitizers = thread
-sanitize-address sanitize-thread: sanitize-%: $(venv)
-	@$(packages) build test
-	cmake -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) \
+sanitize-address sanitize-thread: sanitize-%: hdf5 $(venv)
+	@$(packages) test
+	$(configure) -B $(BUILD)-$* -DRINGSUM_TESTS=ON -DRINGSUM_SANITIZE=$(sanitizers) \
 	  -DCMAKE_UNITY_BUILD=ON $(checked_flags)
 	cmake --build $(BUILD)-$* -j $(JOBS)
 	RINGSUM_SANITIZED=1 scripts/sanitized.sh scripts/run-tests.sh $(BUILD)-$* $(PYTHON) $(PYTEST_FLAGS)
 
-fuzz: $(venv)
-	@$(packages) build fuzz
-	cmake -B $(BUILD)-fuzz -DCMAKE_CXX_COMPILER=clang++ -DRINGSUM_FUZZERS=ON \
+fuzz: hdf5 $(venv)
+	@$(packages) fuzz
+	$(configure) -B $(BUILD)-fuzz -DCMAKE_CXX_COMPILER=clang++ -DRINGSUM_FUZZERS=ON \
 	  -DRINGSUM_SANITIZE=address,undefined $(checked_flags)
 	cmake --build $(BUILD)-fuzz -j $(JOBS) --target $(or $(FUZZ_TARGETS:%=%_fuzz),fuzzers)
 	PYTHONPATH=tests $(PYTHON) fuzz/make_seeds.py $(BUILD)-fuzz/corpus
@@ -84,8 +87,19 @@ fuzz: $(venv)
 
 python-packages: $(venv)
 
+# libhdf5, and the system packages that every build needs.
+hdf5:
+ifeq ($(RINGSUM_HDF5),conda-forge)
+	@$(packages) build
+	@python3 scripts/conda_libraries.py "$(libraries)"
+else ifeq ($(RINGSUM_HDF5),system)
+	@$(packages) build hdf5
+else
+	$(error RINGSUM_HDF5 is conda-forge or system, not $(RINGSUM_HDF5))
+endif
+
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz $(BUILD)-lint
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread $(BUILD)-fuzz $(BUILD)-lint $(BUILD)-hdf5
 
 # The distribution's Python, for which every pinned package has a wheel.
 .venv/installed: requirements.txt

@@ -20,7 +20,7 @@ dependencies:
   - cli11
   - fmt
   - nlohmann_json
-  - hdf5
+  - hdf5>=2
   - libhwloc
   - libxml2-devel  # which pkg-config wants for hwloc
   - lz4-c
@@ -31,6 +31,7 @@ dependencies:
   - blosc
   - bzip2
   - libdeflate
+  - libmd
   - libtiff
   # For plots.
   - matplotlib-base

@@ -5,6 +5,7 @@ codecs   each codec and image format: ringsum's whole command against pyFAI with
 links    a master file and a virtual dataset against their bare data files
 scaling  time and peak memory at 1 and at 10 times the number of files and of frames
 
+`--tables files --folder DIR` only writes the files, for later runs with that folder.
 judge.py checks each result, and a wrong one ends the run.
 """
 
@@ -18,7 +19,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import harness
@@ -48,10 +49,6 @@ def write_group(name: str, stack: Path, folder: Path, group: int) -> None:
         raise ValueError(f"{stack} has too few frames for {case.name}")
     (folder / f"{group:04}").mkdir(parents=True)
     case.write(folder / f"{group:04}", frames)
-
-
-def case_folder(folder: Path, case: Case) -> Path:
-    return folder / re.sub(r"\W+", "-", case.name)
 
 
 def stored_files(folder: Path) -> list[Path]:
@@ -179,7 +176,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    parser.add_argument("--tables", nargs="+", choices=[*tables, "files"], default=tables)
     parser.add_argument("--match", default="", help="only codecs whose name holds this pattern")
     parser.add_argument("--folder", type=Path, help="keep the files here, and use those found")
     parser.add_argument("--megabytes", type=float, default=harness.DISTINCT_MEGABYTES)
@@ -199,13 +196,24 @@ def main() -> None:
         scratch = Path(name)
         folder = arguments.folder or scratch
         stack, poni = powder_stack(folder, arguments.megabytes)
+        cases = [case for case in CASES if re.search(arguments.match, case.name)]
+
+        def write(case: Case) -> Path:
+            files = folder / re.sub(r"\W+", "-", case.name)
+            write_case(case.name, stack, files, arguments.megabytes, pool)
+            return files
+
+        if "files" in arguments.tables:
+            with ThreadPoolExecutor(len(cases)) as writers:
+                list(writers.map(write, cases))
+        if arguments.tables == ["files"]:
+            return
         judge = Judge(stack, poni, Task(), step=SAMPLE_STEP)
         if "codecs" in arguments.tables:
             titles = ("ringsum, frames/s", "pyFAI", "Ratio", "The codec's library alone")
             print_head("Input", "Distinct MB", "Frames", *titles)
-            for case in (case for case in CASES if re.search(arguments.match, case.name)):
-                files = case_folder(folder, case)
-                write_case(case.name, stack, files, arguments.megabytes, pool)
+            for case in cases:
+                files = write(case)
                 os.sync()
                 with harness.pinned([max(cores)]):
                     measure_case(case, files, judge, arguments.seconds, arguments.turns)

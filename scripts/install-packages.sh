@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
 # Names the Debian or Ubuntu packages that the given groups lack, then installs them.
-# Usage: install-packages.sh build|test|python|lint|fuzz|aarch64...
+# Usage: install-packages.sh build|hdf5|test|python|lint|fuzz|aarch64...
 set -euo pipefail
 
-formats=(libtiff-dev libblosc-dev libbz2-dev libdeflate-dev)
+formats=(libtiff-dev libblosc-dev libbz2-dev libdeflate-dev libmd-dev)
 required=()
 optional=()
 for group in "$@"; do
   case $group in
     build)
-      required+=(g++ make cmake ninja-build pkgconf libhdf5-dev liblz4-dev libzstd-dev zlib1g-dev
+      required+=(g++ make cmake ninja-build pkgconf python3 liblz4-dev libzstd-dev zlib1g-dev
         libfmt-dev nlohmann-json3-dev libcli11-dev)
       optional+=(opencl-c-headers libhwloc-dev "${formats[@]}")
       ;;
+    hdf5) required+=(libhdf5-dev) ;;
     test)
       required+=(opencl-c-headers pocl-opencl-icd libhwloc-dev libopenmpi-dev openmpi-bin
         libgtest-dev python3-dev "${formats[@]}")

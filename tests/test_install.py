@@ -1,15 +1,20 @@
 """`cmake --install` gives a library that another project finds, builds against and runs."""
 
 import io
+import json
 import re
 import subprocess
+import sys
+import zipfile
 
 import h5py
 import numpy as np
+import pytest
 
 import support
 
 EXAMPLE = support.ROOT / "examples" / "cpp"
+SCRIPTS = support.ROOT / "scripts"
 
 
 def run(*words, status=0):
@@ -58,3 +63,57 @@ def test_the_example_runs_against_the_installed_copy(tmp_path):
     np.testing.assert_array_equal(np.loadtxt(io.StringIO(done.stdout), "float32"), expected)
     assert done.stderr.startswith("frame 1: ")
     assert "64 x 48" in run(program, poni, 64, 48, *chunks, status=2).stderr
+
+
+def test_the_installed_copy_loads_nothing_from_the_build(tmp_path):
+    build = support.PROGRAM.parent
+    fetched = re.search(
+        r"^RINGSUM_LIBRARIES:\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.M
+    )
+    run("cmake", "--install", build, "--prefix", tmp_path)
+    programs = [*tmp_path.glob("bin/*"), *tmp_path.glob("lib*/libringsum.so")]
+    assert len(programs) >= 2
+    for program in programs:
+        loaded = dict(re.findall(r"(\S+) => (.*)", run("ldd", program).stdout))
+        for name, path in loaded.items():
+            assert "not found" not in path and not path.startswith(str(build)), (program, name)
+            assert path.startswith(str(tmp_path)) == ("-ringsum.so" in name), (program, path)
+        assert ("libhdf5-ringsum" in " ".join(loaded)) == bool(fetched[1])
+
+
+def test_without_micromamba_the_message_gives_the_other_way(tmp_path):
+    command = [sys.executable, SCRIPTS / "conda_libraries.py", tmp_path / "hdf5"]
+    done = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "Not found: micromamba" in done.stderr and "RINGSUM_HDF5=system make" in done.stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_of_other_files_is_not_replaced_by_libraries(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    done = run(sys.executable, SCRIPTS / "conda_libraries.py", tmp_path, status=1)
+    assert "holds other files" in done.stderr
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("listed", "licence", "text", "fault"),
+    [
+        ("libx.so.1", "IJG AND (MIT OR Zlib)", "notice", ""),
+        ("liby.so.1", "MIT", "notice", "its licence is unknown"),
+        ("libx.so.1", None, "notice", "its licence is unknown"),
+        ("libx.so.1", "GPL-2.0-or-later", "notice", "is not allowed"),
+        ("libx.so.1", "MIT AND LGPL-2.1-only", "notice", "is not allowed"),
+        ("libx.so.1", "MIT", "", "the text of its licence is absent"),
+    ],
+)
+def test_a_wheel_bundles_only_what_it_may(tmp_path, listed, licence, text, fault):
+    wheel, licences = tmp_path / "ringsum.whl", "ringsum-1.dist-info/licenses/bundled"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("ringsum/_core.cpython-311-x86_64-linux-gnu.so", "ours")
+        archive.writestr("ringsum.libs/libx-0123abcd.so.1", "theirs")
+        index = {listed: {"name": "x", "license": licence}}
+        archive.writestr(f"{licences}/index.json", json.dumps(index))
+        archive.writestr(f"{licences}/x/LICENSE", text)
+    done = run(sys.executable, SCRIPTS / "wheel_licences.py", wheel, status=1 if fault else 0)
+    assert fault in done.stderr and ("libx" in done.stderr) == bool(fault)
