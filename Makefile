@@ -13,7 +13,7 @@ PYTHON ?= .venv/bin/python
 FUZZ_SECONDS ?= 60
 # Such as "cbf edf". Empty for all.
 FUZZ_TARGETS ?=
-# For benchmarks/report.py, such as "core gpu --scale 0.5". Empty for every figure.
+# For benchmarks/report.py, such as "core gpu --scale 0.5". Empty for every table.
 BENCHMARK_FLAGS ?=
 
 export CMAKE_GENERATOR ?= Ninja

@@ -1,4 +1,4 @@
-"""Every figure of docs/performance.md, measured on this machine and printed as Markdown.
+"""The tables of docs/performance.md, measured on this machine and printed as Markdown.
 
 Each part runs one of the other scripts. A part that needs a CUDA card says so where there is none.
 A part that fails, as by a wrong result, lets the others go on, and fails the whole.

@@ -33,6 +33,24 @@ assert loaded and all(pathlib.Path(path).is_relative_to(sys.prefix) for path in 
 print(ours)
 END
 
+cat > formats.py << 'END'
+import ssl, h5py, numpy, PIL.Image
+import ringsum
+
+frame = numpy.random.default_rng(0).poisson(20, (40, 50)).astype("i4")
+assert h5py.version.hdf5_version_tuple >= (2,)
+with h5py.File("latest.h5", "w", libver="latest") as file:
+    file.create_dataset("data", data=frame[None], chunks=(1, 40, 50), compression="gzip")
+PIL.Image.fromarray(frame).save("frame.tif", compression="tiff_lzw")
+detector = {"detector": "Detector", "detector_config": {"pixel1": 1e-4, "pixel2": 1e-4}}
+geometry = {"dist": 0.1, "poni1": 0, "poni2": 0, "wavelength": 1e-10, **detector}
+integrator = ringsum.Integrator(geometry, bins=10, device="cpu")
+for name in ("latest.h5", "frame.tif"):
+    found = integrator.integrate_files(name).intensity[0]
+    numpy.testing.assert_allclose(found, integrator.integrate(frame).intensity, rtol=1e-6)
+    assert (found > 0).all()
+END
+
 check() {
   echo "== $1"
   "${PYTHON:-python3}" -m venv venv
@@ -48,6 +66,8 @@ check() {
   venv/bin/pip install --quiet --no-compile matplotlib h5py hdf5plugin
   venv/bin/ringsum plot command.h5 -o figure.png
   test -s figure.png
+  # A file in HDF5 2.0's format, and a TIFF.
+  venv/bin/python formats.py
   for first in "" "import hdf5plugin, h5py"; do
     venv/bin/python -c "$first
 exec(open('check.py').read())
