@@ -147,11 +147,12 @@ class GpuPeer:
         device = self.ask("device", [()] * len(self.pipes))[0]
         matrix.unlink()
         tutorial = {name: values[0] for name, values in CHOICES.items()}
-        tuned = self.tuned(cpu, tutorial)
         # Short trials can mislead, so the tutorial's sizes are timed in full too.
-        settings = [tuned] if tuned == tutorial else [tuned, tutorial]
-        trials = [(sizes, count) for sizes in settings for count in self.counts]
-        rates = [self.rate(cpu, sizes, count, SECONDS) for sizes, count in trials]
+        trials = [(tutorial, count) for count in self.counts]
+        rates = [self.rate(cpu, tutorial, count, SECONDS) for count in self.counts]
+        if (tuned := self.tuned(cpu, tutorial)) != tutorial:
+            trials += [(tuned, count) for count in self.counts]
+            rates += [self.rate(cpu, tuned, count, SECONDS) for count in self.counts]
         self.stop()
         if max(rates) == 0:
             raise SystemExit(f"pyFAI's OpenCL engine gives no right result on {device}")
