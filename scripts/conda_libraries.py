@@ -77,7 +77,9 @@ def as_published(package: Package) -> Path:
 
 def copy_build_files(environment: Environment, package: Package, folder: Path) -> None:
     for name in package["files"]:
-        if name.startswith(BUILD_FILES):
+        if Path(name).match("lib/*.a"):  # its CMake files insist on these
+            shutil.copyfile(as_published(package) / name, folder / name)
+        elif name.startswith(BUILD_FILES):
             content = (environment.prefix / name).read_bytes()
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content.replace(bytes(environment.prefix), bytes(folder)))
