@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -117,3 +118,12 @@ def test_a_wheel_bundles_only_what_it_may(tmp_path, listed, licence, text, fault
         archive.writestr(f"{licences}/x/LICENSE", text)
     done = run(sys.executable, SCRIPTS / "wheel_licences.py", wheel, status=1 if fault else 0)
     assert fault in done.stderr and ("libx" in done.stderr) == bool(fault)
+
+
+@pytest.mark.skipif("RINGSUM_SANITIZED" in os.environ, reason="this build has no Python package")
+@pytest.mark.parametrize("modules", ["ssl, ringsum", "ringsum, ssl"])
+def test_python_keeps_its_own_openssl(modules):
+    """conda-forge's libhdf5 loads a libcrypto too, and needs a newer one than Debian's."""
+    version = "print(ssl.OPENSSL_VERSION)"
+    alone = run(sys.executable, "-c", f"import ssl; {version}").stdout
+    assert run(sys.executable, "-c", f"import {modules}; {version}").stdout == alone
