@@ -41,7 +41,8 @@ inline double highest(const Corners& of) {
 // How to tell that a pixel lies across 180 degrees.
 struct SeamTest {
   double handedness = 1;  // -1 if the corners are mirrored
-  bool like_pyfai = false;
+  // pyFAI's test decides for pixels wholly below this azimuth. Below 0 it changes only rounding.
+  double pyfais_below = 0;
 };
 
 // Brings together the corners of such a pixel. pyFAI asks whether it seems to turn the wrong way,
@@ -53,8 +54,7 @@ inline void close_discontinuity(const Corners& radial, Corners& chi, SeamTest te
   const double by_turn = test.handedness * turn <= 0 ? 0 : full_turn;
   const double low = lowest(chi), high = highest(chi);
   const double by_distance = high - low > std::numbers::pi ? full_turn : 0;
-  const double checked = high < 0 ? by_turn : by_distance;
-  const double lift = test.like_pyfai ? by_turn : checked;
+  const double lift = high < test.pyfais_below ? by_turn : by_distance;
   double mean = 0;
   for (double& corner : chi) {
     corner += corner < 0 ? lift : 0;

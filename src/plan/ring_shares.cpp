@@ -33,7 +33,7 @@ inline void RingShares::find_sides(const GridAxis& rings, SeamTest seam) {
     const double inside = (high < 0 ? 0.0 : 1.0) * (low < bins ? 1.0 : 0.0);
     first_[pixel] = int32_t(bounded(low, 0, bins - 1));
     count_[pixel] = (int32_t(bounded(high, 0, bins - 1)) - first_[pixel] + 1) * int32_t(inside);
-    area_[pixel] = least_[pixel] = most_[pixel] = 0;
+    area_[pixel] = 0;
   }
 }
 
@@ -52,11 +52,26 @@ inline void RingShares::find_areas(int step, float* __restrict areas) {
     }
     // Within one ring, a pixel needs no area of its own.
     area = count_[pixel] == 1 ? 1 : area;
-    area = step < count_[pixel] ? area : 0;
-    area_[pixel] += areas[pixel] = area;
-    least_[pixel] = lesser(least_[pixel], area);
-    most_[pixel] = greater(most_[pixel], area);
+    area_[pixel] += areas[pixel] = step < count_[pixel] ? area : 0;
   }
+}
+
+inline void RingShares::find_doubtful() {
+  float per_area[most_pixels], least[most_pixels];
+  for (int pixel = 0; pixel < most_pixels; ++pixel) {
+    per_area[pixel] = float(per_area_[pixel]);
+    least[pixel] = float(1 - spread_[pixel]);
+  }
+  for (int step = 0; step < span_; ++step) {
+    const float* const areas = &areas_[size_t(step) * most_pixels];
+    for (int pixel = 0; pixel < most_pixels; ++pixel) {
+      const float share = areas[pixel] * per_area[pixel];
+      least[pixel] = share < least[pixel] ? share : least[pixel];
+    }
+  }
+  int32_t any = 0;
+  for (int pixel = 0; pixel < most_pixels; ++pixel) any |= doubtful_[pixel] = least[pixel] < 0;
+  any_doubtful_ = any != 0;
 }
 
 void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
@@ -75,6 +90,7 @@ void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
     for (int pixel = 0; pixel < most_pixels; ++pixel) {
       per_area_[pixel] = 1 / (area_[pixel] == 0 ? 1 : area_[pixel]);
     }
+    find_doubtful();
   });
 }
 

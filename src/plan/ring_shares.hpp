@@ -28,17 +28,21 @@ class RingShares {
   bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
   // Between its corners' azimuths, in radians.
   double chi_spread(int pixel) const { return spread_[pixel]; }
-  bool has_negative_share(int pixel) const { return least_[pixel] * most_[pixel] < 0; }
+  // It has a share below 0, or spans over a radian.
+  bool is_doubtful(int pixel) const { return doubtful_[pixel] != 0; }
+  bool any_is_doubtful() const { return any_doubtful_; }
 
  private:
   void find_sides(const GridAxis& rings, SeamTest seam);
   void find_areas(int step, float* __restrict areas);
+  void find_doubtful();
 
   using Values = double[most_pixels];
   alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
   Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x in rings
   Values area_ = {}, per_area_ = {}, spread_ = {};
-  Values least_ = {}, most_ = {};  // of the signed areas in single rings, and 0
+  int32_t doubtful_[most_pixels] = {};
+  bool any_doubtful_ = false;
   int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
   int span_ = 0;
   std::vector<float> areas_;  // [step][pixel]

@@ -73,15 +73,13 @@ void merge_repeats(WeightList& list, size_t first) {
 
 // Makes proper shares of a pixel's weights, from `first` on, if only rounding has spoilt them: a
 // float32 sliver can come out below 0. Returns false if they are further off.
-bool mend_rounding(WeightList& list, size_t first) {
+bool rescale(WeightList& list, size_t first) {
   constexpr double most_rounding = 2e-3;
   const std::span<Weight> weights = list.all().subspan(first);
-  double above = 0, below = 0, largest = 0;
+  double above = 0, below = 0;
   for (const Weight weight : weights) {
     (weight.value > 0 ? above : below) += weight.value;
-    largest = greater(largest, weight.value);
   }
-  if (below == 0 && largest <= 1) return true;
   if (below < -most_rounding) return false;
   size_t kept = 0;
   for (const Weight weight : weights) {
@@ -89,6 +87,11 @@ bool mend_rounding(WeightList& list, size_t first) {
   }
   list.shorten(first + kept);
   return true;
+}
+
+inline bool mend_rounding(WeightList& list, size_t first) {
+  const auto is_share = [](Weight weight) { return weight.value > 0 && weight.value <= 1; };
+  return std::ranges::all_of(list.all().subspan(first), is_share) || rescale(list, first);
 }
 
 Corners widened(const std::array<float, 4>& corners) {
@@ -100,7 +103,7 @@ Corners widened(const std::array<float, 4>& corners) {
 Splitter::Splitter(const Grid& grid, const Recipe& recipe, PixelLocator& locator)
     : grid_(grid),
       split_(recipe.binning.split),
-      seam_{locator.mirrored() ? -1.0 : 1.0, recipe.like_pyfai},
+      seam_{locator.mirrored() ? -1.0 : 1.0, recipe.like_pyfai ? full_turn : 0},
       like_pyfai_(recipe.like_pyfai),
       has_cake_(recipe.binning.azimuthal_bins > 0),
       has_pattern_(!has_cake_ || recipe.binning.with_1d),
@@ -118,13 +121,18 @@ void Splitter::split(const PixelRow& row, size_t first_column, std::span<const u
     if (split_ == Split::full && has_pattern_) {
       ring_shares_.compute(row, first_column + done, pixels, grid_.radial, seam_);
     }
+    const bool has_doubt = !like_pyfai_ && ring_shares_.any_is_doubtful();
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const size_t column = first_column + done + pixel;
       if (usable[done + pixel]) {
         if (split_ != Split::full) {
           split_box(row, column, out);
         } else if (!grid_.chi || split_quadrilateral_by_azimuth(row, column, out)) {
+          const size_t first = out.size();
           quadrilateral_to_pattern(row, column, pixel, out);
+          if (has_doubt) [[unlikely]] {
+            mend_pattern(row, column, pixel, out, first);
+          }
         }
       }
       ends[done + pixel] = out.size();
@@ -193,7 +201,6 @@ bool Splitter::split_quadrilateral_by_azimuth(const PixelRow& row, size_t column
 
 inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t column, int pixel,
                                                WeightList& out) {
-  const size_t first = out.size();
   if (ring_shares_.has_no_area(pixel)) [[unlikely]] {
     // It is shared out by length instead.
     Overlap(corner_extent(row.corner_radial[column]), grid_.radial).append(out, first_pattern_bin_);
@@ -201,13 +208,11 @@ inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t colum
     out.append(first_pattern_bin_ + ring_shares_.first_ring(pixel), ring_shares_.span(),
                [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
   }
-  if (ring_shares_.has_negative_share(pixel) || ring_shares_.chi_spread(pixel) > 1) [[unlikely]] {
-    if (!like_pyfai_) mend_pattern(row, column, pixel, out, first);
-  }
 }
 
 void Splitter::mend_pattern(const PixelRow& row, size_t column, int pixel, WeightList& out,
                             size_t first) {
+  if (!ring_shares_.is_doubtful(pixel)) return;
   const double spread = ring_shares_.chi_spread(pixel);
   const Corners radial = widened(row.corner_radial[column]);
   if (!is_under_the_beam(radial, spread) && mend_rounding(out, first)) return;
