@@ -14,7 +14,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("RINGSUM", ROOT / "build" / "ringsum")).resolve()
 
-INTEGRATED, MISSING, DAMAGED, BAD_MONITOR, NOT_YET_DONE, SATURATED, OTHER_GEOMETRY = range(7)
+INTEGRATED, MISSING, DAMAGED, BAD_MONITOR, NOT_YET_DONE, SATURATED = range(6)
 
 
 def environment():

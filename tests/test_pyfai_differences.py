@@ -223,6 +223,8 @@ VALUES = {
     "largest-beside-a-dummy": (2**32 - 1, False, {"geometry": PILATUS, "dummy": -1}),
     "flag-beside-a-dummy": (2**32 - 2, False, {"geometry": PILATUS, "dummy": 0}),
     "float-near-a-flag": (-1.25, True, {"geometry": PILATUS, "dtype": "float32"}),
+    "wrapped-dummy": (2**32 - 9999, False, {"dummy": -9999}),
+    "wrapped-in-uint16": (65534, False, {"dtype": "uint16", "dummy": -2, "dummy_tolerance": 1.5}),
     "uint8-253": (253, True, {"geometry": PILATUS, "dtype": "uint8"}),
     "uint8-254": (254, True, {"geometry": PILATUS, "dtype": "uint8"}),
     "lambda-zero": (0, True, {"geometry": {"model": "Lambda60k"}}),

@@ -71,6 +71,13 @@ bool is_detector_flag(T value, bool like_pyfai) {
   return (is_whole || like_pyfai) && detector_flags<T>.matches(float(value));
 }
 
+// A writer that casts a negative dummy to uint16 or uint32 stores it as a large count.
+template <class T>
+float as_signed(T value) {
+  if constexpr (std::is_unsigned_v<T> && sizeof(T) > 1) return float(std::make_signed_t<T>(value));
+  return float(value);
+}
+
 // The definition. Engines test the same thing through engine/validity.hpp.
 template <class T>
 PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rules) {
@@ -79,8 +86,11 @@ PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rul
   if (!std::isfinite(number)) return format.judged && number > 0 ? overload : invalid;
   if (format.judged) return valid;
   if (number < format.lowest_valid) return invalid;
-  if (rules.dummy && rules.dummy->matches(float(value))) return invalid;
-  if (format.dummy && format.dummy->matches(float(value))) return invalid;
+  const auto is_dummy = [&](const std::optional<Dummy>& dummy) {
+    return dummy && (dummy->matches(float(value)) ||
+                     (!rules.like_pyfai && dummy->matches(as_signed(value))));
+  };
+  if (is_dummy(rules.dummy) || is_dummy(format.dummy)) return invalid;
 
   const bool flags = (rules.flags_invalid_pixels || format.flags_invalid_pixels) &&
                      !(rules.like_pyfai && rules.dummy);

@@ -55,9 +55,14 @@ std::vector<int64_t> verdict_bounds(const PixelFormat& format, const PixelRules&
   }
   for (const auto& dummy : {format.dummy, rules.dummy, std::optional(detector_flags<T>)}) {
     if (!dummy) continue;
-    const auto above = [&](float value) { return value > float(dummy->value); };
-    bounds.push_back(R::first_that([&](float x) { return dummy->matches(x) || above(x); }));
-    bounds.push_back(R::first_that([&](float x) { return !dummy->matches(x) && above(x); }));
+    const auto above = [&](float x) { return x > float(dummy->value); };
+    const auto reached = [&](float x) { return dummy->matches(x) || above(x); };
+    const auto passed = [&](float x) { return !dummy->matches(x) && above(x); };
+    const auto wraps = [](T value) { return as_signed(value) != float(value); };
+    bounds.push_back(R::first_that(reached));
+    bounds.push_back(R::first_that(passed));
+    bounds.push_back(R::first_that([&](T x) { return wraps(x) && reached(as_signed(x)); }));
+    bounds.push_back(R::first_that([&](T x) { return wraps(x) && passed(as_signed(x)); }));
   }
   std::ranges::sort(bounds);
   bounds.erase(std::unique(bounds.begin(), bounds.end()), bounds.end());

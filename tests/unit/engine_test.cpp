@@ -181,6 +181,19 @@ TEST_P(Conformance, AgreesOnChunksOfManyPiecesAndGrowingSize) {
   expect_close(run(one.plan, one.frames).intensity, one.wanted.intensity, {}, 0);
 }
 
+TEST_P(Conformance, LeavesEveryBinEmptyInARangeWithNoPixels) {
+  for (const ErrorModel errors : {ErrorModel::poisson, ErrorModel::azimuthal}) {
+    Recipe recipe = plain_recipe({20, 30}, 5);
+    recipe.like_pyfai = true;  // otherwise it is refused
+    recipe.binning.radial_range = Range{500, 600};
+    recipe.statistics.errors = errors;
+    recipe.statistics.empty = -7;
+    Random random(0);
+    const Results found = run(build_plan(recipe, 1), random_frames(random, 600, 3));
+    EXPECT_EQ(found.intensity, std::vector<float>(15, -7));
+  }
+}
+
 // A detector of one row, far from the beam, with a bin for each pixel.
 SharedPlan pixel_by_pixel_plan(int64_t pixels) {
   Recipe recipe = plain_recipe({1, pixels}, pixels);
