@@ -29,6 +29,12 @@ def in_bliss_files(levels, scans):
     return "a_*.h5"
 
 
+def with_own_motors(levels, scans):
+    for n, values in enumerate(scans, 1):
+        levels.write(f"a_{n}.h5", *values, fields={"entry/instrument/positioners/y": n})
+    return "a_*.h5"
+
+
 def behind_masters(levels, scans):
     for n, values in enumerate(scans, 1):
         link = h5py.ExternalLink(levels.write(f"d/{n}.h5", *values), "/entry/data/data")
@@ -56,7 +62,8 @@ def in_folders(levels, scans):
     return "scan*/*.edf"
 
 
-LAYOUTS = [in_one_bliss_file, in_bliss_files, behind_masters, in_data_files, in_images, in_folders]
+LAYOUTS = [in_one_bliss_file, in_bliss_files, with_own_motors, behind_masters]
+LAYOUTS += [in_data_files, in_images, in_folders]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -76,7 +76,8 @@ bool matters(const GeometryChange& change, const Options& options) {
 
 std::string refusal_of(const GeometryChange& change) {
   return fmt::format(
-      "{}; one axis cannot serve both, so integrate the parts separately (--frames :{}, then {}:){}"
+      "{}; one axis cannot serve both, so integrate the parts separately with --frames :{} and "
+      "{}:{}"
       ", or give --trust geometry if the files are wrong",
       change.text, change.frame, change.frame,
       change.kind == GeometryChange::Kind::wavelength ? ", use --unit 2th_deg" : "");

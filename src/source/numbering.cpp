@@ -195,11 +195,13 @@ void keep_rows_of_hollow_files(const NumberedFiles& files, std::vector<Scan>& sc
   }
 }
 
-// A Bliss scan, such as /2.1, or a master file.
+// A Bliss scan, such as /2.1, a file with motor positions of its own, or a master file.
 bool is_whole_acquisition(const Scan& scan) {
   if (scan.image || is_stand_in(scan)) return false;
   const std::string entry = scan.dataset.substr(0, scan.dataset.find('/', 1));
   if (without_numbers(entry).ends_with("#.#")) return true;
+  const auto has_motors = [](const std::string& group) { return group.ends_with("/positioners"); };
+  if (std::ranges::any_of(scan.value_groups, has_motors)) return true;
   if (scan.file.stem().native().ends_with("_master")) return true;
   return std::ranges::any_of(scan.stores(),
                              [&](const Store* store) { return store->file != scan.file; });
