@@ -127,3 +127,11 @@ def test_python_keeps_its_own_openssl(modules):
     version = "print(ssl.OPENSSL_VERSION)"
     alone = run(sys.executable, "-c", f"import ssl; {version}").stdout
     assert run(sys.executable, "-c", f"import {modules}; {version}").stdout == alone
+
+
+def test_the_sources_suit_the_wheels_newer_fmt():
+    """From fmt 11 on, only ranges.h has fmt::join. CI compiles with an older one."""
+    sources = {file: file.read_text() for file in (support.ROOT / "src").rglob("*.[ch]pp")}
+    users = [file for file, text in sources.items() if "fmt::join" in text]
+    assert users
+    assert [file for file in users if "<fmt/ranges.h>" not in sources[file]] == []
