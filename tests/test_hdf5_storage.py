@@ -263,4 +263,6 @@ def test_masks_and_images_come_through_any_codec(tmp_path):
         write_stack(path, image.reshape(shape), "mask", chunks=shape, **CODECS[codec])
         np.testing.assert_array_equal(probe(path, as_="mask").mask, image != 0)
     np.testing.assert_array_equal(probe(f"{path}::mask", as_="image").image, image.astype("f4"))
-    assert "3 images, not one" in refusal(write_stack(tmp_path / "a.h5", frames_of(3)), as_="image")
+    assert "3 frames, where one image" in refusal(
+        write_stack(tmp_path / "a.h5", frames_of(3)), as_="image"
+    )

@@ -69,7 +69,7 @@ Image<float> read_flat(const std::filesystem::path& file, const std::string& pat
 }
 
 // What the user gives up to go on without a field.
-enum class Loss : uint8_t { mask, other, unknown };
+enum class Forgone : uint8_t { mask, other, unknown };
 
 class FieldReader {
  public:
@@ -84,11 +84,11 @@ class FieldReader {
     for (const Site& site : sites) {
       site_ = &site;
       result_.files.push_back(site.root.file());
-      if (site.out_of_reach) is_reached(*site.out_of_reach, "instrument", Loss::unknown);
+      if (site.out_of_reach) is_reached(*site.out_of_reach, "instrument", Forgone::unknown);
       if (!site.rivals.empty()) {
         refuse(fmt::format("{} does not say which of {} took its frames", site.root.file().string(),
                            fmt::join(site.rivals, " and ")),
-               Loss::unknown);
+               Forgone::unknown);
       }
       read_site(site.detector_group());
     }
@@ -98,15 +98,16 @@ class FieldReader {
  private:
   using Groups = std::vector<Node>;  // in order of precedence
 
-  void refuse(const std::string& problem, Loss loss) {
+  void refuse(const std::string& problem, Forgone forgone) {
     const bool drops_masks = !opener_.options().use_file_mask;
-    if (loss == Loss::mask && drops_masks) return;
-    if (loss != Loss::mask &&
-        (opener_.options().trust.pixels || (loss == Loss::unknown && drops_masks))) {
+    if (forgone == Forgone::mask && drops_masks) return;
+    if (forgone != Forgone::mask &&
+        (opener_.options().trust.pixels || (forgone == Forgone::unknown && drops_masks))) {
       if (result_.warnings.empty()) result_.warnings.push_back(problem + "; it is not applied");
     } else if (result_.refusal.empty()) {
-      result_.refusal = fmt::format("{}; {} goes on without it", problem,
-                                    loss == Loss::other ? "--trust pixels" : "--no-file-mask");
+      result_.refusal =
+          fmt::format("{}; {} goes on without it", problem,
+                      forgone == Forgone::other ? "--trust pixels" : "--no-file-mask");
     }
   }
 
@@ -115,29 +116,29 @@ class FieldReader {
                        node.file().string(), node.fault().cause);
   }
 
-  bool is_reached(const Node& node, const std::string& name, Loss loss) {
+  bool is_reached(const Node& node, const std::string& name, Forgone forgone) {
     if (node.file() != site_->root.file() && !node.file().empty()) {
       result_.files.push_back(node.file());
     }
-    if (node.is_broken_link()) refuse(absence_of(node, name), loss);
+    if (node.is_broken_link()) refuse(absence_of(node, name), forgone);
     return node.found();
   }
 
   // Not found unless it holds values.
-  Node field(const Node& group, const std::string& name, Loss loss) {
+  Node field(const Node& group, const std::string& name, Forgone forgone) {
     if (!group.found()) return {};
     const Node node = group / name;
-    if (!is_reached(node, name, loss) || !holds_values(node)) return {};
+    if (!is_reached(node, name, forgone) || !holds_values(node)) return {};
     if (const std::string problem = opener_.lost_sources(node); !problem.empty()) {
-      refuse(fmt::format("{} cannot be read: {}", node.name(), problem), loss);
+      refuse(fmt::format("{} cannot be read: {}", node.name(), problem), forgone);
       return {};
     }
     return node;
   }
 
-  Node first_field(const Groups& groups, const std::string& name, Loss loss) {
+  Node first_field(const Groups& groups, const std::string& name, Forgone forgone) {
     for (const Node& group : groups) {
-      if (Node node = field(group, name, loss); node.found()) return node;
+      if (Node node = field(group, name, forgone); node.found()) return node;
     }
     return {};
   }
@@ -169,20 +170,21 @@ class FieldReader {
     }
     std::vector<double>& values = numbers.values;
     if (values.empty()) {
-      refuse(array.name() + " cannot be read as numbers", Loss::other);
+      refuse(array.name() + " cannot be read as numbers", Forgone::other);
       return {};
     }
     if (std::ranges::count(values, values[0]) == std::ssize(values)) values.resize(1);
     const Sizes sizes = array.dimensions();
     numbers.for_each_pixel = values.size() > 1 && image_axes(sizes, shape_) >= 2;
     if (numbers.for_each_pixel && !may_be_images) {
-      refuse(array.name() + " differs from pixel to pixel, which cannot be applied", Loss::other);
+      refuse(array.name() + " differs from pixel to pixel, which cannot be applied",
+             Forgone::other);
       return {};
     }
     const int64_t entries = std::ssize(values) / (numbers.for_each_pixel ? shape_.pixels() : 1);
     if (entries > 1 && entries != count_of(leading_) && sizes.size() > 1 &&
         !numbers.for_each_pixel && count_of(std::span(sizes).subspan(1)) > 1) {
-      refuse(array.name() + " has the shape neither of a frame nor of the scan", Loss::other);
+      refuse(array.name() + " has the shape neither of a frame nor of the scan", Forgone::other);
       return {};
     }
     numbers.entry = rule_for(array, entries);
@@ -190,7 +192,7 @@ class FieldReader {
   }
 
   std::optional<double> number_in(const Groups& groups, const char* name) {
-    const StatedNumbers numbers = numbers_in(first_field(groups, name, Loss::other), false);
+    const StatedNumbers numbers = numbers_in(first_field(groups, name, Forgone::other), false);
     return numbers.values.empty() ? std::nullopt : std::optional(numbers.values[0]);
   }
 
@@ -199,7 +201,7 @@ class FieldReader {
     if (detector.found()) groups.push_back(detector);
     for (const char* name : {"detectorSpecific", "detectorSpecific/detectorModule_000"}) {
       if (Node group = detector / name;
-          detector.found() && is_reached(group, name, Loss::unknown)) {
+          detector.found() && is_reached(group, name, Forgone::unknown)) {
         groups.push_back(std::move(group));
       }
     }
@@ -209,7 +211,7 @@ class FieldReader {
       Groups own = groups;
       const std::string name = names_.empty() ? only_channel(children) : names_[i] + "_channel";
       if (Node group = detector / name;
-          detector.found() && !name.empty() && is_reached(group, name, Loss::unknown)) {
+          detector.found() && !name.empty() && is_reached(group, name, Forgone::unknown)) {
         own.insert(own.begin(), std::move(group));
       }
       read_limits(own, result_.channels[i]);
@@ -231,7 +233,7 @@ class FieldReader {
         })) {
       refuse(fmt::format("{} has a mask for each channel, but its frames do not name theirs",
                          site_->root.file().string()),
-             Loss::unknown);
+             Forgone::unknown);
     }
     return groups.size() == 1 ? groups[0] : "";
   }
@@ -243,11 +245,11 @@ class FieldReader {
     for (const char* name : {"saturation_value", "countrate_correction_count_cutoff"}) {
       for (const Node& group : groups) {
         if (is_known(channel.saturation)) break;
-        channel.saturation = numbers_in(field(group, name, Loss::other), false);
+        channel.saturation = numbers_in(field(group, name, Forgone::other), false);
       }
     }
     if (channel.underload.values.empty()) {
-      channel.underload = numbers_in(first_field(groups, "underload_value", Loss::other), false);
+      channel.underload = numbers_in(first_field(groups, "underload_value", Forgone::other), false);
     }
     PixelFormat stated;
     const double bits = number_in(groups, "bit_depth_image").value_or(0);
@@ -292,14 +294,14 @@ class FieldReader {
     if (axes == 0) {
       return refuse(fmt::format("the pixel mask {} is {}, but the frames are {}", mask.name(),
                                 fmt::join(sizes, " x "), to_string(shape_)),
-                    Loss::mask);
+                    Forgone::mask);
     }
     const int64_t entries = count_of(std::span(sizes).first(sizes.size() - axes));
     // Those of the exposures do not go with the darks that lie beside them.
     if (entries > 1 && names_a_correction(site_->holders[0].name)) return;
     // Room for several channels, and for a scan that was cut short.
     if (entries > 16 * count_of(leading_) + 65'536) {
-      return refuse(mask.name() + " holds far more masks than there are frames", Loss::mask);
+      return refuse(mask.name() + " holds far more masks than there are frames", Forgone::mask);
     }
     if (bits.masked == cxi_bits.masked && entries >= count_of(leading_)) {
       bits.overload = cxi_saturated_bit;
@@ -309,17 +311,17 @@ class FieldReader {
       channel.masks.push_back({mask.file(), mask.path(), opener_.masks(mask, axes, shape_, bits),
                                rule_for(mask, entries)});
     } catch (const std::runtime_error& error) {
-      refuse(error.what(), Loss::mask);
+      refuse(error.what(), Forgone::mask);
     }
   }
 
   void read_masks(const Groups& groups, const Node& detector, ChannelDescription& channel) {
-    add_mask(first_field(groups, "pixel_mask", Loss::mask), nxmx_bits, channel);
+    add_mask(first_field(groups, "pixel_mask", Forgone::mask), nxmx_bits, channel);
     for (const Node& group : groups) {
       if (group.path().find("/detectorSpecific") != std::string::npos) continue;
       for (const std::string& name : group.children()) {
         if (without_numbers(name) != "pixel_mask_#") continue;
-        add_mask(field(group, name, Loss::mask), nxmx_bits, channel);
+        add_mask(field(group, name, Forgone::mask), nxmx_bits, channel);
       }
     }
     const bool is_cxi = site_->is_cxi();
@@ -328,17 +330,17 @@ class FieldReader {
     Groups beside = {detector};
     for (const Site::Holder& holder : site_->holders) {
       if (holder.group.path() == detector.path()) continue;
-      add_mask(field(holder.group, "pixel_mask", Loss::mask), nxmx_bits, channel);
+      add_mask(field(holder.group, "pixel_mask", Forgone::mask), nxmx_bits, channel);
       if (is_cxi) beside.push_back(holder.group);
       // NXcanSAS names it in an attribute.
       if (const std::string name = holder.group.attribute("mask"); !name.empty()) {
-        add_mask(field(holder.group, name, Loss::mask), plain, channel);
+        add_mask(field(holder.group, name, Forgone::mask), plain, channel);
       }
     }
     for (const Node& group : beside) {
-      const Node mask = field(group, "mask", Loss::mask);
+      const Node mask = field(group, "mask", Forgone::mask);
       if (is_cxi || image_axes(mask.dimensions(), shape_) > 0) add_mask(mask, plain, channel);
-      if (is_cxi) add_mask(field(group, "mask_shared", Loss::mask), plain, channel);
+      if (is_cxi) add_mask(field(group, "mask_shared", Forgone::mask), plain, channel);
     }
   }
 
@@ -357,12 +359,13 @@ class FieldReader {
     if (site_->holders[0].name == "data") prefixes.emplace_back(detector, "data_");
     const auto read = [&](const char* suffix, double neutral) {
       for (const auto& [group, prefix] : prefixes) {
-        const Node array = field(group, prefix + suffix, Loss::other);
+        const Node array = field(group, prefix + suffix, Forgone::other);
         // Under the bare name, an array is more likely a motor.
         if (!array.found() || (prefix.empty() && !array.number())) continue;
         StatedNumbers numbers = numbers_in(array, true);
         if (numbers.values.size() != 1) return numbers;
-        if (!std::isfinite(numbers.values[0])) refuse(array.name() + " is not finite", Loss::other);
+        if (!std::isfinite(numbers.values[0]))
+          refuse(array.name() + " is not finite", Forgone::other);
         return std::isfinite(numbers.values[0]) && numbers.values[0] != neutral ? numbers
                                                                                 : StatedNumbers{};
       }
