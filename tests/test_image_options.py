@@ -68,6 +68,16 @@ def test_hdf5_flat_is_found_by_its_name():
     assert means("f.npy", "--flat", "flat.h5") == [25]
 
 
+def test_dark_with_channels_in_several_files():
+    with h5py.File("d_master.h5", "w") as file:
+        for number in (1, 2):
+            pairs = (10 * number + levels(0, 1, 2, 3)).reshape(2, 2, *SHAPE)
+            name = support.write_stack(f"d_data_00000{number}.h5", pairs)
+            file[f"entry/data/data_00000{number}"] = h5py.ExternalLink(name, "/entry/data/data")
+    assert "slice=:,0" in refusal("f.npy", "--dark", "d_master.h5")
+    assert means("f.npy", "--dark", "d_master.h5::slice=1:3,1") == [100 - (13 + 21) / 2]
+
+
 def test_damaged_dark_stack_is_refused(tmp_path):
     (tmp_path / "d.npy").write_bytes(npy_bytes(levels(1, 3, 8))[:-1])
     assert "d.npy: frame 2" in refusal("f.npy", "--dark", "d.npy")
@@ -94,7 +104,8 @@ def test_edf_variances_must_be_named(tmp_path):
 @pytest.mark.parametrize(
     "name, dark",
     [
-        ("silx://{}/d.h5?/a b/data", 7),
+        ("silx://{}/d.h5?/one", 14),
+        ("d.h5::/a b/data,slice=:", 7),
         ("silx://{}/d.h5?path=/a%20b/data&slice=1,0", 8),
         ("silx:d.h5::path=a+b/data&slice=:,-1,...", 9),
         ("silx:./d.h5?path=/a b/data&slice=1,::2,:,:", 11),
@@ -106,6 +117,7 @@ def test_edf_variances_must_be_named(tmp_path):
 def test_references(tmp_path, name, dark):
     frames = levels(0, 2, 4, 6, 8, 10, 14, 12)
     support.write_stack("d.h5", frames.reshape(2, 4, *SHAPE), "/a b/data")
+    support.write_stack("d.h5", frames[6], "/one")
     (tmp_path / "d.edf").write_bytes(edf_bytes(frames))
     assert means("f.npy", "--dark", name.format(tmp_path)) == [100 - dark]
 

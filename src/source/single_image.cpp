@@ -1,6 +1,7 @@
 // Images that options name: read_image and read_mask of source.hpp, and read_mean_image.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -27,44 +28,69 @@ Input image_input(const std::string& name) { return split_input(plain_reference(
       frames, input.file.string(), path, path.empty() ? "" : ","));
 }
 
+// Data files of a master follow each other along the first axis.
 void narrow_to_slice(Scan& scan, const std::string& slice) {
-  if (scan.stretches.size() == 1) {
-    const StackPointer stack = scan.stretches[0].stack;
-    const Planes planes = select_planes(slice, stack->dimensions(), scan.name());
-    scan.stretches = {{stack, planes.count, planes.first, planes.step}};
-    return;
+  std::vector<int64_t> dimensions = scan.stretches[0].stack->dimensions();
+  if (scan.stretches.size() > 1) {
+    if (dimensions.size() != 4) dimensions = {0, scan.shape().rows, scan.shape().columns};
+    dimensions[0] =
+        scan.frames() / (dimensions.size() == 4 ? std::max<int64_t>(dimensions[1], 1) : 1);
   }
-  const std::vector<int64_t> dimensions = {scan.frames(), scan.shape().rows, scan.shape().columns};
-  const Planes frames = select_planes(slice, dimensions, scan.name());
+  const Planes planes = select_planes(slice, dimensions, scan.name());
   std::vector<Stretch> kept;
-  auto stretch = scan.stretches.begin();
-  for (int64_t i = 0, start = 0; i < frames.count; ++i) {
-    for (; frames.at(i) - start >= stretch->frames; ++stretch) start += stretch->frames;
-    kept.push_back({stretch->stack, 1, stretch->plane(frames.at(i) - start), stretch->step});
+  int64_t start = 0, taken = 0;
+  for (const Stretch& stretch : scan.stretches) {
+    const int64_t first = taken;
+    while (taken < planes.count && planes.at(taken) < start + stretch.frames) ++taken;
+    if (taken > first) {
+      kept.push_back({stretch.stack, taken - first, stretch.plane(planes.at(first) - start),
+                      stretch.step * planes.step});
+    }
+    start += stretch.frames;
   }
+  if (kept.empty()) throw InputError(scan.name() + " holds no frames");
   scan.stretches = std::move(kept);
+}
+
+std::vector<Scan> find_hdf5_images(const std::filesystem::path& file, const std::string& path,
+                                   const SourceOptions& options) {
+  hdf5::Scanner scanner(options);
+  try {
+    return scanner.scan(file, path);
+  } catch (const NoFrames&) {  // a dataset called "flat" is not taken for frames
+    const hdf5::Node image = hdf5::find_image(hdf5::Node::root(file) / path, false);
+    return scanner.scan(image.file(), image.path());
+  }
+}
+
+// Empty if there is a channel to choose. The file's default need not be that of the frames.
+std::vector<Scan> find_one_channel(const std::filesystem::path& file, const std::string& path,
+                                   const SourceOptions& options) try {
+  std::vector<Scan> scans = find_hdf5_images(file, path, options);
+  const auto has_channels = [](const Scan& scan) { return scan.stretches[0].step > 1; };
+  if (std::ranges::any_of(scans, has_channels)) return {};
+  return scans;
+} catch (const ChoiceNeeded&) {
+  return {};
 }
 
 std::vector<Scan> scan_hdf5_images(const Input& input, bool use_file_mask) {
   const auto [path, slice] = split_selector(input.path);
   SourceOptions options;
   options.use_file_mask = use_file_mask;
-  hdf5::Scanner scanner(options);
-  std::vector<Scan> scans;
-  try {
-    scans = scanner.scan(input.file, path);
-  } catch (const NoFrames&) {  // a dataset called "flat" is not taken for frames
-    const hdf5::Node image = hdf5::find_image(hdf5::Node::root(input.file) / path, false);
-    scans = scanner.scan(image.file(), image.path());
+  std::vector<Scan> scans = find_one_channel(input.file, path, options);
+  if (scans.empty()) {
+    options.channel = "all";
+    scans = find_hdf5_images(input.file, path, options);
+    if (slice.empty()) {
+      throw InputError(fmt::format(
+          "{0} may have channels; choose one, as in {0},slice=:,0, or average all with slice=:",
+          scans[0].name()));
+    }
   }
   for (Scan& scan : scans) {
     for (const Store* store : scan.stores()) {
       if (!store->refusal.empty()) throw InputError(store->refusal);
-    }
-    if (scan.channels.size() > 1 && (slice.empty() || scan.stretches.size() > 1)) {
-      throw InputError(fmt::format(
-          "{} has {} channels; name a dataset of it and choose one, as in FILE::/PATH,slice=:,0",
-          scan.name(), scan.channels.size()));
     }
     if (!slice.empty()) narrow_to_slice(scan, slice);
   }
@@ -122,9 +148,7 @@ class MeanImage {
         const Shape shape = stretch.stack->shape();
         for (int64_t index = 0; index < stretch.frames; ++index, ++number) {
           const EncodedFrame frame = open_scan_frame(scan, stretch, index, rules);
-          PooledBuffer scratch;
-          const PooledBuffer floats = to_valid_floats(raw_pixels(frame, shape, scratch),
-                                                      shape.pixels(), frame.format, rules);
+          const PooledBuffer floats = to_valid_floats(frame, shape, rules);
           add(reinterpret_cast<const float*>(floats.data()), shape, mask, scan.name());
         }
       }
@@ -193,10 +217,7 @@ Image<float> read_image(const std::string& name) {
   const Input input = image_input(name);
   std::vector<Scan> scans = scan_images(input, false);
   int64_t frames = 0;
-  for (Scan& scan : scans) {
-    frames += scan.frames();
-    scan.bounds = {};  // the detector's range is one of counts, which these are not
-  }
+  for (const Scan& scan : scans) frames += scan.frames();
   if (frames > 1) refuse_stack(name, input, frames);
   if (scans[0].image && scans[0].image->image_file()->info().has_error_blocks) {
     throw InputError(
