@@ -217,7 +217,10 @@ Image<float> read_image(const std::string& name) {
   const Input input = image_input(name);
   std::vector<Scan> scans = scan_images(input, false);
   int64_t frames = 0;
-  for (const Scan& scan : scans) frames += scan.frames();
+  for (Scan& scan : scans) {
+    frames += scan.frames();
+    scan.holds_counts = false;
+  }
   if (frames > 1) refuse_stack(name, input, frames);
   if (scans[0].image && scans[0].image->image_file()->info().has_error_blocks) {
     throw InputError(
