@@ -62,6 +62,15 @@ def test_frames_larger_than_the_working_buffers(probe):
     probe(gzip.compress(edf_bytes(frames), 1)).expect(frames)
 
 
+def test_fortran_stack_of_more_than_one_batch(probe, tmp_path):
+    """Only the chosen frames are written, so the file is sparse."""
+    shape = (5000, 128, 128)
+    stack = np.lib.format.open_memmap(tmp_path / "a", "w+", "u4", shape, fortran_order=True)
+    stack[4095:4097, :3, -2:] = noise("u4", (2, 3, 2))
+    stack.flush()
+    probe(tmp_path / "a", selector="slice=4096").expect(stack[4096:4097])
+
+
 def test_half_floats_and_booleans(probe):
     halves = np.arange(65536, dtype="u2").view("f2").reshape(1, 256, 256)
     probe(npy_bytes(halves)).expect(halves)

@@ -91,8 +91,9 @@ bool has_empty_cell(std::string_view line, bool decimal_commas) {
 }
 
 double parse_cell(std::string_view cell, bool decimal_commas, int64_t line) {
-  std::string number(cell);
+  std::string number;
   if (decimal_commas) {
+    number = cell;
     if (number.find('.') != number.npos || std::ranges::count(number, ',') > 1) {
       fail(
           "line {} holds {} in a table with decimal commas: save it with decimal points and no "
@@ -101,7 +102,7 @@ double parse_cell(std::string_view cell, bool decimal_commas, int64_t line) {
     }
     std::ranges::replace(number, ',', '.');
   }
-  const auto value = to_number(number);
+  const auto value = to_number(decimal_commas ? number : cell);
   if (!value) fail("line {} holds {}, which is not a number", line, quote(cell));
   return *value;
 }
