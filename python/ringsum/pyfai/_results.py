@@ -125,13 +125,13 @@ class IntegrateResult(tuple[np.ndarray, ...]):
             memo[id(self._sums)] = self._sums
         return type(self)(*copy.deepcopy((tuple(self), vars(self)), memo))
 
-    def __add__(self, other: object) -> Self:  # type: ignore[override]
+    def __add__(self, other: object) -> Self:
         return copy.deepcopy(self)._combine(other, 1)
 
     def __sub__(self, other: object) -> Self:
         return copy.deepcopy(self)._combine(other, -1)
 
-    def __iadd__(self, other: object) -> Self:  # type: ignore[override]
+    def __iadd__(self, other: object) -> Self:
         return self._combine(other, 1)
 
     def __isub__(self, other: object) -> Self:
