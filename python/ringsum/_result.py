@@ -25,7 +25,6 @@ class Status(enum.IntEnum):
     BAD_MONITOR = 3
     NOT_YET_DONE = 4
     SATURATED = 5
-    OTHER_GEOMETRY = 6
 
 
 def status_words(code: int) -> str:

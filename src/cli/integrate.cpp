@@ -7,6 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
+#include "pipeline/protect_inputs.hpp"
 #include "pipeline/run.hpp"
 
 namespace ringsum {
@@ -37,9 +38,8 @@ void stop_on_signals() {
 std::string describe(const Failure& failure) {
   const std::string place =
       failure.file.string() + (failure.dataset.empty() ? "" : "::" + failure.dataset);
-  const bool is_adjective =
-      failure.status != FrameStatus::bad_monitor && failure.status != FrameStatus::other_geometry;
-  const char* what = is_adjective ? status_name(failure.status) : "flagged";
+  const char* what =
+      failure.status == FrameStatus::bad_monitor ? "flagged" : status_name(failure.status);
   if (failure.count == 1) {
     return fmt::format("frame {} (index {} of {}) is {}: {}", failure.first_number,
                        failure.first_index, place, what, failure.cause);
@@ -112,6 +112,7 @@ Observer console_observer(Console& console) {
 int run_integrate(const Options& options, Console& console) {
   const Observer observer = console_observer(console);
   if (options.report.empty()) return conclude(options, run_integration(options, observer), console);
+  protect_inputs(options, {}, {});
   check_report(options.report);
   // Shared, as a GPU's start may outlast the run.
   const auto meter = std::make_shared<EnergyMeter>();

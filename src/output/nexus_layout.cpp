@@ -89,9 +89,8 @@ void add_reduction(const Hdf5Node& entry, const Description& description) {
 void add_status(const Hdf5Node& group, const char* path, int64_t count) {
   const std::vector<uint8_t> statuses(count, static_cast<uint8_t>(FrameStatus::not_yet_done));
   group.field(path, statuses)
-      .attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5, 6})
-      .attribute("flag_meanings",
-                 "integrated missing damaged bad_monitor not_yet_done saturated other_geometry");
+      .attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5})
+      .attribute("flag_meanings", "integrated missing damaged bad_monitor not_yet_done saturated");
 }
 
 template <class Function>

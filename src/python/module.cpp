@@ -93,7 +93,7 @@ Frames frames_from(nb::handle given) {
   Frames frames{{nb::cast<int64_t>(shape[0]), nb::cast<int64_t>(shape[1])},
                 nb::cast<int64_t>(given.attr("length")),
                 {}};
-  frames.described_by = from_str(nb::getattr(given, "described_by", nb::str("")));
+  frames.described_by = from_str(given.attr("described_by"));
   if (nb::isinstance<nb::tuple>(content)) {
     const auto stack = nb::cast<StackBytes>(content[0], false);
     const auto type = static_cast<PixelType>(nb::cast<int>(content[1]));
