@@ -48,7 +48,7 @@ struct Trust {
   bool order = false;      // files are in the order given
   bool numbering = false;  // a jump in the files' numbers lacks no frame
   bool scans = false;      // sums and map lines may run on from one scan into the next
-  bool geometry = false;   // the PONI holds, whatever distance and wavelength the inputs state
+  bool geometry = false;   // one geometry holds, though the inputs state different ones
   bool mask = false;       // a mask may leave only scattered pixels
   bool pixels = false;     // a limit, scaling or flat field that a file states may be out of reach
 
@@ -62,8 +62,7 @@ enum class FrameStatus : uint8_t {
   damaged = 2,
   bad_monitor = 3,
   not_yet_done = 4,
-  saturated = 5,       // overloads spoil a ring
-  other_geometry = 6,  // its file states another distance or wavelength than the first frame's
+  saturated = 5,  // overloads spoil a ring
 };
 
 }  // namespace ringsum
