@@ -254,6 +254,14 @@ def test_h5py_reads_what_the_core_cannot_under_the_same_rules(route):
         assert unmasked.overloads.tolist() == [2, 2]
 
 
+def test_frames_that_h5py_reads_keep_to_one_wavelength():
+    ringsum = pytest.importorskip("ringsum")
+    write_stack("a.h5", hot_where(spots(-1, -1)), **hdf5plugin.BZip2())
+    write_fields("a.h5", "/entry/instrument/beam", incident_wavelength=([1.0, 1.2], "angstrom"))
+    with h5py.File("a.h5") as file, pytest.raises(ringsum.InputError, match="wavelength"):
+        ringsum.Integrator("g.poni", device="cpu").integrate(file[DATA])
+
+
 def test_a_masked_array_hides_pixels_without_making_overloads():
     ringsum = pytest.importorskip("ringsum")
     frames = np.ma.array(hot_where(spots(5, 6)), mask=spots(5, 6))

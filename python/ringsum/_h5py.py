@@ -1,5 +1,6 @@
 """h5py's datasets: read by the core where it can, and otherwise by h5py, under the same rules."""
 
+import math
 import os
 import re
 from typing import Any
@@ -10,9 +11,11 @@ from ringsum._listener import logger
 # gzip, shuffle, Fletcher32, LZF, LZ4, bitshuffle and zstd, which every build has.
 USUAL_FILTERS = {1, 2, 3, 32000, 32004, 32008, 32015}
 
-# Of other datasets, an outline needs the values only if they are few.
+# Of other datasets, an outline needs the values only if they are few, or one for each frame.
 SPEAKS_OF_PIXELS = re.compile("mask|flatfield$|offset$|scaling_factor$|_value$", re.IGNORECASE)
 FEW_VALUES = 64
+ATTRIBUTES = {"NX_class", "signal", "axes", "mask", "units"}
+ATTRIBUTES |= {"depends_on", "transformation_type", "vector", "offset", "offset_units"}
 
 
 def is_from_h5py(data: Any) -> bool:
@@ -60,6 +63,7 @@ class _Outline:
 
         self._h5py, self._frames = h5py, frames
         self._copies: dict[Any, Any] = {}
+        self._few = max(FEW_VALUES, math.prod(frames.shape[:-2]))
         self._entry = frames.name.split("/")[1]
 
     def copy_group(self, group: Any, copy: Any) -> None:
@@ -89,14 +93,14 @@ class _Outline:
         elif isinstance(child, self._h5py.Dataset) and child.dtype.kind in "biufSO" and child.size:
             if child.dtype.kind == "O" and not self._h5py.check_string_dtype(child.dtype):
                 return
-            is_needed = child.size <= FEW_VALUES or SPEAKS_OF_PIXELS.search(name)
+            is_needed = child.size <= self._few or SPEAKS_OF_PIXELS.search(name)
             values = child[()] if is_needed and child != self._frames else None
             copy = parent.create_dataset(name, child.shape, child.dtype, data=values)
             self._copies[child.id] = copy
             self._copy_attributes(child, copy)
 
     def _copy_attributes(self, source: Any, copy: Any) -> None:
-        for name in {"NX_class", "signal", "axes", "mask"} & set(source.attrs):
+        for name in ATTRIBUTES & set(source.attrs):
             copy.attrs[name] = source.attrs[name]
 
 

@@ -8,6 +8,7 @@
 #include "codec/filters.hpp"
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "source/geometry_changes.hpp"
 #include "source/hdf5/scanner.hpp"
 #include "source/scan_pixels.hpp"
 
@@ -136,6 +137,10 @@ EncodedFrame MemorySource::open_stored(int64_t index, const ValidityRules& valid
   const std::span<float> values = floats_in(floats);
   for (size_t i = 0; i < pixels; ++i) values[i] = frame.mask[i] != 0 ? NAN : values[i];
   return judged_frame(std::move(floats));
+}
+
+std::vector<GeometryChange> MemorySource::geometry_changes(const FrameSelection& frames) const {
+  return find_geometry_changes(described_, frames);
 }
 
 StatedGeometry MemorySource::geometry() const {

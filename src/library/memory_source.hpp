@@ -23,6 +23,7 @@ class MemorySource final : public Source {
   EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   Mask pixel_mask() const override { return mask_; }
   Image<float> pending_flat() const override;
+  std::vector<GeometryChange> geometry_changes(const FrameSelection& frames) const override;
   StatedGeometry geometry() const override;
   FrameValues monitor(const std::string& path) const override;
   std::vector<FrameValues> motors_and_counters() const override { return {}; }

@@ -127,7 +127,7 @@ class FieldReader {
   // Not found unless it holds values.
   Node field(const Node& group, const std::string& name, Forgone forgone) {
     if (!group.found()) return {};
-    const Node node = group / name;
+    Node node = group / name;
     if (!is_reached(node, name, forgone) || !holds_values(node)) return {};
     if (const std::string problem = opener_.lost_sources(node); !problem.empty()) {
       refuse(fmt::format("{} cannot be read: {}", node.name(), problem), forgone);
@@ -225,7 +225,7 @@ class FieldReader {
   std::string only_channel(std::vector<std::string> groups) {
     std::erase_if(groups, [](const std::string& name) { return !name.ends_with("_channel"); });
     for (const Site::Holder& holder : site_->holders) {
-      const std::string name = name_in(holder.group.path());
+      std::string name = name_in(holder.group.path());
       if (std::ranges::find(groups, name) != groups.end()) return name;
     }
     if (groups.size() > 1 && std::ranges::any_of(groups, [&](const std::string& name) {

@@ -26,8 +26,7 @@ std::string with_remedy(const std::string& cause) {
   if (H5_VERS_MAJOR >= 2 || cause.find("version") == cause.npos) return cause;
   return fmt::format(
       "{}. {}, which this build's libhdf5 {}.{} cannot read: rebuild ringsum with `make`, which "
-      "takes libhdf5 2 from conda-forge, or convert the file with HDF5 2's `h5repack --low=0 "
-      "--high=2`",
+      "takes libhdf5 2 from conda-forge, or convert the file with HDF5 2's `h5repack -f GZIP=1`",
       cause, too_new, H5_VERS_MAJOR, H5_VERS_MINOR);
 }
 

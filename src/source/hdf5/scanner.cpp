@@ -67,6 +67,14 @@ void find_value_groups(const Node& root, Scan& scan) {
   }
 }
 
+void find_groups(const Node& root, const std::vector<Site>& sites, Scan& scan) {
+  scan.entry = "/";
+  if (sites.empty() || sites[0].root.file() != scan.file) return;
+  scan.entry = sites[0].entry;
+  scan.detector = sites[0].detector;
+  find_value_groups(root, scan);
+}
+
 // Nothing says how many frames a lost scan held, so it is given its neighbour's.
 Scan lost_scan(const Node& root, const std::string& path, const std::string& problem,
                const Scan& neighbour) {
@@ -150,6 +158,9 @@ Scan Scanner::scan_elsewhere(
   const StackPointer stack = stand_in(route.end.dimensions());
   const std::vector<Site> sites = opener_.sites().find(route.places, route.end);
   Scan scan;
+  scan.file = root.file();
+  scan.dataset = tidy(input.path);
+  find_groups(root, sites, scan);
   scan.stretches = {
       whole(described_stack(stack, describe_pixels(sites, stack->dimensions(), opener_)))};
   return scan;
@@ -178,12 +189,7 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   route.places.insert(route.places.begin(), {root, path});
   const Node& frames = route.end;
   const std::vector<Site> sites = opener_.sites().find(route.places, frames);
-  scan.entry = "/";
-  if (!sites.empty() && sites[0].root.file() == scan.file) {
-    scan.entry = sites[0].entry;
-    scan.detector = sites[0].detector;
-    find_value_groups(root, scan);
-  }
+  find_groups(root, sites, scan);
   if (frames.is_group()) {
     const auto site =
         std::ranges::find_if(sites, [](const Site& s) { return !s.detector.empty(); });

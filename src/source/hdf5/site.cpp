@@ -78,7 +78,7 @@ const SiteFinder::Listing& SiteFinder::listing_of(const Node& root, const std::s
   for (const std::string& name : group.children()) {
     if (without_numbers(name) == "data_#") continue;  // there may be thousands, in as many files
     const Node child = group / name;
-    const std::string path = tidy(entry + "/" + name);
+    const std::string path = tidy(entry + '/' += name);
     if (child.is_broken_link() && may_be_an_instrument(entry, name)) {
       listing.broken_links.push_back(path);
     }
