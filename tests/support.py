@@ -40,7 +40,9 @@ def engines():
     found = json.loads(run("devices", "--json").stdout)
     usable = [kernel["name"] for kernel in found["cpu"]["kernels"] if kernel["usable"]]
     flags = {name: ["--device", "cpu", "--kernel", name] for name in usable}
-    return flags | {gpu["name"]: ["--device", gpu["name"]] for gpu in found["gpus"]}
+    return flags | {
+        gpu["name"]: ["--device", gpu["name"]] for gpu in found["gpus"] if gpu["usable"]
+    }
 
 
 def random_frames(count, shape=(48, 64), dtype="uint32", seed=0, mean=20):

@@ -15,7 +15,11 @@ import pytest
 import ringsum  # noqa: F401  (the pages need the package)
 import support
 
-PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+PAGES = [
+    support.ROOT / "README.md",
+    support.ROOT / "CHANGELOG.md",
+    *sorted((support.ROOT / "docs").glob("*.md")),
+]
 EXAMPLES = sorted((support.ROOT / "examples").glob("*.py"))
 SHAPE = (48, 64)
 

@@ -117,7 +117,8 @@ class ConfigReader {
 
   std::string read_unit() {
     const std::vector<std::string> units = config_.list("unit");
-    if (units.empty()) return "2th_deg";
+    // pyFAI's default would be read as q in a .dat file, which has its own.
+    if (units.empty()) return options_.output.extension() == ".dat" ? "" : "2th_deg";
     if (units.size() > 2 || (units.size() == 2 && units[1] != "chi_deg")) {
       config_.refuse("unit", "the second axis can only be chi_deg");
     }
@@ -128,7 +129,7 @@ class ConfigReader {
     if (open("unit")) {
       options_.unit = read_unit();
       try {
-        find_unit(options_.unit);
+        if (!options_.unit.empty()) find_unit(options_.unit);
       } catch (const InputError& error) {
         config_.refuse(error.what());
       }
