@@ -201,3 +201,10 @@ def test_the_corpus_configurations(ringsum, corpus, frame):
             assert cause in ringsum("integrate", words, "-o", "no.h5", status=2).stderr
         else:
             assert integrate("out.h5", words).intensity.shape == (1, 1000)
+
+
+def test_with_no_unit_a_dat_file_is_in_the_one_that_its_readers_assume(ringsum, tmp_path, frame):
+    (tmp_path / "a.json").write_text(json.dumps({"version": 5, "poni": "a.poni", "nbpt_rad": 9}))
+    ringsum("integrate", "in.h5", "--config", "a.json", "-o", "p.dat")
+    wanted = integrate("out.h5", "in.h5", "--config", "a.json", "--unit", "q_A^-1").radial
+    assert np.allclose(np.loadtxt("p.dat")[:, 0], wanted)

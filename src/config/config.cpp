@@ -117,8 +117,7 @@ class ConfigReader {
 
   std::string read_unit() {
     const std::vector<std::string> units = config_.list("unit");
-    // pyFAI's default would be read as q in a .dat file, which has its own.
-    if (units.empty()) return options_.output.extension() == ".dat" ? "" : "2th_deg";
+    if (units.empty()) return "2th_deg";
     if (units.size() > 2 || (units.size() == 2 && units[1] != "chi_deg")) {
       config_.refuse("unit", "the second axis can only be chi_deg");
     }
@@ -126,10 +125,13 @@ class ConfigReader {
   }
 
   void read_unit_and_radial_range() {
-    if (open("unit")) {
+    // In a .dat file pyFAI's default would be read as q, so the format's own is left to apply.
+    const bool is_formats_own =
+        config_.list("unit").empty() && options_.output.extension() == ".dat";
+    if (open("unit") && !is_formats_own) {
       options_.unit = read_unit();
       try {
-        if (!options_.unit.empty()) find_unit(options_.unit);
+        find_unit(options_.unit);
       } catch (const InputError& error) {
         config_.refuse(error.what());
       }
@@ -137,7 +139,7 @@ class ConfigReader {
     if (!open("radial-range") || !switched_on("do_radial_range")) return;
     const auto range = read_range("radial_range", "radial_range_min", "radial_range_max");
     if (!range) return;
-    if (const std::string unit = read_unit(); unit != options_.unit) {
+    if (const std::string unit = read_unit(); !options_.unit.empty() && unit != options_.unit) {
       config_.refuse(
           fmt::format("its radial_range is in {}, but --unit is {}; give --radial-range too",
                       in_quotes(unit), options_.unit));
