@@ -9,12 +9,14 @@ namespace {
 
 // Data files hold their frames and nothing else. Seeing that halves the cost of opening thousands.
 bool holds_nothing_else(const Node& root, const std::string& path) {
-  for (std::string group = "/";;) {
-    if ((root / group).has_several_children()) return false;
-    const size_t end = path.find('/', group.size() + 1);
+  Node group = root;
+  for (size_t start = 1; !group.has_several_children();) {
+    const size_t end = path.find('/', start);
     if (end == path.npos) return true;
-    group = path.substr(0, end);
+    group = group / std::string_view(path).substr(start, end - start);
+    start = end + 1;
   }
+  return false;
 }
 
 // CXI has no classes, and numbers its groups instead.
