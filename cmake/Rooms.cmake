@@ -6,6 +6,8 @@ target_compile_options(ringsum_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"
   # In a unity build every file is included, so g++ takes its private types for a header's.
   "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>"
+  # g++ 12 sees overlapping copies in plain uses of std::string (GCC bug 105329).
+  "$<$<AND:$<COMPILE_LANG_AND_ID:CXX,GNU>,$<VERSION_LESS:$<CXX_COMPILER_VERSION>,13>>:-Wno-restrict>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${RINGSUM_WERROR}>>:-Werror>")
 
 # One static library for each folder of src/. USES lists all that it may include.

@@ -98,7 +98,7 @@ MemorySource::MemorySource(const Frames& frames, bool use_file_mask, Trust trust
   for (const Store* store : described_[0].stores()) {
     if (!store->refusal.empty()) throw InputError(store->refusal);
   }
-  mask_ = read_series_mask(described_, use_file_mask, [](const std::string&) {});
+  mask_ = read_series_mask(described_);
 }
 
 Image<float> MemorySource::pending_flat() const { return read_series_flat(described_); }

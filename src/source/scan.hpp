@@ -48,7 +48,7 @@ struct Scan {
   bool holds_counts = true;      // and not, say, variances
   PixelFormat bounds;            // of its first frame, for showing
   std::vector<MaskPlace> masks;  // for showing too
-  Store rescaling;               // says so if masks of their own take frames off the fast path
+  Store masking;                 // says so if masks of their own take frames off the fast path
   std::vector<std::string> value_groups;           // where motors and counters may be
   std::vector<std::filesystem::path> other_files;  // that it links to for anything but frames
   // If only a slice of the dataset is taken: where it lies among all of its frames.

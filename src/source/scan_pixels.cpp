@@ -213,7 +213,7 @@ class SharedFlat {
 
 }  // namespace
 
-Mask read_series_mask(std::vector<Scan>& scans, bool /*use_file_mask*/, const Notify& /*notify*/) {
+Mask read_series_mask(std::vector<Scan>& scans) {
   SharedPixels shared;
   std::vector<int64_t> most;
   for (const Scan& scan : scans) {
@@ -225,9 +225,9 @@ Mask read_series_mask(std::vector<Scan>& scans, bool /*use_file_mask*/, const No
     for (Stretch& stretch : scan.stretches) {
       if (*marked++ <= shared.count()) continue;
       stretch.own_masks = cache;
-      scan.rescaling = {.file = scan.file,
-                        .dataset = scan.dataset,
-                        .detour = "it masks pixels that other frames keep"};
+      scan.masking = {.file = scan.file,
+                      .dataset = scan.dataset,
+                      .detour = "it masks pixels that other frames keep"};
     }
   }
   return shared.take();

@@ -4,14 +4,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "common/notify.hpp"
 #include "source/scan.hpp"
 
 namespace ringsum {
 
 // The pixels that every frame masks; empty if there are none. Stretches whose frames mask more are
 // marked, and open_scan_frame then leaves those pixels out. Throws InputError.
-Mask read_series_mask(std::vector<Scan>& scans, bool use_file_mask, const Notify& notify);
+Mask read_series_mask(std::vector<Scan>& scans);
 
 // As Source::pending_flat.
 Image<float> read_series_flat(const std::vector<Scan>& scans);

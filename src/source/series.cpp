@@ -30,7 +30,7 @@ Series::Series(const SourceOptions& options, const Notify& notify, const Notify&
     for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
   }
   spans_ = find_scan_spans(scans_);
-  mask_ = read_series_mask(scans_, options.use_file_mask, notify);
+  mask_ = read_series_mask(scans_);
   read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
   prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
     const auto& [first_frame, scan, stretch] = segment_of(frame);
@@ -166,7 +166,7 @@ std::vector<Detour> Series::detours() const {
   std::vector<Detour> detours;
   for (const Scan& scan : scans_) {
     std::vector<const Store*> stores = scan.stores();
-    stores.push_back(&scan.rescaling);
+    stores.push_back(&scan.masking);
     for (const Store* store : stores) {
       if (store->detour.empty()) continue;
       auto same = std::ranges::find(detours, store->detour,

@@ -127,7 +127,7 @@ class MeanImage {
     for (Scan& scan : scans) {
       if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
       std::vector<Scan> alone = {std::move(scan)};
-      const Mask mask = read_series_mask(alone, use_file_mask, [](const std::string&) {});
+      const Mask mask = read_series_mask(alone);
       add_frames(alone[0], mask, rules);
     }
   }
