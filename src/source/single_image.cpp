@@ -123,7 +123,7 @@ class MeanImage {
     }
   }
 
-  void add(std::vector<Scan> scans, const PixelRules& rules, bool use_file_mask) {
+  void add(std::vector<Scan> scans, const PixelRules& rules) {
     for (Scan& scan : scans) {
       if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
       std::vector<Scan> alone = {std::move(scan)};
@@ -203,7 +203,7 @@ Image<float> read_mean_image(const std::vector<std::string>& inputs,
     if (name.empty()) continue;
     const auto image = held.find(name);
     if (image == held.end() || !image->second) {
-      mean.add(scan_images(image_input(name), use_file_mask), rules, use_file_mask);
+      mean.add(scan_images(image_input(name), use_file_mask), rules);
     } else if (inputs.size() == 1) {
       return *image->second;
     } else {
@@ -229,7 +229,7 @@ Image<float> read_image(const std::string& name) {
                     name, input.file.string()));
   }
   MeanImage mean;
-  mean.add(std::move(scans), {}, false);
+  mean.add(std::move(scans), {});
   return mean.result();
 }
 

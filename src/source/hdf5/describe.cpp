@@ -173,7 +173,7 @@ class FieldReader {
       refuse(array.name() + " cannot be read as numbers", Forgone::other);
       return {};
     }
-    if (std::ranges::count(values, values[0]) == std::ssize(values)) values.resize(1);
+    if (std::ranges::count(values, values[0]) == std::ssize(values)) values = {double{values[0]}};
     const Sizes sizes = array.dimensions();
     numbers.for_each_pixel = values.size() > 1 && image_axes(sizes, shape_) >= 2;
     if (numbers.for_each_pixel && !may_be_images) {
