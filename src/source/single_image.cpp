@@ -14,6 +14,7 @@
 #include "source/mean_image.hpp"
 #include "source/pixels.hpp"
 #include "source/scan_pixels.hpp"
+#include "source/slice.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {
@@ -26,30 +27,6 @@ Input image_input(const std::string& name) { return split_input(plain_reference(
   throw InputError(fmt::format(
       "{} holds {} frames, where one image is needed; choose one, as in {}::{}{}slice=0", name,
       frames, input.file.string(), path, path.empty() ? "" : ","));
-}
-
-// Data files of a master follow each other along the first axis.
-void narrow_to_slice(Scan& scan, const std::string& slice) {
-  std::vector<int64_t> dimensions = scan.stretches[0].stack->dimensions();
-  if (scan.stretches.size() > 1) {
-    if (dimensions.size() != 4) dimensions = {0, scan.shape().rows, scan.shape().columns};
-    dimensions[0] =
-        scan.frames() / (dimensions.size() == 4 ? std::max<int64_t>(dimensions[1], 1) : 1);
-  }
-  const Planes planes = select_planes(slice, dimensions, scan.name());
-  std::vector<Stretch> kept;
-  int64_t start = 0, taken = 0;
-  for (const Stretch& stretch : scan.stretches) {
-    const int64_t first = taken;
-    while (taken < planes.count && planes.at(taken) < start + stretch.frames) ++taken;
-    if (taken > first) {
-      kept.push_back({stretch.stack, taken - first, stretch.plane(planes.at(first) - start),
-                      stretch.step * planes.step});
-    }
-    start += stretch.frames;
-  }
-  if (kept.empty()) throw InputError(scan.name() + " holds no frames");
-  scan.stretches = std::move(kept);
 }
 
 std::vector<Scan> find_hdf5_images(const std::filesystem::path& file, const std::string& path,
