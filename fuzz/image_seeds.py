@@ -43,6 +43,7 @@ def image_seeds() -> dict[str, list[bytes]]:
         "smv": [
             smv_bytes(stacks[1][0], RAXIS_COMPRESSION_RATIO=8, WAVELENGTH=1),
             smv_bytes(floats[0]),
+            smv_bytes(np.ones((2, 3), "u2"), BitmapSize=8) + b"BRLE\x80\x05\x00\x01",
         ],
         "mar345": [mar345_bytes(20 * counts[0], ">", dialect) for dialect in PCK_DIALECTS],
         "ge": [adept_bytes(stacks[0]), ge_edf_bytes(stacks[1]), bytes(8200)],

@@ -11,7 +11,7 @@ from fabio.ext.mar345_IO import uncompress_pck
 from fabio.mar345image import Mar345Image
 from fabio.speimage import SpeImage
 
-from image_support import OVERLOAD, VALID, noise, probe_fixture  # noqa: F401
+from image_support import INVALID, OVERLOAD, VALID, noise, probe_fixture  # noqa: F401
 from image_writers import (
     PCK_DIALECTS,
     adept_bytes,
@@ -44,6 +44,21 @@ def test_smv(probe, dtype):
     frames = noise(dtype)
     agrees_with_fabio(probe(smv_bytes(frames[0])), frames[:1])
     probe(smv_bytes(frames)).expect(frames)
+
+
+@pytest.mark.parametrize("entries", [{}, {"RAXIS_COMPRESSION_RATIO": 8}])
+def test_dtrek_mask_bitmap(probe, entries):
+    frame = np.array([[5, 6, 7], [8, 9, 100]], "u2")
+    bitmap = b"BRLE" + np.array([0x8001, 2, 0x8003], ">u2").tobytes()
+    header = {"BitmapSize": len(bitmap), "BitmapType": "BitmapRLE", "SATURATED_VALUE": 100}
+    found = probe(smv_bytes(frame, **header, **entries) + bitmap)
+    assert found.states() == [VALID, INVALID, INVALID, VALID, VALID, OVERLOAD]
+
+
+@pytest.mark.parametrize("dtype, state", [("i4", OVERLOAD), ("f4", VALID)])
+def test_edf_count_cutoff(probe, dtype, state):
+    frames = np.array([[[100, 101]]], dtype)
+    assert probe(edf_bytes(frames, Count_cutoff="100 counts")).states() == [VALID, state]
 
 
 def test_smv_header(probe):

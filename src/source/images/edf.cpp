@@ -59,8 +59,9 @@ Packing parse_packing(const Fields& fields) {
   fail("the EDF compression {} is not supported", quote(fields.text("Compression")));
 }
 
-Meaning parse_meaning(const Fields& fields) {
-  return {.dummy = edf_dummy(fields),
+Meaning parse_meaning(const Fields& fields, Sample sample) {
+  return {.saturation = edf_cutoff(fields, sample),
+          .dummy = edf_dummy(fields),
           .flags_invalid_pixels = fields.names_dectris_detector(),
           .offset = fields.number("DataValueOffset").value_or(0)};
 }
@@ -79,7 +80,7 @@ Block parse_block(const Fields& fields) {
   Block block;
   block.layout = {checked_shape(fields.count("Dim_2", 1), fields.count("Dim_1")),
                   parse_data_type(fields), fields.count("DataRasterConfiguration", 1)};
-  block.meaning = parse_meaning(fields);
+  block.meaning = parse_meaning(fields, block.layout.sample);
   block.packing = parse_packing(fields);
   block.frames = checked_frame_count(fields.count("Dim_3", 1));
   const int64_t needed = block.frames * block.layout.bytes();

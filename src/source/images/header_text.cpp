@@ -207,6 +207,11 @@ std::optional<Dummy> edf_dummy(const Fields& fields) {
   return Dummy{value, std::abs(tolerance)};
 }
 
+std::optional<double> edf_cutoff(const Fields& fields, Sample sample) {
+  const double cutoff = to_quantity(fields.find("Count_cutoff").value_or("")).value_or(0);
+  return cutoff > 0 && sample.kind != Sample::floating ? std::optional(cutoff) : std::nullopt;
+}
+
 void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,
                                  std::vector<HeaderValue>& values) {
   if (angstrom.value_or(0) > 0) values.push_back({"Wavelength", angstrom.value_or(0)});

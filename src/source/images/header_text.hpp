@@ -60,6 +60,8 @@ bool is_dectris_model(std::string_view text);
 
 // From Dummy and DDummy, which converters carry from EDF headers into others.
 std::optional<Dummy> edf_dummy(const Fields& fields);
+// The highest valid count. As in dectris_meaning, floats have none.
+std::optional<double> edf_cutoff(const Fields& fields, Sample sample);
 
 // Adds them under the names that HeaderValue gives, where they are stated.
 void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,

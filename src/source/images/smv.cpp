@@ -65,6 +65,21 @@ PooledBuffer expand_raxis(const PooledBuffer& stored, bool big_endian, uint32_t 
   return pixels;
 }
 
+// "BRLE", then big-endian words: 15 bits for the length of a run, and the top one set if its pixels
+// are good. Null unless the runs cover the image exactly and keep most of it.
+std::shared_ptr<const Mask> decode_bitmap(std::string_view bytes, Shape shape) {
+  if (!bytes.starts_with("BRLE")) return nullptr;
+  Mask mask{shape, {}};
+  int64_t good = 0;
+  for (size_t at = 4; at + 1 < bytes.size() && std::ssize(mask.values) < shape.pixels(); at += 2) {
+    const int word = uint8_t(bytes[at]) << 8 | uint8_t(bytes[at + 1]);
+    mask.values.insert(mask.values.end(), word & 0x7fff, word < 0x8000);
+    good += std::max(word - 0x8000, 0);
+  }
+  if (std::ssize(mask.values) != shape.pixels() || 2 * good <= shape.pixels()) return nullptr;
+  return std::make_shared<const Mask>(std::move(mask));
+}
+
 class SmvFile final : public Reader {
  public:
   SmvFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
@@ -77,7 +92,6 @@ class SmvFile final : public Reader {
     if (axes != 2 && axes != 3) fail("SMV data of {} dimensions are not supported", axes);
     const int64_t frames = checked_frame_count(axes == 3 ? fields.count("SIZE3") : 1);
     read_compression(fields);
-    refuse_bitmap(fields, frames);
     // Pixels are clipped to this value, so it is itself an overload.
     for (const std::string_view key : {"CCD_IMAGE_SATURATION", "SATURATED_VALUE"}) {
       if (const double full = fields.number(key).value_or(0); full > 1) {
@@ -86,11 +100,14 @@ class SmvFile final : public Reader {
     }
     meaning_.flags_invalid_pixels = fields.names_dectris_detector();
     // The header of a binned or wider image can be left on other pixels.
-    const size_t end = data_offset_ + frames * stored_.bytes();
+    bitmap_offset_ = data_offset_ + frames * stored_.bytes();
+    bitmap_bytes_ = fields.count("BitmapSize", 0);
+    const size_t end = bitmap_offset_ + bitmap_bytes_;
     if (!content.ends_at(end) && content.size() >= end + std::max<size_t>(stored_.bytes(), 4096)) {
       fail("the file has {} bytes, but its SMV header accounts for {}", content.size(), end);
     }
-    describe(ImageFormat::smv, content, layout(), frames, ratio_ ? "R-AXIS" : "none", meaning_);
+    describe(ImageFormat::smv, content, layout(), frames, ratio_ ? "R-AXIS" : "none",
+             meaning_in(content));
   }
 
  private:
@@ -105,13 +122,20 @@ class SmvFile final : public Reader {
     if (stored_.sample.bytes == 2) ratio_ = static_cast<uint32_t>(ratio);
   }
 
-  void refuse_bitmap(const Fields& fields, int64_t frames) const {
-    if (fields.count("BitmapSize", 0) == 0) return;
+  // The mask is read anew for each frame, since a series keeps all its readers.
+  Meaning meaning_in(const Content& content) const {
+    Meaning meaning = meaning_;
+    if (bitmap_bytes_ == 0) return meaning;
+    const size_t longest = 6 + 2 * stored_.shape.pixels();
+    meaning.mask = decode_bitmap(content.text(bitmap_offset_, std::min(bitmap_bytes_, longest)),
+                                 stored_.shape);
+    if (meaning.mask) return meaning;
     fail(
-        "the d*TREK file has a mask bitmap, which is not supported; give a mask with --mask, and "
+        "the d*TREK mask bitmap is damaged, or of an unknown kind; give a mask with --mask, and "
         "name the file as FILE::shape={}x{},dtype={}{}{},offset={},frames={}{}",
         stored_.shape.rows, stored_.shape.columns, stored_.sample.big_endian ? ">" : "",
-        "uif"[stored_.sample.kind], stored_.sample.bytes, data_offset_, frames,
+        "uif"[stored_.sample.kind], stored_.sample.bytes, data_offset_,
+        (bitmap_offset_ - data_offset_) / stored_.bytes(),
         ratio_ ? " once its R-AXIS compression is undone" : "");
   }
 
@@ -121,10 +145,10 @@ class SmvFile final : public Reader {
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
     const size_t size = stored_.bytes(), offset = data_offset_ + index * size;
-    if (!ratio_) return {stored_, content.window(offset, size), meaning_};
+    if (!ratio_) return {stored_, content.window(offset, size), meaning_in(content)};
     PooledBuffer pixels =
         expand_raxis(content.load(offset, size), stored_.sample.big_endian, ratio_);
-    return {layout(), to_frame_bytes(std::move(pixels)), meaning_};
+    return {layout(), to_frame_bytes(std::move(pixels)), meaning_in(content)};
   }
 
   std::vector<HeaderValue> stored_values(const Content& content, int64_t /*index*/) const override {
@@ -147,7 +171,7 @@ class SmvFile final : public Reader {
 
   Layout stored_;
   Meaning meaning_;
-  size_t data_offset_ = 0;
+  size_t data_offset_ = 0, bitmap_offset_ = 0, bitmap_bytes_ = 0;
   uint32_t ratio_ = 0;  // of R-AXIS compression; 0 without it
 };
 

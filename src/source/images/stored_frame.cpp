@@ -115,7 +115,7 @@ PixelFormat format_of(const StoredFrame& frame) {
 // in any case, so plain 64-bit frames keep their vectorised conversion.
 bool must_judge_first(const StoredFrame& frame, const PixelRules& rules) {
   const auto& [layout, bytes, meaning] = frame;
-  if (meaning.is_scaled()) return true;
+  if (meaning.makes_floats()) return true;
   const bool flags = meaning.flags_invalid_pixels || rules.flags_invalid_pixels;
   return layout.sample.bytes == 8 &&
          (layout.sample.kind == Sample::unsigned_integer || meaning.saturation ||
@@ -163,6 +163,11 @@ class ConvertedBytes final : public FrameBytes {
         return judged_count(as_number(value), format_, frame_.meaning, rules);
       });
     });
+    if (!frame_.meaning.mask) return;
+    const uint8_t* masked = frame_.meaning.mask->values.data() + first;
+    for (size_t i = 0; i < out.size() / sizeof(float); ++i) {
+      if (masked[i] != 0) std::memcpy(&out[i * sizeof(float)], &not_a_number, sizeof(float));
+    }
   }
 
   StoredFrame frame_;
@@ -206,7 +211,7 @@ std::string type_name(Sample sample) {
 }
 
 PixelType delivered_type(Sample sample, const Meaning& meaning) {
-  if (sample.kind == Sample::floating || sample.bytes == 8 || meaning.is_scaled()) {
+  if (sample.kind == Sample::floating || sample.bytes == 8 || meaning.makes_floats()) {
     return PixelType::float32;
   }
   const bool is_signed = sample.kind == Sample::signed_integer;

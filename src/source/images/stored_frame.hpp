@@ -38,9 +38,11 @@ struct Meaning {
   std::optional<double> saturation{};  // the highest valid one
   std::optional<Dummy> dummy{};
   bool flags_invalid_pixels = false;
-  double factor = 1, offset = 0;  // a count is stored x factor + offset
+  double factor = 1, offset = 0;       // a count is stored x factor + offset
+  std::shared_ptr<const Mask> mask{};  // of the frame's shape
 
   bool is_scaled() const { return factor != 1 || offset != 0; }
+  bool makes_floats() const { return is_scaled() || mask; }
 };
 
 struct StoredFrame {
