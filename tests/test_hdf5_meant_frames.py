@@ -51,6 +51,24 @@ def test_another_array_does_not_stand_in_for_lost_frames(lost, other):
     probe(f"a.h5::{other}", file_mask=False).expect(frames)
 
 
+@pytest.mark.parametrize("data", [None, h5py.Empty("u2"), np.ones((2, *SHAPE), "c8")])
+def test_another_array_does_not_stand_in_for_an_unusable_signal(data):
+    write_fields("a.h5", "/entry", other=frames_of(2))
+    with h5py.File("a.h5", "a") as file:
+        file.create_group("/entry/plot").attrs["signal"] = "image"
+        if data is not None:
+            file["/entry/plot/image"] = data
+    assert "/entry/plot/image" in refusal("a.h5")
+
+
+def test_corrections_are_not_taken_for_frames():
+    frames = frames_of(2)
+    assert "no frames" in refusal(write_fields("a.h5", DETECTOR, gain_setting=frames[0]))
+    write_fields("a.h5", "/entry", **{"dark/data": frames + 1, "images": frames})
+    assert "several sets" in refusal("a.h5")
+    probe(write_fields("a.h5", "/entry/data", data=frames)).expect(frames)
+
+
 def test_a_lost_log_does_not_hide_the_frames():
     frames = frames_of(2)
     probe(write_fields(write_stack("a.h5", frames), "/entry/sample", log=GONE)).expect(frames)

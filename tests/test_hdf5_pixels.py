@@ -269,3 +269,89 @@ def test_a_masked_array_hides_pixels_without_making_overloads():
     result = ai.integrate(frames)
     np.testing.assert_allclose(result.intensity[:, 0], [10, 20], rtol=1e-5)
     assert result.invalid_pixels.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "group, fields",
+    [
+        ("/entry/instrument/eiger", {"pixel_mask": spots(5)[0]}),
+        ("/entry/instrument/eiger", {"saturation_value": 99}),
+        ("/entry/instrument/arm/detector", {"pixel_mask": spots(5)[0]}),
+        ("/entry/data", {"mask": spots(5)[0]}),
+        ("/entry/data", {"saturation_value": 99}),
+        (DETECTOR, {"pixel_mask": 0, "detectorSpecific/pixel_mask": spots(5)[0]}),
+        (DETECTOR, {"pixel_mask": spots(5)[0], "saturation_value": "", "dummy": "None"}),
+    ],
+)
+def test_fields_apply_in_less_usual_places(group, fields):
+    write_fields(write_stack("a.h5", hot_where(spots(5, 5))), group, **fields)
+    expect(["a.h5", "--overloads", "skip"], [10, 20])
+
+
+@pytest.mark.parametrize("link", ["hard", "soft"])
+@pytest.mark.parametrize("path", ["/entry/plot/image", f"{DETECTOR}/data"])
+def test_fields_apply_under_each_name_of_the_frames(link, path):
+    write_fields("a.h5", DETECTOR, data=hot_where(spots(5, 5)), data_offset=1)
+    write_fields("a.h5", "/entry/plot", image_scaling_factor=[2, 3], mask=spots(5)[0])
+    with h5py.File("a.h5", "a") as file:
+        frames = file[f"{DETECTOR}/data"]
+        file["/entry/plot/image"] = frames if link == "hard" else h5py.SoftLink(frames.name)
+        file["/entry/plot"].attrs["signal"] = "image"
+    expect(f"a.h5::{path}", [22, 63])
+
+
+def test_a_data_file_takes_the_fields_of_the_master_that_links_to_it():
+    for name in ("a_data_000001.h5", "a_data_000002.h5"):
+        write_stack(name, hot_where(spots(5)))
+    write_fields(
+        "a_master.h5", "/entry/data", data_000001=h5py.ExternalLink("a_data_000001.h5", DATA)
+    )
+    write_fields("a_master.h5", DETECTOR, pixel_mask=spots(5)[0])
+    expect("a_data_000001.h5", [10])
+    expect("a_data_000002.h5", [hot_where(spots(5)).mean()])
+
+
+def test_a_diode_does_not_stand_in_for_a_lost_detector():
+    write_stack("a.h5", hot_where(spots(5)))
+    write_fields("a.h5", "/entry/instrument", eiger=h5py.ExternalLink("gone.h5", "/detector"))
+    with h5py.File("a.h5", "a") as file:
+        file.create_group("/entry/instrument/diode").attrs["NX_class"] = "NXdetector"
+    assert "gone.h5" in refusal("a.h5")
+
+
+def test_frames_named_after_a_pilatus_have_its_flags():
+    write_fields("a.h5", "/1.1/measurement", pilatus=hot_where(spots(5), "i4", -2), dummy=10)
+    expect("a.h5", [10], invalid=[1])
+
+
+def test_a_view_or_list_of_datasets_does_not_drop_the_mask():
+    ringsum = pytest.importorskip("ringsum")
+    write_detector("a.h5", hot_where(spots(5)), pixel_mask=spots(5)[0])
+    ai = ringsum.Integrator("g.poni", bins=1, solid_angle=False, device="cpu")
+    with h5py.File("a.h5") as file:
+        np.testing.assert_allclose(ai.integrate(file[DATA].astype("f4")).intensity, 10, rtol=1e-5)
+        with pytest.raises(ringsum.InputError, match="pixel_mask"):
+            ai.integrate([file[DATA], file[DATA]])
+
+
+@pytest.mark.parametrize("name", ["a.h5", "virtual.h5"])
+def test_h5py_does_not_fill_in_absent_frames(name):
+    ringsum = pytest.importorskip("ringsum")
+    with h5py.File("a.h5", "w") as file:
+        options = {"chunks": (1, 8, 8), **hdf5plugin.BZip2()}
+        file.create_dataset(DATA, (3, *SHAPE), "u2", **options)[::2] = 10
+    lost = (np.s_[1], source_in("gone.h5", SHAPE))
+    kept = (np.s_[::2], source_in("a.h5", (3, *SHAPE))[::2])
+    write_virtual("virtual.h5", (3, *SHAPE), [kept, lost], "u2")
+    ai = ringsum.Integrator("g.poni", bins=1, solid_angle=False, device="cpu")
+    with h5py.File(name, driver="core") as file, pytest.warns(match="missing"):
+        result = ai.integrate(file[DATA])
+    np.testing.assert_allclose(result.intensity[:, 0], [10, np.nan, 10], rtol=1e-5)
+
+
+def test_the_only_detector_speaks_for_a_copy_of_its_frames():
+    frames = hot_where(spots(5))
+    write_fields(write_stack("a.h5", frames), "/entry/instrument/eiger", data=frames)
+    expect(
+        write_fields("a.h5", "/entry/instrument/eiger", pixel_mask=spots(5)[0]) + f"::{DATA}", [10]
+    )

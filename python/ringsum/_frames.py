@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ringsum._errors import InputError
-from ringsum._h5py import is_from_h5py, write_outline
+from ringsum._h5py import Holes, is_from_h5py, refuse_described, without_view, write_outline
 from ringsum._h5py import stored_dataset as stored_dataset
 
 # Both in the order of the core's enumerations.
@@ -93,11 +93,12 @@ def _from_indexable(data: Any) -> Frames:
     """Frame by frame, so that a conversion or a read never needs room for the whole stack."""
     shape, leading = _frame_shape(data.shape), tuple(data.shape[:-2])
     _check_kind(np.dtype(data.dtype))
+    holes = Holes(data) if is_from_h5py(data) else ()
 
     def fetch(index: int) -> Frame | str:
         place = tuple(int(at) for at in np.unravel_index(index, leading)) if leading else ()
         try:
-            return _frame(data[place], shape, index)
+            return None if place in holes else _frame(data[place], shape, index)
         except OSError as error:
             return str(error)
 
@@ -118,6 +119,8 @@ def _from_list(images: Sequence[Any]) -> Frames:
     first = next((image for image in images if image is not None), None)
     if first is None:
         raise InputError("no frame is given")
+    if not isinstance(first, np.ndarray):
+        refuse_described(images)
     if np.ndim(first) != 2:
         has_masks = any(map(np.ma.isMaskedArray, images))
         return from_array(np.ma.stack(images) if has_masks else np.asarray(images))
@@ -135,6 +138,7 @@ def from_data(data: Any) -> Frames:
     if isinstance(data, Iterator):
         # Copied, since a reader may yield the same buffer every time.
         return _from_list([None if image is None else np.copy(image, subok=True) for image in data])
+    data = without_view(data)
     if is_from_h5py(data) and data.name is not None:
         frames, folder = _from_indexable(data), tempfile.TemporaryDirectory(prefix="ringsum-")
         return frames._replace(described_by=write_outline(data, folder.name), folder=folder)

@@ -1,11 +1,16 @@
 """h5py's datasets: read by the core where it can, and otherwise by h5py, under the same rules."""
 
+import itertools
 import math
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ringsum import _core
+from ringsum._errors import InputError
 from ringsum._listener import logger
 
 # gzip, shuffle, Fletcher32, LZF, LZ4, bitshuffle and zstd, which every build has.
@@ -13,6 +18,7 @@ USUAL_FILTERS = {1, 2, 3, 32000, 32004, 32008, 32015}
 
 # Of other datasets, an outline needs the values only if they are few, or one for each frame.
 SPEAKS_OF_PIXELS = re.compile("mask|flatfield$|offset$|scaling_factor$|_value$", re.IGNORECASE)
+CHANGES_PIXELS = re.compile(r"(^|/)(pixel_mask|mask|saturation_value|\w*scaling_factor)$")
 FEW_VALUES = 64
 ATTRIBUTES = {"NX_class", "signal", "axes", "mask", "units"}
 ATTRIBUTES |= {"depends_on", "transformation_type", "vector", "offset", "offset_units"}
@@ -22,6 +28,25 @@ def is_from_h5py(data: Any) -> bool:
     """A view, such as dataset.astype(...), has no file."""
     is_related = any(kind.__module__.startswith("h5py.") for kind in type(data).__mro__)
     return is_related and hasattr(data, "file")
+
+
+def without_view(data: Any) -> Any:
+    """The dataset behind `dataset.astype(...)`, if that only changes the type of its counts."""
+    dataset = getattr(data, "_dset", None)
+    if not is_from_h5py(dataset):
+        return data
+    return dataset if data.dtype.kind == "f" or np.can_cast(dataset.dtype, data.dtype) else data
+
+
+def refuse_described(images: Iterable[Any]) -> None:
+    """The items of a list are read as arrays, which would drop what their files say of them."""
+    datasets = filter(is_from_h5py, map(without_view, images))
+    for file in {dataset.file for dataset in datasets}:
+        if field := file.visit(lambda name: name if CHANGES_PIXELS.search(name) else None):
+            raise InputError(
+                f"{file.filename} has {field}, which cannot be applied to a list of datasets; "
+                "give one dataset at a time, their names as file.h5::/path, or their arrays"
+            )
 
 
 def _is_in_plain_file(dataset: Any) -> bool:
@@ -38,21 +63,78 @@ def _filters(dataset: Any) -> set[int]:
 
 def stored_dataset(data: Any) -> str | None:
     """`file.h5::/path` for an h5py dataset that the core can read by itself, which is faster."""
+    data = without_view(data)
     if not is_from_h5py(data):
         return None
     file = os.path.join(os.getcwd(), data.file.filename)
-    if not hasattr(data, "chunks"):
-        return f"{file}::{data.name}"  # a group or a whole file
+    is_group = not hasattr(data, "chunks")
     if not _is_in_plain_file(data):
+        if is_group:
+            raise InputError(f"{data} is in no file that can be opened by name; give its dataset")
         logger.info("%s is in no file that can be opened by name, so h5py reads it", data)
         return None
     if data.file.mode != "r":
         data.file.flush()
+    if is_group:
+        return f"{file}::{data.name}"
     is_usual = _core.libhdf5_major >= 2 and not data.is_virtual and _filters(data) <= USUAL_FILTERS
     if is_usual or not _core.needs_other_reader(file, data.name):
         return f"{file}::{data.name}"
     logger.info("%s needs a filter or a libhdf5 that ringsum lacks, so h5py reads it", data)
     return None
+
+
+def _source_exists(file: Any, source: Any) -> bool:
+    """Looks where libhdf5 does."""
+    import h5py
+
+    name = source.file_name
+    if name == ".":
+        return source.dset_name in file
+    beside = os.path.dirname(file.filename)
+    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", beside).split(":")
+    relative = os.path.basename(name) if os.path.isabs(name) else name
+    paths = [name, *(os.path.join(folder, relative) for folder in [*prefixes, beside])]
+    return "%b" in name or any(map(h5py.is_hdf5, paths))
+
+
+class Holes:
+    """The frames for which h5py would give the fill value: unwritten, or of an absent source."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self._lost = []
+        self._is_complete = True
+        if dataset.is_virtual:
+            sources = dataset.virtual_sources()
+            self._lost = [s.vspace for s in sources if not _source_exists(dataset.file, s)]
+        elif dataset.chunks:
+            grid = zip(dataset.shape, dataset.chunks, strict=True)
+            self._is_complete = dataset.id.get_num_chunks() == math.prod(
+                math.ceil(size / chunk) for size, chunk in grid
+            )
+
+    def __contains__(self, place: tuple[int, ...]) -> bool:
+        is_lost = any(self._covers(space, place) for space in self._lost)
+        return is_lost or not (self._is_complete or self._is_written(place))
+
+    def _covers(self, space: Any, place: tuple[int, ...]) -> bool:
+        import h5py
+
+        shared, sizes = space.copy(), (1,) * len(place) + self._dataset.shape[-2:]
+        shared.select_hyperslab((*place, 0, 0), sizes, op=h5py.h5s.SELECT_AND)
+        return bool(shared.get_select_npoints())
+
+    def _is_written(self, place: tuple[int, ...]) -> bool:
+        shape, chunks = self._dataset.shape, self._dataset.chunks
+        first = [at - at % chunk for at, chunk in zip(place, chunks, strict=False)]
+        tiles = itertools.product(range(0, shape[-2], chunks[-2]), range(0, shape[-1], chunks[-1]))
+        try:
+            for tile in tiles:
+                self._dataset.id.read_direct_chunk((*first, *tile))
+        except (OSError, RuntimeError, ValueError):
+            return False
+        return True
 
 
 class _Outline:

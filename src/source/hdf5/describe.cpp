@@ -39,17 +39,18 @@ size_t image_axes(const Sizes& sizes, Shape shape) {
 }
 
 bool is_from_dectris(const Site& site, const Node& detector) {
-  std::string text = name_in(site.detector);
-  for (const char* name : {"description", "make", "model", "manufacturer", "local_name",
+  const auto& [holder, frames] = site.holders[0];
+  std::string text = site.detector.empty() ? frames : name_in(site.detector);
+  for (const char* name : {"description", "make", "model", "manufacturer", "local_name", "type",
                            "detector_information/type", "detector_information/model"}) {
     text += ' ' + (detector / name).text();
   }
-  text += ' ' + (site.holders[0].group / "description").text();
+  text += ' ' + (holder / "description").text();
   text = in_lower_case(text);
   const auto says = [&](const char* word) { return text.find(word) != text.npos; };
   // The noise of an integrating detector goes below zero.
   if (says("jungfrau")) return false;
-  return says("dectris") || says("eiger") || says("pilatus") ||
+  return says("dectris") || (says("eiger") && !says("geiger")) || says("pilatus") ||
          (detector / "detectorSpecific/countrate_correction_count_cutoff").found() ||
          (detector / "detectorSpecific/eiger_fw_version").found();
 }
@@ -163,10 +164,11 @@ class FieldReader {
   StatedNumbers numbers_in(const Node& array, bool may_be_images) {
     if (!array.found()) return {};
     StatedNumbers numbers{array.numbers(), {}};
-    if (const std::string text = array.text(); !text.empty()) {
+    if (const std::vector<std::string> texts = read_strings(array.id()); texts.size() == 1) {
+      if (texts[0].empty() || texts[0] == "None") return {};  // how writers leave a field unset
       char* end = nullptr;
-      if (const double value = std::strtod(text.c_str(), &end); *end == '\0')
-        numbers.values = {value};
+      const double value = std::strtod(texts[0].c_str(), &end);
+      if (*end == '\0') numbers.values = {value};
     }
     std::vector<double>& values = numbers.values;
     if (values.empty()) {
@@ -238,7 +240,11 @@ class FieldReader {
     return groups.size() == 1 ? groups[0] : "";
   }
 
-  void read_limits(const Groups& groups, ChannelDescription& channel) {
+  void read_limits(const Groups& own, ChannelDescription& channel) {
+    Groups groups = own;
+    for (const Site::Holder& holder : site_->holders) {
+      if (holder.group.path() != site_->detector) groups.push_back(holder.group);
+    }
     const auto is_known = [](const StatedNumbers& numbers) {
       return std::ranges::any_of(numbers.values, [](double value) { return value > 0; });
     };
@@ -254,8 +260,9 @@ class FieldReader {
     PixelFormat stated;
     const double bits = number_in(groups, "bit_depth_image").value_or(0);
     if (bits >= 2 && bits <= 32) stated.bits = static_cast<int>(bits);
-    if (const std::optional<double> dummy = number_in(groups, "dummy")) {
-      stated.dummy = Dummy{*dummy, std::fmax(number_in(groups, "delta_dummy").value_or(0), 0)};
+    // Elsewhere, "dummy" is a common name for a motor.
+    if (const std::optional<double> dummy = number_in(own, "dummy")) {
+      stated.dummy = Dummy{*dummy, std::fmax(number_in(own, "delta_dummy").value_or(0), 0)};
     }
     stated.flags_invalid_pixels = is_dectris_ && !(channel.underload.at(0, 0) < -3);
     channel.format = narrowed(channel.format, stated);
@@ -287,9 +294,14 @@ class FieldReader {
                       }};
   }
 
+  // A single number is a placeholder.
+  bool is_mask(const Node& array) const {
+    return array.found() && (count_of(array.dimensions()) > 1 || shape_.pixels() == 1);
+  }
+
   void add_mask(const Node& mask, MaskBits bits, ChannelDescription& channel) {
     const Sizes sizes = mask.dimensions();
-    if (!mask.found() || (count_of(sizes) == 1 && shape_.pixels() > 1)) return;  // a placeholder
+    if (!is_mask(mask)) return;
     const size_t axes = image_axes(sizes, shape_);
     if (axes == 0) {
       return refuse(fmt::format("the pixel mask {} is {}, but the frames are {}", mask.name(),
@@ -316,7 +328,11 @@ class FieldReader {
   }
 
   void read_masks(const Groups& groups, const Node& detector, ChannelDescription& channel) {
-    add_mask(first_field(groups, "pixel_mask", Forgone::mask), nxmx_bits, channel);
+    for (const Node& group : groups) {
+      const Node mask = field(group, "pixel_mask", Forgone::mask);
+      add_mask(mask, nxmx_bits, channel);
+      if (is_mask(mask)) break;
+    }
     for (const Node& group : groups) {
       if (group.path().find("/detectorSpecific") != std::string::npos) continue;
       for (const std::string& name : group.children()) {
@@ -331,7 +347,7 @@ class FieldReader {
     for (const Site::Holder& holder : site_->holders) {
       if (holder.group.path() == detector.path()) continue;
       add_mask(field(holder.group, "pixel_mask", Forgone::mask), nxmx_bits, channel);
-      if (is_cxi) beside.push_back(holder.group);
+      if (holder.name != "mask") beside.push_back(holder.group);
       // NXcanSAS names it in an attribute.
       if (const std::string name = holder.group.attribute("mask"); !name.empty()) {
         add_mask(field(holder.group, name, Forgone::mask), plain, channel);
@@ -360,8 +376,10 @@ class FieldReader {
     const auto read = [&](const char* suffix, double neutral) {
       for (const auto& [group, prefix] : prefixes) {
         const Node array = field(group, prefix + suffix, Forgone::other);
-        // Under the bare name, an array is more likely a motor.
-        if (!array.found() || (prefix.empty() && !array.number())) continue;
+        // A lone list called "offset" is more likely a motor.
+        const bool is_motor = prefix.empty() && array.dimensions().size() == 1 && !array.number() &&
+                              !(group / "scaling_factor").found();
+        if (!array.found() || is_motor) continue;
         StatedNumbers numbers = numbers_in(array, true);
         if (numbers.values.size() != 1) return numbers;
         if (!std::isfinite(numbers.values[0]))

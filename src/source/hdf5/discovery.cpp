@@ -9,6 +9,7 @@
 
 #include "common/limits.hpp"
 #include "source/hdf5/library_stack.hpp"
+#include "source/hdf5/site.hpp"
 #include "source/names.hpp"
 #include "source/scan.hpp"
 
@@ -49,6 +50,26 @@ bool is_marked(const Node& group, const std::string& name) {
   return name == "data" || group.attribute("signal") == name;
 }
 
+bool is_one_of(const std::string& name, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, in_lower_case(name)) != words.end();
+}
+
+bool is_correction(const Node& group, const std::string& name) {
+  if (names_a_correction(name) || group.path().ends_with("/detectorSpecific")) return true;
+  // The other arrays that NXdetector and CXI give for each pixel.
+  return is_one_of(name, {"angular_calibration", "azimuthal_angle", "background", "distance",
+                          "efficiency", "gain", "gain_setting", "pedestal", "pixel_corners",
+                          "polar_angle", "solid_angle", "x_pixel_offset", "x_pixel_size",
+                          "y_pixel_offset", "y_pixel_size", "z_pixel_offset"}) &&
+         is_detector(group) && !is_marked(group, name);
+}
+
+// The `data` of such a group is no likelier to be the frames than an unmarked array is.
+bool holds_a_correction(const Node& group) {
+  return is_one_of(name_in(group.path()), {"dark", "darks", "dark_current", "flat", "flats",
+                                           "flatfield", "flat_field", "background", "mask"});
+}
+
 std::optional<Rank> rank_of(const Node& group, const std::string& name, const Node& dataset) {
   const std::vector<int64_t> sizes = dataset.dimensions();
   if (sizes.size() < 2) return std::nullopt;
@@ -57,11 +78,10 @@ std::optional<Rank> rank_of(const Node& group, const std::string& name, const No
   if (shorter < (is_stack ? 1 : 2) || longer < 2) return std::nullopt;
   const std::string interpretation = dataset.attribute("interpretation");
   if (interpretation == "spectrum" || !sample_type_of(dataset.id())) return std::nullopt;
-  if (names_a_correction(name) || group.path().ends_with("/detectorSpecific")) {
-    return Rank::correction;
-  }
-  const bool is_image = is_marked(group, name) || interpretation == "image" ||
-                        (is_stack && group.path().ends_with("/measurement"));
+  if (is_correction(group, name)) return Rank::correction;
+  const bool is_image = (is_marked(group, name) || interpretation == "image" ||
+                         (is_stack && group.path().ends_with("/measurement"))) &&
+                        !holds_a_correction(group);
   // A strip detector's frames look like a spectrometer's.
   if (shorter == 1) return is_image ? Rank::array_stack : Rank::line_stack;
   if (is_image) return is_stack ? Rank::image_stack : Rank::image;
@@ -70,9 +90,7 @@ std::optional<Rank> rank_of(const Node& group, const std::string& name, const No
 }
 
 Rank rank_of_lost(const Node& group, const std::string& name, const Node& lost) {
-  if (names_a_correction(name) || group.path().ends_with("/detectorSpecific")) {
-    return Rank::correction;
-  }
+  if (is_correction(group, name)) return Rank::correction;
   // A link that dangles within its file names something that was never written.
   const bool was_written =
       lost.file() != group.file() || lost.fault().status == FrameStatus::damaged;
@@ -80,6 +98,16 @@ Rank rank_of_lost(const Node& group, const std::string& name, const Node& lost) 
     return was_written ? Rank::image_stack : Rank::image;
   }
   return lost.fault().status == FrameStatus::damaged ? Rank::image : Rank::array_stack;
+}
+
+// Why a marked dataset that was meant to hold frames cannot. Empty if it can, or was not.
+std::string why_unusable(const Node& dataset) {
+  const Lock lock;
+  if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset.id()))) == H5S_NULL) {
+    return "it is empty";
+  }
+  const bool holds_others = dataset.dimensions().size() > 2 && !sample_type_of(dataset.id());
+  return holds_others ? "its pixels are not plain numbers" : "";
 }
 
 class Search {
@@ -103,6 +131,12 @@ class Search {
       const auto added = std::span(finds_).subspan(before);
       if (std::ranges::find(added, Rank::image_stack, &Find::rank) != added.end()) return;
     }
+    if (const std::string signal = group.attribute("signal"); !signal.empty()) {
+      if (const Node node = group / signal; !node.found() && !node.is_broken_link()) {
+        losses_.push_back({fmt::format("{}/{}", path, signal),
+                           "its group names it as the signal, but lacks it", Rank::array_stack});
+      }
+    }
     const bool has_frames = (group / "data").is_dataset();
     for (const std::string& name : group.children()) {
       if (holds_only_metadata(name) || (has_frames && name.starts_with("data_0"))) continue;
@@ -117,6 +151,10 @@ class Search {
       const std::optional<Rank> rank = rank_of(group, name, child);
       if (rank && seen_.insert(child.identity() + static_cast<char>(*rank)).second) {
         finds_.push_back({path, *rank, child.dimensions()});
+      } else if (!rank && is_marked(group, name)) {
+        if (std::string cause = why_unusable(child); !cause.empty()) {
+          losses_.push_back({path, std::move(cause), Rank::array_stack});
+        }
       }
     } else if (child.is_broken_link()) {
       losses_.push_back({path, fmt::format("{}: {}", child.name(), child.fault().cause),

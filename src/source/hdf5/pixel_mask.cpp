@@ -37,6 +37,10 @@ class StoredMasks final : public MaskSet {
         bits_(bits),
         caches_(std::move(caches)) {
     file_.expect_same_file();
+    if (const std::string refusal = store_of(dataset, layout_of(dataset)).refusal;
+        !refusal.empty()) {
+      throw InputError(refusal);
+    }
     // In a mask of reals, any bit but the sign makes a value non-zero.
     if (type_.kind == SampleType::Kind::real) {
       bits_.masked = ~(uint64_t{1} << (8 * type_.bytes - 1));

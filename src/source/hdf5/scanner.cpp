@@ -75,6 +75,17 @@ void find_groups(const Node& root, const std::vector<Site>& sites, Scan& scan) {
   find_value_groups(root, scan);
 }
 
+// A DECTRIS data file says nothing of its pixels. The master beside it, if that links to it, does.
+std::optional<Place> place_in_master(const Node& frames) {
+  const std::string stem = frames.file().stem();
+  const size_t at = stem.rfind("_data_");
+  if (at == stem.npos || without_numbers(stem.substr(at)) != "_data_#") return std::nullopt;
+  const Place place{Node::root(frames.file().parent_path() / (stem.substr(0, at) + "_master.h5")),
+                    "/entry/data/" + stem.substr(at + 1)};
+  if ((place.root / place.path).identity() != frames.identity()) return std::nullopt;
+  return place;
+}
+
 // Nothing says how many frames a lost scan held, so it is given its neighbour's.
 Scan lost_scan(const Node& root, const std::string& path, const std::string& problem,
                const Scan& neighbour) {
@@ -188,6 +199,9 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   Route route = root.route(path);
   route.places.insert(route.places.begin(), {root, path});
   const Node& frames = route.end;
+  if (route.places.size() == 1) {
+    if (const std::optional<Place> place = place_in_master(frames)) route.places.push_back(*place);
+  }
   const std::vector<Site> sites = opener_.sites().find(route.places, frames);
   find_groups(root, sites, scan);
   if (frames.is_group()) {

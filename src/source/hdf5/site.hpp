@@ -18,7 +18,7 @@ struct Site {
   };
 
   Node root;
-  std::vector<Holder> holders;
+  std::vector<Holder> holders;  // the first is on the way to the frames
   std::string entry = "/";
   std::string detector{};              // empty if there is none
   std::optional<Node> out_of_reach{};  // a group that may be the detector's
@@ -39,13 +39,21 @@ class SiteFinder {
  private:
   struct Listing {
     std::vector<std::string> detectors, broken_links;
+
+    void add_parts(const Node& group, const std::string& path, int depth);
   };
+  using Signals = std::multimap<std::string, std::string>;  // paths, by Node::identity
 
   const Listing& listing_of(const Node& root, const std::string& entry);
   void find_detector(Site& site, const std::string& path, const Node& frames, bool may_guess);
+  const Signals& annotated_signals(const Node& root, const std::string& entry);
+  void add_other_holders(Site& site, const Node& frames);
 
   std::map<std::string, Listing> listings_;  // since thousands of scans may share an entry
+  std::map<std::string, Signals> signals_;
 };
+
+bool is_detector(const Node& group);
 
 // The nearest group around `path` that describes an instrument, or else the outermost.
 std::string entry_around(const Node& root, const std::string& path);
