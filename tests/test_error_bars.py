@@ -62,6 +62,14 @@ def test_weak_frames_and_percentiles(mean, flags, tmp_path):
     assert errors_over_scatter(found).mean() == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.parametrize("errors", ["poisson", "azimuthal"])
+@pytest.mark.parametrize("mean", [0.7, 1.7, 4.6, 20])
+def test_a_median_of_few_counts_scatters_by_its_steps(mean, errors, tmp_path):
+    flags = ["--errors", errors, "--percentile", 50, 50, "--bins", 6]
+    found = integrate(tmp_path, counts(mean), flags, RINGS)
+    assert errors_over_scatter(found).mean() == pytest.approx(1, abs=0.3)
+
+
 def test_a_supplied_variance_gives_the_error_of_a_median(tmp_path):
     frames = np.random.default_rng(0).normal(0, 0.01, (800, *SHAPE)).astype("f4")
     np.save(tmp_path / "variance.npy", np.full(SHAPE, 1e-4))

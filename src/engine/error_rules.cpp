@@ -53,6 +53,19 @@ double unbiased_spread(double spread, const Moments& sums) {
   return freedom > 0.01 ? spread / freedom : std::numeric_limits<double>::quiet_NaN();
 }
 
+// A median of whole counts steps by one where their mean is 1/6 + 1/2 from it, so near there it
+// scatters by half a count, however many pixels there are. `variance` is that of the median without
+// steps. The bell stands for p (1 - p), with p the normal chance of a step.
+double with_steps(double variance, const Moments& all, const Moments& kept) {
+  const double per_count = all.weight / all.norm;
+  const double lead = (all.signal / all.norm - kept.signal / kept.norm) / per_count;
+  const double to_step = std::abs(lead - 1.0 / 6) - 0.5;
+  const double blur =
+      std::max(variance / (per_count * per_count), all.norm_squares / (all.norm * all.norm));
+  const double bell = 1 + 0.1875 * to_step * to_step / blur;
+  return std::max(variance, std::pow(0.5 * per_count / (bell * bell), 2));
+}
+
 }  // namespace
 
 ErrorRules::ErrorRules(const Recipe& recipe) : like_pyfai(recipe.like_pyfai) {
@@ -87,7 +100,9 @@ double ErrorRules::filtered_variance(const Moments& all, const Moments& kept, do
   const double of_mean = variance(typical, spread / clamped_variance, are_counts);
   // No percentile scatters more than a single pixel does.
   const double effective_pixels = all.norm * all.norm / all.norm_squares;
-  return of_mean * std::min(inflation, effective_pixels) * std::pow(kept.norm / all.norm, 2);
+  const double smooth = of_mean * std::min(inflation, effective_pixels) / (all.norm * all.norm);
+  const bool is_median = kept.pixels < 3 && inflation > 1.5 && inflation < 1.625;
+  return (are_counts && is_median ? with_steps(smooth, all, kept) : smooth) * kept.norm * kept.norm;
 }
 
 // The threshold is a floor under Chauvenet's, at which half a pixel would be lost by chance. The

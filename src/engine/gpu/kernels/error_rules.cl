@@ -36,6 +36,18 @@ FUNCTION Real bin_variance(ErrorLayout rules, const Real* sums, Real modelled, R
                    : variance;
 }
 
+FUNCTION Real with_steps(Real variance, const Real* all, const Real* kept) {
+  const Real per_count = over(all[of_weight], all[of_norm]);
+  const Real lead = over(
+      minus(over(all[of_signal], all[of_norm]), over(kept[of_signal], kept[of_norm])), per_count);
+  const Real to_step = minus(magnitude(minus(lead, over(widen(1), widen(6)))), widen(0.5f));
+  const Real blur =
+      larger(over(variance, squared(per_count)), over(all[of_norm_squares], squared(all[of_norm])));
+  const Real bell = plus(widen(1), over(times(widen(0.1875f), squared(to_step)), blur));
+  const Real stepped = squared(over(over(times(widen(0.5f), per_count), bell), bell));
+  return exceeds(stepped, variance) ? stepped : variance;
+}
+
 FUNCTION Real filtered_variance(ErrorLayout rules, const Real* all, const Real* kept, Real spread) {
   const Real typical = times(kept[of_variance], over(all[of_norm_squares], kept[of_norm_squares]));
   const Real of_mean = bin_variance(rules, all, typical, over(spread, rules.clamped_variance),
@@ -43,7 +55,11 @@ FUNCTION Real filtered_variance(ErrorLayout rules, const Real* all, const Real* 
   const Real effective_pixels = over(squared(all[of_norm]), all[of_norm_squares]);
   const Real inflation =
       exceeds(rules.inflation, effective_pixels) ? effective_pixels : rules.inflation;
-  return times(times(of_mean, inflation), squared(over(kept[of_norm], all[of_norm])));
+  const Real smooth = over(times(of_mean, inflation), squared(all[of_norm]));
+  const bool steps = is_zero(all[of_fractions]) && exceeds(widen(3), kept[of_pixels]) &&
+                     exceeds(rules.inflation, widen(1.5f)) &&
+                     exceeds(widen(1.625f), rules.inflation);
+  return times(steps ? with_steps(smooth, all, kept) : smooth, squared(kept[of_norm]));
 }
 
 FUNCTION Real clip_reach(ErrorLayout rules, const Real* sums, Real spread, bool are_counts) {
