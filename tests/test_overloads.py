@@ -35,7 +35,8 @@ def integrate(folder, frames, *flags, limit=LIMIT, status=0, **storage):
         with h5py.File(stack, "a") as file:
             file["entry/instrument/detector/saturation_value"] = limit
     poni = support.write_poni(folder / "geometry.poni", SHAPE)
-    arguments = stack, "--poni", poni, "--no-solid-angle", "--bins", 100, *flags
+    bins = [] if "--bins" in str(flags) else ["--bins", 100]
+    arguments = stack, "--poni", poni, "--no-solid-angle", bins, *flags
     return support.integrate(folder / "result.h5", *arguments, status=status)
 
 
@@ -85,10 +86,47 @@ def test_unmasked_gaps_are_no_saturation(rows, flags, engine, tmp_path):
 
 def test_the_marks_of_bad_pixels_are_no_overloads(tmp_path):
     frames = background(2)
-    frames[0, ring(3)], frames[1, ring(3)] = 2**32 - 1, 2**32 - 2
+    frames[0, 80:95] = frames[0, ::7, ::9] = 2**32 - 1
+    frames[1, ring(3)] = 2**32 - 2
     found = integrate(tmp_path, frames)
     assert_array_equal(found.overloads, 0)
-    assert_array_equal(found.invalid_pixels, ring(3).sum())
+    assert_array_equal(found.invalid_pixels, (frames > LIMIT).sum(axis=(1, 2)))
+
+
+def test_a_ring_that_an_eiger_marks_as_invalid_is_flagged(tmp_path):
+    frames = background(5)
+    frames[:, 80:95] = frames[4, ring(3)] = 2**32 - 1
+    found = integrate(tmp_path, frames, status=3)
+    assert_array_equal(found.status, [INTEGRATED] * 4 + [SATURATED])
+
+
+@pytest.mark.parametrize("flags", ["--bins 1", "--bins 8", "--bins 20000 --split none"])
+def test_the_binning_does_not_hide_a_ring(flags, tmp_path):
+    frames = background(3, "u2")
+    frames[0, ring(1.5)] = frames[1, ring(2) & (np.indices(SHAPE)[0] < 40)] = 65535
+    frames[2, 20:30, 40:50] = frames[2, 100:160, 200] = 65535
+    found = integrate(tmp_path, frames, flags.split(), limit=None, status=3)
+    assert_array_equal(found.status, [SATURATED, SATURATED, INTEGRATED])
+
+
+@pytest.mark.parametrize("dtype", ["u2", "u4"])
+def test_wide_saturation_is_no_gap(dtype, tmp_path):
+    frames = background(2, dtype)
+    frames[0] = frames[1, radius() < 140] = 65535
+    assert_array_equal(integrate(tmp_path, frames, status=3).status, SATURATED)
+
+
+def test_a_dead_chip_is_no_saturation(tmp_path):
+    frames = background(1, "u2")
+    frames[0, 130:, :80] = 65535
+    assert integrate(tmp_path, frames).overloads == 70 * 80
+
+
+def test_as_many_harmless_overloads_do_not_excuse_a_ring(tmp_path):
+    frames = background(2, "u2")
+    frames[0].reshape(-1)[::7][: ring(14).sum()] = frames[1, ring(14)] = 65535
+    found = integrate(tmp_path, frames, "--threads", 1, "--bins", 10, limit=None, status=3)
+    assert_array_equal(found.status, [INTEGRATED, SATURATED])
 
 
 def test_each_way_through_that_the_message_names(engine, tmp_path):

@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <iterator>
+#include <limits>
 #include <utility>
 
+#include "pipeline/overload_shapes.hpp"
 #include "source/pixels.hpp"
 
 namespace ringsum {
@@ -17,89 +20,107 @@ namespace {
 constexpr double spoiling_share = 0.05;
 constexpr double spoiling_share_with_no_limit = 0.25;
 
-// A straight run of this many overloads is a gap or a dead module.
-constexpr int64_t shortest_gap = 256;
+constexpr uint32_t mark = std::numeric_limits<uint32_t>::max();
 
-bool states_a_limit(const PixelFormat& format) {
-  return format.judged || std::isfinite(format.highest_valid);
+// An Eiger writes its mark for a bad pixel also in one that is far beyond its limit. A few of them
+// are not worth decoding a large frame for.
+bool may_hide_overloads(const FrameOutcome& outcome, const PixelFormat& format, int64_t pixels) {
+  return format.type == PixelType::uint32 && format.highest_valid < mark &&
+         outcome.invalid_pixels - outcome.overloads >=
+             std::max(fewest_harmful_overloads, pixels / 8192);
+}
+
+// In few digits, so that frames which fail alike are reported together.
+std::string describe_ring(const Plan& plan, int64_t bin, bool is_stated) {
+  return fmt::format(
+      "the ring near {:.2g} {} is saturated: much of it is {}. Mask it, or give --overloads skip "
+      "to leave such pixels out{}",
+      plan.axes.radial.centres[bin], plan.recipe.binning.unit.name,
+      is_stated ? "above the file's saturation value or cutoff"
+                : "at the largest value of its pixel type",
+      is_stated ? ", or --overloads keep to count them, as for summed images" : "");
 }
 
 }  // namespace
 
+bool SaturationCheck::Harmless::has_about(int64_t count) const {
+  const auto nearest = counts.upper_bound(count - fewest_harmful_overloads);
+  return nearest != counts.end() && *nearest < count + fewest_harmful_overloads;
+}
+
+void SaturationCheck::Harmless::add(int64_t count, std::vector<uint32_t> pixels) {
+  std::vector<uint32_t> fresh;
+  std::ranges::set_difference(pixels, latest, std::back_inserter(fresh));
+  if (8 * fresh.size() <= pixels.size()) counts.insert(count);
+  latest = std::move(pixels);
+}
+
 std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelFormat& format,
                                    const std::function<EncodedFrame()>& reopen) {
   const int64_t count = outcome.overloads;
-  if (count < fewest_harmful_overloads) return "";
   const bool is_unlisted = count > most_listed_overloads;
-  if (is_unlisted) {
-    const auto nearest = harmless_counts_.upper_bound(count - fewest_harmful_overloads);
-    if (nearest != harmless_counts_.end() && *nearest < count + fewest_harmful_overloads) return "";
+  if (count >= fewest_harmful_overloads && !(is_unlisted && harmless_overloads_.has_about(count))) {
+    std::vector<uint32_t> pixels = std::ssize(outcome.overloaded) == count
+                                       ? outcome.overloaded
+                                       : find_overloads(reopen(), false);
+    std::ranges::sort(pixels);
+    const bool is_stated = format.judged || std::isfinite(format.highest_valid);
+    // Only a full counter of up to 16 bits is both an overload and the mark of a gap.
+    const bool may_be_gaps = format.judged || visit_pixel_type(format.type, [&]<class T>(T) {
+                               return full_scale<T>(format) <= 65535;
+                             });
+    const double share = is_stated ? spoiling_share : spoiling_share_with_no_limit;
+    if (const auto bin = spoilt_ring(pixels, share, may_be_gaps)) {
+      return describe_ring(plan_, *bin, is_stated);
+    }
+    if (is_unlisted) harmless_overloads_.add(count, std::move(pixels));
   }
-  const std::vector<uint32_t> pixels =
-      std::ssize(outcome.overloaded) == count ? outcome.overloaded : find_overloads(reopen());
-  std::string cause = describe_worst_ring(pixels, format);
-  if (!cause.empty()) cause = describe_worst_ring(without_gaps(pixels), format);
-  if (cause.empty() && is_unlisted) harmless_counts_.insert(count);
-  return cause;
+  const int64_t marks = outcome.invalid_pixels - count;
+  if (may_hide_overloads(outcome, format, plan_.pixels()) && !harmless_marks_.has_about(marks)) {
+    std::vector<uint32_t> pixels = find_overloads(reopen(), true);
+    if (const auto bin = spoilt_ring(pixels, spoiling_share_with_no_limit, true)) {
+      return describe_ring(plan_, *bin, false);
+    }
+    harmless_marks_.add(marks, std::move(pixels));
+  }
+  return "";
 }
 
-bool SaturationCheck::is_active(int64_t row, int64_t column) const {
-  const Shape frame = plan_.recipe.frame;
-  if (row < 0 || row >= frame.rows || column < 0 || column >= frame.columns) return false;
-  const int64_t pixel = row * frame.columns + column;
-  return (plan_.active[pixel / 64] >> pixel % 64 & 1) != 0;
-}
-
-std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame) const {
+std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame, bool marks) const {
   PooledBuffer scratch;
   const uint8_t* const values = raw_pixels(frame, plan_.recipe.frame, scratch);
   const PixelRules rules = plan_.recipe.pixel_rules();
   std::vector<uint32_t> found;
   visit_pixel_type(frame.format.type, [&]<class T>(T value) {
-    const double surely_below = std::min(frame.format.highest_valid, full_scale<T>(frame.format));
+    const double surely_below =
+        marks ? mark : std::min(frame.format.highest_valid, full_scale<T>(frame.format));
     for (int64_t pixel = 0; pixel < plan_.pixels(); ++pixel) {
       std::memcpy(&value, values + pixel * sizeof value, sizeof value);
       if (double(value) < surely_below || plan_.weights(pixel).empty()) continue;
-      if (judge_pixel(value, frame.format, rules) == PixelState::overload) found.push_back(pixel);
+      if (marks || judge_pixel(value, frame.format, rules) == PixelState::overload) {
+        found.push_back(pixel);
+      }
     }
   });
   return found;
 }
 
-// A shorter run is a gap too if it crosses all that is integrated of its row or column.
-std::vector<uint32_t> SaturationCheck::without_gaps(std::vector<uint32_t> pixels) const {
+// An arc finds the ring that is a small share of a wide bin, or is spread over many narrow ones.
+std::optional<int64_t> SaturationCheck::spoilt_ring(const std::vector<uint32_t>& pixels,
+                                                    double share, bool may_be_gaps) {
   const int64_t columns = plan_.recipe.frame.columns;
-  std::vector<uint32_t> in_gaps;
-  for (const bool along_rows : {true, false}) {
-    const auto line_and_place = [&](int64_t pixel) {
-      const std::pair place{pixel / columns, pixel % columns};
-      return along_rows ? place : std::pair{place.second, place.first};
-    };
-    const auto is_integrated = [&](int64_t line, int64_t place) {
-      return along_rows ? is_active(line, place) : is_active(place, line);
-    };
-    std::ranges::sort(pixels, {}, line_and_place);
-    for (auto run = pixels.begin(); run != pixels.end();) {
-      const auto [line, first] = line_and_place(*run);
-      int64_t length = 1;
-      while (run + length != pixels.end() &&
-             line_and_place(run[length]) == std::pair{line, first + length}) {
-        ++length;
-      }
-      const bool crosses = !is_integrated(line, first - 1) && !is_integrated(line, first + length);
-      if (length >= shortest_gap || (crosses && length > 1)) {
-        in_gaps.insert(in_gaps.end(), run, run + length);
-      }
-      run += length;
-    }
-  }
-  std::ranges::sort(in_gaps);
-  std::erase_if(pixels, [&](uint32_t pixel) { return std::ranges::binary_search(in_gaps, pixel); });
-  return pixels;
+  const std::optional<int64_t> suspect = ring_with_share(pixels, share);
+  if (suspect && !may_be_gaps) return suspect;
+  if (!suspect && !find_arc(pixels, columns)) return std::nullopt;
+  const std::vector<uint32_t> rest = without_gaps(pixels, plan_);
+  if (const auto bin = ring_with_share(rest, share)) return bin;
+  const std::optional<uint32_t> pixel = find_arc(rest, columns);
+  if (!pixel) return std::nullopt;
+  return (*plan_.weights(*pixel).begin()).bin % plan_.axes.radial.size();
 }
 
-std::string SaturationCheck::describe_worst_ring(const std::vector<uint32_t>& pixels,
-                                                 const PixelFormat& format) {
+std::optional<int64_t> SaturationCheck::ring_with_share(const std::vector<uint32_t>& pixels,
+                                                        double share) {
   // A pattern beside a cake repeats its rings.
   const int64_t radial_bins = plan_.axes.radial.size();
   const int64_t bins = std::max(plan_.axes.cake_bins(), radial_bins);
@@ -118,20 +139,12 @@ std::string SaturationCheck::describe_worst_ring(const std::vector<uint32_t>& pi
       ring.overloads += std::exchange(ring.last_pixel, pixel) != pixel;
     }
   }
-  const auto share = [](const Ring& ring) {
+  const auto share_of = [](const Ring& ring) {
     return ring.overloads < fewest_harmful_overloads ? 0 : ring.overloaded_norm / ring.norm;
   };
-  const auto worst = std::ranges::max_element(rings_, {}, share);
-  const bool is_stated = states_a_limit(format);
-  if (share(*worst) < (is_stated ? spoiling_share : spoiling_share_with_no_limit)) return "";
-  // In few digits, so that frames which fail alike are reported together.
-  return fmt::format(
-      "the ring near {:.2g} {} is saturated: much of it is {}. Mask it, or give --overloads skip "
-      "to "
-      "leave such pixels out, or --overloads keep to count them, as for summed images",
-      plan_.axes.radial.centres[worst - rings_.begin()], plan_.recipe.binning.unit.name,
-      is_stated ? "above the file's saturation value or cutoff"
-                : "at the largest value of its pixel type");
+  const auto worst = std::ranges::max_element(rings_, {}, share_of);
+  if (share_of(*worst) < share) return std::nullopt;
+  return worst - rings_.begin();
 }
 
 }  // namespace ringsum

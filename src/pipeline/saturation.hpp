@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -30,16 +31,26 @@ class SaturationCheck {
     int64_t last_pixel = -1;  // which a cake may split among several sectors
   };
 
-  bool is_active(int64_t row, int64_t column) const;
-  std::vector<uint32_t> find_overloads(const EncodedFrame& frame) const;
-  std::vector<uint32_t> without_gaps(std::vector<uint32_t> pixels) const;
-  std::string describe_worst_ring(const std::vector<uint32_t>& pixels, const PixelFormat& format);
+  // Pixels that engines do not list. Unmasked gaps give about the same ones in every frame, and
+  // decoding each frame again would take ten times as long.
+  struct Harmless {
+    std::vector<uint32_t> latest;
+    std::set<int64_t> counts;  // of those that were mostly the same as the ones before
+
+    bool has_about(int64_t count) const;
+    void add(int64_t count, std::vector<uint32_t> pixels);
+  };
+
+  std::vector<uint32_t> find_overloads(const EncodedFrame& frame, bool marks) const;
+  // These return the radial bin that is spoilt.
+  std::optional<int64_t> spoilt_ring(const std::vector<uint32_t>& pixels, double share,
+                                     bool may_be_gaps);
+  std::optional<int64_t> ring_with_share(const std::vector<uint32_t>& pixels, double share);
 
   const Plan& plan_;
   std::vector<Ring> rings_;  // filled on first use
-  // The numbers of overloads, too many to list, that proved harmless. Unmasked gaps give about the
-  // same number in every frame, and decoding each again would take ten times as long.
-  std::set<int64_t> harmless_counts_;
+  Harmless harmless_overloads_;
+  Harmless harmless_marks_;
 };
 
 }  // namespace ringsum
