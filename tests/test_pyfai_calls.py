@@ -353,6 +353,14 @@ def test_what_cannot_be_honoured_raises(ai, cause):
         REFUSED[cause](ai)
 
 
+@pytest.mark.parametrize("method", ["csr", "nosplit_csr", "cython", "splitpixel", "full_lut"])
+def test_azimuthal_errors_of_small_bins_are_pyfais(method):
+    ours, theirs = (
+        ai.integrate1d(FRAME, 200, error_model="azimuthal", method=method) for ai in both()
+    )
+    assert_allclose(ours.sigma, theirs.sigma, rtol=2e-3, atol=2e-3)
+
+
 def test_pyfai_is_not_imported():
     script = (
         "import sys, numpy, ringsum.pyfai as p\n"

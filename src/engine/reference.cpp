@@ -88,6 +88,17 @@ void visit_samples(const Plan& plan, const T* values, std::span<const float> var
   }
 }
 
+// pyFAI's azimuthal variance, which depends on the pixels' order unless their weights are equal.
+void add_to_running_spread(BinSums& sums, const Sample& sample) {
+  const double norm = sample.weight * sample.norm, value = sample.signal / sample.norm;
+  const BinSums before = sums;
+  sums = {before.signal + sample.weight * sample.signal, before.variance, before.norm + norm,
+          before.norm_squares + norm * norm, before.count + sample.weight};
+  if (before.norm_squares == 0) return;
+  sums.variance +=
+      norm * norm * (before.signal / before.norm - value) * (sums.signal / sums.norm - value);
+}
+
 class ReferenceWorker final : public Worker {
  public:
   explicit ReferenceWorker(const Plan& plan) : plan_(plan), rules_(plan.recipe) {}
@@ -161,8 +172,10 @@ std::vector<BinSums> sum_bins(const Plan& plan, const void* pixels, PixelType ty
   };
   const Statistics& statistics = plan.recipe.statistics;
   std::vector<BinSums> sums(plan.bins());
-  if (statistics.sigma_clip || statistics.percentile ||
-      statistics.errors == ErrorModel::azimuthal) {
+  const bool is_filtered = statistics.sigma_clip || statistics.percentile;
+  if (rules.reports_spread && rules.like_pyfai && !is_filtered) {
+    visit([&](int64_t bin, const Sample& sample) { add_to_running_spread(sums[bin], sample); });
+  } else if (rules.reports_spread || is_filtered) {
     std::vector<std::vector<Sample>> bins(plan.bins());
     visit([&](int64_t bin, const Sample& sample) { bins[bin].push_back(sample); });
     for (int64_t bin = 0; bin < plan.bins(); ++bin) {

@@ -156,7 +156,10 @@ class Call:
 
         factor = float(self.normalization_factor)
         found = integrator.integrate(self.data, normalization=abs(factor), progress=False)
-        values = self._values(integrator, found, factor, own_variance)
+        if own_variance is not None or _engines.has_running_spread(self, is_filtered):
+            values = self._summed_values(integrator, factor, own_variance)
+        else:
+            values = self._values(integrator, found, factor)
         return {
             **values,
             **described,
@@ -191,17 +194,21 @@ class Call:
                     self._image("mask", pixels), np.float32(0), absorption
                 )
 
+    def _summed_values(
+        self, integrator: ringsum.Integrator, factor: float, variance: Any
+    ) -> dict[str, Any]:
+        image = None if variance is None else self._image("variance", variance)
+        sums = find_sums(integrator, self.data, factor, image)
+        return {
+            "intensity": divide(sums.signal, sums.normalization, self.ai.empty),
+            "sigma": divide(np.sqrt(sums.variance), sums.normalization, self.ai.empty),
+            "_sums": sums,
+        }
+
     def _values(
-        self, integrator: ringsum.Integrator, found: ringsum.Result, factor: float, variance: Any
+        self, integrator: ringsum.Integrator, found: ringsum.Result, factor: float
     ) -> dict[str, Any]:
         intensity, sigma, empty = found.intensity, found.sigma, self.ai.empty
-        if variance is not None:
-            sums = find_sums(integrator, self.data, factor, self._image("variance", variance))
-            return {
-                "intensity": divide(sums.signal, sums.normalization, empty),
-                "sigma": divide(np.sqrt(sums.variance), sums.normalization, empty),
-                "_sums": sums,
-            }
         late = LateSums(integrator, self.data, factor, intensity)
         is_empty = np.isnan(intensity)
         for array in (intensity, sigma):

@@ -56,6 +56,12 @@ def adds_dark_to_variance(call: Call, is_cake: bool) -> bool:
     return is_cake and is_poisson and call.method in engines
 
 
+def has_running_spread(call: Call, is_filtered: bool) -> bool:
+    """Whether the errors are estimated pixel by pixel, which only Integrator.sums follows."""
+    is_azimuthal = call.error_model is ErrorModel.AZIMUTHAL
+    return is_azimuthal and call.method.impl == "cython" and not is_filtered
+
+
 def axes_ignore_mask(method: Method, is_cake: bool) -> bool:
     return method in (NUMPY, FULL) if is_cake else method[:2] == ("no", "histogram")
 
