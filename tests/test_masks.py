@@ -40,6 +40,7 @@ def refusal(*flags):
 FAULTS = {
     "few": CHANCE < 3e-4,
     "many": CHANCE < 0.08,
+    "clusters": CHANCE[ROW // 2, COLUMN // 2] < 0.004,
     "gaps": GAPS,
     "beamstop": (RADIUS < 12) | (CHANCE < 1e-3),
 }
@@ -82,6 +83,7 @@ def test_the_corpus_masks(corpus):
     def integrate_with(name, shape):
         poni = write_poni("a.poni", shape)
         options = {"mask": corpus / "masks" / name, "split": "none", "device": "cpu"}
+        options["flip_mask"] = name.endswith(".mask")
         return package.Integrator(poni, bins=1, **options).integrate(np.ones(shape, "u1"))
 
     assert integrate_with("dioptas__Mg2SiO4_91_combined.mask", (2048, 2048)).ok
@@ -94,6 +96,7 @@ def test_both_generations_of_dioptas_files_give_one_pattern():
     common = ["in.h5", "--poni", "a.poni", "--mask", "a.mask", "--bins", 40, "--split", "bbox"]
     old = integrate("old.h5", common, "--flip-rows")
     assert mean("--mask", "a.mask", "--flip-mask") == pytest.approx(FRAME[:-30].mean())
+    assert "or --flip-rows" in refusal("--mask", "a.mask")
     assert "leave out --flip-mask" in refusal("--flip-rows", "--flip-mask")
     config = {"pixel1": 1e-4, "pixel2": 1e-4, "orientation": 2}
     write_poni("a.poni", SHAPE, Detector_config=json.dumps(config))

@@ -42,13 +42,13 @@ int count_stripes(const Mask& mask) {
 }
 
 struct Patches {
-  int64_t specks = 0;  // of one or two pixels
+  int64_t specks = 0;
   int64_t speck_pixels = 0;
   int64_t regions = 0;
 };
 
 // Pixels up to `reach` apart belong to one patch.
-Patches count_patches(Mask unseen, int64_t reach) {
+Patches count_patches(Mask unseen, int64_t reach, int64_t largest_speck) {
   const int64_t rows = unseen.shape.rows, columns = unseen.shape.columns;
   Patches patches;
   std::vector<int64_t> waiting;
@@ -71,8 +71,8 @@ Patches count_patches(Mask unseen, int64_t reach) {
       }
     }
     if (size == 0) continue;
-    ++(size > 2 ? patches.regions : patches.specks);
-    if (size <= 2) patches.speck_pixels += size;
+    ++(size > largest_speck ? patches.regions : patches.specks);
+    if (size <= largest_speck) patches.speck_pixels += size;
   }
   return patches;
 }
@@ -80,10 +80,9 @@ Patches count_patches(Mask unseen, int64_t reach) {
 // A ring thinner than a pixel falls apart too, but its pieces lie close together.
 bool leaves_specks(const Mask& mask, int64_t kept) {
   constexpr int64_t fewest = 3;
-  const Patches touching = count_patches(mask, 1);
-  if (touching.specks < fewest) return false;
-  if (3 * touching.speck_pixels > 2 * kept) return true;
-  const Patches near = count_patches(mask, 3);
+  const Patches touching = count_patches(mask, 1, 2);
+  if (touching.specks >= fewest && 3 * touching.speck_pixels > 2 * kept) return true;
+  const Patches near = count_patches(mask, 3, 4);
   return near.specks >= fewest && near.specks > near.regions;
 }
 

@@ -102,16 +102,15 @@ void check_flips(const Options& options, const std::optional<Geometry>& geometry
 
 // Dioptas saves a .mask file as it shows the image, whatever its PONI file says.
 void check_dioptas_mask(const Options& options, const Detector& detector, const Mask& mask,
-                        const std::string& input, const Notify& notify) {
+                        const std::string& input) {
   if (options.flip_rows || options.flip_mask || !lower_case(input).ends_with(".mask")) return;
   if (flipped_if(true, mask).values == mask.values) return;
-  const std::string cause =
-      fmt::format("the mask {} is named as Dioptas names its own, which are upside down", input);
-  if (counts_rows_from_the_end(detector)) {
-    throw InputError(cause + ": give --flip-mask, or --trust mask to take it as it is");
-  }
-  notify(cause +
-         "; if it is one, give --flip-mask, or --flip-rows if the geometry is Dioptas's too");
+  throw InputError(fmt::format(
+      "the mask {} is named as Dioptas names its own, which are upside down: give --flip-mask{}; "
+      "or give --trust mask to take it as it is",
+      input,
+      counts_rows_from_the_end(detector) ? ""
+                                         : ", or --flip-rows if Dioptas made the geometry too"));
 }
 
 void check_polarity(const Options& options, const Recipe& recipe, const Mask& own, const Mask& mask,
@@ -147,7 +146,7 @@ Mask load_mask(const Options& options, const Recipe& recipe, const Source& sourc
     }
     mask = flipped_if(options.flip_rows || options.flip_mask, std::move(mask));
     if (!options.trust.mask) {
-      check_dioptas_mask(options, recipe.geometry.detector, mask, input, notify);
+      check_dioptas_mask(options, recipe.geometry.detector, mask, input);
       check_polarity(options, recipe, own, mask, input, notify);
     }
     join(joined, mask);
