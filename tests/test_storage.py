@@ -182,13 +182,32 @@ def test_writers_are_kept_off_a_growing_output_under_any_name(scan):
 
 
 def test_a_second_run_is_kept_off_text(scan):
-    with paused_run(scan, "out/p.xy", "out/p.xy.json", "--sum", 10) as process:
+    with paused_run(scan, "out/p.xy", "out/p_0000.xy", "--sum", 10) as process:
         for flag in ("--resume", "--overwrite"):
             assert "another program" in scan.run(flag, name="out/p.xy", status=2).stderr
     assert process.returncode == 0 and len(os.listdir("out")) == 101
 
 
+def test_runs_of_different_frames_share_a_text_name(scan):
+    def other(frames, *flags, status):
+        words = [*[scan.stack] * 50, "--poni", scan.poni, "--kernel", "reference", "--bins", 200]
+        words += ["-o", "out/p.xy", "--overwrite", "--frames", frames]
+        support.run("integrate", words, flags, status=status)
+
+    with paused_run(scan, "out/p.xy", "out/p_0000.xy", "--frames", "::2", "--overwrite") as process:
+        other("990:", status=2)
+        other("1:20:2", "--normalization", 2, status=2)
+        other("1:20:2", status=0)
+        other("21:40:2", status=0)
+    names = [f"_{n:04}" for n in range(1000) if n % 2 == 0 or n < 40]
+    assert process.returncode == 0
+    assert sorted(os.listdir("out")) == ["p.xy.json", *(f"p{name}.xy" for name in names)]
+    assert list(read_json(scan.folder / "out/p.xy.json")["resume"]["stored"]) == names
+
+
 def replace_with_a_copy(path):
+    if path.endswith(".json"):  # runs share a record, so a true copy does no harm
+        shutil.copy("p_0000.xy", path)
     os.replace(shutil.copy(path, "copy"), path)
 
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "common/error.hpp"
@@ -19,6 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int most_links = 40;  // as in Linux
+constexpr std::chrono::milliseconds lock_pause(10);
+constexpr int most_lock_pauses = 1000;
 constexpr const char* access_list_name = "system.posix_acl_access";
 
 int open_lock_file(const fs::path& path) {
@@ -26,6 +29,13 @@ int open_lock_file(const fs::path& path) {
   const int descriptor = open(path.c_str(), flags | O_RDWR | O_CREAT, 0666);
   // Another user's run may have made it.
   return descriptor < 0 && errno == EACCES ? open(path.c_str(), flags | O_RDONLY) : descriptor;
+}
+
+bool is_kept_from(int descriptor, int lock) {
+  while (flock(descriptor, lock) != 0) {
+    if (errno != EINTR) return errno == EWOULDBLOCK;
+  }
+  return false;
 }
 
 }  // namespace
@@ -58,6 +68,10 @@ void refuse_to_replace(const fs::path& path, const std::string& reason) {
                                path.string(), reason));
 }
 
+void refuse_as_busy(const fs::path& path) {
+  throw InputError(fmt::format("cannot write {}: another program is at it", path.string()));
+}
+
 std::optional<Permissions> Permissions::of(const fs::path& path) {
   Permissions permissions;
   if (stat(path.c_str(), &permissions.status_) != 0) return std::nullopt;
@@ -83,28 +97,33 @@ void Permissions::give_to(int descriptor) const {
 OutputLock::OutputLock(const fs::path& output, IfHeld if_held) : output_(output) {
   path_ = behind_links(output);
   path_.replace_filename(fmt::format(".{}.lock", path_.filename().string()));
-  while (true) {
+  for (int pauses = 0;;) {
     descriptor_ = open_lock_file(path_);
     if (descriptor_ < 0) fail_to("write", path_);
-    const int how = LOCK_EX | (if_held == IfHeld::refuse ? LOCK_NB : 0);
-    const bool is_held = flock(descriptor_, how) != 0 && errno == EWOULDBLOCK;
+    was_held_ = is_kept_from(descriptor_, LOCK_EX | (if_held == IfHeld::wait ? 0 : LOCK_NB));
+    const bool is_held =
+        if_held == IfHeld::share ? is_kept_from(descriptor_, LOCK_SH | LOCK_NB) : was_held_;
     // The last holder may have removed it meanwhile.
     if (!is_held && names_file(path_, descriptor_)) return;
     close(descriptor_);
-    if (is_held) {
-      throw InputError(fmt::format("cannot write {}: another program is at it", output.string()));
-    }
+    if (!is_held) continue;
+    if (if_held != IfHeld::wait_briefly || ++pauses > most_lock_pauses) refuse_as_busy(output);
+    std::this_thread::sleep_for(lock_pause);
   }
 }
 
 OutputLock::OutputLock(OutputLock&& other) noexcept
     : output_(std::move(other.output_)),
       path_(std::move(other.path_)),
-      descriptor_(std::exchange(other.descriptor_, -1)) {}
+      descriptor_(std::exchange(other.descriptor_, -1)),
+      was_held_(other.was_held_) {}
 
 OutputLock::~OutputLock() {
   if (descriptor_ < 0) return;
-  if (names_file(path_, descriptor_) && lseek(descriptor_, 0, SEEK_END) == 0) unlink(path_.c_str());
+  const bool is_last = !is_kept_from(descriptor_, LOCK_EX | LOCK_NB);
+  if (is_last && names_file(path_, descriptor_) && lseek(descriptor_, 0, SEEK_END) == 0) {
+    unlink(path_.c_str());
+  }
   flock(descriptor_, LOCK_UN);  // a forked process shares the descriptor
   close(descriptor_);
 }

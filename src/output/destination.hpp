@@ -21,6 +21,9 @@ bool names_file(const std::filesystem::path& path, int descriptor);
 // Throws InputError, for a file that may not be replaced.
 [[noreturn]] void refuse_to_replace(const std::filesystem::path& path, const std::string& reason);
 
+// Throws InputError, for an output that another run is writing.
+[[noreturn]] void refuse_as_busy(const std::filesystem::path& path);
+
 // Those of a file that is about to be replaced.
 class Permissions {
  public:
@@ -39,13 +42,20 @@ class Permissions {
 // itself would shut its readers out on NFS. A file system without locks gives no protection.
 class OutputLock {
  public:
-  enum class IfHeld { refuse, wait };
+  enum class IfHeld {
+    refuse,
+    wait,
+    wait_briefly,  // and then refuse, as the holder may be suspended
+    share          // such runs must take turns to make and destroy it
+  };
 
   // Throws InputError if another run holds it, and RunError.
   explicit OutputLock(const std::filesystem::path& output, IfHeld if_held = IfHeld::refuse);
   OutputLock(OutputLock&& other) noexcept;
   OutputLock& operator=(OutputLock&&) = delete;
   ~OutputLock();
+
+  bool was_held_by_others() const { return was_held_; }
 
   // Waits until all that was written to the output's file system is stored. Throws RunError.
   void sync_file_system() const;
@@ -54,6 +64,7 @@ class OutputLock {
   std::filesystem::path output_;
   std::filesystem::path path_;
   int descriptor_ = -1;
+  bool was_held_ = false;
 };
 
 // Waits until the name that `path` leads to is stored. Throws RunError.

@@ -1,5 +1,6 @@
 // A row's file appears only when it is whole, and never for a row that failed. The record lists the
-// files before they are written, and again once the storage has them.
+// files before they are written, and again once the storage has them. Runs that take different
+// frames of one series share the record, and take turns at it.
 #include "output/text_sink.hpp"
 
 #include <fmt/core.h>
@@ -70,8 +71,7 @@ void check_own_row(const fs::path& file, const std::string& suffix, const TextRe
 class TextSink : public Sink {
  public:
   TextSink(const fs::path& path, const Description& description)
-      : lock_(path),
-        path_(fs::absolute(path)),
+      : path_(fs::absolute(path)),
         format_(output_format(path)),
         description_(description),
         suffixes_(row_suffixes(description)),
@@ -81,7 +81,10 @@ class TextSink : public Sink {
   }
 
   void start(IfPresent if_present) {
+    const OutputLock turn(record_file(path_), OutputLock::IfHeld::wait_briefly);
+    lock_.emplace(path_, OutputLock::IfHeld::share);
     const std::optional<TextRecord> before = read_text_record(path_);
+    if (lock_->was_held_by_others()) join_runs(before);
     // Another run may have come and gone since this was last looked at.
     if (before && if_present == IfPresent::refuse) check_writable(record_file(path_), if_present);
     if (if_present == IfPresent::resume) take_over_rows(before);
@@ -89,7 +92,7 @@ class TextSink : public Sink {
     // The old rows go before the old record does, so that they never pass for this run's.
     if (if_present != IfPresent::refuse) remove_rows(before.value_or(TextRecord()));
     write_record();
-    ticker_.start(text_sync_pause, [this] { store_rows(); });
+    ticker_.start(text_sync_pause, [this] { store_rows(false); });
   }
 
   std::vector<bool> rows_done() const override { return done_; }
@@ -115,8 +118,11 @@ class TextSink : public Sink {
   void close() override {
     ticker_.stop();
     ticker_.rethrow();
-    for (const Written& row : written_) expect_in_place(row_file(path_, row.suffix), row.identity);
-    store_rows();
+    for (const Written& row : written_) {
+      const fs::path file = row_file(path_, row.suffix);
+      if (inode_and_size(file) != row.identity) fail_as_replaced(file);
+    }
+    store_rows(true);
     sync_folder_of(record_file(path_));
   }
 
@@ -131,9 +137,47 @@ class TextSink : public Sink {
     std::pair<ino_t, off_t> identity;
   };
 
-  static void expect_in_place(const fs::path& file, std::pair<ino_t, off_t> identity) {
-    if (inode_and_size(file) == identity) return;
+  [[noreturn]] static void fail_as_replaced(const fs::path& file) {
     throw RunError(fmt::format("{} was deleted, moved or replaced during the run", file.string()));
+  }
+
+  bool is_own(const std::string& suffix) const {
+    return std::ranges::binary_search(suffixes_, suffix);
+  }
+
+  // The rows that are listed and not yet stored are those that the other runs are still to write.
+  void join_runs(const std::optional<TextRecord>& theirs) {
+    if (!theirs || !is_same_series(*theirs, record_) || suffixes_.size() == 1 ||
+        theirs->rows.contains("")) {
+      refuse_as_busy(path_);
+    }
+    for (const std::string& suffix : theirs->rows) {
+      if (theirs->stored.contains(suffix)) continue;
+      if (takes_frame_of(suffix)) refuse_as_busy(path_);
+      record_.rows.insert(suffix);
+    }
+  }
+
+  // Since this run last wrote the record, another may have.
+  void follow_other_runs() {
+    if (inode_and_size(record_file(path_)) == record_identity_) return;
+    std::optional<TextRecord> theirs;
+    try {
+      theirs = read_text_record(path_);
+    } catch (const InputError&) {
+      theirs.reset();
+    }
+    if (!theirs || theirs->series != record_.series) fail_as_replaced(record_file(path_));
+    std::erase_if(record_.rows, [&](const std::string& suffix) { return !is_own(suffix); });
+    std::erase_if(record_.stored, [&](const auto& row) { return !is_own(row.first); });
+    std::erase_if(theirs->stored, [&](const auto& row) { return is_own(row.first); });
+    record_.rows.merge(theirs->rows);
+    record_.stored.merge(theirs->stored);
+  }
+
+  // The row's number may have fewer digits than this run's.
+  bool takes_frame_of(const std::string& suffix) const {
+    return std::ranges::binary_search(description_.number, std::strtoll(&suffix[1], nullptr, 10));
   }
 
   void take_over_rows(const std::optional<TextRecord>& before) {
@@ -158,12 +202,10 @@ class TextSink : public Sink {
     keep_other_rows(*before);
   }
 
-  // Those of frames that this run does not take. Their numbers may have fewer digits than its own.
+  // Those of frames that this run does not take.
   void keep_other_rows(const TextRecord& before) {
-    const std::vector<int64_t>& taken = description_.number;
     for (const auto& [suffix, checksum] : before.stored) {
-      if (suffix.empty() || !before.rows.contains(suffix)) continue;
-      if (std::ranges::binary_search(taken, std::strtoll(&suffix[1], nullptr, 10))) continue;
+      if (suffix.empty() || !before.rows.contains(suffix) || takes_frame_of(suffix)) continue;
       record_.rows.insert(suffix);
       record_.stored.emplace(suffix, checksum);
     }
@@ -175,7 +217,9 @@ class TextSink : public Sink {
     suffixes.insert(suffixes_.begin(), suffixes_.end());
     for (const std::string& suffix : suffixes) {
       const fs::path file = row_file(path_, suffix);
-      if (record_.stored.contains(suffix) || !fs::exists(file)) continue;
+      const bool is_kept =
+          is_own(suffix) ? record_.stored.contains(suffix) : record_.rows.contains(suffix);
+      if (is_kept || !fs::exists(file)) continue;
       check_writable(file, IfPresent::overwrite);
       check_own_row(file, suffix, before);
       permissions_.emplace(suffix, Permissions::of(file));
@@ -211,16 +255,23 @@ class TextSink : public Sink {
     written_.push_back(std::move(written));
   }
 
-  void store_rows() {
-    expect_in_place(record_file(path_), record_identity_);
+  void store_rows(bool is_last) {
     {
       const std::scoped_lock lock(mutex_);
       for (; rows_stored_ < written_.size(); ++rows_stored_) {
         record_.stored.emplace(written_[rows_stored_].suffix, written_[rows_stored_].checksum);
       }
     }
-    if (!syncs_singly()) lock_.sync_file_system();
+    if (!syncs_singly()) lock_->sync_file_system();
+    const OutputLock turn(record_file(path_), OutputLock::IfHeld::wait);
+    follow_other_runs();
+    if (is_last) {
+      std::erase_if(record_.rows, [&](const std::string& suffix) {
+        return is_own(suffix) && !record_.stored.contains(suffix);
+      });
+    }
     write_record();
+    if (is_last) lock_.reset();
   }
 
   void write_record() {
@@ -231,11 +282,11 @@ class TextSink : public Sink {
     record_identity_ = inode_and_size(record_file(path_));
   }
 
-  OutputLock lock_;
+  std::optional<OutputLock> lock_;
   fs::path path_;
   OutputFormat format_;
   const Description& description_;
-  std::vector<std::string> suffixes_;  // for each row
+  std::vector<std::string> suffixes_;  // for each row, and so sorted
   TextRecord record_;
   std::pair<ino_t, off_t> record_identity_;
   std::vector<bool> done_;
