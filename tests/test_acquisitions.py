@@ -48,6 +48,12 @@ def in_data_files(levels, scans):
     return "run*.h5"
 
 
+def in_files_named_as_scans(levels, scans):
+    for n, values in enumerate(scans, 1):
+        levels.write(f"Ni_scan_{n}.h5", *values)
+    return "Ni_*.h5"
+
+
 def in_images(levels, scans):
     for n, values in enumerate(scans, 1):
         for point, value in enumerate(values):
@@ -66,7 +72,7 @@ LAYOUTS = [in_one_bliss_file, in_bliss_files, with_own_motors, behind_masters]
 LAYOUTS += [in_data_files, in_images, in_folders]
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", [*LAYOUTS, in_files_named_as_scans])
 def test_rows_and_lines_do_not_mix_scans(levels, layout):
     inputs = layout(levels, [[1] * 4, [10] * 3, [100] * 5])
     scans = json.loads(support.run("info", inputs, "--json").stdout)["scans"]

@@ -29,6 +29,8 @@ FIELDS = [
     ("wavelength", "entry/instrument/monochromator/energy", "", 21.0, 20.99997, 21.05),
     ("wavelength", DETECTOR + "detectorSpecific/photon_energy", "eV", 12999, 13000, 13050),
     ("wavelength", "entry/instrument/positioners/energy", "keV", 12.0, 12.0005, 12.1),
+    ("wavelength", "entry/measurement/Energy_keV", "", 12.0, 12.0005, 12.1),
+    ("distance", "entry/instrument/positioners/sdd", "", 103.0, 103.01, 104.0),
     ("distance", DETECTOR + "distance", "mm", 103.0, 103.01, 104.0),
     ("distance", DETECTOR + "arm", link("translation", "m", (0, 0, 1)), 0.1, 0.10001, 0.2),
     ("position", DETECTOR + "arm", link("translation", "mm", (1, 0, 0)), 0.0, 0.002, 1.0),
@@ -69,6 +71,14 @@ def test_a_change_in_headers_is_refused(levels, end, word, first, second):
         levels.write(f"d/{n}.{end}", 7, **(header if end == "edf" else {"text": header + "\r\n"}))
     assert word in levels.refusal("d")
     levels.expect([7, 7], f"d/[01].{end}")
+
+
+@pytest.mark.parametrize(
+    "name, units", [("energy", "GeV"), ("energy", "mJ"), ("sdd", ""), ("distance", "mm")]
+)
+def test_a_counter_that_only_shares_a_name_is_no_change(levels, name, units):
+    fields = {f"entry/measurement/{name}": ([6.0, 7.0], units), "entry/instrument/positioners/y": 1}
+    levels.expect([7, 7], levels.write("a.h5", 7, 7, fields=fields))
 
 
 def test_only_what_the_unit_depends_on_counts(levels):

@@ -11,6 +11,7 @@ import pytest
 
 import support
 from scans import Levels
+from source_support import write_fields
 
 
 @pytest.fixture
@@ -114,6 +115,71 @@ def test_numbers_that_lack_nothing(levels):
     write_numbered(levels, "shared/Ni_{:04}.edf", (1, 2, 4))
     levels.write("shared/dark_0003.edf", 99)
     levels.expect([1, 2, 4], "shared")
+
+
+@pytest.mark.parametrize(
+    "form, numbers",
+    [
+        ("s_{:06}", (93058, 93059, 93100, 93102)),
+        ("s_20240301_{}", (123001, 123002, 123004, 123005)),
+        ("s_2024-03-01T09-30-{:02}", (1, 2, 4, 5)),
+        ("s_2024_03_01_09_30_{:02}", (1, 2, 4, 5)),
+        ("s_09h30m{:02}", (1, 2, 4, 5)),
+        ("s_202403{:02}", (1, 2, 4, 5)),
+        ("s_17000000{:02}", (1, 2, 4, 5)),
+        ("Ni_{}C", (25, 26, 28, 29)),
+        ("Ni_{:03}", (80, 81, 90, 100, 150, 200)),
+    ],
+)
+def test_times_and_measures_are_no_counts(levels, form, numbers):
+    write_numbered(levels, f"d/{form}.edf", numbers)
+    levels.expect(numbers, "d")
+
+
+@pytest.mark.parametrize("form", ["s_20240301_{:06}", "s_2024-03-01_{:02}", "s_{:04}pil"])
+def test_a_count_beside_a_date_or_a_word_is_one(levels, form):
+    write_numbered(levels, f"d/{form}.edf", (1, 2, 4))
+    levels.expect([1, 2, None, 4], "d")
+
+
+def test_a_loss_shows_where_a_temperature_creeps(levels):
+    for n in (1, 2, 3, 4, 5, 7, 8):
+        levels.write(f"d/s_{300 + n // 3}K_{n:04}.edf", n)
+    levels.expect([1, 2, 3, 4, 5, None, 7, 8], "d")
+
+
+@pytest.mark.parametrize(
+    "tags", ["300K 299K 298K 297K", "25.3C 25.1C 25.3C 24.9C", "f3a9c1 07c2e0 d9e4aa 123456"]
+)
+def test_a_running_count_gives_the_order(levels, tags):
+    names = [levels.write(f"d/s_{tag}_{n:04}.edf", n) for n, tag in enumerate(tags.split(), 1)]
+    for inputs in ("d", "d/*.edf", names):
+        assert "order" not in levels.expect([1, 2, 3, 4], inputs)
+    assert "--trust order" in levels.refusal(sorted(names))
+
+
+def test_runs_keep_their_order_whatever_their_counts(levels):
+    for level, name in enumerate(["run1_003", "run1_004", "run2_001", "run2_002"], 1):
+        levels.write(f"d/{name}.edf", level)
+    levels.expect([1, 2, 3, 4], "d")
+
+
+def test_a_pattern_of_folders_takes_each_folders_series(levels):
+    for n in (1, 2, 10):
+        write_numbered(levels, f"run{n}/s_{{}}.edf", (10 * n, 10 * n + 1))
+        levels.write(f"run{n}/dark.edf", 99)
+    assert "in quotes" in levels.refusal("run1", "run10", "run2")
+    levels.expect([10, 11, 20, 21, 100, 101], "run*")
+
+
+def test_scans_of_other_detectors_are_not_lost(levels):
+    for number, count in ((11, 1), (12, 2), (15, 3)):
+        motors = {"entry/instrument/positioners/y": 0.0}
+        levels.write(f"d/s_{number}.nxs", *[number] * count, fields=motors)
+    levels.expect([11, 12, 12, 15, 15, 15], "d")
+    write_fields("d/s_13.nxs", "/entry/data", diode=np.ones(5))
+    assert "--trust numbering" in levels.run("d", status=3)
+    levels.expect([11, 12, 12, 15, 15, 15], "d", "--trust", "numbering")
 
 
 def test_another_series_does_not_hide_a_loss(levels):

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "source/names.hpp"
 #include "source/numbered_name.hpp"
@@ -84,6 +85,52 @@ Misorder misorder_of(const Names& given) {
   return {fmt::format("{} comes before {}", *found, *wanted), !is_automatic};
 }
 
+// The field that numbers all the files of a series, if one before it would put them in another
+// order: a temperature, or an identifier, as in Ni_300K_0001 and Ni_290K_0002.
+std::optional<size_t> overruled_count(const std::vector<NumberedName>& series) {
+  bool is_overruled = false;
+  for (size_t field = 0; field < series[0].fields.size(); ++field) {
+    std::set<int64_t> counts;
+    bool varies = false, is_padded = false, is_whole = true;
+    for (const NumberedName& name : series) {
+      varies |= name.fields[field] != series[0].fields[field];
+      is_padded |= name.is_padded(field);
+      is_whole &= name.count(field).has_value();
+      counts.insert(name.count(field).value_or(0));
+    }
+    if (!varies) continue;
+    const bool is_count = is_whole && series[0].may_count(field) &&
+                          *counts.rbegin() - *counts.begin() < 2 * std::ssize(series);
+    if (is_count && counts.size() == series.size()) {
+      return is_overruled && is_padded ? std::optional(field) : std::nullopt;
+    }
+    is_overruled |= !is_count;
+  }
+  return std::nullopt;
+}
+
+// Each series keeps its places among the others.
+void follow_counts(Names& names) {
+  std::map<std::string, std::pair<std::vector<NumberedName>, std::vector<size_t>>> all;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const size_t start = names[i].rfind('/') + 1;
+    NumberedName name(std::string_view(names[i]).substr(start));
+    if (name.fields.size() < 2) continue;
+    auto& [series, places] = all[names[i].substr(0, start) + name.pattern];
+    series.push_back(std::move(name));
+    places.push_back(i);
+  }
+  for (const auto& [key, found] : all) {
+    const auto& [series, places] = found;
+    const std::optional<size_t> field = series.size() < 3 ? std::nullopt : overruled_count(series);
+    if (!field) continue;
+    std::map<std::optional<int64_t>, std::string> by_count;
+    for (size_t i = 0; i < places.size(); ++i) by_count[series[i].count(*field)] = names[places[i]];
+    auto place = places.begin();
+    for (auto& [count, name] : by_count) names[*place++] = std::move(name);
+  }
+}
+
 }  // namespace
 
 void sort_by_numbers(Names& names) {
@@ -97,9 +144,10 @@ void sort_by_numbers(Names& names) {
   });
   if (tie != keyed.end()) {
     std::ranges::sort(names, natural_less);
-    return;
+  } else {
+    for (size_t i = 0; i < names.size(); ++i) names[i] = std::move(keyed[i].second);
   }
-  for (size_t i = 0; i < names.size(); ++i) names[i] = std::move(keyed[i].second);
+  follow_counts(names);
 }
 
 Misorder find_misorder(std::span<const std::string> arguments) {

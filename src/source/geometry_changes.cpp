@@ -21,7 +21,13 @@ using Kind = GeometryChange::Kind;
 
 enum class Measure : uint8_t { wavelength, energy, distance, shift, centre, angle, radians };
 
-// By the last part of a field's name, in lower case and without punctuation.
+// The last part of a field's name, in lower case and without punctuation.
+std::string bare_name(std::string_view field) {
+  std::string name = in_lower_case(field.substr(field.rfind('/') + 1));
+  std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return name;
+}
+
 std::optional<Measure> measure_of(const std::string& field) {
   using enum Measure;
   static const auto known = [] {
@@ -41,10 +47,27 @@ std::optional<Measure> measure_of(const std::string& field) {
     add(radians, {"detectorrotation1", "detectorrotation2", "detectorrotation3"});
     return names;
   }();
-  std::string name = in_lower_case(std::string_view(field).substr(field.rfind('/') + 1));
-  std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
-  const auto found = known.find(name);
-  return found == known.end() ? std::nullopt : std::optional(found->second);
+  const std::string name = bare_name(field);
+  for (const std::string_view unit : {"", "kev", "ev", "mm", "angstrom", "deg"}) {
+    if (!name.ends_with(unit)) continue;
+    const auto found = known.find(name.substr(0, name.size() - unit.size()));
+    if (found != known.end()) return found->second;
+  }
+  return std::nullopt;
+}
+
+// A counter may only share the name: the ring's energy, a silicon drift detector, a beam monitor.
+bool measures_something_else(const Column& column, const Scan& scan, OpenFile& open) {
+  static const std::set<std::string> other_units = {"counts", "count", "cts", "cps", "au",
+                                                    "v",      "mv",    "ma",  "gev", "mev",
+                                                    "j",      "mj",    "uj",  "s",   "hz"};
+  if (other_units.contains(bare_name(column.units))) return true;
+  const std::string name = bare_name(column.name);
+  if (name != "sdd" && name != "beamx" && name != "beamy" && name != "distance") return false;
+  if (scan.image) return column.list == "counter";
+  const Node motors = open.root(scan.file) / scan.entry / "instrument/positioners";
+  if (motors.found()) return !(motors / column.name).found();
+  return name != "distance" && !column.is_scalar && !hdf5::metres_per(column.units);
 }
 
 void add_field(const Scan& scan, const Node& node, const std::string& name, Columns& columns) {
@@ -117,6 +140,8 @@ Columns read_statements(const Scan& scan, OpenFile& open) {
     }
   }
   Columns listed = columns_of(scan, open, [](const auto& name) { return !!measure_of(name); });
+  std::erase_if(listed,
+                [&](const Column& column) { return measures_something_else(column, scan, open); });
   for (Column& column : listed) column.list.clear();
   std::ranges::move(listed, std::back_inserter(columns));
   return columns;

@@ -26,6 +26,7 @@ std::vector<std::string> files_in(const fs::path& folder) {
   }
   if (error) throw InputError(folder.string() + " cannot be listed: " + error.message());
   if (files.empty()) throw InputError("the folder " + folder.string() + " holds no files");
+  sort_by_numbers(files);
   return files;
 }
 
@@ -34,8 +35,24 @@ std::vector<std::string> files_matching(const std::string& pattern) {
   glob(pattern.c_str(), GLOB_NOSORT | GLOB_MARK, nullptr, &found);
   std::vector<std::string> files(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   globfree(&found);
-  std::erase_if(files, [](const std::string& name) { return name.ends_with('/'); });
   if (files.empty()) throw InputError("no file matches " + pattern);
+  return files;
+}
+
+bool names_folder(const std::string& match) { return match.ends_with('/'); }
+
+// A pattern that matches only folders stands for each of them.
+std::vector<std::string> files_of_pattern(Input& input) {
+  std::vector<std::string> matches = files_matching(input.file);
+  const bool are_folders = std::ranges::all_of(matches, names_folder);
+  input.origin = are_folders ? Input::Origin::folder : Input::Origin::pattern;
+  if (!are_folders) std::erase_if(matches, names_folder);
+  sort_by_numbers(matches);
+  if (!are_folders) return matches;
+  std::vector<std::string> files;
+  for (const std::string& folder : matches) {
+    std::ranges::move(files_in(folder), std::back_inserter(files));
+  }
   return files;
 }
 
@@ -48,10 +65,7 @@ std::vector<std::string> files_of(Input& input) {
     return files_in(input.file);
   }
   if (fs::exists(status)) throw InputError(input.file.string() + " is not a regular file");
-  if (has_wildcards(input.file.native())) {
-    input.origin = Input::Origin::pattern;
-    return files_matching(input.file);
-  }
+  if (has_wildcards(input.file.native())) return files_of_pattern(input);
   const bool absent = status.type() == fs::file_type::not_found;
   throw InputError(input.file.string() + (absent ? " does not exist" : ": " + error.message()));
 }
@@ -78,9 +92,7 @@ std::vector<Input> expand_inputs(const std::vector<std::string>& arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     Input input = split_input(arguments[i]);
     input.argument = i;
-    std::vector<std::string> files = files_of(input);
-    sort_by_numbers(files);
-    for (const std::string& file : files) {
+    for (const std::string& file : files_of(input)) {
       input.file = file;
       inputs.push_back(input);
     }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "source/names.hpp"
 
@@ -50,6 +51,45 @@ size_t number_length(std::string_view stem, size_t start) {
   return (has_decimals ? last : end) - start;
 }
 
+// The text between this field and the next.
+std::string_view text_after(const NumberedName& name, size_t field) {
+  std::string_view rest = name.pattern;
+  for (size_t i = 0; i <= field; ++i) rest.remove_prefix(rest.find('\0') + 1);
+  return rest.substr(0, rest.find('\0'));
+}
+
+bool is_date(std::string_view digits) {
+  const auto within = [&](size_t at, std::string_view low, std::string_view high) {
+    const std::string_view part = digits.substr(at, low.size());
+    return part >= low && part <= high;
+  };
+  return digits.size() >= 8 && within(0, "1990", "2099") && within(4, "01", "12") &&
+         within(6, "01", "31");
+}
+
+bool is_date_or_time(const NumberedName& name, size_t field) {
+  const std::vector<std::string>& fields = name.fields;
+  const std::string& digits = fields[field];
+  const bool is_since_1970 = (digits.size() == 10 || digits.size() == 13) && digits[0] == '1';
+  if (is_date(digits) || is_since_1970) return true;
+  bool follows_date = false;
+  for (size_t i = 0; i < field; ++i) {
+    follows_date |= is_date(fields[i]) || (fields[i].size() == 4 && i + 2 <= field &&
+                                           is_date(fields[i] + fields[i + 1] + fields[i + 2]));
+  }
+  // 000017 is likelier a count than a time just after midnight.
+  if (digits.size() == 6) {
+    return follows_date && digits >= "01" && digits < "24" && digits[2] < '6' && digits[4] < '6';
+  }
+  // The end of 2024-03-01, 09-30-15 or 09h30m15.
+  if (digits.size() != 2 || field < 2 || fields[field - 1].size() != 2) return false;
+  const std::string_view first = text_after(name, field - 2), second = text_after(name, field - 1);
+  if (first == "h" && second == "m") return true;
+  const size_t width = fields[field - 2].size();
+  return first == second && (width == 2 || width == 4) &&
+         (follows_date || first == "-" || first == ":");
+}
+
 }  // namespace
 
 NumberedName::NumberedName(std::string_view name) {
@@ -77,6 +117,13 @@ std::optional<int64_t> NumberedName::count(size_t field) const {
 
 bool NumberedName::is_padded(size_t field) const {
   return count(field) && fields[field].size() > 1 && fields[field][0] == '0';
+}
+
+bool NumberedName::may_count(size_t field) const {
+  if (!count(field) || is_date_or_time(*this, field)) return false;
+  const std::string_view after = text_after(*this, field);
+  const bool has_unit = !after.empty() && std::isalpha(static_cast<unsigned char>(after[0])) != 0;
+  return !has_unit || (is_padded(field) && fields[field].size() > 3);
 }
 
 std::string NumberedName::with_count(size_t field, int64_t value) const {

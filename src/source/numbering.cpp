@@ -30,21 +30,20 @@ class NumberedFiles {
     const size_t fields = members[0].name.fields.size();
     size_t most = 0;
     for (size_t field = 0; field < fields; ++field) {
-      size_t ones = 0, changes = 0;
-      for (size_t i = 1; i < members.size(); ++i) {
-        ones += step(i, field) == 1;
-        changes += members[i].name.fields[field] != members[i - 1].name.fields[field];
-      }
-      if (2 * changes < members.size()) labels_.push_back(field);
+      if (!members[0].name.may_count(field) || is_clock(field)) continue;
+      size_t ones = 0;
+      for (size_t i = 1; i < members.size(); ++i) ones += step(i, field) == 1;
       // Two padded numbers that are two apart have lost what would show them to be a count.
       const bool is_padded = members[0].name.is_padded(field);
       if (is_padded && members.size() == 2 && step(1, field) == 2) ones = 1;
       if (ones == 0 || ones < most) continue;
       most = ones;
       counter_ = field;
-      is_count_ = is_padded || 2 * ones + 1 >= members.size();
+      is_count_ = (is_padded ? 4 : 2) * ones + 1 >= members.size();
     }
-    std::erase(labels_, counter_);
+    for (size_t field = 0; field < fields; ++field) {
+      if ((most == 0 || field != counter_) && names_runs(field)) labels_.push_back(field);
+    }
   }
 
   bool is_count() const { return is_count_; }
@@ -74,6 +73,30 @@ class NumberedFiles {
   int64_t step(size_t member, size_t field) const {
     const auto from = members[member - 1].name.count(field), to = members[member].name.count(field);
     return from && to ? *to - *from : 0;
+  }
+
+  // Minutes or seconds, which go from 0959 to 1000.
+  bool is_clock(size_t field) const {
+    bool carries = false;
+    for (size_t i = 0; i < members.size(); ++i) {
+      const int64_t units = members[i].name.count(field).value_or(99) % 100;
+      if (units >= 60) return false;
+      carries |= i > 0 && step(i, field) > 40 + units && step(i, field) <= 50;
+    }
+    return carries;
+  }
+
+  // Not a temperature that creeps up while the count goes on.
+  bool names_runs(size_t field) const {
+    size_t changes = 0, ones = 0;
+    bool restarts = !is_count_;
+    for (size_t i = 1; i < members.size(); ++i) {
+      if (members[i].name.fields[field] == members[i - 1].name.fields[field]) continue;
+      ++changes;
+      ones += step(i) == 1;
+      restarts |= step(i) < 1;
+    }
+    return 2 * changes < members.size() && (changes == 0 || restarts || 2 * ones < changes);
   }
 
   size_t counter_ = 0;
@@ -207,6 +230,29 @@ bool is_whole_acquisition(const Scan& scan) {
                              [&](const Store* store) { return store->file != scan.file; });
 }
 
+// Scans of all sorts of lengths are no series: the numbers between went to alignments and the like.
+bool are_unrelated_scans(const NumberedFiles& files, const std::vector<Scan>& scans) {
+  if (!is_whole_acquisition(scans[files.members[0].first_scan])) return false;
+  const auto alike = std::ranges::count(files.members, files.usual_length(), &Member::frames);
+  return 2 * alike <= std::ssize(files.members);
+}
+
+// A detector fills every file but its last. So scan_1.h5, scan_2.h5, ... that are not so are what
+// they say.
+bool are_named_as_scans(const NumberedFiles& files) {
+  const auto& members = files.members;
+  const bool is_filled = std::all_of(members.begin(), members.end() - 1, [&](const Member& member) {
+    return member.frames == members[0].frames && member.frames >= members.back().frames;
+  });
+  if (is_filled || !files.is_count()) return false;
+  std::string start = in_lower_case(members[0].name.pattern);
+  size_t end = start.find('\0');
+  for (size_t field = 0; field < files.counter(); ++field) end = start.find('\0', end + 1);
+  start.resize(end);
+  start.resize(start.find_last_not_of("_- ") + 1);
+  return start.ends_with("scan") || start.ends_with("line") || start.ends_with("row");
+}
+
 // Whether the member's frames go on from those of the one before, as far as their names tell.
 bool goes_on(const NumberedFiles& files, size_t index) {
   const Member &before = files.members[index - 1], &member = files.members[index];
@@ -228,7 +274,7 @@ std::string keep_rows_of_lost_files(std::vector<Scan>& scans, const std::set<std
   std::map<std::string, Listing> listings;
   std::map<size_t, std::vector<Scan>> lost;  // by the scan that they follow
   for (const auto& [key, files] : numbered_files(scans)) {
-    if (!files.is_count()) continue;
+    if (!files.is_count() || are_unrelated_scans(files, scans)) continue;
     keep_rows_of_hollow_files(files, scans);
     const fs::path& example = scans[files.members[0].first_scan].file;
     const auto jumps = find_jumps(files, example, named.contains(example), listings);
@@ -296,6 +342,7 @@ void flag_odd_shapes(std::vector<Scan>& scans) {
 std::vector<ScanSpan> find_scan_spans(const std::vector<Scan>& scans) {
   std::vector<bool> continues(scans.size());
   for (const auto& [key, files] : numbered_files(scans)) {
+    if (are_named_as_scans(files)) continue;
     for (size_t i = 1; i < files.members.size(); ++i) {
       const Member &before = files.members[i - 1], &member = files.members[i];
       continues[member.first_scan] = before.first_scan + 1 == member.last_scan &&

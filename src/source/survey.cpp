@@ -135,7 +135,7 @@ void expect_no_data_files(const Candidate& unreadable, const std::set<std::strin
 }
 
 // A file that should hold frames and gives none keeps their rows. Other files are left out.
-void settle_problems(std::vector<Candidate>& candidates) {
+void settle_problems(std::vector<Candidate>& candidates, Trust trust) {
   using enum Candidate::Content;
   const auto has_problem = [](const Candidate& candidate) {
     return !candidate.problem.empty() && !candidate.used_by_master && candidate.left_out.empty();
@@ -167,7 +167,11 @@ void settle_problems(std::vector<Candidate>& candidates) {
     const std::string extension = extension_of(input.file);
     const auto series = by_series.find(series_of(input.file)), kind = by_extension.find(extension);
     const Siblings* like = kind == by_extension.end() ? nullptr : &kind->second;
-    const bool is_member = series != by_series.end() && candidate.content != results;
+    const bool is_member = series != by_series.end() && candidate.content != results &&
+                           !(candidate.content == other && trust.numbering);
+    if (is_member && candidate.content == other) {
+      candidate.problem += "; if none is lost, give --trust numbering";
+    }
     const bool is_broken =
         candidate.content == unreadable ||
         (candidate.content == unknown &&
@@ -190,7 +194,8 @@ void settle_problems(std::vector<Candidate>& candidates) {
 void keep_each_folders_series(std::vector<Candidate>& candidates) {
   for (auto first = candidates.begin(); first != candidates.end();) {
     const auto last = std::find_if(first, candidates.end(), [&](const Candidate& candidate) {
-      return candidate.input.argument != first->input.argument;
+      return candidate.input.argument != first->input.argument ||
+             candidate.input.file.parent_path() != first->input.file.parent_path();
     });
     if (first->input.origin == Input::Origin::folder) keep_folders_series({first, last});
     first = last;
@@ -231,7 +236,7 @@ InputSurvey survey(const SourceOptions& options, const Notify& notify, const Not
   std::vector<Candidate> candidates = read_candidates(expand_inputs(options.inputs), options);
   count_data_files_once(candidates);
   count_packed_files_once(candidates);
-  settle_problems(candidates);
+  settle_problems(candidates, options.trust);
   keep_each_folders_series(candidates);
 
   InputSurvey found;
