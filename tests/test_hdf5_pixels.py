@@ -308,6 +308,7 @@ def test_a_data_file_takes_the_fields_of_the_master_that_links_to_it():
     )
     write_fields("a_master.h5", DETECTOR, pixel_mask=spots(5)[0])
     expect("a_data_000001.h5", [10])
+    expect(["a_data_000001.h5", "a_master.h5"], [10])
     expect("a_data_000002.h5", [hot_where(spots(5)).mean()])
 
 
@@ -355,3 +356,12 @@ def test_the_only_detector_speaks_for_a_copy_of_its_frames():
     expect(
         write_fields("a.h5", "/entry/instrument/eiger", pixel_mask=spots(5)[0]) + f"::{DATA}", [10]
     )
+
+
+def test_h5py_does_not_read_past_the_mask_of_a_source():
+    ringsum = pytest.importorskip("ringsum")
+    frames = hot_where(spots(5))
+    write_fields(write_stack("b.h5", frames, **hdf5plugin.BZip2()), DETECTOR, pixel_mask=spots(5))
+    write_virtual("a.h5", frames.shape, [(np.s_[:], source_in("b.h5", frames.shape))], "u2")
+    with h5py.File("a.h5") as file, pytest.raises(ringsum.InputError, match="HDF5_PLUGIN_PATH"):
+        ringsum.Integrator("g.poni", device="cpu").integrate(file[DATA])

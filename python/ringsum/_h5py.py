@@ -32,7 +32,7 @@ def is_from_h5py(data: Any) -> bool:
 
 def without_view(data: Any) -> Any:
     """The dataset behind `dataset.astype(...)`, if that only changes the type of its counts."""
-    dataset = getattr(data, "_dset", None)
+    dataset: Any = getattr(data, "_dset", None)
     if not is_from_h5py(dataset):
         return data
     return dataset if data.dtype.kind == "f" or np.can_cast(dataset.dtype, data.dtype) else data

@@ -1,7 +1,10 @@
 // Just enough of HDF5 for ringsum.read to load a result without h5py.
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
 #include "python/binding.hpp"
+#include "source/description.hpp"
 #include "source/hdf5/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 
@@ -79,6 +82,17 @@ void read_rows(nb::handle file, nb::handle path, hsize_t first, hsize_t step,
   });
 }
 
+// The other reader is told only what the dataset's own file says of its pixels.
+bool is_described_elsewhere(const Scan& scan) {
+  std::vector<const PixelDescription*> descriptions;
+  scan.stretches[0].stack->list_descriptions(descriptions);
+  return std::ranges::any_of(descriptions, [&](const PixelDescription* said) {
+    const ChannelDescription& channel = said->channels[0];
+    return said->files[0] != scan.file &&
+           (said->scales() || !channel.masks.empty() || !channel.saturation.values.empty());
+  });
+}
+
 // Whether the dataset, or what its file says of it, needs a filter or a libhdf5 that we lack, and
 // nothing else is amiss. h5py would not notice a source that is lost.
 bool needs_other_reader(nb::handle file, nb::handle path) {
@@ -90,6 +104,7 @@ bool needs_other_reader(nb::handle file, nb::handle path) {
   bool needs_one = false;
   try {
     const std::vector<Scan> scans = hdf5::Scanner(options).scan(file_name, node_path);
+    if (is_described_elsewhere(scans[0])) return false;
     for (const Store* store : scans[0].stores()) {
       const bool is_too_new = hdf5::is_too_new(store->fault.cause + store->refusal);
       if (store->fault.any() && !is_too_new) return false;

@@ -199,9 +199,9 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   Route route = root.route(path);
   route.places.insert(route.places.begin(), {root, path});
   const Node& frames = route.end;
-  if (route.places.size() == 1) {
-    if (const std::optional<Place> place = place_in_master(frames)) route.places.push_back(*place);
-  }
+  const std::optional<Place> master =
+      route.places.size() == 1 ? place_in_master(frames) : std::nullopt;
+  if (master) route.places.push_back(*master);
   const std::vector<Site> sites = opener_.sites().find(route.places, frames);
   find_groups(root, sites, scan);
   if (frames.is_group()) {
@@ -222,6 +222,8 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   }
   if (!has_modules) choose_channel(sites, frames, channel, scan);
   summarise(scan);
+  // The master links to this file, and is the one to keep if both are inputs.
+  if (master) std::erase(scan.other_files, master->root.file());
   return scan;
 }
 
