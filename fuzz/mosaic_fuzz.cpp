@@ -14,7 +14,7 @@ constexpr int64_t planes = 6, side = 4, pixels = side * side;
 class Counting final : public Stack {
  public:
   Counting() : Stack({::planes, side, side}, {}) {}
-  EncodedFrame open(int64_t plane) const override {
+  EncodedFrame open(int64_t plane, const ValidityRules&) const override {
     PooledBuffer values(pixels);
     for (int i = 0; i < pixels; ++i) values.data()[i] = plane * pixels + i + 1;
     return frame_in_memory(std::move(values), PixelType::uint8);
@@ -32,7 +32,8 @@ Region region_from(const uint8_t* bytes, int64_t count, Shape shape) {
 // 0 where nothing is mapped, and -1 where the source is too short.
 std::vector<int> copied(const std::vector<Piece>& pieces, int64_t plane) {
   std::vector<int> values(pixels);
-  for (const auto& [source, from, to] : pieces) {
+  for (const Piece& piece : pieces) {
+    const Region &from = piece.from, &to = piece.to;
     for (int64_t n = 0; n < to.planes(); ++n) {
       if (to.leading[0].at(n) != plane) continue;
       const Rectangle &a = from.rectangle, &b = to.rectangle;
@@ -51,9 +52,13 @@ std::vector<int> copied(const std::vector<Piece>& pieces, int64_t plane) {
 void check(const Stack& mosaic, const std::vector<Piece>& pieces, int64_t plane) {
   const bool foreseen = mosaic.locate(plane).fault != nullptr;
   try {
-    const EncodedFrame frame = mosaic.open(plane);
+    const EncodedFrame frame = mosaic.open(plane, {});
     const std::vector<int> expected = copied(pieces, plane);
-    const Mask gaps = mosaic.gaps();
+    // The source has no masks, so the only one can be that of the gaps.
+    std::vector<MaskUse> masks;
+    mosaic.list_masks(plane, masks);
+    if (masks.size() > 1) std::abort();
+    const Mask gaps = masks.empty() ? Mask{} : masks[0].set->read(masks[0].index);
     for (int i = 0; i < pixels; ++i) {
       const bool is_gap = !gaps.empty() && gaps.values[i] != 0;
       if (foreseen || frame.bytes->data()[i] != expected[i] || is_gap != (expected[i] == 0))
