@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 
@@ -79,6 +80,29 @@ def test_a_change_in_headers_is_refused(levels, end, word, first, second):
 def test_a_counter_that_only_shares_a_name_is_no_change(levels, name, units):
     fields = {f"entry/measurement/{name}": ([6.0, 7.0], units), "entry/instrument/positioners/y": 1}
     levels.expect([7, 7], levels.write("a.h5", 7, 7, fields=fields))
+
+
+@pytest.mark.parametrize(
+    "top, field",
+    [
+        ("entry/instrument", "xtal/wavelength"),
+        ("entry/instrument", "detector/wavelength"),
+        ("entry/instrument", "positioners/energy"),
+        ("entry/i22", "xtal/energy"),
+        ("entry_1/instrument_1", "source_1/energy"),
+    ],
+)
+def test_a_wavelength_is_found_wherever_it_is_stated(levels, top, field):
+    detector = f"/{top}/detector" + "_1" * top.endswith("_1")
+    for n, value in enumerate((1.0, 1.2)):
+        levels.write(
+            f"s_{n}.h5", 7, 7, dataset=f"{detector}/data", fields={f"{top}/{field}": [value]}
+        )
+        with h5py.File(f"s_{n}.h5", "a") as file:
+            file[top].attrs["NX_class"] = "NXinstrument"
+            file[detector].attrs["NX_class"] = "NXdetector"
+            file[top].require_group("xtal").attrs["NX_class"] = "NXmonochromator"
+    assert "wavelength changes" in levels.refusal("s_*.h5", "--frames", "1::2")
 
 
 def test_only_what_the_unit_depends_on_counts(levels):

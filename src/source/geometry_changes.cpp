@@ -100,9 +100,9 @@ void add_chain(const Scan& scan, const Node& group, const std::string& target, C
 }
 
 void add_detector(const Scan& scan, const Node& detector, Columns& columns) {
-  for (const char* path :
-       {"distance", "detector_distance", "beam_center_x", "beam_center_y", "two_theta",
-        "goniometer/two_theta", "detectorSpecific/photon_energy", "collection/beam_energy"}) {
+  for (const char* path : {"distance", "detector_distance", "beam_center_x", "beam_center_y",
+                           "two_theta", "wavelength", "goniometer/two_theta",
+                           "detectorSpecific/photon_energy", "collection/beam_energy"}) {
     add_field(scan, detector / path, std::string("detector/") + path, columns);
   }
   for (const char* path : {"polar_angle", "azimuthal_angle"}) {
@@ -116,15 +116,37 @@ void add_detector(const Scan& scan, const Node& detector, Columns& columns) {
   add_chain(scan, module, (module / "fast_pixel_direction").attribute("depends_on"), columns);
 }
 
-void add_beam(const Scan& scan, const Node& entry, Columns& columns) {
-  for (const char* path : {"instrument/beam", "sample/beam", "instrument/monochromator",
-                           "instrument/mono", "instrument/dcm"}) {
-    const Node group = entry / path;
-    if (!group.found() || (group / "incident_wavelength_weights").found()) continue;
-    for (const char* name : {"incident_wavelength", "wavelength", "incident_energy", "energy"}) {
-      add_field(scan, group / name, fmt::format("{}/{}", path, name), columns);
+void add_wavelengths(const Scan& scan, const Node& group, const std::string& path,
+                     Columns& columns) {
+  if (!group.is_group() || (group / "incident_wavelength_weights").found()) return;
+  for (const char* name : {"incident_wavelength", "wavelength", "incident_energy", "energy"}) {
+    add_field(scan, group / name, fmt::format("{}/{}", path, name), columns);
+  }
+}
+
+void add_beam(const Scan& scan, const Node& root, Columns& columns) {
+  // Bliss has a group for each of hundreds of motors, which would all have to be opened.
+  constexpr size_t most_asked_for_class = 32;
+  const Node entry = root / scan.entry;
+  Node instrument = entry / "instrument";
+  if (!instrument.found() && !scan.detector.empty()) {
+    instrument = root / hdf5::parent_of(scan.detector);
+  }
+  const std::vector<std::string> names = instrument.children();
+  for (const std::string& name : names) {
+    const std::string bare = bare_name(name);
+    bool is_beam = bare == "beam" || bare == "monochromator" || bare == "mono" || bare == "dcm";
+    if (!is_beam && names.size() <= most_asked_for_class && bare != "detector") {
+      const std::string kind = (instrument / name).attribute("NX_class");
+      is_beam = kind == "NXbeam" || kind == "NXmonochromator";
+    }
+    if (is_beam) add_wavelengths(scan, instrument / name, "instrument/" + name, columns);
+    // CXI's photon energy. One for each shot is an FEL's, which jitters more than the limit.
+    if (name == "source_1" && (instrument / name / "energy").number()) {
+      add_field(scan, instrument / name / "energy", "source_1/energy", columns);
     }
   }
+  add_wavelengths(scan, entry / "sample/beam", "sample/beam", columns);
 }
 
 // The most trusted fields come first.
@@ -133,7 +155,7 @@ Columns read_statements(const Scan& scan, OpenFile& open) {
   if (!scan.image && (scan.entry != "/" || !scan.detector.empty())) {
     const Node& root = open.root(scan.file);
     try {
-      add_beam(scan, root / scan.entry, columns);
+      add_beam(scan, root, columns);
       if (!scan.detector.empty()) add_detector(scan, root / scan.detector, columns);
     } catch (const InputError&) {
       return columns;  // damage to these fields spoils no frame
@@ -142,7 +164,10 @@ Columns read_statements(const Scan& scan, OpenFile& open) {
   Columns listed = columns_of(scan, open, [](const auto& name) { return !!measure_of(name); });
   std::erase_if(listed,
                 [&](const Column& column) { return measures_something_else(column, scan, open); });
-  for (Column& column : listed) column.list.clear();
+  for (Column& column : listed) {
+    column.list.clear();
+    column.is_scalar |= column.values.size() == 1;
+  }
   std::ranges::move(listed, std::back_inserter(columns));
   return columns;
 }
