@@ -55,6 +55,7 @@ def test_other_listings_are_refused_too(levels):
 def test_an_order_of_the_users_own_is_kept(levels):
     names = write_numbered(levels, "s_{}.edf", range(1, 12))
     levels.expect(range(11, 0, -1), names[::-1])
+    levels.expect([10, 2], names[9], names[1])
     assert "order given" in levels.expect([3, 1, 10, 2], [names[n] for n in (2, 0, 9, 1)])
 
 
@@ -158,9 +159,10 @@ def test_a_running_count_gives_the_order(levels, tags):
     assert "--trust order" in levels.refusal(sorted(names))
 
 
-def test_runs_keep_their_order_whatever_their_counts(levels):
-    for level, name in enumerate(["run1_003", "run1_004", "run2_001", "run2_002"], 1):
-        levels.write(f"d/{name}.edf", level)
+@pytest.mark.parametrize("start", ["run", "s_2024030"])
+def test_runs_and_days_keep_their_order_whatever_their_counts(levels, start):
+    for level, name in enumerate(["1_003", "1_004", "2_001", "2_002"], 1):
+        levels.write(f"d/{start}{name}.edf", level)
     levels.expect([1, 2, 3, 4], "d")
 
 

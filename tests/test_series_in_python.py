@@ -20,7 +20,7 @@ def test_trust_is_the_way_through(tmp_path, monkeypatch, trust):
         inputs = [levels.write(f"{name}.edf", n, WaveLength=n) for name, n in (("a", 10), ("b", 9))]
     poni = support.write_poni("a.poni", levels.shape)
     ai = ringsum.Integrator(poni, bins=1, solid_angle=False, device="cpu")
-    with pytest.raises(ringsum.InputError, match=trust):
+    with pytest.raises(ringsum.InputError, match=f'trust="{trust}"'):
         ai.integrate(inputs, **sums)
     found = ai.replace(trust=trust).integrate(inputs, **sums).intensity[:, 0]
     np.testing.assert_allclose(found, [10, 9], rtol=1e-5)

@@ -33,6 +33,7 @@ def reword(message: str) -> str:
         name = match[2].replace("-", "_")
         return f"`{name}=False`" if match[1] else f"`{name}`"
 
+    message = re.sub(r"--trust ([a-z]+)", r'`Integrator(trust="\1")`', message)
     return re.sub(r"(?<!\S)--(no-)?([a-z][a-z0-9-]*)(?![\w-]|\.\w|/)", keyword, message)
 
 

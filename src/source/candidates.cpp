@@ -10,6 +10,7 @@
 #include "source/hdf5/scanner.hpp"
 #include "source/image_stack.hpp"
 #include "source/numbered_name.hpp"
+#include "source/slice.hpp"
 
 namespace ringsum {
 namespace fs = std::filesystem;
@@ -108,31 +109,11 @@ void read_unless_hdf5(Candidate& candidate, const PackedModel& model) {
   candidate.scans.push_back(scan_image(input.file, input.path));
 }
 
-void take_slice(Scan& scan, const std::string& slice) {
-  const Stretch& head = scan.stretches[0];
-  const bool is_whole = scan.stretches.size() == 1 && head.frames == head.stack->planes();
-  const std::vector<int64_t> flat = {scan.frames(), scan.shape().rows, scan.shape().columns};
-  const Planes planes =
-      select_planes(slice, is_whole ? head.stack->dimensions() : flat, scan.name());
-  const FrameSelection taken{planes.first, planes.step, planes.count};
-  scan.slice_first = planes.first;
-  scan.slice_step = planes.step;
-  scan.unsliced_frames = scan.frames();
-  int64_t first_frame = 0;
-  for (Stretch& stretch : scan.stretches) {
-    const int64_t begin = taken.before(first_frame),
-                  end = taken.before(first_frame + stretch.frames);
-    const int64_t first_plane = end > begin ? stretch.plane(planes.at(begin) - first_frame) : 0;
-    first_frame += stretch.frames;
-    stretch = {stretch.stack, end - begin, first_plane, stretch.step * planes.step};
-  }
-}
-
 void read_hdf5(Candidate& candidate, hdf5::Scanner& scanner) {
   const Selector selector = split_selector(candidate.input.path);
   std::vector<Scan> scans = scanner.scan(candidate.input.file, selector.path);
   if (!selector.slice.empty()) {
-    for (Scan& scan : scans) take_slice(scan, selector.slice);
+    for (Scan& scan : scans) narrow_to_slice(scan, selector.slice);
   }
   candidate.scans = std::move(scans);
 }

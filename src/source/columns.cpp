@@ -122,14 +122,14 @@ Columns columns_of(const Scan& scan, OpenFile& open, const Wanted& wanted) {
   }
 }
 
-bool may_have_columns(std::span<const Scan> scans) {
+bool may_have_columns(std::span<const Scan> scans, const Wanted& wanted) {
   constexpr size_t sample = 16;
   if (std::ranges::any_of(scans, [](const Scan& scan) { return !scan.dataset.empty(); })) {
     return true;
   }
   OpenFile unused;
   for (size_t i = 0; i < scans.size(); i += 1 + scans.size() / sample) {
-    if (!columns_of(scans[i], unused).empty()) return true;
+    if (!columns_of(scans[i], unused, wanted).empty()) return true;
   }
   return false;
 }

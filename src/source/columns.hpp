@@ -42,8 +42,9 @@ int64_t place(const Column& column, std::span<double> frames);
 Columns columns_of(const Scan& scan, OpenFile& open,
                    const std::function<bool(const std::string&)>& wanted = {});
 
-// False for images that, to judge by a sample, have no numbers in their headers.
-bool may_have_columns(std::span<const Scan> scans);
+// False for images that, to judge by a sample, have no such numbers in their headers.
+bool may_have_columns(std::span<const Scan> scans,
+                      const std::function<bool(const std::string&)>& wanted = {});
 
 using ReadColumns = std::function<Columns(const Scan&, OpenFile&)>;
 using TakeColumns = std::function<void(const Scan&, int64_t first_frame, Columns&)>;

@@ -75,13 +75,27 @@ bool is_as_listed(const Names& names) {
   return next == names.size();
 }
 
+// Such as a sample and its buffer. A pattern would have matched the others too.
+bool is_pair_out_of_more(const Names& names) {
+  if (names.size() != 2) return false;
+  const fs::path first = names[0];
+  size_t alike = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry(first.parent_path() / ".", error), end;
+       !error && entry != end && alike <= 2; entry.increment(error)) {
+    alike += series_of(entry->path().filename()) == series_of(first.filename());
+  }
+  return alike > 2 && first.parent_path() == fs::path(names[1]).parent_path();
+}
+
 Misorder misorder_of(const Names& given) {
   Names sorted = given;
   sort_by_numbers(sorted);
   const auto [found, wanted] = std::ranges::mismatch(given, sorted);
   if (found == given.end()) return {};
   const bool is_reversed = std::equal(given.rbegin(), given.rend(), sorted.begin());
-  const bool is_automatic = is_alphabetical(given) || (!is_reversed && is_as_listed(given));
+  const bool is_automatic = (is_alphabetical(given) && !is_pair_out_of_more(given)) ||
+                            (!is_reversed && is_as_listed(given));
   return {fmt::format("{} comes before {}", *found, *wanted), !is_automatic};
 }
 
@@ -99,6 +113,7 @@ std::optional<size_t> overruled_count(const std::vector<NumberedName>& series) {
       counts.insert(name.count(field).value_or(0));
     }
     if (!varies) continue;
+    if (series[0].is_date_or_time(field)) return std::nullopt;
     const bool is_count = is_whole && series[0].may_count(field) &&
                           *counts.rbegin() - *counts.begin() < 2 * std::ssize(series);
     if (is_count && counts.size() == series.size()) {

@@ -56,6 +56,8 @@ std::optional<Measure> measure_of(const std::string& field) {
   return std::nullopt;
 }
 
+bool has_measure(const std::string& field) { return measure_of(field).has_value(); }
+
 // A counter may only share the name: the ring's energy, a silicon drift detector, a beam monitor.
 bool measures_something_else(const Column& column, const Scan& scan, OpenFile& open) {
   static const std::set<std::string> other_units = {"counts", "count", "cts", "cps", "au",
@@ -161,7 +163,7 @@ Columns read_statements(const Scan& scan, OpenFile& open) {
       return columns;  // damage to these fields spoils no frame
     }
   }
-  Columns listed = columns_of(scan, open, [](const auto& name) { return !!measure_of(name); });
+  Columns listed = columns_of(scan, open, has_measure);
   std::erase_if(listed,
                 [&](const Column& column) { return measures_something_else(column, scan, open); });
   for (Column& column : listed) {
@@ -316,7 +318,7 @@ std::vector<GeometryChange> find_geometry_changes(const std::vector<Scan>& scans
   }
   const auto taken = std::span(scans).subspan(begin, end - begin);
   if (const auto turned = find_turned_image(taken, skipped)) return {*turned};
-  if (!may_have_columns(taken)) return {};
+  if (!may_have_columns(taken, has_measure)) return {};
   Comparison comparison(frames);
   for_each_scan(taken, read_statements, [&](const Scan& scan, int64_t first, Columns& columns) {
     comparison.add(scan, skipped + first, columns);

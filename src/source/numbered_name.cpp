@@ -58,39 +58,39 @@ std::string_view text_after(const NumberedName& name, size_t field) {
   return rest.substr(0, rest.find('\0'));
 }
 
-bool is_date(std::string_view digits) {
+bool is_date(std::string_view number) {
   const auto within = [&](size_t at, std::string_view low, std::string_view high) {
-    const std::string_view part = digits.substr(at, low.size());
+    const std::string_view part = number.substr(at, low.size());
     return part >= low && part <= high;
   };
-  return digits.size() >= 8 && within(0, "1990", "2099") && within(4, "01", "12") &&
+  return number.size() >= 8 && within(0, "1990", "2099") && within(4, "01", "12") &&
          within(6, "01", "31");
 }
 
-bool is_date_or_time(const NumberedName& name, size_t field) {
-  const std::vector<std::string>& fields = name.fields;
-  const std::string& digits = fields[field];
-  const bool is_since_1970 = (digits.size() == 10 || digits.size() == 13) && digits[0] == '1';
-  if (is_date(digits) || is_since_1970) return true;
+}  // namespace
+
+bool NumberedName::is_date_or_time(size_t field) const {
+  const std::string& number = fields[field];
+  const bool is_since_1970 = (number.size() == 10 || number.size() == 13) && number[0] == '1';
+  if (is_date(number) || is_since_1970) return true;
   bool follows_date = false;
   for (size_t i = 0; i < field; ++i) {
     follows_date |= is_date(fields[i]) || (fields[i].size() == 4 && i + 2 <= field &&
                                            is_date(fields[i] + fields[i + 1] + fields[i + 2]));
   }
   // 000017 is likelier a count than a time just after midnight.
-  if (digits.size() == 6) {
-    return follows_date && digits >= "01" && digits < "24" && digits[2] < '6' && digits[4] < '6';
+  if (number.size() == 6) {
+    return follows_date && number >= "01" && number < "24" && number[2] < '6' && number[4] < '6';
   }
   // The end of 2024-03-01, 09-30-15 or 09h30m15.
-  if (digits.size() != 2 || field < 2 || fields[field - 1].size() != 2) return false;
-  const std::string_view first = text_after(name, field - 2), second = text_after(name, field - 1);
+  if (number.size() != 2 || field < 2 || fields[field - 1].size() != 2) return false;
+  const std::string_view first = text_after(*this, field - 2),
+                         second = text_after(*this, field - 1);
   if (first == "h" && second == "m") return true;
   const size_t width = fields[field - 2].size();
   return first == second && (width == 2 || width == 4) &&
          (follows_date || first == "-" || first == ":");
 }
-
-}  // namespace
 
 NumberedName::NumberedName(std::string_view name) {
   name = without_packing(name);
@@ -120,7 +120,7 @@ bool NumberedName::is_padded(size_t field) const {
 }
 
 bool NumberedName::may_count(size_t field) const {
-  if (!count(field) || is_date_or_time(*this, field)) return false;
+  if (!count(field) || is_date_or_time(field)) return false;
   const std::string_view after = text_after(*this, field);
   const bool has_unit = !after.empty() && std::isalpha(static_cast<unsigned char>(after[0])) != 0;
   return !has_unit || (is_padded(field) && fields[field].size() > 3);

@@ -20,6 +20,7 @@ struct NumberedName {
   // The field's value, if it is a whole number with no sign.
   std::optional<int64_t> count(size_t field) const;
   bool is_padded(size_t field) const;
+  bool is_date_or_time(size_t field) const;
   // A whole number that is neither part of a date or a time, nor followed by a unit as in "25C".
   bool may_count(size_t field) const;
   // The name with another count in that field, as wide as this one's.
