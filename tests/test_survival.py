@@ -231,7 +231,8 @@ def test_resume_refuses_whatever_has_changed(gap, name):
 
     assert "'--bins: 1000' where this run has '--bins: 500'" in refusal("--bins", 500)
     assert "--polarization" in refusal("--polarization", 0.9)
-    assert "more.h5" in refusal(support.write_stack(scan.folder / "more.h5", scan.frames))
+    more = support.write_stack(scan.folder / "more.h5", scan.frames)
+    assert "more.h5" in refusal(more, "--trust", "numbering")
     # Each change below is found ahead of those before it.
     with h5py.File(counters, "a") as file:
         file["i0"][2] = 5
