@@ -160,7 +160,6 @@ class TextSink : public Sink {
 
   // Since this run last wrote the record, another may have.
   void follow_other_runs() {
-    if (inode_and_size(record_file(path_)) == record_identity_) return;
     std::optional<TextRecord> theirs;
     try {
       theirs = read_text_record(path_);
@@ -279,7 +278,6 @@ class TextSink : public Sink {
     const TextRecord record = record_;
     lock.unlock();
     write_whole(record_file(path_), record_text(description_, record));
-    record_identity_ = inode_and_size(record_file(path_));
   }
 
   std::optional<OutputLock> lock_;
@@ -288,7 +286,6 @@ class TextSink : public Sink {
   const Description& description_;
   std::vector<std::string> suffixes_;  // for each row, and so sorted
   TextRecord record_;
-  std::pair<ino_t, off_t> record_identity_;
   std::vector<bool> done_;
   std::map<std::string, std::optional<Permissions>> permissions_;  // of the rows removed
 
