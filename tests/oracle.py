@@ -65,6 +65,8 @@ class Case:
     def flags(self, folder):
         """ringsum's arguments. Images are saved in `folder`."""
         words = [self.source]
+        if self.flip_rows:  # also with a geometry that is mirrored already
+            words += ["--trust", "geometry"]
         for name in list(self.__dataclass_fields__)[2:-1]:
             value, flag = getattr(self, name), "--" + name.replace("_", "-")
             if value is None or value is False:

@@ -127,7 +127,7 @@ class ConfigReader {
   void read_unit_and_radial_range() {
     // In a .dat file pyFAI's default would be read as q, so the format's own is left to apply.
     const bool is_formats_own =
-        config_.list("unit").empty() && options_.output.extension() == ".dat";
+        open("unit") && config_.list("unit").empty() && options_.output.extension() == ".dat";
     if (open("unit") && !is_formats_own) {
       options_.unit = read_unit();
       try {
@@ -139,7 +139,7 @@ class ConfigReader {
     if (!open("radial-range") || !switched_on("do_radial_range")) return;
     const auto range = read_range("radial_range", "radial_range_min", "radial_range_max");
     if (!range) return;
-    if (const std::string unit = read_unit(); !options_.unit.empty() && unit != options_.unit) {
+    if (const std::string unit = read_unit(); unit != options_.unit && !is_formats_own) {
       config_.refuse(
           fmt::format("its radial_range is in {}, but --unit is {}; give --radial-range too",
                       in_quotes(unit), options_.unit));
