@@ -152,3 +152,13 @@ def test_zeros_are_counts_in_the_file_of_a_lambda():
     frame = np.indices((256, 256), "u2")[0] % 2
     found = package.Integrator("a.poni", bins=1, solid_angle=False, split="none").integrate(frame)
     assert_array_equal(found.intensity.round(2), 0.5)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_a_detectors_flags_survive_a_cast_from_uint32(dtype):
+    write_poni("a.poni", Detector="Pilatus100k", Detector_config="{}")
+    frame = np.full((195, 487), 100, "u4")
+    frame[50, :10], frame[60:70] = 2**32 - 2, 2**32 - 1
+    Path("in.h5").unlink()
+    write_stack("in.h5", [frame.astype(dtype)])
+    assert mean() == pytest.approx(100)

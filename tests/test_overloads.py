@@ -143,3 +143,17 @@ def test_each_way_through_that_the_message_names(engine, tmp_path):
     assert skipped.overloads.item() == ring(6).sum()
     np.save(tmp_path / "mask.npy", ring(6))
     assert integrate(tmp_path, frames, engine, "--mask", tmp_path / "mask.npy").overloads == 0
+
+
+def test_counts_beyond_the_stated_bit_depth_are_overloads(tmp_path):
+    frames = background(1)
+    frames[0, ring(6)], frames[0, 0] = 70_000, 2**32 - 1
+    stack = tmp_path / "summed.h5"
+    support.write_stack(stack, frames)
+    with h5py.File(stack, "a") as file:
+        file["entry/instrument/detector/bit_depth_image"] = 16
+    poni = support.write_poni(tmp_path / "geometry.poni", SHAPE)
+    arguments = tmp_path / "result.h5", stack, "--poni", poni, "--no-solid-angle"
+    assert support.integrate(*arguments, status=3).overloads == ring(6).sum()
+    kept = support.integrate(*arguments, "--overloads", "keep")
+    assert np.nanmax(kept.intensity) == pytest.approx(70_000)

@@ -63,10 +63,11 @@ double full_scale(const PixelFormat& format) {
 template <class T>
 constexpr Dummy detector_flags{double(T(int64_t{-2})), 1.5};
 
-// In uint8, 253 and 254 are ordinary counts.
+// In uint8, 253 and 254 are ordinary counts. Frames of uint32 keep their flags in a wider type.
 template <class T>
 bool is_detector_flag(T value, bool like_pyfai) {
   if (std::is_same_v<T, uint8_t>) return false;
+  if (!like_pyfai && detector_flags<uint32_t>.matches(float(value))) return true;
   const bool is_whole = std::is_integral_v<T> || value == std::floor(value);
   return (is_whole || like_pyfai) && detector_flags<T>.matches(float(value));
 }
@@ -96,8 +97,10 @@ PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rul
                      !(rules.like_pyfai && rules.dummy);
   if (const double full = full_scale<T>(format); number >= full) {
     // A counter of 16 bits can fill. In a wider one the value only marks a bad pixel.
-    const bool can_fill = full <= 65535 && number == full;
-    if (!can_fill) return invalid;
+    if (full > 65535) return invalid;
+    // More than the stated bit depth holds, as in a sum of frames.
+    if (number > full && is_detector_flag(value, false)) return invalid;
+    if (number > full) return rules.keep_overloads ? valid : overload;
     return rules.keep_overloads && !flags ? valid : overload;
   }
   if (flags && is_detector_flag(value, rules.like_pyfai)) return invalid;

@@ -53,7 +53,8 @@ std::vector<int64_t> verdict_bounds(const PixelFormat& format, const PixelRules&
     bounds.push_back(R::first_that([&](double value) { return value >= limit; }));
     bounds.push_back(R::first_that([&](double value) { return value > limit; }));
   }
-  for (const auto& dummy : {format.dummy, rules.dummy, std::optional(detector_flags<T>)}) {
+  for (const auto& dummy : {format.dummy, rules.dummy, std::optional(detector_flags<T>),
+                            std::optional(detector_flags<uint32_t>)}) {
     if (!dummy) continue;
     const auto above = [&](float x) { return x > float(dummy->value); };
     const auto reached = [&](float x) { return dummy->matches(x) || above(x); };

@@ -15,7 +15,7 @@ struct Validity {
     uint32_t low;
     uint32_t high;  // included
   };
-  // Too low, too high and two dummies, each on either side of zero; a detector's three flags; the
+  // Too low, too high and two dummies, each on either side of zero; a detector's four flags; the
   // two runs of NaN; and infinity as an overload.
   static constexpr int max_intervals = 16;
 
