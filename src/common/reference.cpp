@@ -56,7 +56,7 @@ Selector parse_query(std::string_view query, const std::string& url) {
 }
 
 // As Python reads INDEX or START:STOP:STEP. Empty if it is neither, or steps backwards.
-std::optional<Planes> slice_axis(std::string_view text, int64_t length) {
+std::optional<SlicedPlanes> slice_axis(std::string_view text, int64_t length) {
   std::vector<std::optional<int64_t>> numbers;
   for (const std::string_view word : pieces_of(text, ':')) {
     int64_t number = 0;
@@ -68,7 +68,7 @@ std::optional<Planes> slice_axis(std::string_view text, int64_t length) {
   const auto from_start = [&](int64_t index) { return index < 0 ? index + length : index; };
   if (numbers.size() == 1) {
     const int64_t index = from_start(numbers[0].value_or(0));
-    return Planes{index, index >= 0 && index < length, 1};
+    return SlicedPlanes{index, index >= 0 && index < length, 1};
   }
   numbers.resize(3);
   const int64_t first = std::clamp<int64_t>(from_start(numbers[0].value_or(0)), 0, length);
@@ -76,7 +76,7 @@ std::optional<Planes> slice_axis(std::string_view text, int64_t length) {
   const int64_t step = numbers[2].value_or(1);
   if (step < 1) return {};
   const int64_t count = stop > first ? (stop - first - 1) / step + 1 : 0;
-  return Planes{first, count, count > 1 ? step : 1};
+  return SlicedPlanes{first, count, count > 1 ? step : 1};
 }
 
 }  // namespace
@@ -112,8 +112,8 @@ Selector split_selector(std::string_view selector) {
   return {std::string(selector.substr(0, at)), std::string(selector.substr(at + 7))};
 }
 
-Planes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
-                     std::string_view label) {
+SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
+                           std::string_view label) {
   const auto refusal = [&](std::string_view cause) {
     std::string sizes;
     for (const int64_t size : dimensions) {
@@ -130,11 +130,11 @@ Planes select_planes(std::string_view slice, std::span<const int64_t> dimensions
   if (axes.size() > dimensions.size()) throw refusal("has too many axes");
   axes.insert(rest, dimensions.size() - axes.size(), ":");
 
-  Planes planes{0, 1, 1};
+  SlicedPlanes planes{0, 1, 1};
   int64_t stride = 1;
   for (size_t axis = axes.size(); axis-- > 0;) {
     const int64_t length = dimensions[axis];
-    const std::optional<Planes> taken = slice_axis(axes[axis], length);
+    const std::optional<SlicedPlanes> taken = slice_axis(axes[axis], length);
     if (!taken) throw refusal("is not made of INDEX or START:STOP:STEP, with a positive step");
     if (taken->count == 0) throw refusal("lies outside it");
     if (axis + 2 >= axes.size()) {

@@ -20,7 +20,7 @@ struct Selector {
 
 Selector split_selector(std::string_view selector);
 
-struct Planes {
+struct SlicedPlanes {
   int64_t first = 0;
   int64_t count = 0;
   int64_t step = 1;
@@ -30,7 +30,7 @@ struct Planes {
 
 // The images that `slice` takes from an array whose last two axes are an image, numbered in
 // row-major order. Throws InputError, naming `label`, unless they are whole and evenly spaced.
-Planes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
-                     std::string_view label);
+SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
+                           std::string_view label);
 
 }  // namespace ringsum

@@ -18,7 +18,7 @@ constexpr int64_t shortest_arc = 20;
 // Part of a row, or of a column.
 struct OverloadRun {
   int64_t line, first, end;
-  auto operator<=>(const OverloadRun&) const = default;
+  auto operator<=>(const OverloadRun&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 std::vector<OverloadRun> runs_of(const std::vector<uint32_t>& pixels, int64_t line_length) {

@@ -160,6 +160,8 @@ void sum_constants(Plan& plan, int threads) {
   };
   const int64_t part_count = std::clamp<int64_t>((int64_t{1} << 20) / plan.bins(), 1, 16);
   std::vector<Buffer<Sums>> parts(part_count);
+  // Otherwise no term is negative, and the sums are their own magnitudes.
+  const bool has_signs = plan.recipe.like_pyfai || !plan.recipe.corrections.dark.empty();
   parallel_for(part_count, threads, [&](int64_t part, int) {
     parts[part] = Buffer<Sums>(plan.bins());
     Sums* sums = parts[part].data();
@@ -170,6 +172,7 @@ void sum_constants(Plan& plan, int threads) {
         const BinConstants term = known.times(weight.value);
         Sums& sum = sums[weight.bin];
         sum.value = sum.value + term;
+        if (!has_signs) continue;
         sum.magnitude.norm += std::abs(term.norm);
         sum.magnitude.dark += std::abs(term.dark);
       }
@@ -182,6 +185,7 @@ void sum_constants(Plan& plan, int threads) {
       plan.constants[bin] = plan.constants[bin] + part[bin].value;
       plan.magnitudes[bin] = plan.magnitudes[bin] + part[bin].magnitude;
     }
+    if (!has_signs) plan.magnitudes[bin] = plan.constants[bin];
     plan.magnitudes[bin].variance = plan.constants[bin].variance;
     plan.magnitudes[bin].weights = plan.constants[bin].weights;
   }

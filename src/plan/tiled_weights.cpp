@@ -22,7 +22,7 @@ class TileSorter {
       const uint32_t bin = band.weights[index].bin;
       if (places_[bin]++ == 0) bins_.push_back(bin);
     }
-    std::sort(bins_.begin(), bins_.end());
+    sort_bins();
     lay_out_runs();
 
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
@@ -46,6 +46,17 @@ class TileSorter {
   std::vector<Quad> quads;
 
  private:
+  // A pattern's tile reaches most of the bins in a range, and listing those beats sorting them.
+  void sort_bins() {
+    if (bins_.empty()) return;
+    const auto [first, last] = std::ranges::minmax(bins_);
+    if (last - first > 4 * bins_.size()) return std::sort(bins_.begin(), bins_.end());
+    bins_.clear();
+    for (uint32_t bin = first; bin <= last; ++bin) {
+      if (places_[bin] != 0) bins_.push_back(bin);
+    }
+  }
+
   // Turns each bin's count into the place of its first weight.
   void lay_out_runs() {
     runs.clear();

@@ -24,7 +24,7 @@ class ImageStack final : public Stack {
 
  private:
   std::string selector_;
-  Planes taken_;  // of the file's frames
+  SlicedPlanes taken_;  // of the file's frames
   int64_t raster_;
   std::shared_ptr<const ImageFile> opened_;
 };

@@ -149,7 +149,7 @@ Mask read_hdf5_mask(const std::string& name, const Input& input) {
   const hdf5::Node dataset = hdf5::find_image(hdf5::Node::root(input.file) / path, true);
   const StackPointer stack = opener.open(dataset);
   if (stack->planes() == 0) throw InputError(dataset.name() + " holds no image");
-  const Planes planes = select_planes(slice, stack->dimensions(), dataset.name());
+  const SlicedPlanes planes = select_planes(slice, stack->dimensions(), dataset.name());
   if (planes.count != 1) refuse_stack(name, input, planes.count);
   if (!stack->store().refusal.empty()) throw InputError(stack->store().refusal);
   if (const Location place = stack->locate(planes.first); place.fault != nullptr) {

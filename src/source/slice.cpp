@@ -24,7 +24,7 @@ std::vector<int64_t> sliced_dimensions(const Scan& scan) {
 }  // namespace
 
 void narrow_to_slice(Scan& scan, const std::string& slice) {
-  const Planes planes = select_planes(slice, sliced_dimensions(scan), scan.name());
+  const SlicedPlanes planes = select_planes(slice, sliced_dimensions(scan), scan.name());
   const FrameSelection taken{planes.first, planes.step, planes.count};
   scan.slice_first = planes.first;
   scan.slice_step = planes.step;

@@ -76,12 +76,13 @@ void find_groups(const Node& root, const std::vector<Site>& sites, Scan& scan) {
 }
 
 // A DECTRIS data file says nothing of its pixels. The master beside it, if that links to it, does.
-std::optional<Place> place_in_master(const Node& frames) {
+std::optional<Place> place_in_master(const Node& frames, Node& last_master) {
   const std::string stem = frames.file().stem();
   const size_t at = stem.rfind("_data_");
   if (at == stem.npos || without_numbers(stem.substr(at)) != "_data_#") return std::nullopt;
-  const Place place{Node::root(frames.file().parent_path() / (stem.substr(0, at) + "_master.h5")),
-                    "/entry/data/" + stem.substr(at + 1)};
+  const auto file = frames.file().parent_path() / (stem.substr(0, at) + "_master.h5");
+  if (last_master.file() != file) last_master = Node::root(file);
+  const Place place{last_master, "/entry/data/" + stem.substr(at + 1)};
   if ((place.root / place.path).identity() != frames.identity()) return std::nullopt;
   return place;
 }
@@ -200,7 +201,7 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
   route.places.insert(route.places.begin(), {root, path});
   const Node& frames = route.end;
   const std::optional<Place> master =
-      route.places.size() == 1 ? place_in_master(frames) : std::nullopt;
+      route.places.size() == 1 ? place_in_master(frames, last_master_) : std::nullopt;
   if (master) route.places.push_back(*master);
   const std::vector<Site> sites = opener_.sites().find(route.places, frames);
   find_groups(root, sites, scan);

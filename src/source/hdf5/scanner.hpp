@@ -34,6 +34,7 @@ class Scanner {
   // The next file of a series has its frames where the last one had, so it need not be searched.
   std::string last_series_;
   std::string last_path_;
+  Node last_master_;  // kept open, or its list of links would be read anew for each data file
 };
 
 }  // namespace ringsum::hdf5

@@ -61,7 +61,7 @@ struct ImageInfo {
   std::string stored_type;             // such as "float64" or "bool"
   std::string compression;             // "none", "byte offset", "gzip", ...
   int64_t frames = 0;                  // a frame that is promised but cut short counts too
-  Planes planes;                       // which of the file's frames they are
+  SlicedPlanes planes;                 // which of the file's frames they are
   std::optional<double> saturation;    // each frame's own value is its format's highest_valid
   // EDF's raster configuration or TIFF's orientation. Rows come as stored, whatever it is, since
   // pyFAI calibrates them so. One geometry therefore serves only frames that agree in it.
