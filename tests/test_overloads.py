@@ -157,3 +157,10 @@ def test_counts_beyond_the_stated_bit_depth_are_overloads(tmp_path):
     assert support.integrate(*arguments, status=3).overloads == ring(6).sum()
     kept = support.integrate(*arguments, "--overloads", "keep")
     assert np.nanmax(kept.intensity) == pytest.approx(70_000)
+
+
+def test_dead_pixels_in_every_frame_do_not_excuse_a_ring(engine, tmp_path):
+    frames = background(4, "u2")
+    frames[:, ::13, ::17] = frames[1, 7, 9] = frames[2, ring(3)] = 65535
+    found = integrate(tmp_path, frames, engine, "--threads", 1, status=3)
+    assert_array_equal(found.status, [INTEGRATED, INTEGRATED, SATURATED, INTEGRATED])

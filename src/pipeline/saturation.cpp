@@ -55,14 +55,40 @@ void SaturationCheck::Harmless::add(int64_t count, std::vector<uint32_t> pixels)
   latest = std::move(pixels);
 }
 
+bool SaturationCheck::Usual::excuses(const std::vector<uint32_t>& found, Shape frame) const {
+  int64_t most = most_in_a_ring;
+  for (auto pixel = found.begin(); pixel != found.end() && most < fewest_harmful_overloads;
+       ++pixel) {
+    if (has[*pixel]) continue;
+    ++most;
+    for (const int64_t middle : {*pixel - frame.columns, int64_t{*pixel}, *pixel + frame.columns}) {
+      for (const int64_t near : {middle - 1, middle, middle + 1}) {
+        if (near >= 0 && near < frame.pixels() && has[near]) return false;
+      }
+    }
+  }
+  return most < fewest_harmful_overloads;
+}
+
+void SaturationCheck::Usual::assign(const std::vector<uint32_t>& harmless, int64_t most,
+                                    Shape frame) {
+  has.resize(frame.pixels());
+  for (const uint32_t pixel : pixels) has[pixel] = false;
+  pixels = harmless;
+  for (const uint32_t pixel : pixels) has[pixel] = true;
+  most_in_a_ring = most;
+}
+
 std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelFormat& format,
                                    const std::function<EncodedFrame()>& reopen) {
   const int64_t count = outcome.overloads;
-  const bool is_unlisted = count > most_listed_overloads;
-  if (count >= fewest_harmful_overloads && !(is_unlisted && harmless_overloads_.has_about(count))) {
-    std::vector<uint32_t> pixels = std::ssize(outcome.overloaded) == count
-                                       ? outcome.overloaded
-                                       : find_overloads(reopen(), false);
+  const bool is_long = count > most_listed_overloads;
+  const bool is_listed = std::ssize(outcome.overloaded) == count;
+  const bool is_harmless = count < fewest_harmful_overloads ||
+                           (is_long && harmless_overloads_.has_about(count)) ||
+                           (is_listed && usual_.excuses(outcome.overloaded, plan_.recipe.frame));
+  if (!is_harmless) {
+    std::vector<uint32_t> pixels = is_listed ? outcome.overloaded : find_overloads(reopen(), false);
     std::ranges::sort(pixels);
     const bool is_stated = format.judged || std::isfinite(format.highest_valid);
     // Only a full counter of up to 16 bits is both an overload and the mark of a gap.
@@ -73,7 +99,7 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
     if (const auto bin = spoilt_ring(pixels, share, may_be_gaps)) {
       return describe_ring(plan_, *bin, is_stated);
     }
-    if (is_unlisted) harmless_overloads_.add(count, std::move(pixels));
+    if (is_long) harmless_overloads_.add(count, std::move(pixels));
   }
   const int64_t marks = outcome.invalid_pixels - count;
   if (may_hide_overloads(outcome, format, plan_.pixels()) && !harmless_marks_.has_about(marks)) {
@@ -111,7 +137,13 @@ std::optional<int64_t> SaturationCheck::spoilt_ring(const std::vector<uint32_t>&
   const int64_t columns = plan_.recipe.frame.columns;
   const std::optional<int64_t> suspect = ring_with_share(pixels, share);
   if (suspect && !may_be_gaps) return suspect;
-  if (!suspect && !find_arc(pixels, columns)) return std::nullopt;
+  if (!suspect && !find_arc(pixels, columns)) {
+    const Ring fullest = std::ranges::max(rings_, {}, &Ring::overloads);
+    if (fullest.overloads < fewest_harmful_overloads) {
+      usual_.assign(pixels, fullest.overloads, plan_.recipe.frame);
+    }
+    return std::nullopt;
+  }
   const std::vector<uint32_t> rest = without_gaps(pixels, plan_);
   if (const auto bin = ring_with_share(rest, share)) return bin;
   const std::optional<uint32_t> pixel = find_arc(rest, columns);

@@ -41,6 +41,17 @@ class SaturationCheck {
     void add(int64_t count, std::vector<uint32_t> pixels);
   };
 
+  // Dead pixels are overloads in every frame. A few more, lying apart from them, cannot spoil a
+  // ring.
+  struct Usual {
+    std::vector<uint32_t> pixels;  // a harmless frame's
+    std::vector<bool> has;         // for each pixel
+    int64_t most_in_a_ring = fewest_harmful_overloads;
+
+    bool excuses(const std::vector<uint32_t>& found, Shape frame) const;
+    void assign(const std::vector<uint32_t>& harmless, int64_t most, Shape frame);
+  };
+
   std::vector<uint32_t> find_overloads(const EncodedFrame& frame, bool marks) const;
   // These return the radial bin that is spoilt.
   std::optional<int64_t> spoilt_ring(const std::vector<uint32_t>& pixels, double share,
@@ -49,6 +60,7 @@ class SaturationCheck {
 
   const Plan& plan_;
   std::vector<Ring> rings_;  // filled on first use
+  Usual usual_;
   Harmless harmless_overloads_;
   Harmless harmless_marks_;
 };
