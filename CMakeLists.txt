@@ -29,15 +29,35 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)
 include(cmake/Cuda.cmake)
-include(cmake/Rooms.cmake)
+include(cmake/Libraries.cmake)
 
-foreach(room common topology geometry plan codec source/images source engine output pipeline config
-             synth energy bench cli mpi)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${room}/CMakeLists.txt)
-    add_subdirectory(src/${room})
-  endif()
+# Lowest first: a folder includes only from those before it.
+set(folders
+  common
+  topology
+  codec
+  hdf5
+  geometry
+  geometry_files
+  plan
+  weights
+  source/images
+  source
+  engine
+  output
+  options
+  schedule
+  run
+  synth
+  energy
+  bench
+  library
+  cli
+  mpi)
+add_custom_target(programs)
+foreach(folder ${folders})
+  add_subdirectory(src/${folder})
 endforeach()
-add_subdirectory(src/library)
 if(RINGSUM_PYTHON)
   add_subdirectory(src/python)
 endif()

@@ -1,4 +1,4 @@
-# Each NAME_fuzz.cpp is a libFuzzer program, linked to the rooms whose headers it includes.
+# Each NAME_fuzz.cpp is a libFuzzer program, linked to the libraries whose headers it includes.
 # Without RINGSUM_FUZZERS it is only made known to clang-tidy.
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
@@ -15,13 +15,13 @@ foreach(source ${sources})
   target_link_libraries(${program} PRIVATE ringsum_common)
   file(STRINGS ${source} includes REGEX "^#include \"")
   foreach(include ${includes})
-    # The innermost folder that is a room: source/images/x.hpp needs images, engine/cpu/x.hpp engine.
+    # The innermost folder that is a library: source/images/x.hpp needs images, engine/cpu/x.hpp engine.
     string(REGEX MATCHALL "[a-z0-9_]+/" folders "${include}")
     list(REVERSE folders)
     foreach(folder ${folders})
-      string(REPLACE "/" "" room ${folder})
-      if(TARGET ringsum_${room} AND NOT room STREQUAL "hdf5")
-        target_link_libraries(${program} PRIVATE ringsum_${room})
+      string(REPLACE "/" "" library ${folder})
+      if(TARGET ringsum_${library} AND NOT library STREQUAL "hdf5")
+        target_link_libraries(${program} PRIVATE ringsum_${library})
         break()
       endif()
     endforeach()

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "common/error.hpp"
-#include "config/config.hpp"
 #include "geometry/unit.hpp"
+#include "options/config.hpp"
 
 using namespace ringsum;
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "source/mosaic.hpp"
+#include "source/files/mosaic.hpp"
 
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include "common/error.hpp"
 #include "geometry/pixel_locator.hpp"
-#include "geometry/poni.hpp"
+#include "geometry_files/poni.hpp"
 
 using namespace ringsum;
 

@@ -14,12 +14,12 @@
 #include "bench/storage.hpp"
 #include "common/error.hpp"
 #include "engine/gpu/measure.hpp"
-#include "pipeline/check_options.hpp"
-#include "pipeline/describe.hpp"
-#include "pipeline/device_list.hpp"
-#include "pipeline/load_recipe.hpp"
-#include "pipeline/protect_inputs.hpp"
-#include "pipeline/run.hpp"
+#include "options/check.hpp"
+#include "run/describe.hpp"
+#include "run/load_recipe.hpp"
+#include "run/protect_inputs.hpp"
+#include "run/run.hpp"
+#include "schedule/device_list.hpp"
 #include "synth/synth.hpp"
 
 namespace ringsum {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "pipeline/job.hpp"
+#include "run/job.hpp"
 
 namespace ringsum {
 

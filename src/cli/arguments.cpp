@@ -6,10 +6,10 @@
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
-#include "config/config.hpp"
+#include "options/config.hpp"
+#include "options/record.hpp"
 #include "output/description.hpp"  // program_version
-#include "pipeline/run.hpp"
-#include "pipeline/settings.hpp"
+#include "run/run.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "common/cores.hpp"
-#include "pipeline/device_list.hpp"
+#include "schedule/device_list.hpp"
 #include "topology/topology.hpp"
 
 namespace ringsum {

@@ -19,8 +19,8 @@
 #include <map>
 #include <set>
 
-#include "common/hdf5.hpp"
-#include "common/hdf5_watch.hpp"
+#include "hdf5/handle.hpp"
+#include "hdf5/watch.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {

@@ -20,9 +20,9 @@
 
 #include "cli/commands.hpp"
 #include "cli/fatal_files.hpp"
-#include "common/hdf5.hpp"
-#include "common/hdf5_watch.hpp"
 #include "common/limits.hpp"
+#include "hdf5/handle.hpp"
+#include "hdf5/watch.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "pipeline/check_series.hpp"
-#include "source/series.hpp"
+#include "run/check_series.hpp"
+#include "source/files/series.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
-#include "pipeline/protect_inputs.hpp"
-#include "pipeline/run.hpp"
+#include "run/protect_inputs.hpp"
+#include "run/run.hpp"
 
 namespace ringsum {
 namespace {

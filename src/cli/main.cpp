@@ -1,7 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/fatal_files.hpp"
 #include "cli/guard.hpp"
-#include "pipeline/pipeline.hpp"
+#include "run/pipeline.hpp"
 
 int main(int argc, char** argv) {
   using namespace ringsum;

@@ -10,7 +10,7 @@
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
-#include "pipeline/pipeline.hpp"
+#include "run/pipeline.hpp"
 
 namespace ringsum {
 namespace {

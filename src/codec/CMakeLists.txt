@@ -1,4 +1,4 @@
-ringsum_room(codec
+ringsum_library(codec
   SOURCES bitshuffle.cpp compression.cpp filters.cpp pooled_buffer.cpp transpose.cpp
   USES ringsum_common PkgConfig::LZ4 PkgConfig::ZSTD ZLIB::ZLIB)
 

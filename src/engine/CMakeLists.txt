@@ -1,14 +1,14 @@
-ringsum_room(engine
+ringsum_library(engine
   SOURCES batch_rows.cpp error_rules.cpp reference.cpp reference_statistics.cpp validity.cpp
     cpu/bin_by_bin.cpp cpu/cpu_engine.cpp cpu/expander.cpp cpu/frame_lane.cpp cpu/invalid_ledger.cpp
     cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/ranking.cpp cpu/row_image.cpp cpu/row_writer.cpp
     cpu/segment_reader.cpp cpu/single_pass.cpp
-  USES ringsum_plan ringsum_codec)
+  USES ringsum_weights ringsum_plan ringsum_codec)
 
 # The kernel source, compiled for one instruction set. The remaining arguments are compiler flags.
 function(ringsum_kernel name vector_bytes)
   add_library(ringsum_kernel_${name} OBJECT cpu/kernels/target.cpp)
-  target_link_libraries(ringsum_kernel_${name} PRIVATE ringsum_options)
+  target_link_libraries(ringsum_kernel_${name} PRIVATE ringsum_flags)
   target_compile_definitions(ringsum_kernel_${name} PRIVATE
     RINGSUM_TARGET=${name} RINGSUM_TARGET_NAME="${name}" RINGSUM_VECTOR_BYTES=${vector_bytes})
   target_compile_options(ringsum_kernel_${name} PRIVATE -fopenmp-simd -fno-trapping-math ${ARGN})

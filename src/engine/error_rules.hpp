@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/moments.hpp"
-#include "plan/recipe.hpp"
+#include "weights/recipe.hpp"
 
 namespace ringsum {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/error_rules.hpp"
-#include "plan/recipe.hpp"
+#include "weights/recipe.hpp"
 
 namespace ringsum {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/error.hpp"
-#include "geometry/text.hpp"
+#include "common/text.hpp"
 
 namespace ringsum {
 namespace {

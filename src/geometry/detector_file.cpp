@@ -7,8 +7,8 @@
 #include <string>
 
 #include "common/error.hpp"
-#include "common/hdf5.hpp"
 #include "common/limits.hpp"
+#include "hdf5/handle.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/error.hpp"
-#include "geometry/text.hpp"
+#include "common/text.hpp"
 
 namespace ringsum {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
-#include "geometry/text.hpp"
+#include "common/text.hpp"
 
 namespace ringsum {
 namespace {

@@ -1,7 +1,7 @@
 # Compiled once, for the shared library and for the Python module.
-add_library(ringsum_library OBJECT integrator.cpp memory_sink.cpp memory_source.cpp
-                                   pipeline_cache.cpp)
-target_link_libraries(ringsum_library PUBLIC ringsum_config ringsum_pipeline)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ringsum_library OBJECT ${sources})
+target_link_libraries(ringsum_library PUBLIC ringsum_run)
 
 if(SKBUILD)
   return()

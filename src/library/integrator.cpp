@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <chrono>
 
-#include "config/config.hpp"
-#include "geometry/poni.hpp"
-#include "geometry/settings.hpp"
-#include "geometry/text.hpp"
+#include "common/text.hpp"
+#include "geometry_files/poni.hpp"
+#include "geometry_files/settings.hpp"
 #include "library/memory_sink.hpp"
-#include "library/memory_source.hpp"
-#include "library/pipeline_cache.hpp"
 #include "library/plan_access.hpp"
-#include "pipeline/check_options.hpp"
-#include "pipeline/run.hpp"
+#include "options/check.hpp"
+#include "options/config.hpp"
+#include "run/plan_cache.hpp"
+#include "run/run.hpp"
+#include "source/files/mean_image.hpp"
 #include "source/hdf5/library_stack.hpp"
-#include "source/mean_image.hpp"
+#include "source/memory_source.hpp"
 
 namespace ringsum {
 namespace {

@@ -1,4 +1,3 @@
-add_custom_target(programs DEPENDS ringsum)
 if(NOT RINGSUM_MPI OR SKBUILD)
   return()
 endif()

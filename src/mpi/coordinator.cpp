@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "common/threads.hpp"
-#include "pipeline/tally.hpp"
+#include "run/tally.hpp"
 
 namespace ringsum::mpi {
 namespace {

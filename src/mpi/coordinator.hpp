@@ -11,7 +11,7 @@
 
 #include "mpi/messages.hpp"
 #include "mpi/world.hpp"
-#include "pipeline/job.hpp"
+#include "run/job.hpp"
 
 namespace ringsum::mpi {
 

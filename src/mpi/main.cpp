@@ -13,9 +13,9 @@
 #include "mpi/coordinator.hpp"
 #include "mpi/node_share.hpp"
 #include "mpi/rank.hpp"
-#include "pipeline/describe.hpp"
-#include "pipeline/device_list.hpp"
-#include "pipeline/run.hpp"
+#include "run/describe.hpp"
+#include "run/run.hpp"
+#include "schedule/device_list.hpp"
 
 namespace ringsum::mpi {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "common/error.hpp"
 #include "output/sink.hpp"
-#include "pipeline/row_queue.hpp"
 #include "ringsum/observer.hpp"
+#include "schedule/row_queue.hpp"
 #include "topology/topology.hpp"
 
 namespace ringsum::mpi {

@@ -11,7 +11,7 @@
 
 #include "mpi/messages.hpp"
 #include "mpi/world.hpp"
-#include "pipeline/pipeline.hpp"
+#include "run/pipeline.hpp"
 
 namespace ringsum::mpi {
 

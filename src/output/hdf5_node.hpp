@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "common/hdf5.hpp"
+#include "hdf5/handle.hpp"
 #include "output/file.hpp"
 
 namespace ringsum {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/hdf5.hpp"
+#include "hdf5/handle.hpp"
 #include "output/row_store.hpp"
 
 namespace ringsum::nexus {

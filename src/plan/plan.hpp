@@ -9,8 +9,8 @@
 #include "common/buffer.hpp"
 #include "plan/axes.hpp"
 #include "plan/bin_constants.hpp"
-#include "plan/recipe.hpp"
 #include "plan/weight.hpp"
+#include "weights/recipe.hpp"
 
 namespace ringsum {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/buffer.hpp"
-#include "plan/quad.hpp"
+#include "weights/quad.hpp"
 
 namespace ringsum {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "python/binding.hpp"
-#include "source/description.hpp"
+#include "source/files/description.hpp"
 #include "source/hdf5/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 

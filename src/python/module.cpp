@@ -3,12 +3,12 @@
 
 #include <utility>
 
-#include "config/config.hpp"
 #include "engine/reference.hpp"
 #include "geometry/unit.hpp"
 #include "library/plan_access.hpp"
-#include "pipeline/pipeline.hpp"
+#include "options/config.hpp"
 #include "python/binding.hpp"
+#include "run/pipeline.hpp"
 
 namespace ringsum::python {
 namespace {

@@ -6,14 +6,14 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "common/text.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/pixel_locator.hpp"
-#include "geometry/poni.hpp"
-#include "geometry/settings.hpp"
-#include "geometry/text.hpp"
-#include "plan/extent.hpp"
+#include "geometry_files/poni.hpp"
+#include "geometry_files/settings.hpp"
 #include "python/binding.hpp"
 #include "source/source.hpp"
+#include "weights/extent.hpp"
 
 namespace ringsum::python {
 namespace {

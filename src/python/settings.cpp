@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "geometry/poni.hpp"
-#include "pipeline/settings.hpp"
+#include "geometry_files/poni.hpp"
+#include "options/record.hpp"
 #include "python/binding.hpp"
 
 namespace ringsum::python {

@@ -1,3 +1,3 @@
-ringsum_room(synth
+ringsum_library(synth
   SOURCES poisson.cpp synth.cpp workload.cpp
-  USES ringsum_codec ringsum_geometry ringsum_hdf5 ringsum_output)
+  USES ringsum_codec ringsum_geometry_files ringsum_hdf5 ringsum_output)

@@ -8,9 +8,9 @@
 
 #include "common/cores.hpp"
 #include "common/error.hpp"
-#include "common/hdf5.hpp"
 #include "common/parallel.hpp"
-#include "geometry/poni.hpp"
+#include "geometry_files/poni.hpp"
+#include "hdf5/handle.hpp"
 #include "output/hdf5_node.hpp"
 #include "synth/workload.hpp"
 

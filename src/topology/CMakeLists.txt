@@ -1,4 +1,4 @@
-ringsum_room(topology SOURCES discover.cpp topology.cpp USES ringsum_common)
+ringsum_library(topology SOURCES discover.cpp topology.cpp USES ringsum_common)
 if(HWLOC_FOUND)
   target_link_libraries(ringsum_topology PRIVATE PkgConfig::HWLOC)
   target_compile_definitions(ringsum_topology PRIVATE RINGSUM_HAS_HWLOC)

@@ -15,7 +15,7 @@
 
 #include "common/error.hpp"
 #include "common/parallel.hpp"
-#include "source/pixels.hpp"
+#include "source/files/pixels.hpp"
 #include "source/source.hpp"
 
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "source/prefetcher.hpp"
+#include "source/files/prefetcher.hpp"
 
 namespace ringsum {
 namespace {

@@ -13,7 +13,7 @@
 #include "engine/moments.hpp"
 #include "engine/share.hpp"
 #include "engine/validity.hpp"
-#include "plan/quad.hpp"
+#include "weights/quad.hpp"
 
 namespace ringsum::cpu {
 

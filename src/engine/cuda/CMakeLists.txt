@@ -4,7 +4,7 @@ if(NOT RINGSUM_HAS_CUDA)
 endif()
 
 add_library(ringsum_cuda_kernels OBJECT kernels.cu)
-target_link_libraries(ringsum_cuda_kernels PRIVATE ringsum_options)
+target_link_libraries(ringsum_cuda_kernels PRIVATE ringsum_flags)
 
 add_library(ringsum_cuda OBJECT cuda_device.cpp)
 target_link_libraries(ringsum_cuda PRIVATE ringsum_plan ringsum_codec CUDA::cudart_static)

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "source/mosaic.hpp"
-#include "source/names.hpp"
+#include "source/files/mosaic.hpp"
+#include "source/files/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "source/files/scan.hpp"
 #include "source/hdf5/site.hpp"
-#include "source/scan.hpp"
 
 namespace ringsum::hdf5 {
 

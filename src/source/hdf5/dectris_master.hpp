@@ -2,8 +2,8 @@
 // of how many frames an absent one held.
 #pragma once
 
+#include "source/files/scan.hpp"
 #include "source/hdf5/opener.hpp"
-#include "source/scan.hpp"
 
 namespace ringsum::hdf5 {
 

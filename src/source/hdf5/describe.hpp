@@ -1,7 +1,7 @@
 // Reads what NeXus, DECTRIS, CXI and pyFAI files say of their pixels.
 #pragma once
 
-#include "source/description.hpp"
+#include "source/files/description.hpp"
 #include "source/hdf5/opener.hpp"
 
 namespace ringsum::hdf5 {

@@ -8,10 +8,10 @@
 #include <set>
 
 #include "common/limits.hpp"
+#include "source/files/names.hpp"
+#include "source/files/scan.hpp"
 #include "source/hdf5/library_stack.hpp"
 #include "source/hdf5/site.hpp"
-#include "source/names.hpp"
-#include "source/scan.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

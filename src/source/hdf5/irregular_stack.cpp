@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "source/description.hpp"
+#include "source/files/description.hpp"
 #include "source/hdf5/library_stack.hpp"
 
 namespace ringsum::hdf5 {

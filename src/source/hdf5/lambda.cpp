@@ -9,9 +9,9 @@
 #include <set>
 
 #include "common/limits.hpp"
+#include "source/files/mosaic.hpp"
+#include "source/files/names.hpp"
 #include "source/hdf5/node.hpp"
-#include "source/mosaic.hpp"
-#include "source/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "source/scan.hpp"
+#include "source/files/scan.hpp"
 
 namespace ringsum::hdf5 {
 

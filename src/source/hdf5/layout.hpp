@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "codec/filters.hpp"
-#include "common/hdf5_driver.hpp"
+#include "hdf5/driver.hpp"
+#include "source/files/shared_cache.hpp"
 #include "source/hdf5/node.hpp"
 #include "source/hdf5/sample_type.hpp"
-#include "source/shared_cache.hpp"
 
 namespace ringsum::hdf5 {
 

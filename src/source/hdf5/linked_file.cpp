@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "source/names.hpp"
+#include "source/files/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;

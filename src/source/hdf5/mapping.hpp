@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "common/limits.hpp"
+#include "source/files/mosaic.hpp"
 #include "source/hdf5/node.hpp"
-#include "source/mosaic.hpp"
 
 namespace ringsum::hdf5 {
 

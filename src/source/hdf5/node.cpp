@@ -7,8 +7,8 @@
 
 #include "common/input_file.hpp"
 #include "common/limits.hpp"
+#include "source/files/names.hpp"
 #include "source/hdf5/linked_file.hpp"
-#include "source/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/hdf5.hpp"
-#include "source/stack.hpp"
+#include "hdf5/handle.hpp"
+#include "source/files/stack.hpp"
 
 namespace ringsum::hdf5 {
 

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "common/hdf5.hpp"
+#include "hdf5/handle.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

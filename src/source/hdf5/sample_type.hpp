@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "source/pixels.hpp"
+#include "source/files/pixels.hpp"
 
 namespace ringsum::hdf5 {
 

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <set>
 
+#include "source/files/inputs.hpp"
+#include "source/files/names.hpp"
 #include "source/hdf5/channels.hpp"
 #include "source/hdf5/dectris_master.hpp"
 #include "source/hdf5/describe.hpp"
 #include "source/hdf5/discovery.hpp"
-#include "source/inputs.hpp"
-#include "source/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "source/files/scan.hpp"
 #include "source/hdf5/opener.hpp"
-#include "source/scan.hpp"
 #include "source/source.hpp"
 
 namespace ringsum::hdf5 {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "source/names.hpp"
+#include "source/files/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

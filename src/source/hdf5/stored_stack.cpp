@@ -7,8 +7,8 @@
 
 #include "codec/compression.hpp"
 #include "common/cores.hpp"
+#include "source/files/pixels.hpp"
 #include "source/hdf5/chunk_index.hpp"
-#include "source/pixels.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "common/limits.hpp"
-#include "source/names.hpp"
+#include "source/files/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

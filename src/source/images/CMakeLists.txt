@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(REMOVE_ITEM sources tiff_handle.cpp)
-ringsum_room(images SOURCES ${sources} USES ringsum_codec ringsum_common ZLIB::ZLIB)
+ringsum_library(images SOURCES ${sources} USES ringsum_codec ringsum_common ZLIB::ZLIB)
 
 pkg_check_modules(MD IMPORTED_TARGET libmd)
 ringsum_recommend(MD libmd-dev "CBF files that have a checksum are refused")

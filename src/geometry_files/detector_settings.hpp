@@ -1,0 +1,21 @@
+// A detector to and from the keys of a PONI file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "common/notify.hpp"
+#include "geometry/detector.hpp"
+#include "geometry_files/settings.hpp"
+
+namespace ringsum {
+
+// From Detector and Detector_config, or version 1's keys. Files are also sought beside `origin`.
+// `distance`, from the sample, tells whether the pixel size can be in the same unit.
+Detector read_detector(Settings& poni, double distance, const std::filesystem::path& origin,
+                       const Notify& notify);
+
+// The Detector and Detector_config lines.
+std::string format_detector(const Detector& detector);
+
+}  // namespace ringsum

@@ -1,0 +1,131 @@
+#include "geometry_files/poni.hpp"
+
+#include <fmt/core.h>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "geometry/attenuation.hpp"
+#include "geometry_files/detector_settings.hpp"
+#include "geometry_files/settings.hpp"
+#include "geometry_files/stray_keys.hpp"
+
+namespace ringsum {
+namespace {
+
+// pyFAI would go on with a distance of 1 m and the beam on a corner: a plausible, wrong pattern.
+double required_length(Settings& poni, std::string_view key) {
+  const auto length = poni.number(key);
+  if (!length)
+    poni.refuse(key, fmt::format("the geometry needs it, in metres, as in '{}: 0.1'", key));
+  return *length;
+}
+
+double rotation(Settings& poni, std::string_view key, const Notify& notify) {
+  const auto angle = poni.number(key);
+  if (!angle) notify(fmt::format("{}: {} is missing, and taken as 0", poni.source(), key));
+  return angle.value_or(0);
+}
+
+std::optional<double> read_wavelength(Settings& poni) {
+  const auto wavelength = poni.number("Wavelength");
+  if (wavelength && *wavelength <= 0) poni.refuse("Wavelength", "it must be above 0, in metres");
+  // Above visible light, and below the shortest X-rays in angstroms.
+  constexpr double longest = 1e-4;
+  if (wavelength && *wavelength > longest) {
+    poni.refuse("Wavelength",
+                fmt::format("it must be in metres; if this is in angstroms, write {:.12g}",
+                            *wavelength * 1e-10));
+  }
+  return wavelength;
+}
+
+bool read_parallax(Settings& poni, const Geometry& geometry) {
+  const std::string word = lower_case(poni.text("Parallax").value_or("false"));
+  if (word == "false" || word == "0") return false;
+  if (word != "true") poni.refuse("Parallax", "write True or False");
+  if (!geometry.detector.sensor) {
+    poni.refuse(
+        "Parallax",
+        R"(the correction needs a sensor in Detector_config, such as "sensor": {"material": )"
+        R"("Si", "thickness": 450e-6}. pyFAI leaves it off; for that, write False)");
+  }
+  if (!geometry.wavelength) poni.refuse("Parallax", "the correction needs a Wavelength");
+  try {
+    attenuation(geometry.detector.sensor->material, *geometry.wavelength);
+  } catch (const InputError& error) {
+    poni.refuse("Parallax", error.what());
+  }
+  return true;
+}
+
+}  // namespace
+
+Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin) {
+  const std::string text = plain_text(bytes);
+  const auto refusal = [&](std::string_view cause) {
+    return InputError(fmt::format("{}: {}", origin.string(), cause));
+  };
+  if (trim(text).empty()) throw refusal("the PONI file is empty");
+  if (text.find('\0') != std::string::npos) throw refusal("this is binary data, not a PONI file");
+  if (text.find("!!python/") != std::string::npos) {
+    throw refusal(
+        "this is YAML holding Python objects, not a PONI file; save the calibration from pyFAI");
+  }
+  if (!trim(text).starts_with('{')) return Settings::from_lines(text, origin.string());
+  Settings settings = Settings::from_json(text, origin.string());
+  // An integration set-up holds its geometry under this key.
+  if (settings.text("poni").value_or("").starts_with('{')) return settings.object("poni");
+  return settings;
+}
+
+Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
+                       const Notify& notify) {
+  if (settings.has("trans_function")) {
+    settings.refuse(
+        "this is a goniometer's calibration, which has a geometry for each motor position; save "
+        "the PONI file of one position from pyFAI");
+  }
+  if (settings.number("poni_version").value_or(1) > 3) {
+    settings.refuse("poni_version", "only versions 1 to 3 are supported");
+  }
+  Geometry geometry;
+  const char* distance = settings.has("dist") && !settings.has("Distance") ? "dist" : "Distance";
+  geometry.distance = required_length(settings, distance);
+  if (geometry.distance <= 0) settings.refuse(distance, "it must be above 0, in metres");
+  geometry.poni1 = required_length(settings, "Poni1");
+  geometry.poni2 = required_length(settings, "Poni2");
+  geometry.rot1 = rotation(settings, "Rot1", notify);
+  geometry.rot2 = rotation(settings, "Rot2", notify);
+  geometry.rot3 = rotation(settings, "Rot3", notify);
+  geometry.wavelength = read_wavelength(settings);
+  geometry.detector = read_detector(settings, geometry.distance, origin, notify);
+  geometry.parallax = read_parallax(settings, geometry);
+  return geometry;
+}
+
+Geometry read_poni(const std::filesystem::path& path, const Notify& notify) {
+  return parse_poni(read_small_file(path, "PONI file"), path, notify);
+}
+
+Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
+                    const Notify& notify) {
+  Settings poni = poni_settings(text, origin);
+  Geometry geometry = read_geometry(poni, origin, notify);
+  if (const int blocks = poni.times_given("Poni1"); blocks > 1) {
+    notify(fmt::format("{} holds {} calibrations; using the last", poni.source(), blocks));
+  }
+  judge_stray_poni_keys(poni, notify);
+  return geometry;
+}
+
+std::string format_poni(const Geometry& geometry) {
+  std::string text = fmt::format(
+      "poni_version: {}\n{}Distance: {}\nPoni1: {}\nPoni2: {}\nRot1: {}\nRot2: {}\nRot3: {}\n",
+      geometry.parallax ? "3" : "2.1", format_detector(geometry.detector), geometry.distance,
+      geometry.poni1, geometry.poni2, geometry.rot1, geometry.rot2, geometry.rot3);
+  if (geometry.wavelength) text += fmt::format("Wavelength: {}\n", *geometry.wavelength);
+  if (geometry.parallax) text += "Parallax: True\n";
+  return text;
+}
+
+}  // namespace ringsum

@@ -1,0 +1,1 @@
+ringsum_library(options USES ringsum_geometry_files ringsum_output)

@@ -1,0 +1,99 @@
+#include "run/check_series.hpp"
+
+#include <fmt/core.h>
+
+#include "common/error.hpp"
+#include "geometry/unit.hpp"
+
+namespace ringsum {
+namespace {
+
+// The frames that the job takes from one scan, counted among all that it takes.
+struct Share {
+  const ScanSpan* scan;
+  int64_t begin, end;
+  bool is_cut;  // by the start or the stop of --frames
+};
+
+std::vector<Share> shares_of(const std::vector<ScanSpan>& scans, const FrameSelection& taken) {
+  std::vector<Share> shares;
+  const int64_t last = taken.first + (taken.count - 1) * taken.step;
+  for (const ScanSpan& scan : scans) {
+    const int64_t stop = scan.first_frame + scan.frames;
+    const bool is_cut = taken.first - scan.first_frame >= taken.step || stop - last > taken.step;
+    const Share share{&scan, taken.before(scan.first_frame), taken.before(stop), is_cut};
+    if (share.end > share.begin) shares.push_back(share);
+  }
+  return shares;
+}
+
+bool fits_one_row(const Share& share, int64_t per_row) {
+  return share.begin / per_row == (share.end - 1) / per_row;
+}
+
+std::string both(const Share& first, const Share& second) {
+  return fmt::format("{} ({} frames) and the next scan, {} ({} frames)", first.scan->name,
+                     first.scan->frames, second.scan->name, second.scan->frames);
+}
+
+// A row may add whole scans.
+void check_sums(const std::vector<Share>& shares, int64_t per_row) {
+  const auto is_whole = [&](const Share& share) {
+    return !share.is_cut && fits_one_row(share, per_row);
+  };
+  for (size_t i = 1; i < shares.size(); ++i) {
+    const Share &first = shares[i - 1], &second = shares[i];
+    if (second.begin % per_row == 0 || (is_whole(first) && is_whole(second))) continue;
+    throw InputError(fmt::format(
+        "--sum would mix parts of two scans in row {}: {}; integrate them separately, choose a sum "
+        "that divides each scan, or add across scans with --trust scans",
+        second.begin / per_row, both(first, second)));
+  }
+}
+
+// A line lies within one scan, unless each of its points is a scan.
+void check_lines(const std::vector<Share>& shares, const MapShape& map, int64_t per_row) {
+  for (size_t i = 1; i < shares.size(); ++i) {
+    const Share &first = shares[i - 1], &second = shares[i];
+    const int64_t row = second.begin / per_row;
+    if (second.begin % per_row == 0 && row % map.fast == 0) continue;
+    if (fits_one_row(first, per_row) && fits_one_row(second, per_row)) continue;
+    throw InputError(fmt::format(
+        "line {} of a map of {} x {} would mix two scans: {}; give --map the number of lines and "
+        "then their length, or let lines run across scans with --trust scans",
+        row / map.fast, map.slow, map.fast, both(first, second)));
+  }
+}
+
+bool matters(const GeometryChange& change, const Options& options) {
+  const Unit& unit = find_unit(options.unit);
+  if (change.kind == GeometryChange::Kind::wavelength) return unit.needs_wavelength();
+  return change.kind == GeometryChange::Kind::position || unit.quantity != Quantity::r ||
+         options.solid_angle || options.polarization;
+}
+
+}  // namespace
+
+std::string refusal_of(const GeometryChange& change) {
+  return fmt::format(
+      "{}; one axis cannot serve both, so integrate the parts separately with --frames :{} and "
+      "{}:{}"
+      ", or give --trust geometry if the files are wrong",
+      change.text, change.frame, change.frame,
+      change.kind == GeometryChange::Kind::wavelength ? ", use --unit 2th_deg" : "");
+}
+
+void check_series(const Options& options, const Job& job) {
+  if (!options.trust.scans && (options.sum > 1 || options.map)) {
+    const std::vector<ScanSpan> scans = job.source->scan_spans();
+    const std::vector<Share> shares = shares_of(scans, job.selection());
+    check_sums(shares, job.grouping.frames_per_row);
+    if (options.map) check_lines(shares, *options.map, job.grouping.frames_per_row);
+  }
+  if (options.trust.geometry) return;
+  for (const GeometryChange& change : job.source->geometry_changes(job.selection())) {
+    if (matters(change, options)) throw InputError(refusal_of(change));
+  }
+}
+
+}  // namespace ringsum

@@ -1,0 +1,244 @@
+#include "run/load_recipe.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numbers>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "geometry/detector_file.hpp"
+#include "geometry/mask_polarity.hpp"
+#include "geometry_files/poni.hpp"
+#include "source/files/mean_image.hpp"
+
+namespace ringsum {
+namespace {
+
+Geometry own_geometry(const Source& source, const Notify& notify) {
+  const StatedGeometry stated = source.geometry();
+  notify(
+      fmt::format("no --poni is given, so the geometry is that of {}, which may not be "
+                  "calibrated: distance {:g} m, PONI at ({:g}, {:g}) m",
+                  stated.origin, stated.distance, stated.poni1, stated.poni2));
+  Geometry geometry;
+  geometry.detector.pixel1 = stated.pixel1;
+  geometry.detector.pixel2 = stated.pixel2;
+  geometry.detector.shape = source.shape();
+  geometry.detector.orientation = stated.orientation;
+  geometry.detector.flags_invalid_pixels = stated.flags_invalid_pixels;
+  geometry.distance = stated.distance;
+  geometry.poni1 = stated.poni1;
+  geometry.poni2 = stated.poni2;
+  geometry.rot1 = stated.rot1;
+  geometry.rot2 = stated.rot2;
+  geometry.rot3 = stated.rot3;
+  geometry.wavelength = stated.wavelength;
+  return geometry;
+}
+
+void check_shape(Shape shape, Shape frame, const char* role, const std::string& input) {
+  if (shape == frame) return;
+  const bool transposed = shape == Shape{frame.columns, frame.rows};
+  throw InputError(fmt::format("the {} {} is {}, but the frames are {}{}", role, input,
+                               to_string(shape), to_string(frame),
+                               transposed ? "; it looks transposed" : ""));
+}
+
+Image<float> load_image(const Options& options, const std::string& input, Shape frame,
+                        const char* role) {
+  if (input.empty()) return {};
+  const auto held = options.images_in_memory.find(input);
+  Image<float> image = held != options.images_in_memory.end() ? *held->second : read_image(input);
+  check_shape(image.shape, frame, role, input);
+  return image;
+}
+
+Image<float> load_average(const Options& options, const std::vector<std::string>& inputs,
+                          const Recipe& recipe, const char* role) {
+  if (inputs.empty()) return {};
+  const PixelRules rules{.flags_invalid_pixels = recipe.geometry.detector.flags_invalid_pixels};
+  Image<float> mean =
+      read_mean_image(inputs, options.images_in_memory, rules, options.use_file_mask);
+  check_shape(mean.shape, recipe.frame, role, inputs.front());
+  return mean;
+}
+
+template <class T>
+Image<T> flipped_if(bool flip, Image<T> image) {
+  const auto row = [&](int64_t index) {
+    return image.values.begin() + index * image.shape.columns;
+  };
+  for (int64_t top = 0; flip && !image.empty() && top < image.shape.rows / 2; ++top) {
+    std::swap_ranges(row(top), row(top + 1), row(image.shape.rows - 1 - top));
+  }
+  return image;
+}
+
+void join(Mask& joined, const Mask& mask) {
+  if (mask.empty()) return;
+  if (joined.empty()) joined = {mask.shape, std::vector<uint8_t>(mask.values.size())};
+  std::ranges::transform(joined.values, mask.values, joined.values.begin(), std::bit_or<>());
+}
+
+// Dioptas shows images upside down. From 0.7 on its PONI files say so, with orientation 1 or 2.
+bool counts_rows_from_the_end(const Detector& detector) { return detector.orientation <= 2; }
+
+void check_flips(const Options& options, const std::optional<Geometry>& geometry) {
+  if (!options.flip_rows) return;
+  if (!geometry) {
+    throw InputError("--flip-rows needs --poni: an input's own geometry is never upside down");
+  }
+  if (options.flip_mask) {
+    throw InputError("--flip-rows turns the mask over already, so leave out --flip-mask");
+  }
+  if (!counts_rows_from_the_end(geometry->detector) || options.trust.geometry) return;
+  throw InputError(fmt::format(
+      "the geometry's orientation, {}, turns the frames upside down already, as in files of "
+      "Dioptas 0.7 and later, and --flip-rows would turn them back. Leave it out, and give "
+      "--flip-mask for a mask from Dioptas; or give --trust geometry to turn them twice",
+      geometry->detector.orientation));
+}
+
+// Dioptas saves a .mask file as it shows the image, whatever its PONI file says.
+void check_dioptas_mask(const Options& options, const Detector& detector, const Mask& mask,
+                        const std::string& input) {
+  if (options.flip_rows || options.flip_mask || !lower_case(input).ends_with(".mask")) return;
+  if (flipped_if(true, mask).values == mask.values) return;
+  throw InputError(fmt::format(
+      "the mask {} is named as Dioptas names its own, which are upside down: give --flip-mask{}; "
+      "or give --trust mask to take it as it is",
+      input,
+      counts_rows_from_the_end(detector) ? ""
+                                         : ", or --flip-rows if Dioptas made the geometry too"));
+}
+
+void check_polarity(const Options& options, const Recipe& recipe, const Mask& own, const Mask& mask,
+                    const std::string& input, const Notify& notify) {
+  const int64_t kept = std::ranges::count(mask.values, 0);
+  if (2 * kept > mask.shape.pixels()) return;
+  require_fit(recipe.geometry.detector, recipe.frame);
+  Mask dead = flipped_if(recipe.flip_rows, gap_mask(recipe.geometry.detector, recipe.frame));
+  join(dead, own);
+  const std::string fact =
+      fmt::format("the mask {} leaves only {} of {} pixels", input, kept, mask.shape.pixels());
+  const char* remedy = options.invert_mask ? "if it marks the bad pixels, leave out --invert-mask"
+                                           : "if it marks the good pixels, give --invert-mask";
+  if (const auto faults = leaves_only_faults(mask, dead)) {
+    throw InputError(
+        fmt::format("{}, which are {}: {}; if those are the ones to integrate, give --trust mask",
+                    fact, *faults, remedy));
+  }
+  if (10 * kept <= mask.shape.pixels()) notify(fmt::format("{}; {}", fact, remedy));
+}
+
+Mask load_mask(const Options& options, const Recipe& recipe, const Source& source,
+               const Notify& notify) {
+  if (options.masks.empty()) return source.pixel_mask();
+  const Mask own = source.pixel_mask();
+  Mask joined = own;
+  for (const std::string& input : options.masks) {
+    const auto held = options.masks_in_memory.find(input);
+    Mask mask = held != options.masks_in_memory.end() ? *held->second : read_mask(input);
+    check_shape(mask.shape, recipe.frame, "mask", input);
+    if (options.invert_mask) {
+      for (uint8_t& value : mask.values) value = value == 0;
+    }
+    mask = flipped_if(options.flip_rows || options.flip_mask, std::move(mask));
+    if (!options.trust.mask) {
+      check_dioptas_mask(options, recipe.geometry.detector, mask, input);
+      check_polarity(options, recipe, own, mask, input, notify);
+    }
+    join(joined, mask);
+  }
+  return joined;
+}
+
+// An option stands in for the file's value. The file's images go with its geometry.
+void add_detector_file(const DetectorFile& file, Recipe& recipe, const Notify& notify) {
+  require_fit(recipe.geometry.detector, recipe.frame);
+  const auto fill = [&](Image<float>& image, const Image<float>& files, const char* role) {
+    if (!image.empty() || files.empty()) return;
+    image = flipped_if(recipe.flip_rows, files);
+    notify(fmt::format("applying the {} in {}", role, file.path.string()));
+  };
+  fill(recipe.corrections.dark, file.dark, "dark");
+  fill(recipe.corrections.flat, file.flat, "flat");
+  constexpr Dummy detectors_flags{-2, 1.5};  // Detector::flags_invalid_pixels stands for these
+  const bool applies =
+      file.dummy != detectors_flags && (!file.dummy_is_a_count || recipe.like_pyfai);
+  if (!recipe.dummy && applies) recipe.dummy = file.dummy;
+}
+
+Range centred_sectors(int64_t sectors) {
+  const int64_t below_zero = sectors / 2;
+  const double low = -(static_cast<double>(below_zero) + 0.5) * 360 / static_cast<double>(sectors);
+  return {low, low + 360};
+}
+
+Binning binning_of(const Options& options) {
+  Binning binning;
+  binning.unit = find_unit(options.unit);
+  binning.radial_bins = options.bins;
+  binning.azimuthal_bins = options.azimuthal_bins;
+  binning.with_1d = options.with_1d;
+  binning.split = options.split;
+  binning.radial_range = options.radial_range;
+  binning.azimuth_range =
+      options.centre_sectors ? centred_sectors(options.azimuthal_bins) : options.azimuth_range;
+  return binning;
+}
+
+Corrections load_corrections(const Options& options, const Recipe& recipe, const Source& source,
+                             const Notify& notify) {
+  Corrections corrections;
+  corrections.mask = load_mask(options, recipe, source, notify);
+  corrections.dark = load_average(options, options.darks, recipe, "dark");
+  corrections.flat = load_average(options, options.flats, recipe, "flat");
+  corrections.absorption = load_image(options, options.absorption, source.shape(), "absorption");
+  corrections.detector_gaps = options.detector_gaps;
+  corrections.solid_angle = options.solid_angle;
+  if (options.polarization) {
+    corrections.polarization = {*options.polarization,
+                                options.polarization_offset * std::numbers::pi / 180};
+  }
+  return corrections;
+}
+
+Statistics load_statistics(const Options& options, Shape frame) {
+  Statistics statistics;
+  statistics.errors = options.variance.empty() ? options.errors : ErrorModel::variance;
+  statistics.variance = load_image(options, options.variance, frame, "variance");
+  if (options.sigma_clip) statistics.sigma_clip = {*options.sigma_clip, options.clip_iterations};
+  statistics.percentile = options.percentile;
+  statistics.empty = options.empty;
+  return statistics;
+}
+
+}  // namespace
+
+std::optional<Geometry> given_geometry(const Options& options, const Notify& notify) {
+  if (!options.poni.empty()) return read_poni(options.poni, notify);
+  if (options.geometry) return *options.geometry;
+  return std::nullopt;
+}
+
+Recipe load_recipe(const Options& options, const std::optional<Geometry>& geometry,
+                   const Source& source, const Notify& notify) {
+  check_flips(options, geometry);
+  Recipe recipe;
+  recipe.geometry = geometry ? *geometry : own_geometry(source, notify);
+  recipe.frame = source.shape();
+  recipe.flip_rows = options.flip_rows;
+  recipe.binning = binning_of(options);
+  recipe.corrections = load_corrections(options, recipe, source, notify);
+  if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
+  recipe.overloads = options.overloads;
+  recipe.like_pyfai = options.like_pyfai;
+  recipe.statistics = load_statistics(options, recipe.frame);
+  if (const auto& file = recipe.geometry.detector.file) add_detector_file(*file, recipe, notify);
+  if (recipe.corrections.flat.empty()) recipe.corrections.flat = source.pending_flat();
+  return recipe;
+}
+
+}  // namespace ringsum

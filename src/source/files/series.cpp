@@ -1,0 +1,226 @@
+#include "source/files/series.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "common/limits.hpp"
+#include "source/files/columns.hpp"
+#include "source/files/frame_values.hpp"
+#include "source/files/geometry_changes.hpp"
+#include "source/files/numbering.hpp"
+#include "source/files/scan_pixels.hpp"
+#include "source/files/survey.hpp"
+#include "source/hdf5/stated_geometry.hpp"
+#include "source/hdf5/transformations.hpp"
+
+namespace ringsum {
+
+Series::Series(const SourceOptions& options, const Notify& notify, const Notify& warn)
+    : trust_(options.trust) {
+  InputSurvey found = survey(options, notify, warn);
+  scans_ = std::move(found.scans);
+  surveys_refusal_ = std::move(found.refusal);
+  for (const Scan& scan : scans_) {
+    if (options.channel && scan.image) {
+      throw InputError("--channel was given, but " + scan.name() + " has no channels");
+    }
+    for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
+  }
+  spans_ = find_scan_spans(scans_);
+  mask_ = read_series_mask(scans_);
+  read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
+  prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
+    const auto& [first_frame, scan, stretch] = segment_of(frame);
+    stretch->stack->list_extents(stretch->plane(frame - first_frame), extents);
+  });
+}
+
+Series::~Series() {
+  prefetcher_.reset();
+  read_ahead_.reset();
+  scans_.clear();
+  PooledBuffer::release_spares();
+}
+
+void Series::add_segment(const Scan& scan, const Stretch& stretch) {
+  const Stack& stack = *stretch.stack;
+  if (stack.shape() != shape()) {
+    throw InputError(fmt::format("{} has frames of {}, but {} has frames of {}",
+                                 stack.store().name(), to_string(stack.shape()), scans_[0].name(),
+                                 to_string(shape())));
+  }
+  if (stretch.frames > limits::frames - frames_) {
+    throw InputError(fmt::format("the inputs have more frames than the limit, {}", limits::frames));
+  }
+  if (stretch.frames == 0) return;
+  segments_.push_back({frames_, &scan, &stretch});
+  std::vector<const Store*> stores;
+  stack.list_stores(stores);
+  if (stores.size() == 1) return add_frames(stack.locate(0), stretch.frames);
+  for (int64_t i = 0; i < stretch.frames; ++i) add_frames(stack.locate(stretch.plane(i)), 1);
+}
+
+void Series::add_frames(const Location& location, int64_t count) {
+  const auto [part, fresh] =
+      part_numbers_.try_emplace({segments_.size() - 1, location.store}, parts_.size());
+  if (fresh) {
+    parts_.push_back({location.store->file, location.store->dataset, frames_, 0});
+    stores_.push_back(location.store);
+  }
+  parts_[part->second].frames += count;
+  if (location.fault != nullptr) {
+    const bool continues = !holes_.empty() && holes_.back().store == location.store &&
+                           holes_.back().first_frame + holes_.back().frames == frames_;
+    if (!continues) holes_.push_back({frames_, 0, location.store, location.fault});
+    holes_.back().frames += count;
+  }
+  frames_ += count;
+}
+
+const Series::Segment& Series::segment_of(int64_t frame) const {
+  if (frame < 0 || frame >= frames_) throw std::out_of_range("the series has no such frame");
+  return std::ranges::upper_bound(segments_, frame, {}, &Segment::first_frame)[-1];
+}
+
+FrameOrigin Series::origin(int64_t frame) const {
+  const Segment& segment = segment_of(frame);
+  const Stretch& stretch = *segment.stretch;
+  const Location location = stretch.stack->locate(stretch.plane(frame - segment.first_frame));
+  // Where a frame's channels are stored together, the index counts frames and not planes.
+  const bool by_frame = location.store->innermost_planes == stretch.step;
+  return {static_cast<int64_t>(part_numbers_.at({&segment - segments_.data(), location.store})),
+          by_frame ? location.plane / stretch.step : location.plane};
+}
+
+std::vector<std::filesystem::path> Series::files() const {
+  std::vector<std::filesystem::path> files;
+  std::set<std::string> listed;
+  const auto add = [&](const std::filesystem::path& file) {
+    if (listed.insert(file).second) files.push_back(file);
+  };
+  for (const Scan& scan : scans_) {
+    add(scan.file);
+    for (const Store* store : scan.stores()) add(store->file);
+    std::ranges::for_each(scan.other_files, add);
+  }
+  return files;
+}
+
+EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
+  const auto& [first_frame, scan, stretch] = segment_of(frame);
+  read_ahead_->reached(frame);
+  return open_scan_frame(*scan, *stretch, frame - first_frame, rules);
+}
+
+int64_t Series::prepare(int64_t frame) const {
+  const auto& [first_frame, scan, stretch] = segment_of(frame);
+  const int64_t left = stretch->frames - (frame - first_frame);
+  try {
+    const int64_t planes = stretch->stack->prepare(stretch->plane(frame - first_frame));
+    return std::min(left, planes / stretch->step);
+  } catch (const std::exception&) {
+    return 1;  // the worker that opens the frame meets the same error, and reports it
+  }
+}
+
+Image<float> Series::pending_flat() const { return read_series_flat(scans_); }
+
+StatedGeometry Series::geometry() const {
+  std::optional<StatedGeometry> first;
+  OpenFile open;
+  for (const Scan& scan : scans_) {
+    if (scan.detector.empty() && scan.stretches[0].stack->store().fault.any()) continue;
+    const StatedGeometry stated =
+        hdf5::stated_geometry(scan, scan.image ? hdf5::Node() : open.root(scan.file));
+    if (!first) first = stated;
+    if (trust_.geometry) break;
+    if (!hdf5::is_same_place(stated, *first)) {
+      throw InputError(fmt::format(
+          "{} states another geometry than {}; integrate them separately, or take the first for "
+          "all with --trust geometry",
+          stated.origin, first->origin));
+    }
+    const double ratio = stated.wavelength.value_or(NAN) / first->wavelength.value_or(NAN);
+    if (!(std::abs(ratio - 1) <= hdf5::jitter::of_wavelength)) first->wavelength.reset();
+  }
+  if (!first) throw InputError("no input states a geometry; give one with --poni");
+  return *first;
+}
+
+FrameValues Series::monitor(const std::string& path) const {
+  return read_monitor(scans_, path, trust_);
+}
+
+std::vector<FrameValues> Series::motors_and_counters() const {
+  return read_all_values(scans_, spans_);
+}
+
+std::vector<GeometryChange> Series::geometry_changes(const FrameSelection& frames) const {
+  return find_geometry_changes(scans_, frames);
+}
+
+std::vector<Detour> Series::detours() const {
+  std::vector<Detour> detours;
+  for (const Scan& scan : scans_) {
+    std::vector<const Store*> stores = scan.stores();
+    stores.push_back(&scan.masking);
+    for (const Store* store : stores) {
+      if (store->detour.empty()) continue;
+      auto same = std::ranges::find(detours, store->detour,
+                                    [](const Detour& detour) { return detour.example->detour; });
+      if (same == detours.end()) same = detours.insert(same, {store, 0});
+      ++same->stores;
+    }
+  }
+  return detours;
+}
+
+std::string Series::refusal() const {
+  if (!surveys_refusal_.empty()) return surveys_refusal_;
+  for (const Scan& scan : scans_) {
+    for (const Store* store : scan.stores()) {
+      if (!store->refusal.empty()) return store->refusal;
+    }
+  }
+  if (frames_ == 0) return scans_[0].name() + " holds no frames";
+  int64_t lost = 0;
+  for (const Hole& hole : holes_) lost += hole.frames;
+  if (lost < frames_) return "";
+  constexpr size_t most_shown = 5;
+  std::string message = fmt::format("no frame of {} can be read",
+                                    scans_.size() == 1 ? scans_[0].name() : "the inputs");
+  for (const Hole& hole : std::span(holes_).first(std::min(most_shown, holes_.size()))) {
+    message += "\n  " + describe(hole);
+  }
+  if (holes_.size() > most_shown) message += "\n  and more, which `ringsum info --json` lists";
+  return message;
+}
+
+std::string describe(const Hole& hole) {
+  const std::string frames = hole.frames == 1 ? fmt::format("frame {} is", hole.first_frame)
+                                              : fmt::format("frames {} to {} are", hole.first_frame,
+                                                            hole.first_frame + hole.frames - 1);
+  return fmt::format("{} {}: {}: {}", frames,
+                     hole.fault->status == FrameStatus::missing ? "missing" : "damaged",
+                     hole.store->file.string(), hole.fault->cause);
+}
+
+std::string describe(const Detour& detour) {
+  const std::string others =
+      detour.stores > 1 ? fmt::format(" (and {} more like it)", detour.stores - 1) : "";
+  return fmt::format("{}{} is off the fast path: {}", detour.example->name(), others,
+                     detour.example->detour);
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
+                                    const Notify& warn) {
+  auto series = std::make_unique<Series>(options, notify, warn);
+  if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
+  for (const Detour& detour : series->detours()) notify(describe(detour));
+  return series;
+}
+
+}  // namespace ringsum

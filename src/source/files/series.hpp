@@ -1,0 +1,89 @@
+// The one implementation of Source: scans laid end to end.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "source/files/prefetcher.hpp"
+#include "source/files/read_ahead.hpp"
+#include "source/files/scan.hpp"
+#include "source/source.hpp"
+
+namespace ringsum {
+
+// Consecutive frames that are known, before reading them, to be missing or damaged.
+struct Hole {
+  int64_t first_frame = 0;
+  int64_t frames = 0;
+  const Store* store = nullptr;
+  const Fault* fault = nullptr;
+};
+
+// Frames that are off the fast path for one reason.
+struct Detour {
+  const Store* example = nullptr;
+  int64_t stores = 0;
+};
+
+class Series final : public Source {
+ public:
+  // Throws InputError, but leaves refusal() to the caller, so that such inputs can be described.
+  Series(const SourceOptions& options, const Notify& notify, const Notify& warn);
+  ~Series() override;
+
+  Shape shape() const override { return scans_.front().shape(); }
+  int64_t frame_count() const override { return frames_; }
+  const std::vector<SourcePart>& parts() const override { return parts_; }
+  FrameOrigin origin(int64_t frame) const override;
+  std::vector<std::filesystem::path> files() const override;
+  EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
+  void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
+  Mask pixel_mask() const override { return mask_; }
+  Image<float> pending_flat() const override;
+  StatedGeometry geometry() const override;
+  FrameValues monitor(const std::string& path) const override;
+  std::vector<FrameValues> motors_and_counters() const override;
+  std::vector<ScanSpan> scan_spans() const override { return spans_; }
+  std::vector<GeometryChange> geometry_changes(const FrameSelection& frames) const override;
+
+  const std::vector<Scan>& scans() const { return scans_; }
+  // For each of parts().
+  const std::vector<const Store*>& stores() const { return stores_; }
+  const std::vector<Hole>& holes() const { return holes_; }
+  std::vector<Detour> detours() const;
+  // Why the series cannot be integrated as it is; empty if all is well.
+  std::string refusal() const;
+
+ private:
+  struct Segment {
+    int64_t first_frame;
+    const Scan* scan;
+    const Stretch* stretch;
+  };
+
+  const Segment& segment_of(int64_t frame) const;
+  void add_segment(const Scan& scan, const Stretch& stretch);
+  void add_frames(const Location& location, int64_t count);
+  int64_t prepare(int64_t frame) const;
+
+  Trust trust_;
+  std::vector<Scan> scans_;
+  std::vector<ScanSpan> spans_;
+  std::string surveys_refusal_;
+  std::vector<Segment> segments_;
+  int64_t frames_ = 0;
+  std::vector<SourcePart> parts_;
+  std::vector<const Store*> stores_;
+  std::map<std::pair<size_t, const Store*>, size_t> part_numbers_;  // by segment and store
+  std::vector<Hole> holes_;
+  Mask mask_;
+  mutable std::optional<ReadAhead> read_ahead_;
+  mutable std::optional<Prefetcher> prefetcher_;
+};
+
+std::string describe(const Hole& hole);
+std::string describe(const Detour& detour);
+
+}  // namespace ringsum

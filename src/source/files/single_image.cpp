@@ -1,0 +1,227 @@
+// Images that options name: read_image and read_mask of source.hpp, and read_mean_image.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "common/reference.hpp"
+#include "source/files/image_stack.hpp"
+#include "source/files/inputs.hpp"
+#include "source/files/mean_image.hpp"
+#include "source/files/pixels.hpp"
+#include "source/files/scan_pixels.hpp"
+#include "source/files/slice.hpp"
+#include "source/hdf5/discovery.hpp"
+#include "source/hdf5/library_stack.hpp"
+#include "source/hdf5/scanner.hpp"
+#include "source/source.hpp"
+
+namespace ringsum {
+namespace {
+
+Input image_input(const std::string& name) { return split_input(plain_reference(name)); }
+
+[[noreturn]] void refuse_stack(const std::string& name, const Input& input, int64_t frames) {
+  const std::string path = split_selector(input.path).path;
+  throw InputError(fmt::format(
+      "{} holds {} frames, where one image is needed; choose one, as in {}::{}{}slice=0", name,
+      frames, input.file.string(), path, path.empty() ? "" : ","));
+}
+
+std::vector<Scan> find_hdf5_images(const std::filesystem::path& file, const std::string& path,
+                                   const SourceOptions& options) {
+  hdf5::Scanner scanner(options);
+  try {
+    return scanner.scan(file, path);
+  } catch (const NoFrames&) {  // a dataset called "flat" is not taken for frames
+    const hdf5::Node image = hdf5::find_image(hdf5::Node::root(file) / path, false);
+    return scanner.scan(image.file(), image.path());
+  }
+}
+
+// Empty if there is a channel to choose. The file's default need not be that of the frames.
+std::vector<Scan> find_one_channel(const std::filesystem::path& file, const std::string& path,
+                                   const SourceOptions& options) try {
+  std::vector<Scan> scans = find_hdf5_images(file, path, options);
+  const auto has_channels = [](const Scan& scan) { return scan.stretches[0].step > 1; };
+  if (std::ranges::any_of(scans, has_channels)) return {};
+  return scans;
+} catch (const ChoiceNeeded&) {
+  return {};
+}
+
+std::vector<Scan> scan_hdf5_images(const Input& input, bool use_file_mask) {
+  const auto [path, slice] = split_selector(input.path);
+  SourceOptions options;
+  options.use_file_mask = use_file_mask;
+  std::vector<Scan> scans = find_one_channel(input.file, path, options);
+  if (scans.empty()) {
+    options.channel = "all";
+    scans = find_hdf5_images(input.file, path, options);
+    if (slice.empty()) {
+      throw InputError(fmt::format(
+          "{0} may have channels; choose one, as in {0},slice=:,0, or average all with slice=:",
+          scans[0].name()));
+    }
+  }
+  for (Scan& scan : scans) {
+    for (const Store* store : scan.stores()) {
+      if (!store->refusal.empty()) throw InputError(store->refusal);
+    }
+    if (!slice.empty()) narrow_to_slice(scan, slice);
+  }
+  return scans;
+}
+
+std::vector<Scan> scan_images(const Input& input, bool use_file_mask) {
+  if (hdf5::has_hdf5_signature(input.file)) return scan_hdf5_images(input, use_file_mask);
+  return {scan_image(input.file, input.path)};
+}
+
+class MeanImage {
+ public:
+  // `values` has NaN or infinity where a pixel is invalid.
+  void add(const float* values, Shape shape, const Mask& mask, const std::string& name) {
+    if (sums_.empty()) {
+      shape_ = shape;
+      first_ = name;
+      sums_.resize(shape.pixels());
+      counts_.resize(shape.pixels());
+    }
+    if (shape != shape_) {
+      throw InputError(
+          fmt::format("{} is {}, but {} is {}", name, to_string(shape), first_, to_string(shape_)));
+    }
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const bool valid = std::isfinite(values[i]) && (mask.empty() || !mask.values[i]);
+      sums_[i] += valid ? values[i] : 0;
+      counts_[i] += valid;
+    }
+  }
+
+  void add(std::vector<Scan> scans, const PixelRules& rules) {
+    for (Scan& scan : scans) {
+      if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
+      std::vector<Scan> alone = {std::move(scan)};
+      const Mask mask = read_series_mask(alone);
+      add_frames(alone[0], mask, rules);
+    }
+  }
+
+  Image<float> result() const {
+    Image<float> image{shape_, std::vector<float>(sums_.size())};
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      image.values[i] = counts_[i] > 0 ? static_cast<float>(sums_[i] / counts_[i]) : NAN;
+    }
+    return image;
+  }
+
+ private:
+  void add_frames(const Scan& scan, const Mask& mask, const PixelRules& rules) {
+    int64_t number = 0;
+    try {
+      for (const Stretch& stretch : scan.stretches) {
+        const Shape shape = stretch.stack->shape();
+        for (int64_t index = 0; index < stretch.frames; ++index, ++number) {
+          const EncodedFrame frame = open_scan_frame(scan, stretch, index, rules);
+          const PooledBuffer floats = to_valid_floats(frame, shape, rules);
+          add(reinterpret_cast<const float*>(floats.data()), shape, mask, scan.name());
+        }
+      }
+    } catch (const FrameError& error) {
+      if (scan.frames() == 1) throw InputError(scan.name() + ": " + error.what());
+      throw InputError(fmt::format("{}: frame {}: {}; a slice=START:STOP can leave it out",
+                                   scan.name(), number, error.what()));
+    }
+  }
+
+  Shape shape_;
+  std::string first_;
+  std::vector<double> sums_;
+  std::vector<int32_t> counts_;
+};
+
+// Read through libhdf5: the chunks of a mask that were never written are meant to be zeros.
+Mask read_hdf5_mask(const std::string& name, const Input& input) {
+  const auto [path, slice] = split_selector(input.path);
+  hdf5::Opener opener;
+  const hdf5::Node dataset = hdf5::find_image(hdf5::Node::root(input.file) / path, true);
+  const StackPointer stack = opener.open(dataset);
+  if (stack->planes() == 0) throw InputError(dataset.name() + " holds no image");
+  const SlicedPlanes planes = select_planes(slice, stack->dimensions(), dataset.name());
+  if (planes.count != 1) refuse_stack(name, input, planes.count);
+  if (!stack->store().refusal.empty()) throw InputError(stack->store().refusal);
+  if (const Location place = stack->locate(planes.first); place.fault != nullptr) {
+    throw InputError(place.store->name() + ": " + place.fault->cause);
+  }
+  try {
+    const hdf5::SampleType doubles{hdf5::SampleType::Kind::real, sizeof(double)};
+    const PooledBuffer samples = hdf5::read_plane(dataset, doubles, planes.first);
+    Mask mask{stack->shape(), std::vector<uint8_t>(stack->shape().pixels())};
+    for (size_t i = 0; i < mask.values.size(); ++i) {
+      double sample = 0;
+      std::memcpy(&sample, samples.data() + i * sizeof sample, sizeof sample);
+      mask.values[i] = sample != 0;
+    }
+    return mask;
+  } catch (const hdf5::Error& error) {
+    throw InputError(dataset.name() + ": " + error.what());
+  }
+}
+
+}  // namespace
+
+Image<float> read_mean_image(const std::vector<std::string>& inputs,
+                             const std::map<std::string, std::shared_ptr<const Image<float>>>& held,
+                             const PixelRules& rules, bool use_file_mask) {
+  MeanImage mean;
+  for (const std::string& name : inputs) {
+    if (name.empty()) continue;
+    const auto image = held.find(name);
+    if (image == held.end() || !image->second) {
+      mean.add(scan_images(image_input(name), use_file_mask), rules);
+    } else if (inputs.size() == 1) {
+      return *image->second;
+    } else {
+      mean.add(image->second->values.data(), image->second->shape, {}, name);
+    }
+  }
+  return mean.result();
+}
+
+Image<float> read_image(const std::string& name) {
+  const Input input = image_input(name);
+  std::vector<Scan> scans = scan_images(input, false);
+  int64_t frames = 0;
+  for (Scan& scan : scans) {
+    frames += scan.frames();
+    scan.holds_counts = false;
+  }
+  if (frames > 1) refuse_stack(name, input, frames);
+  if (scans[0].image && scans[0].image->image_file()->info().has_error_blocks) {
+    throw InputError(
+        fmt::format("{} holds an image and its variances; choose {}::block=image or "
+                    "block=error",
+                    name, input.file.string()));
+  }
+  MeanImage mean;
+  mean.add(std::move(scans), {});
+  return mean.result();
+}
+
+Mask read_mask(const std::string& name) {
+  const Input input = image_input(name);
+  if (hdf5::has_hdf5_signature(input.file)) return read_hdf5_mask(name, input);
+  try {
+    const auto file = open_image_file(input.file, input.path);
+    const int64_t frames = file->info().frames;
+    Mask mask = file->read_mask(frames - 1);  // if damage made the count, this says so
+    if (frames != 1) refuse_stack(name, input, frames);
+    return mask;
+  } catch (const FrameError& error) {
+    throw InputError(input.file.string() + ": " + error.what());
+  }
+}
+
+}  // namespace ringsum

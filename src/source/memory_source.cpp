@@ -1,0 +1,159 @@
+#include "source/memory_source.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "codec/filters.hpp"
+#include "common/error.hpp"
+#include "common/limits.hpp"
+#include "source/files/geometry_changes.hpp"
+#include "source/files/scan_pixels.hpp"
+#include "source/hdf5/scanner.hpp"
+
+namespace ringsum {
+namespace {
+
+class CallersBytes final : public FrameBytes {
+ public:
+  explicit CallersBytes(Frame frame) : frame_(std::move(frame)) {}
+
+  size_t size() const override { return frame_.bytes.size(); }
+  void read(size_t offset, std::span<uint8_t> out) const override {
+    std::copy_n(data() + offset, out.size(), out.data());
+  }
+  const uint8_t* data() const override {
+    return reinterpret_cast<const uint8_t*>(frame_.bytes.data());
+  }
+  size_t held_bytes() const override { return frame_.owner ? size() : 0; }
+
+ private:
+  Frame frame_;
+};
+
+Filter filter_of(Codec codec, PixelType type) {
+  constexpr unsigned with_zstd = 3;
+  switch (codec) {
+    case Codec::bitshuffle_zstd:
+      return {filter_id::bitshuffle, {0, 0, unsigned(pixel_bytes(type)), 0, with_zstd}};
+    case Codec::lz4:
+      return {filter_id::lz4, {}};
+    case Codec::zstd:
+      return {filter_id::zstd, {}};
+    case Codec::gzip:
+      return {filter_id::gzip, {}};
+    case Codec::blosc:
+      return {filter_id::blosc, {}};
+    default:
+      return {filter_id::lzf, {}};
+  }
+}
+
+EncodedFrame decoded_for_engines(const Frame& frame, Shape shape) {
+  const PixelFormat format{frame.type};
+  const auto stored = std::make_shared<CallersBytes>(frame);
+  if (frame.codec == Codec::none) return {Encoding::raw, format, stored};
+  if (frame.codec == Codec::bitshuffle_lz4) return {Encoding::bitshuffle_lz4, format, stored};
+
+  PooledBuffer bytes(stored->size());
+  stored->read(0, bytes.span());
+  undo_filter(filter_of(frame.codec, frame.type), shape.pixels() * pixel_bytes(frame.type), bytes);
+  return {Encoding::raw, format, to_frame_bytes(std::move(bytes))};
+}
+
+}  // namespace
+
+class MemorySource::CallersStack final : public Stack {
+ public:
+  CallersStack(const MemorySource& source, const std::vector<int64_t>& dimensions)
+      : Stack(dimensions, {}), source_(source) {}
+
+  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
+    return source_.open_stored(plane, validity);
+  }
+
+ private:
+  const MemorySource& source_;
+};
+
+MemorySource::MemorySource(const Frames& frames, bool use_file_mask, Trust trust)
+    : frames_(frames), parts_{{{}, {}, 0, frames.count}} {
+  if (frames.count < 0 || frames.count > limits::frames) {
+    throw InputError(fmt::format("the number of frames, {}, must lie between 1 and {}",
+                                 frames.count, limits::frames));
+  }
+  if (frames.count > 0 && !frames.get) throw InputError("Frames::get is empty");
+  if (frames.described_by.empty()) return;
+  SourceOptions options;
+  options.use_file_mask = use_file_mask;
+  options.trust = trust;
+  described_ = {hdf5::Scanner(options).scan_elsewhere(
+      frames.described_by, [this](const std::vector<int64_t>& dimensions) {
+        return std::make_shared<CallersStack>(*this, dimensions);
+      })};
+  if (described_[0].shape() != shape() || described_[0].frames() < frames.count) {
+    throw InputError(frames.described_by + " does not have the shape of the frames");
+  }
+  for (const Store* store : described_[0].stores()) {
+    if (!store->refusal.empty()) throw InputError(store->refusal);
+  }
+  mask_ = read_series_mask(described_);
+}
+
+Image<float> MemorySource::pending_flat() const { return read_series_flat(described_); }
+
+Frame MemorySource::get(int64_t frame) const {
+  try {
+    return frames_.get(frame);
+  } catch (const FrameError&) {
+    throw;
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    if (!callers_exception_) callers_exception_ = std::current_exception();
+    throw RunError(fmt::format("frame {} could not be had from the caller", frame));
+  }
+}
+
+EncodedFrame MemorySource::open_frame(int64_t index, const PixelRules& rules) const {
+  if (described_.empty()) return open_stored(index, {.rules = rules});
+  return open_scan_frame(described_[0], described_[0].stretches[0], index, rules);
+}
+
+EncodedFrame MemorySource::open_stored(int64_t index, const ValidityRules& validity) const {
+  const Frame frame = get(index);
+  if (frame.bytes.data() == nullptr) throw FrameError(FrameStatus::missing, "it was not given");
+  EncodedFrame stored = decoded_for_engines(frame, shape());
+  const auto pixels = static_cast<size_t>(shape().pixels());
+  if (frame.mask.empty() && described_.empty()) return stored;
+  if ((stored.encoding == Encoding::raw &&
+       stored.bytes->size() != pixels * pixel_bytes(frame.type)) ||
+      (!frame.mask.empty() && frame.mask.size() != pixels)) {
+    throw FrameError(FrameStatus::damaged, "it or its mask does not have the frames' size");
+  }
+  if (frame.mask.empty()) return stored;
+  stored.format = narrowed(stored.format, validity.format);
+  PooledBuffer floats = to_valid_floats(stored, shape(), validity.rules);
+  const std::span<float> values = floats_in(floats);
+  for (size_t i = 0; i < pixels; ++i) values[i] = frame.mask[i] != 0 ? NAN : values[i];
+  return judged_frame(std::move(floats));
+}
+
+std::vector<GeometryChange> MemorySource::geometry_changes(const FrameSelection& frames) const {
+  return find_geometry_changes(described_, frames);
+}
+
+StatedGeometry MemorySource::geometry() const {
+  throw InputError("frames in memory state no geometry, so --poni is needed");
+}
+
+FrameValues MemorySource::monitor(const std::string& path) const {
+  throw InputError(
+      fmt::format("frames in memory have no counter '{}'; give the monitor's values", path));
+}
+
+void MemorySource::rethrow_callers_exception() const {
+  if (callers_exception_) std::rethrow_exception(callers_exception_);
+}
+
+}  // namespace ringsum

@@ -1,0 +1,97 @@
+#include "weights/ring_shares.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "geometry/widest_vectors.hpp"
+
+namespace ringsum {
+
+inline void RingShares::find_sides(const GridAxis& rings, SeamTest seam) {
+  const GridAxis axis = rings;  // a copy cannot change within the loop
+  const auto bins = double(axis.bins);
+  for (int pixel = 0; pixel < most_pixels; ++pixel) {
+    Corners radial{}, x{}, y{};
+    for (int corner = 0; corner < 4; ++corner) {
+      radial[corner] = radial_[pixel][corner];
+      x[corner] = axis.position(radial[corner]);
+      y[corner] = chi_[pixel][corner];
+    }
+    close_discontinuity(radial, y, seam);
+    spread_[pixel] = highest(y) - lowest(y);
+    for (int corner = 0; corner < 4; ++corner) {
+      const Side side = Side::from(x, y, corner);
+      x_[corner][pixel] = side.x;
+      y_[corner][pixel] = side.y;
+      slope_[corner][pixel] = side.slope;
+    }
+    const bool finite = std::abs((radial[0] + radial[1]) + (radial[2] + radial[3])) <
+                        std::numeric_limits<double>::infinity();
+    const double low = finite ? lowest(x) : bins;
+    const double high = finite ? highest(x) : bins;
+    const double inside = (high < 0 ? 0.0 : 1.0) * (low < bins ? 1.0 : 0.0);
+    first_[pixel] = int32_t(bounded(low, 0, bins - 1));
+    count_[pixel] = (int32_t(bounded(high, 0, bins - 1)) - first_[pixel] + 1) * int32_t(inside);
+    area_[pixel] = 0;
+  }
+}
+
+// The signed area within a ring is added up side by side in float32, as in pyFAI. That errs no more
+// than the float32 corners do, yet moves a sharp peak's flank by 4e-5.
+inline void RingShares::find_areas(int step, float* __restrict areas) {
+  for (int pixel = 0; pixel < most_pixels; ++pixel) {
+    const double left = first_[pixel] + step;
+    float area = 0;
+    for (int corner = 0; corner < 4; ++corner) {
+      const Side side{x_[corner][pixel], y_[corner][pixel], x_[(corner + 1) % 4][pixel],
+                      slope_[corner][pixel]};
+      const double from = bounded(side.x, left, left + 1);
+      const double to = bounded(side.x_end, left, left + 1);
+      area = float(area + (to - from) * side.height((from + to) / 2));
+    }
+    // Within one ring, a pixel needs no area of its own.
+    area = count_[pixel] == 1 ? 1 : area;
+    area_[pixel] += areas[pixel] = step < count_[pixel] ? area : 0;
+  }
+}
+
+inline void RingShares::find_doubtful() {
+  float per_area[most_pixels], least[most_pixels];
+  for (int pixel = 0; pixel < most_pixels; ++pixel) {
+    per_area[pixel] = float(per_area_[pixel]);
+    least[pixel] = float(1 - spread_[pixel]);
+  }
+  for (int step = 0; step < span_; ++step) {
+    const float* const areas = &areas_[size_t(step) * most_pixels];
+    for (int pixel = 0; pixel < most_pixels; ++pixel) {
+      const float share = areas[pixel] * per_area[pixel];
+      least[pixel] = share < least[pixel] ? share : least[pixel];
+    }
+  }
+  int32_t any = 0;
+  for (int pixel = 0; pixel < most_pixels; ++pixel) any |= doubtful_[pixel] = least[pixel] < 0;
+  any_doubtful_ = any != 0;
+}
+
+void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
+                         const GridAxis& rings, SeamTest seam) {
+  std::copy_n(&row.corner_radial[first_column], pixels, radial_);
+  std::copy_n(&row.corner_chi[first_column], pixels, chi_);
+  with_widest_vectors([&] {
+    find_sides(rings, seam);
+    int span = 0;
+    for (int pixel = 0; pixel < pixels; ++pixel) span = std::max(span, count_[pixel]);
+    span_ = span;
+  });
+  if (areas_.size() < size_t(span_) * most_pixels) areas_.resize(size_t(span_) * most_pixels);
+  with_widest_vectors([&] {
+    for (int step = 0; step < span_; ++step) find_areas(step, &areas_[size_t(step) * most_pixels]);
+    for (int pixel = 0; pixel < most_pixels; ++pixel) {
+      per_area_[pixel] = 1 / (area_[pixel] == 0 ? 1 : area_[pixel]);
+    }
+    find_doubtful();
+  });
+}
+
+}  // namespace ringsum

@@ -1,0 +1,51 @@
+// Full splitting into rings, for a stretch of pixels at once. It is most of a plan's arithmetic.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "geometry/pixel_locator.hpp"
+#include "weights/grid.hpp"
+#include "weights/quadrilateral.hpp"
+
+namespace ringsum {
+
+class RingShares {
+ public:
+  static constexpr int most_pixels = 32;
+
+  void compute(const PixelRow& row, size_t first_column, int pixels, const GridAxis& rings,
+               SeamTest seam);
+
+  // The most rings that any of the pixels reaches.
+  int span() const { return span_; }
+  int64_t first_ring(int pixel) const { return first_[pixel]; }
+  // 0 where the pixel does not reach.
+  double share(int pixel, int step) const {
+    return areas_[size_t(step) * most_pixels + pixel] * per_area_[pixel];
+  }
+  // A line in these coordinates, across several rings: its shares mean nothing.
+  bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
+  // Between its corners' azimuths, in radians.
+  double chi_spread(int pixel) const { return spread_[pixel]; }
+  // It has a share below 0, or spans over a radian.
+  bool is_doubtful(int pixel) const { return doubtful_[pixel] != 0; }
+  bool any_is_doubtful() const { return any_doubtful_; }
+
+ private:
+  void find_sides(const GridAxis& rings, SeamTest seam);
+  void find_areas(int step, float* __restrict areas);
+  void find_doubtful();
+
+  using Values = double[most_pixels];
+  alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
+  Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x in rings
+  Values area_ = {}, per_area_ = {}, spread_ = {};
+  int32_t doubtful_[most_pixels] = {};
+  bool any_doubtful_ = false;
+  int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
+  int span_ = 0;
+  std::vector<float> areas_;  // [step][pixel]
+};
+
+}  // namespace ringsum

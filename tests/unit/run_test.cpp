@@ -1,0 +1,453 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <latch>
+#include <numeric>
+#include <thread>
+
+#include "codec/memory_bytes.hpp"
+#include "common/cores.hpp"
+#include "common/error.hpp"
+#include "run/pipeline.hpp"
+#include "run/tally.hpp"
+#include "schedule/device_list.hpp"
+#include "schedule/dispatch.hpp"
+
+namespace ringsum {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Two files of equal length. A frame's number is in every pixel, and in PixelFormat::lowest_valid.
+class FakeSource : public Source {
+ public:
+  explicit FakeSource(int64_t frames)
+      : parts_{{"a.h5", "/data", 0, frames / 2}, {"b.h5", "/data", frames / 2, frames / 2}} {}
+
+  Shape shape() const override { return {8, 8}; }
+  int64_t frame_count() const override { return 2 * parts_[0].frames; }
+  const std::vector<SourcePart>& parts() const override { return parts_; }
+  FrameOrigin origin(int64_t frame) const override {
+    return {frame / parts_[0].frames, frame % parts_[0].frames};
+  }
+  std::vector<fs::path> files() const override { return {parts_[0].file, parts_[1].file}; }
+  EncodedFrame open_frame(int64_t frame, const PixelRules& /*rules*/) const override {
+    if (on_open) on_open(frame);
+    EncodedFrame encoded;
+    encoded.format.lowest_valid = static_cast<double>(frame);
+    const std::vector<uint32_t> pixels(shape().pixels(), frame);
+    const auto* bytes = reinterpret_cast<const uint8_t*>(pixels.data());
+    encoded.bytes = std::make_shared<MemoryBytes>(std::vector(bytes, bytes + 4 * pixels.size()));
+    return encoded;
+  }
+  Mask pixel_mask() const override { return {}; }
+  StatedGeometry geometry() const override { throw InputError("it has none"); }
+  FrameValues monitor(const std::string& path) const override { return {path, "", monitor_values}; }
+  std::vector<FrameValues> motors_and_counters() const override { return {}; }
+
+  std::function<void(int64_t)> on_open;
+  std::vector<double> monitor_values;
+
+ private:
+  std::vector<SourcePart> parts_;
+};
+
+// Gives each row one bin: the sum of its frames' numbers over the sum of their exposures.
+struct FakeEngine : Engine {
+  std::string name = "cpu";
+  int64_t frames_per_row = 1;
+  std::function<void(const Batch&)> on_batch;
+  mutable std::atomic<int> workers_made = 0;
+
+  struct FakeWorker : Worker {
+    explicit FakeWorker(const FakeEngine& owner) : engine(owner) {}
+    void integrate(const Batch& batch) override {
+      if (engine.on_batch) engine.on_batch(batch);
+      std::vector<double> sums(batch.intensity.size());
+      std::vector<double> exposures(batch.intensity.size());
+      for (int64_t frame = 0; frame < std::ssize(batch.outcomes); ++frame) {
+        const int64_t row = frame / engine.frames_per_row;
+        exposures[row] += batch.exposures[frame];
+        try {
+          sums[row] += batch.open_frame(frame).format.lowest_valid;
+          batch.outcomes[frame].status = FrameStatus::integrated;
+        } catch (const FrameError& error) {
+          sums[row] = NAN;
+          batch.outcomes[frame] = {error.status(), 0, error.what()};
+        }
+      }
+      std::ranges::transform(sums, exposures, batch.intensity.begin(), std::divides<>());
+    }
+    const FakeEngine& engine;
+  };
+
+  std::string device() const override { return name; }
+  std::string kernel() const override { return "fake"; }
+  int64_t batch_rows() const override { return 16; }
+  std::unique_ptr<Worker> make_worker() const override {
+    ++workers_made;
+    return std::make_unique<FakeWorker>(*this);
+  }
+};
+
+struct MemorySink : Sink {
+  std::vector<bool> done;
+  std::vector<float> values;
+  std::vector<int> writes;
+  std::function<void(const Rows&)> on_write;
+
+  std::vector<bool> rows_done() const override { return done; }
+  void write(const Rows& rows) override {
+    if (on_write) on_write(rows);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      values[rows.first + row] = rows.intensity[row];
+      ++writes[rows.first + row];
+    }
+  }
+  void close() override {}
+};
+
+class Dispatch : public testing::Test {
+ protected:
+  static constexpr int64_t frames = 1000;
+
+  std::unique_ptr<FakeEngine> make_engine(const std::string& name) const {
+    auto engine = std::make_unique<FakeEngine>();
+    engine->name = name;
+    engine->frames_per_row = options.sum;
+    return engine;
+  }
+
+  FakeEngine& add_engine(const std::string& name) {
+    members.push_back({make_engine(name)});
+    return static_cast<FakeEngine&>(*members.back().engine);
+  }
+
+  void form_crew(int threads) {
+    crew = std::make_unique<Crew>(threads);
+    crew->hooks = hooks;
+    if (members.empty()) add_engine("cpu");
+    for (Member& member : std::exchange(members, {})) crew->enlist(std::move(member));
+  }
+
+  Summary run_into(MemorySink& target, int64_t bins = 1) {
+    const Notify keep = [&](const std::string& text) { messages += text + "\n"; };
+    const Job job = make_job(options, source, keep);
+    target.done.resize(job.grouping.rows());
+    target.values.assign(job.grouping.rows(), -1);
+    target.writes.assign(job.grouping.rows(), 0);
+    RowQueue pending;
+    Summary summary = begin_summary(job, target, pending);
+    dispatch(job, {bins, false}, *crew, pending, target, {keep, keep, {}, &stop}, summary);
+    return summary;
+  }
+
+  Summary run(int threads, int64_t bins = 1) {
+    form_crew(threads);
+    return run_into(sink, bins);
+  }
+
+  void expect_every_row_once() const {
+    std::vector<float> numbers(frames);
+    std::iota(numbers.begin(), numbers.end(), 0.0F);
+    EXPECT_EQ(sink.values, numbers);
+    EXPECT_EQ(std::ranges::count(sink.writes, 1), frames);
+  }
+
+  int64_t rows_written() const { return std::ranges::count(sink.writes, 1); }
+
+  static auto failing_after(int batches) {
+    return [left = std::make_shared<std::atomic<int>>(batches)](const Batch&) {
+      if ((*left)-- <= 0) throw DeviceError("it fell off the bus");
+    };
+  }
+
+  Options options;
+  FakeSource source{frames};
+  std::vector<Member> members;
+  Crew::Hooks hooks;
+  std::unique_ptr<Crew> crew;
+  MemorySink sink;
+  std::atomic<bool> stop = false;
+  std::string messages;
+};
+
+TEST_F(Dispatch, WritesEveryRowOnceWhateverTheThreads) {
+  for (const int threads : {1, 2, 7, 64}) {
+    const Summary summary = run(threads);
+    expect_every_row_once();
+    EXPECT_EQ(summary.frames_ok, frames);
+    EXPECT_EQ(summary.devices.at(0).frames, frames);
+  }
+}
+
+TEST_F(Dispatch, FewerThreadsGoOnWhenMemoryRunsOut) {
+  std::atomic<int> refusals = 1;
+  add_engine("cpu").on_batch = [&](const Batch&) {
+    if (refusals-- > 0) throw std::bad_alloc();
+  };
+  EXPECT_EQ(run(64).error, "");
+  expect_every_row_once();
+  EXPECT_EQ(messages, "memory ran out, so fewer threads do the work\n");
+
+  add_engine("cpu").on_batch = [](const Batch&) { throw std::bad_alloc(); };
+  EXPECT_TRUE(run(8).error.starts_with("out of memory"));
+}
+
+TEST_F(Dispatch, SharesAShortJobAmongAllWorkers) {
+  options.frames.stop = 8;
+  std::latch all_busy(4);
+  add_engine("cpu").on_batch = [&](const Batch& batch) {
+    ASSERT_EQ(batch.outcomes.size(), 2U);
+    all_busy.arrive_and_wait();
+  };
+  EXPECT_EQ(run(4).frames_ok, 8);
+}
+
+TEST_F(Dispatch, TakesFewerRowsWhenTheyAreLarge) {
+  options.frames.stop = 6;
+  add_engine("cpu").on_batch = [](const Batch& batch) {
+    EXPECT_EQ(batch.outcomes.size(), 3U);
+    throw RunError("seen enough");
+  };
+  EXPECT_EQ(run(1, 4 << 20).error, "seen enough");
+}
+
+TEST_F(Dispatch, LaterJobsFindTheWorkersReady) {
+  const FakeEngine& engine = add_engine("cpu");
+  form_crew(16);
+  options.frames.stop = 1;
+  for (int job = 0; job < 20; ++job) EXPECT_EQ(run_into(sink).devices.at(0).threads, 1);
+  EXPECT_EQ(engine.workers_made, 1);
+}
+
+TEST_F(Dispatch, JobsRunAtOnceOnOneCrew) {
+  add_engine("cpu");
+  add_engine("cuda:0");
+  form_crew(3);
+  std::vector<MemorySink> sinks(6);
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(sinks.size());
+    for (MemorySink& own : sinks) callers.emplace_back([&] { run_into(own); });
+  }
+  for (const MemorySink& own : sinks) {
+    sink = own;
+    expect_every_row_once();
+  }
+}
+
+TEST_F(Dispatch, EveryNamedDeviceWorksThoughOneCardIsNamedTwice) {
+  std::latch all_busy(3);
+  std::array<std::once_flag, 3> arrived;
+  size_t place = 0;
+  for (const char* name : {"cpu", "cuda:0", "cuda:0"}) {
+    add_engine(name).on_batch = [&, own = place++](const Batch&) {
+      std::call_once(arrived.at(own), [&] { all_busy.arrive_and_wait(); });
+    };
+  }
+  const Summary summary = run(1);
+  expect_every_row_once();
+  ASSERT_EQ(summary.devices.size(), 3U);
+  for (const DeviceUse& use : summary.devices) EXPECT_GT(use.frames, 0);
+}
+
+TEST_F(Dispatch, AGpuJoinsAJobUnderWay) {
+  add_engine("cpu").on_batch = [&, batches = 0](const Batch&) mutable {
+    if (++batches == 3) crew->enlist({make_engine("cuda:0"), false});
+  };
+  members[0].is_named = false;
+  const Summary summary = run(1);
+  expect_every_row_once();
+  EXPECT_GE(summary.devices.at(0).frames, 48);
+  EXPECT_GT(summary.devices.at(1).frames, 0);
+}
+
+TEST_F(Dispatch, AGpuTakesOverALongRowFromTheCpu) {
+  static thread_local bool is_on_cpu = false;
+  options.sum = frames;
+  add_engine("cpu").on_batch = [&](const Batch&) {
+    is_on_cpu = true;
+    std::unique_ptr<FakeEngine> gpu = make_engine("cuda:0");
+    gpu->on_batch = [](const Batch&) { is_on_cpu = false; };
+    crew->enlist({std::move(gpu), false});
+  };
+  source.on_open = [](int64_t) {
+    if (is_on_cpu) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  };
+  const Summary summary = run(1);
+  EXPECT_EQ(sink.writes, std::vector{1});
+  EXPECT_FLOAT_EQ(sink.values[0], frames * (frames - 1) / 2.0);
+  EXPECT_EQ(summary.devices.at(0).frames, 0);
+  EXPECT_EQ(summary.devices.at(1).frames, frames);
+}
+
+TEST_F(Dispatch, ALongJobKeepsThreadsAndEnginesOnTheirNodes) {
+  const Cpus allowed = allowed_cpus();
+  if (allowed.size() < 2) GTEST_SKIP() << "it takes two CPUs";
+  hooks.find_topology = [&] { return Topology{{{0, 0, {allowed[0]}}, {1, 1, {allowed[1]}}}, ""}; };
+  // The shared engine is so slow that only the copies can end the job.
+  add_engine("cpu").on_batch = [](const Batch&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  };
+  std::mutex mutex;
+  std::vector<Cpus> homes;
+  std::latch both_made(2);
+  hooks.open_cpu_copy = [&](int threads) {
+    EXPECT_EQ(threads, 1);
+    std::unique_ptr<FakeEngine> copy = make_engine("cpu");
+    copy->on_batch = [home = allowed_cpus()](const Batch&) { EXPECT_EQ(allowed_cpus(), home); };
+    both_made.arrive_and_wait();
+    const std::scoped_lock lock(mutex);
+    homes.push_back(allowed_cpus());
+    return copy;
+  };
+  EXPECT_EQ(run(2).numa_nodes, 2);
+  expect_every_row_once();
+  std::ranges::sort(homes);
+  EXPECT_EQ(homes, (std::vector<Cpus>{{allowed[0]}, {allowed[1]}}));
+  EXPECT_EQ(allowed_cpus(), allowed);
+}
+
+TEST_F(Dispatch, ALostGpuHandsItsFramesToTheSpare) {
+  add_engine("cuda:0").on_batch = failing_after(10);
+  hooks.open_spare = [&] { return make_engine("cpu"); };
+  const Summary summary = run(4);
+  expect_every_row_once();
+  ASSERT_EQ(summary.devices.size(), 2U);
+  EXPECT_EQ(summary.devices[0].frames, 160);
+  EXPECT_EQ(summary.devices[0].failure, "it fell off the bus");
+  EXPECT_EQ(summary.devices[1].frames, frames - 160);
+  EXPECT_EQ(messages, "cuda:0 failed after 160 frames (it fell off the bus); the rest go to cpu\n");
+}
+
+TEST_F(Dispatch, ALostGpuHandsItsFramesToAnother) {
+  std::atomic<bool> tried = false;
+  add_engine("cuda:0").on_batch = [&](const Batch&) {
+    tried = true;
+    tried.notify_all();
+    throw DeviceError("it fell off the bus");
+  };
+  add_engine("cuda:1").on_batch = [&](const Batch&) { tried.wait(false); };
+  const Summary summary = run(8);
+  expect_every_row_once();
+  EXPECT_EQ(summary.devices.at(1).frames, frames);
+  EXPECT_EQ(summary.error, "");
+}
+
+TEST_F(Dispatch, FailsWhenTheSpareIsLostToo) {
+  add_engine("cuda:0").on_batch = failing_after(1);
+  hooks.open_spare = [&] {
+    std::unique_ptr<FakeEngine> spare = make_engine("cpu");
+    spare->on_batch = failing_after(1);
+    return spare;
+  };
+  const Summary summary = run(2);
+  EXPECT_EQ(summary.error, "cpu failed: it fell off the bus");
+  EXPECT_EQ(summary.frames_not_done(), frames - 32);
+}
+
+TEST_F(Dispatch, SumsUpFailuresInRangesWithinEachFile) {
+  source.on_open = [](int64_t frame) {
+    if (frame >= 400 && frame < 700) throw FrameError(FrameStatus::missing, "gone");
+    if (frame == 700) throw FrameError(FrameStatus::damaged, "torn");
+  };
+  const Summary summary = run(5);
+  EXPECT_EQ(summary.frames_failed, 301);
+  ASSERT_EQ(summary.failures.size(), 3U);
+  EXPECT_EQ(summary.failures[0].count, 100);
+  const Failure& second = summary.failures[1];
+  EXPECT_EQ(second.file, "b.h5");
+  EXPECT_EQ(std::tuple(second.first_number, second.last_number, second.last_index),
+            std::tuple(500, 699, 199));
+  EXPECT_EQ(summary.failures[2].cause, "torn");
+}
+
+TEST_F(Dispatch, AStopWritesNothingOfTheBatchUnderWay) {
+  source.on_open = [&](int64_t frame) { stop = frame == 40; };
+  const Summary summary = run(1);
+  EXPECT_EQ(rows_written(), 32);
+  EXPECT_EQ(summary.frames_not_done(), frames - 32);
+  EXPECT_EQ(summary.error, "");
+}
+
+TEST_F(Dispatch, ASinkThatFailsEndsTheRun) {
+  sink.on_write = [](const Rows& rows) {
+    if (rows.first >= 100) throw RunError("the disk is full");
+  };
+  const Summary summary = run(3);
+  EXPECT_EQ(summary.error, "the disk is full");
+  EXPECT_EQ(summary.frames_ok, rows_written());
+  EXPECT_LE(summary.frames_ok, 112);
+}
+
+TEST_F(Dispatch, DoesOnlyTheRowsThatTheSinkLacks) {
+  for (int64_t row = 0; row < frames; ++row) sink.done.push_back(row % 50 >= 20);
+  const Summary summary = run(3);
+  for (int64_t row = 0; row < frames; ++row) EXPECT_EQ(sink.values[row], sink.done[row] ? -1 : row);
+  EXPECT_EQ(summary.frames_resumed, 600);
+  EXPECT_EQ(summary.frames_ok, frames);
+}
+
+TEST_F(Dispatch, AShortLastGroupIsStillAPlainSum) {
+  options.frames = {10, 24, 2};
+  options.sum = 4;
+  options.normalization = 2;
+  run(2);
+  EXPECT_EQ(sink.values, (std::vector<float>{(10 + 12 + 14 + 16) / 2.0, (18 + 20 + 22) / 2.0}));
+  EXPECT_EQ(messages, "the last row adds up 3 frames, not 4\n");
+}
+
+TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
+  options.frames.stop = 4;
+  options.monitor = "i0";
+  source.monitor_values = {1, 4, 0, NAN};
+  source.on_open = [](int64_t frame) {
+    if (frame == 3) throw FrameError(FrameStatus::missing, "gone");
+  };
+  const Summary summary = run(1);
+  EXPECT_EQ(sink.values[1], 0.25);
+  ASSERT_EQ(summary.failures.size(), 2U);
+  EXPECT_EQ(summary.failures[0].status, FrameStatus::bad_monitor);
+  EXPECT_EQ(summary.failures[1].status, FrameStatus::missing);
+}
+
+TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
+  std::vector<Gpu> allotted = find_gpus(GpuApi::opencl).gpus;
+  if (allotted.empty()) GTEST_SKIP() << "there is no OpenCL device";
+  Gpu absent;
+  absent.api = GpuApi::opencl;
+  absent.index = 99;
+  allotted = {allotted[0], absent};
+  Recipe recipe;
+  recipe.frame = source.shape();
+  recipe.geometry.detector.pixel1 = recipe.geometry.detector.pixel2 = 1e-4;
+  recipe.geometry.distance = 0.03;
+  recipe.geometry.wavelength = 1e-10;
+  recipe.binning.radial_bins = 1;
+  recipe.corrections.solid_angle = false;
+  const Notify keep = [&](const std::string& text) { messages += text; };
+  options.threads = 2;
+  Pipeline pipeline(options, &allotted);
+  pipeline.open(build_plan(recipe, 1), keep);
+  const auto run_job = [&] {
+    sink.done.resize(frames);
+    sink.values.assign(frames, -1);
+    sink.writes.assign(frames, 0);
+    return pipeline.run(make_job(options, source, keep), sink, {keep, keep, {}, &stop});
+  };
+
+  source.on_open = [](int64_t) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };
+  EXPECT_GT(run_job().devices.at(0).frames, 0);
+  wait_for_starting_gpus();
+  const Summary summary = run_job();
+  ASSERT_EQ(summary.devices.size(), 2U);
+  EXPECT_EQ(summary.devices[1].name, allotted[0].name());
+  EXPECT_EQ(rows_written(), frames);
+  for (int row = 0; row < frames; ++row) EXPECT_NEAR(sink.values[row], row, 1e-3);
+  EXPECT_TRUE(messages.starts_with("opencl:99 cannot be used: ")) << messages;
+}
+
+}  // namespace
+}  // namespace ringsum
