@@ -36,17 +36,17 @@ set(folders
   common
   topology
   codec
-  hdf5
-  geometry
-  geometry_files
   plan
+  engine
+  schedule
+  geometry
   weights
+  hdf5
+  geometry_files
   source/images
   source
-  engine
   output
   options
-  schedule
   run
   synth
   energy

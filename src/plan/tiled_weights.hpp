@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/buffer.hpp"
-#include "weights/quad.hpp"
+#include "plan/quad.hpp"
 
 namespace ringsum {
 

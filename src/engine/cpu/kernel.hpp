@@ -13,7 +13,7 @@
 #include "engine/moments.hpp"
 #include "engine/share.hpp"
 #include "engine/validity.hpp"
-#include "weights/quad.hpp"
+#include "plan/quad.hpp"
 
 namespace ringsum::cpu {
 
