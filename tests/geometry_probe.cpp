@@ -4,7 +4,7 @@
 //
 // ROWS 0 stands for the detector's own shape. Prints the shape, whether the detector flags invalid
 // pixels, and the geometry as a PONI file. FOLDER gets raw arrays: the mask, and the listed rows.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <string>

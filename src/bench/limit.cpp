@@ -1,5 +1,5 @@
 // From the measured rates to the stage that limits the machine.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

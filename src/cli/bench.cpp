@@ -1,7 +1,7 @@
 // The `bench` command: the measured rates as tables, or as JSON.
 #include "bench/bench.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,5 @@
 // The `devices` command: the processor, its layout and kernels, and the GPUs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <nlohmann/json.hpp>

@@ -1,5 +1,5 @@
 // The `integrate` command: signals in, and the run's outcome out in words.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>

@@ -1,5 +1,5 @@
 // The `synth` command: writes a synthetic stack, and prints the names of its files.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.hpp"
 

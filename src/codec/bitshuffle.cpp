@@ -1,6 +1,6 @@
 #include "codec/bitshuffle.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <lz4.h>
 
 #include <algorithm>

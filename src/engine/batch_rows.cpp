@@ -1,6 +1,6 @@
 #include "engine/batch_rows.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "geometry/attenuation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 #include <string>

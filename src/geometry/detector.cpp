@@ -1,6 +1,6 @@
 #include "geometry/detector.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.hpp"
 #include "geometry/detector_model.hpp"

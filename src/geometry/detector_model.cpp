@@ -1,6 +1,6 @@
 #include "geometry/detector_model.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <string>

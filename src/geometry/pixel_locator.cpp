@@ -1,6 +1,6 @@
 #include "geometry/pixel_locator.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.hpp"
 #include "geometry/parallax.hpp"

@@ -1,6 +1,6 @@
 #include "geometry/unit.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numbers>
 #include <string>

@@ -1,6 +1,6 @@
 #include "geometry_files/detector_settings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "geometry_files/stray_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

@@ -1,6 +1,6 @@
 // ringsum-mpi: `integrate` on many ranks. Every rank opens the inputs and builds the plan for
 // itself. Rank 0 alone prints, writes and gives the exit status, and alone runs the other commands.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "mpi/node_share.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "options/config_geometry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "options/config_method.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <initializer_list>

@@ -1,7 +1,7 @@
 #include "output/destination.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 // A power cut keeps no such order, so --resume believes only the rows that are marked after a sync.
 #include "output/nexus_sink.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

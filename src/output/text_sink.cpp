@@ -3,7 +3,7 @@
 // frames of one series share the record, and take turns at it.
 #include "output/text_sink.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 #include <zlib.h>
 

@@ -1,6 +1,6 @@
 #include "run/check_series.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/error.hpp"
 #include "geometry/unit.hpp"

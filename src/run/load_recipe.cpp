@@ -1,6 +1,6 @@
 #include "run/load_recipe.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numbers>

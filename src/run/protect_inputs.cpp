@@ -1,6 +1,6 @@
 #include "run/protect_inputs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // The calling thread supervises: it starts the hands, who do the work, and talks to the observer.
 #include "schedule/dispatch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

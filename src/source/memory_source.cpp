@@ -1,6 +1,6 @@
 #include "source/memory_source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

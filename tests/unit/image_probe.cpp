@@ -2,7 +2,7 @@
 //   image_probe frames|mask FILE OUT [SELECTOR]
 // prints one "key<TAB>value" line for each fact or fault, and writes pixels to OUT.0, OUT.1, ...
 // and their PixelState to OUT.states.0 and so on.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <fstream>

@@ -1,5 +1,5 @@
 // The CPU engine, and the choice of its kernel.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

@@ -2,7 +2,7 @@
 // starts on a machine that has none.
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

@@ -1,5 +1,5 @@
 // Finding and starting GPUs, through either API.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>

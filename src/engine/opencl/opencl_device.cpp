@@ -1,5 +1,5 @@
 // Cards through OpenCL 1.2. The kernels are compiled when a device starts; drivers cache them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <thread>

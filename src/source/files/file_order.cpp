@@ -1,6 +1,6 @@
 #include "source/files/file_order.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

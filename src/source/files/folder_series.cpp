@@ -1,6 +1,6 @@
 #include "source/files/folder_series.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

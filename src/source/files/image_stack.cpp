@@ -1,6 +1,6 @@
 #include "source/files/image_stack.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ringsum {
 namespace {

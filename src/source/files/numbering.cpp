@@ -1,6 +1,6 @@
 #include "source/files/numbering.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

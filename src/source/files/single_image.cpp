@@ -1,5 +1,5 @@
 // Images that options name: read_image and read_mask of source.hpp, and read_mean_image.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

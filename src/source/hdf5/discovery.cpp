@@ -1,6 +1,6 @@
 #include "source/hdf5/discovery.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "source/hdf5/opener.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "common/limits.hpp"
 #include "source/hdf5/describe.hpp"

@@ -1,6 +1,6 @@
 #include "source/hdf5/pixel_mask.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

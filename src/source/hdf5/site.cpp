@@ -1,6 +1,6 @@
 #include "source/hdf5/site.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

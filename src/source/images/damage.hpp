@@ -1,7 +1,7 @@
 // How the image readers give up.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 
