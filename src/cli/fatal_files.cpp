@@ -146,7 +146,7 @@ void read_as_a_run_would(const std::string& file) {
   }
   // Chunks are looked up in windows of many frames.
   constexpr int64_t stride = 128;
-  for (int64_t frame = 0; frame < source->frame_count(); frame += stride) {
+  for (int64_t frame = 0; frame < source->promised_frames(); frame += stride) {
     attempt([&] { source->open_frame(frame, {}); });
   }
 }

@@ -1,11 +1,15 @@
-// The `info` command: what the inputs hold and how they would be read.
+// The `info` command.
 #pragma once
 
-#include "source/source.hpp"
+#include <fmt/format.h>
+
+#include "run/info.hpp"
 
 namespace ringsum {
 
-// Prints to standard output and returns the exit status. Throws InputError.
-int run_info(const SourceOptions& options, bool json);
+inline int run_info(const SourceOptions& options, bool json) {
+  fmt::print("{}", describe_inputs(options, json ? InfoFormat::json : InfoFormat::text));
+  return 0;
+}
 
 }  // namespace ringsum

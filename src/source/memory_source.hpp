@@ -16,7 +16,7 @@ class MemorySource final : public Source {
   explicit MemorySource(const Frames& frames, bool use_file_mask = true, Trust trust = {});
 
   Shape shape() const override { return frames_.shape; }
-  int64_t frame_count() const override { return frames_.count; }
+  std::optional<int64_t> promised_frames() const override { return frames_.count; }
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override { return {0, frame}; }
   std::vector<std::filesystem::path> files() const override { return {}; }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -53,14 +54,18 @@ struct StatedGeometry {
 struct ScanSpan {
   std::string name;
   int64_t first_frame = 0;
-  int64_t frames = 0;
+  int64_t frames = 0;  // those that are promised too
+  // As the input has them; empty where it does not.
+  std::string title{};
+  std::string start_time{};
+  std::string sample{};
 };
 
 // A motor, counter or monitor. NaN stands where there is no value.
 struct FrameValues {
   std::string name;
   std::string units;
-  // For each frame of the series. Empty for a motor that never moves, in a long series.
+  // For each frame asked for. Empty for a motor that never moves, in a long series.
   std::vector<double> values;
   int64_t surplus = 0;  // of a monitor: values that were cut off, having no frame
   // For each of Source::scan_spans(), where the motor stood. Empty if it stood in none.
@@ -82,6 +87,7 @@ struct FrameSelection {
   int64_t step = 1;
   int64_t count = 0;
 
+  int64_t number(int64_t index) const { return first + index * step; }
   // How many of them come before `frame`.
   int64_t before(int64_t frame) const {
     return frame <= first ? 0 : std::min(count, (frame - first - 1) / step + 1);
@@ -96,20 +102,49 @@ struct Upcoming {
   int64_t waiting = 0;  // those that follow them
 };
 
+// Frames 0 to `frames` - 1 can be opened.
+struct Arrived {
+  int64_t frames = 0;
+  bool is_final = false;  // no more will come
+};
+
+// What is known of some frames, other than their pixels. Each list has an entry for each frame.
+struct FrameFacts {
+  std::vector<FrameOrigin> origins;
+  std::vector<int32_t> scans;       // places in Source::scan_spans()
+  std::vector<int64_t> points;      // places in those scans
+  std::vector<double> times;        // seconds since 1970; empty if the input has none
+  std::vector<FrameValues> values;  // motors and counters, sorted by name
+};
+
+// Frames may still be arriving. Then the source grows only within wait_beyond(), and its lists
+// only at their ends. Methods that are not marked as thread-safe belong to the thread that waits.
 class Source {
  public:
   virtual ~Source() = default;
 
   virtual Shape shape() const = 0;
-  // Frames that are promised but missing count too.
-  virtual int64_t frame_count() const = 0;
+  // How many frames there will be, missing ones included; nothing if that is not known yet.
+  virtual std::optional<int64_t> promised_frames() const { return frame_count(); }
+  virtual int64_t frame_count() const { return promised_frames().value_or(0); }  // to be removed
+  // Returns once there are more than `frames`, no more will come, or a stop is asked for.
+  // A finished source answers at once, with all that it promised.
+  virtual Arrived wait_beyond(int64_t frames, const std::stop_token& stop) const;
+  // Of frames that have arrived. It may read files, so ask once for each frame.
+  virtual FrameFacts facts(const FrameSelection& frames) const;
+  // The same for one monitor, named as for monitor(). Throws InputError.
+  virtual FrameValues values_of(const std::string& name, const FrameSelection& frames) const;
+  // These frames are written, and will not be opened again. Thread-safe.
+  virtual void release(const FrameSelection& /*frames*/) const {}
+
   virtual const std::vector<SourcePart>& parts() const = 0;
+  // Thread-safe.
   virtual FrameOrigin origin(int64_t frame) const = 0;
   // Every file that the series is made from, masters and missing ones included.
   virtual std::vector<std::filesystem::path> files() const = 0;
 
   // `rules` serve only where the stored values have to be changed, and so judged first.
-  // Thread-safe. Throws FrameError.
+  // Never waits. Thread-safe. Throws FrameError.
   virtual EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const = 0;
   // A hint, so that storage can be read ahead. Thread-safe.
   virtual void expect(const Upcoming& /*upcoming*/) const {}
@@ -123,10 +158,11 @@ class Source {
   virtual StatedGeometry geometry() const = 0;
   // `path` is a dataset or a counter's name in each input, or file.h5::/path for the whole series.
   // Throws InputError if it is found nowhere, or does not fit the frames.
+  // This and the next give values for all frames: facts() and values_of() select from them.
   virtual FrameValues monitor(const std::string& path) const = 0;
   virtual std::vector<FrameValues> motors_and_counters() const = 0;
   // In order, and none of them empty.
-  virtual std::vector<ScanSpan> scan_spans() const { return {{"", 0, frame_count()}}; }
+  virtual std::vector<ScanSpan> scan_spans() const;
   // At most one of each kind.
   virtual std::vector<GeometryChange> geometry_changes(const FrameSelection& /*frames*/) const {
     return {};

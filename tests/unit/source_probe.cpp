@@ -38,9 +38,9 @@ class Dump {
 
 void dump_frames(const Source& source, const Dump& dump, int threads) {
   const Shape shape = source.shape();
-  std::vector<std::string> lines(source.frame_count());
+  std::vector<std::string> lines(source.promised_frames().value_or(0));
   std::vector<std::deque<EncodedFrame>> held(threads);  // as engines hold a batch
-  parallel_for(source.frame_count(), threads, [&](int64_t number, int worker) {
+  parallel_for(source.promised_frames().value_or(0), threads, [&](int64_t number, int worker) {
     const FrameOrigin origin = source.origin(number);
     lines[number] =
         fmt::format("frame\t{}\t{}\t", source.parts()[origin.part].file.string(), origin.index);

@@ -34,7 +34,7 @@ class Series final : public Source {
   ~Series() override;
 
   Shape shape() const override { return scans_.front().shape(); }
-  int64_t frame_count() const override { return frames_; }
+  std::optional<int64_t> promised_frames() const override { return frames_; }
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override;
@@ -48,6 +48,7 @@ class Series final : public Source {
   std::vector<ScanSpan> scan_spans() const override { return spans_; }
   std::vector<GeometryChange> geometry_changes(const FrameSelection& frames) const override;
 
+  int64_t frames() const { return frames_; }
   const std::vector<Scan>& scans() const { return scans_; }
   // For each of parts().
   const std::vector<const Store*>& stores() const { return stores_; }

@@ -1,4 +1,4 @@
-#include "cli/info.hpp"
+#include "run/info.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -13,7 +13,7 @@
 namespace ringsum {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using InfoJson = nlohmann::ordered_json;
 
 // Of each list, for people; the JSON has everything.
 constexpr size_t most_lines = 12;
@@ -32,7 +32,7 @@ struct Findings {
 
 void examine(const Series& series, Trust trust, Findings& findings) {
   findings.refusal = series.refusal();
-  for (const GeometryChange& change : series.geometry_changes({0, 1, series.frame_count()})) {
+  for (const GeometryChange& change : series.geometry_changes({0, 1, series.frames()})) {
     findings.geometry_changes.push_back(change.text);
     if (findings.refusal.empty() && !trust.geometry) findings.refusal = refusal_of(change);
   }
@@ -49,10 +49,10 @@ void examine(const Series& series, Trust trust, Findings& findings) {
   for (const Hole& hole : series.holes()) findings.lost_frames += hole.frames;
 }
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-Json or_null(double bound) { return std::isfinite(bound) ? Json(bound) : Json(); }
+InfoJson or_null(const std::string& text) { return text.empty() ? InfoJson() : InfoJson(text); }
+InfoJson or_null(double bound) { return std::isfinite(bound) ? InfoJson(bound) : InfoJson(); }
 
-Json as_json(const StatedGeometry& g) {
+InfoJson as_json(const StatedGeometry& g) {
   return {{"origin", g.origin},
           {"distance", g.distance},
           {"poni1", g.poni1},
@@ -66,8 +66,8 @@ Json as_json(const StatedGeometry& g) {
           {"wavelength", or_null(g.wavelength.value_or(NAN))}};
 }
 
-Json as_json(const Scan& scan) {
-  Json masks = Json::array();
+InfoJson as_json(const Scan& scan) {
+  InfoJson masks = InfoJson::array();
   for (const MaskPlace& mask : scan.masks)
     masks.push_back(mask.file.string() + "::" + mask.dataset);
   return {{"file", scan.file.string()},
@@ -80,7 +80,7 @@ Json as_json(const Scan& scan) {
           {"masks", masks}};
 }
 
-Json as_json(const SourcePart& part, const Store& store) {
+InfoJson as_json(const SourcePart& part, const Store& store) {
   return {{"file", part.file.string()},
           {"dataset", or_null(part.dataset)},
           {"first_frame", part.first_frame},
@@ -89,7 +89,7 @@ Json as_json(const SourcePart& part, const Store& store) {
           {"codec", or_null(store.codec)}};
 }
 
-Json as_json(const Hole& hole) {
+InfoJson as_json(const Hole& hole) {
   return {{"first_frame", hole.first_frame},
           {"frames", hole.frames},
           {"status", hole.fault->status == FrameStatus::missing ? "missing" : "damaged"},
@@ -97,59 +97,60 @@ Json as_json(const Hole& hole) {
           {"cause", hole.fault->cause}};
 }
 
-void print_json(const Series& series, const Findings& findings) {
-  Json inputs = Json::array(), parts = Json::array(), gaps = Json::array(), detours = Json::array();
+std::string info_as_json(const Series& series, const Findings& findings) {
+  InfoJson inputs = InfoJson::array(), parts = InfoJson::array(), gaps = InfoJson::array(),
+           detours = InfoJson::array();
   for (const Scan& scan : series.scans()) inputs.push_back(as_json(scan));
   for (size_t i = 0; i < series.parts().size(); ++i) {
     parts.push_back(as_json(series.parts()[i], *series.stores()[i]));
   }
-  Json scans = Json::array();
+  InfoJson scans = InfoJson::array();
   for (const ScanSpan& scan : series.scan_spans()) {
     scans.push_back(
         {{"name", scan.name}, {"first_frame", scan.first_frame}, {"frames", scan.frames}});
   }
   for (const Hole& hole : series.holes()) gaps.push_back(as_json(hole));
   for (const Detour& detour : series.detours()) detours.push_back(describe(detour));
-  const Json all = {{"frames", series.frame_count()},
-                    {"frames_lost", findings.lost_frames},
-                    {"shape", {series.shape().rows, series.shape().columns}},
-                    {"inputs", inputs},
-                    {"scans", scans},
-                    {"parts", parts},
-                    {"gaps", gaps},
-                    {"fast_path", detours.empty()},
-                    {"fast_path_problems", detours},
-                    {"masked_pixels", findings.masked_pixels},
-                    {"geometry", findings.geometry ? as_json(*findings.geometry) : Json()},
-                    {"geometry_problem", or_null(findings.no_geometry)},
-                    {"geometry_changes", findings.geometry_changes},
-                    {"motors_and_counters", findings.value_names},
-                    {"notices", findings.notices},
-                    {"refusal", or_null(findings.refusal)}};
+  const InfoJson all = {{"frames", series.frames()},
+                        {"frames_lost", findings.lost_frames},
+                        {"shape", {series.shape().rows, series.shape().columns}},
+                        {"inputs", inputs},
+                        {"scans", scans},
+                        {"parts", parts},
+                        {"gaps", gaps},
+                        {"fast_path", detours.empty()},
+                        {"fast_path_problems", detours},
+                        {"masked_pixels", findings.masked_pixels},
+                        {"geometry", findings.geometry ? as_json(*findings.geometry) : InfoJson()},
+                        {"geometry_problem", or_null(findings.no_geometry)},
+                        {"geometry_changes", findings.geometry_changes},
+                        {"motors_and_counters", findings.value_names},
+                        {"notices", findings.notices},
+                        {"refusal", or_null(findings.refusal)}};
   // Names in files need not be UTF-8.
-  fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
+  return all.dump(2, ' ', false, InfoJson::error_handler_t::replace) + '\n';
 }
 
-void print_lines(std::string_view label, const std::vector<std::string>& lines) {
+void add_lines(std::string& text, std::string_view label, const std::vector<std::string>& lines) {
   for (size_t i = 0; i < std::min(lines.size(), most_lines); ++i) {
     std::string line = lines[i];
     // A file's own text must not steer the terminal.
     std::ranges::replace_if(
         line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-    fmt::print("{:<11}{}\n", i == 0 ? label : "", line);
+    text += fmt::format("{:<11}{}\n", i == 0 ? label : "", line);
   }
   if (lines.size() > most_lines) {
-    fmt::print("{:<11}and {} more, which --json lists\n", "", lines.size() - most_lines);
+    text += fmt::format("{:<11}and {} more, which --json lists\n", "", lines.size() - most_lines);
   }
 }
 
 template <class Items, class Describe>
-void print_each(std::string_view label, const Items& items, const std::string& if_none,
-                const Describe& describe_item) {
+void add_each(std::string& text, std::string_view label, const Items& items,
+              const std::string& if_none, const Describe& describe_item) {
   std::vector<std::string> lines;
   lines.reserve(items.size());
   for (const auto& item : items) lines.push_back(describe_item(item));
-  print_lines(label, lines.empty() ? std::vector{if_none} : lines);
+  add_lines(text, label, lines.empty() ? std::vector{if_none} : lines);
 }
 
 std::string frames_text(int64_t frames) {
@@ -201,52 +202,51 @@ std::vector<std::string> wrapped(const std::vector<std::string>& names) {
   return lines;
 }
 
-void print_text(const Series& series, const Findings& findings) {
+std::string info_as_text(const Series& series, const Findings& findings) {
+  std::string text;
   const std::string lost = findings.lost_frames > 0 ? fmt::format(", {} of them missing or damaged",
                                                                   findings.lost_frames)
                                                     : "";
-  print_lines("Frames", {fmt::format("{} of {} pixels{}", series.frame_count(),
-                                     to_string(series.shape()), lost)});
-  print_each("Inputs", series.scans(), "", scan_line);
+  add_lines(text, "Frames",
+            {fmt::format("{} of {} pixels{}", series.frames(), to_string(series.shape()), lost)});
+  add_each(text, "Inputs", series.scans(), "", scan_line);
   if (const std::vector<ScanSpan> scans = series.scan_spans(); scans.size() > 1) {
-    print_each("Scans", scans, "", [](const ScanSpan& scan) {
+    add_each(text, "Scans", scans, "", [](const ScanSpan& scan) {
       return fmt::format("{} from frame {}, beginning with {}", frames_text(scan.frames),
                          scan.first_frame, scan.name);
     });
   }
-  print_each("Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
+  add_each(text, "Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
     const Store& store = *series.stores()[&part - series.parts().data()];
     return fmt::format(
         "{}: {}, {}", store.name(), frames_text(part.frames),
         store.codec.empty() ? "absent" : store.pixel_type + ", codec " + store.codec);
   });
   const auto in_words = [](const auto& item) { return describe(item); };
-  print_each("Gaps", series.holes(), "none; chunks are checked only when they are read", in_words);
-  const bool readable = findings.lost_frames < series.frame_count();
-  print_each("Fast path", series.detours(), readable ? "yes" : "unknown", in_words);
-  print_lines("Mask", {mask_line(series, findings)});
-  print_lines("Geometry", geometry_lines(findings));
-  print_lines("Changes", findings.geometry_changes);
-  print_lines("Per frame", wrapped(findings.value_names));
-  print_lines("Notices", findings.notices);
+  add_each(text, "Gaps", series.holes(), "none; chunks are checked only when they are read",
+           in_words);
+  const bool readable = findings.lost_frames < series.frames();
+  add_each(text, "Fast path", series.detours(), readable ? "yes" : "unknown", in_words);
+  add_lines(text, "Mask", {mask_line(series, findings)});
+  add_lines(text, "Geometry", geometry_lines(findings));
+  add_lines(text, "Changes", findings.geometry_changes);
+  add_lines(text, "Per frame", wrapped(findings.value_names));
+  add_lines(text, "Notices", findings.notices);
   // Its further lines repeat the gaps.
   const std::string& refusal = findings.refusal;
-  if (!refusal.empty()) print_lines("Refused", {refusal.substr(0, refusal.find("\n  "))});
+  if (!refusal.empty()) add_lines(text, "Refused", {refusal.substr(0, refusal.find("\n  "))});
+  return text;
 }
 
 }  // namespace
 
-int run_info(const SourceOptions& options, bool json) {
+std::string describe_inputs(const SourceOptions& options, InfoFormat format) {
   Findings findings;
   const Notify keep = [&](const std::string& text) { findings.notices.push_back(text); };
   const Series series(options, keep, keep);
   examine(series, options.trust, findings);
-  if (json) {
-    print_json(series, findings);
-  } else {
-    print_text(series, findings);
-  }
-  return 0;
+  return format == InfoFormat::json ? info_as_json(series, findings)
+                                    : info_as_text(series, findings);
 }
 
 }  // namespace ringsum
