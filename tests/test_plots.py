@@ -131,8 +131,8 @@ def test_a_benchmark_gives_two_charts(tmp_path):
     "words, cause",
     [
         ("absent.h5", "no such file"),
-        ("stack.h5", "not a result"),
-        ("a.poni", "cannot be opened as HDF5"),
+        ("stack.h5", "not an output of ringsum"),
+        ("a.poni", "HDF5"),
         ("report.json", "not a report of `ringsum bench`"),
         ("result.h5 --kind cake", "no cakes"),
         ("result.h5 --kind map", "not a map"),

@@ -90,7 +90,7 @@ def _frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def _from_indexable(data: Any) -> Frames:
-    """Frame by frame, so that a conversion or a read never needs room for the whole stack."""
+    """Frame by frame, so that a conversion or a read never holds the whole stack."""
     shape, leading = _frame_shape(data.shape), tuple(data.shape[:-2])
     _check_kind(np.dtype(data.dtype))
     holes = Holes(data) if is_from_h5py(data) else ()

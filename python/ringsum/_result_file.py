@@ -5,7 +5,7 @@ import math
 import os
 import pathlib
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -39,6 +39,21 @@ def _stamp_of(path: Path) -> tuple[int, int]:
     return status.st_ino, status.st_mtime_ns
 
 
+class StoredRows(NamedTuple):
+    """A dataset of results, of which `read` loads only a part."""
+
+    path: str
+    name: str
+    shape: tuple[int, ...]
+
+    def read(self, rows: range, bins: slice = slice(None)) -> np.ndarray:
+        taken = range(self.shape[-1])[bins]
+        values = np.empty((len(rows), *self.shape[1:-1], len(taken)), np.float32)
+        if values.size > 0:
+            _core.read_rows(self.path, self.name, rows.start, rows.step, taken.start, values)
+        return values
+
+
 class ResultFile:
     def __init__(self, path: Path) -> None:
         self.path = absolute(path)
@@ -52,22 +67,27 @@ class ResultFile:
     def texts(self, name: str) -> list[str]:
         return _core.dataset_texts(self.path, f"/entry/{name}")
 
-    def numbers(self, name: str, dtype: DTypeLike = np.float64, rows: range | None = None) -> Any:
+    def numbers(self, name: str, dtype: DTypeLike = np.float64) -> Any:
         """None if there is no such dataset."""
         if (shape := self.shape(name)) is None:
             return None
-        values = np.empty(shape if rows is None else [len(rows), *shape[1:]], dtype)
-        first, step = (0, 1) if rows is None else (rows.start, rows.step)
+        values = np.empty(shape, dtype)
         if values.size > 0:
-            _core.read_rows(self.path, f"/entry/{name}", first, step, values)
+            _core.read_rows(self.path, f"/entry/{name}", 0, 1, 0, values)
         return values
+
+    def rows(self, name: str) -> StoredRows | None:
+        shape = self.shape(name)
+        return None if shape is None else StoredRows(self.path, f"/entry/{name}", tuple(shape))
 
     def setting(self, name: str) -> Any:
         values = self.numbers(f"reduction/input/{name}")
         return None if values is None else values.tolist()
 
     def results(self, name: str, rows: range, map_shape: tuple[int, int] | None) -> np.ndarray:
-        values = self.numbers(name, np.float32, rows)
+        stored = self.rows(name)
+        assert stored is not None
+        values = stored.read(rows)
         return values if map_shape is None else as_map(values, map_shape, self.is_snake())
 
     def results_later(self, name: str, rows: range, map_shape: tuple[int, int] | None) -> Any:
@@ -76,7 +96,15 @@ class ResultFile:
         return self.results(name, rows, map_shape)
 
     def is_snake(self) -> bool:
-        return self.shape("map/I_as_scanned") is not None
+        return "I_as_scanned" in _core.group_members(self.path, "/entry/map")
+
+    def map_shape(self) -> tuple[int, int] | None:
+        """Not from the map's own dataset, which takes seconds to open if it is a large snake."""
+        sizes = self.setting("map")
+        return None if sizes is None else (int(sizes[0]), int(sizes[1]))
+
+    def unit(self) -> str:
+        return self.texts("reduction/input/unit")[0]
 
 
 def _frames_of(rows: range, frames: int, frames_per_row: int) -> np.ndarray:
@@ -103,9 +131,8 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
     first_frames = np.arange(len(taken)) * int(file.setting("sum"))
     unfinished = np.logical_or.reduceat(per_frame["status"] == Status.NOT_YET_DONE, first_frames)
 
-    map_shape = None
-    if rows is None and (sizes := file.setting("map")) is not None:
-        map_shape = int(sizes[0]), int(sizes[1])
+    map_shape = file.map_shape() if rows is None else None
+    if map_shape is not None:
         snake = file.is_snake()
         unfinished = as_map(unfinished, map_shape, snake)
         if len(frames) == len(taken):
@@ -129,7 +156,7 @@ def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
     return Result(
         radial=file.numbers("data/radial_axis"),
         azimuthal=file.numbers("data/azimuthal_axis"),
-        unit=file.texts("reduction/input/unit")[0],
+        unit=file.unit(),
         wavelength=None if math.isnan(angstroms) else angstroms / 1e10,
         status=status,
         map_shape=map_shape,

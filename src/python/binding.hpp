@@ -16,6 +16,13 @@ namespace nb = nanobind;
 nb::str to_str(const std::string& text);
 std::string from_str(nb::handle text);
 
+template <class Texts>
+nb::list to_list(const Texts& texts) {
+  nb::list list;
+  for (const auto& text : texts) list.append(to_str(text));
+  return list;
+}
+
 // A base for an array, which keeps `owner` alive.
 inline nb::capsule keeper(std::shared_ptr<const void> owner) {
   return {new std::shared_ptr<const void>(std::move(owner)),

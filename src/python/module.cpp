@@ -230,13 +230,6 @@ nb::tuple unit_names(nb::handle name) {
   return nb::make_tuple(to_str(std::string(unit.long_name)), to_str(std::string(unit.symbol)));
 }
 
-template <size_t Count>
-nb::list to_list(const std::array<const char*, Count>& names) {
-  nb::list list;
-  for (const char* name : names) list.append(name);
-  return list;
-}
-
 void raise_as(const char* class_name, const char* message) {
   const nb::module_ errors = nb::module_::import_("ringsum._errors");
   PyErr_SetObject(errors.attr(class_name).ptr(), errors.attr("reword")(to_str(message)).ptr());

@@ -18,12 +18,7 @@
 namespace ringsum::python {
 namespace {
 
-// pyFAI's calls ignore no setting, so what a PONI file gets a notice for is refused.
-Geometry geometry_from(nb::handle json) {
-  return parse_poni(from_str(json), "the geometry", [](const std::string& notice) {
-    if (notice.find("ignoring keys") != std::string::npos) throw InputError(notice);
-  });
-}
+Geometry geometry_from(nb::handle json) { return *parse_geometry(from_str(json)); }
 
 template <class T>
 nb::object image_array(Image<T> image) {

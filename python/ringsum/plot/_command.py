@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ringsum import InputError
-from ringsum.plot._draw import FIGURE_INCHES, KINDS, plot, require
+from ringsum.plot._draw import FIGURE_INCHES, KINDS, plot, require_matplotlib
 
 # A figure replaces only a file that names this as its maker, in the place that the format has.
 MAKER = "made by ringsum plot"
@@ -96,7 +96,7 @@ def save(source: Path, output: Path, title: str | None = None, **options: Any) -
             f"will not replace {output}: it is not a figure of `ringsum plot`; "
             "choose another name, or delete it first"
         )
-    require("matplotlib")
+    require_matplotlib()
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=FIGURE_INCHES, layout="compressed")

@@ -5,8 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,50 +40,41 @@ def plot(
     The first four also take radial_range=(low, high) and log=True. A map shows the mean over that
     range. Without `ax` the picture gets a new pyplot figure.
     """
-    require("matplotlib")
-    with opened(source) as data:
-        draw = choose(data, kind, options)
-        if ax is not None:
-            draw(ax, data, **options)
-            return ax
-        from matplotlib import pyplot
-
-        figure, ax = pyplot.subplots(figsize=FIGURE_INCHES, layout="compressed")
-        try:
-            draw(ax, data, **options)
-        except BaseException:
-            pyplot.close(figure)
-            raise
+    require_matplotlib()
+    data = opened(source)
+    draw = choose(data, kind, options)
+    if ax is not None:
+        draw(ax, data, **options)
         return ax
+    from matplotlib import pyplot
+
+    figure, ax = pyplot.subplots(figsize=FIGURE_INCHES, layout="compressed")
+    try:
+        draw(ax, data, **options)
+    except BaseException:
+        pyplot.close(figure)
+        raise
+    return ax
 
 
-def require(*modules: str) -> None:
-    if absent := [name for name in modules if find_spec(name) is None]:
-        raise ModuleNotFoundError(
-            f"this plot needs {' and '.join(absent)}: pip install {' '.join(absent)}",
-            name=absent[0],
-        )
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        message = "plots need matplotlib: pip install matplotlib"
+        raise ModuleNotFoundError(message, name="matplotlib")
 
 
-@contextmanager
-def opened(source: Result | str | os.PathLike[str]) -> Iterator[Rows | dict[str, Any]]:
+def opened(source: Result | str | os.PathLike[str]) -> Rows | dict[str, Any]:
     if not isinstance(source, Result):
         path = Path(source)
     elif source.path and source._is_unread():
         path = source.path
     else:
-        yield rows_in_memory(source)
-        return
+        return rows_in_memory(source)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
         is_json = file.read(64).lstrip().startswith(b"{")
-    if is_json:
-        yield read_benchmark(path)
-        return
-    require("h5py", "hdf5plugin")
-    with rows_in_file(path) as rows:
-        yield rows
+    return read_benchmark(path) if is_json else rows_in_file(path)
 
 
 def read_benchmark(path: Path) -> dict[str, Any]:

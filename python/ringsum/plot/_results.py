@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from ringsum import InputError
 from ringsum._result import count_flagged, status_words
-from ringsum.plot._rows import Rows, finite_mean
+from ringsum.plot._rows import Rows, finite_mean, part
 
 # A waterfall reads no more rows than a screen can show, nor more values than take a second.
 WATERFALL_ROWS = 1000
@@ -45,11 +45,11 @@ def pattern(
     bins = rows.bins_within(radial_range)
     radial, chosen = rows.radial[bins], choose_rows(rows, row)
     for index in chosen:
-        intensity, sigma = rows.source.intensity[index, ..., bins], None
+        intensity, sigma = part(rows.source.intensity, index, bins), None
         if intensity.ndim == 2:
             intensity = finite_mean(intensity, axis=0)
         elif rows.source.sigma is not None:
-            sigma = rows.source.sigma[index, bins]
+            sigma = part(rows.source.sigma, index, bins)
         label = f"row {index}" + ("" if sigma is None else ", ± 1σ")
         (line,) = ax.plot(radial, intensity, linewidth=1, label=label)
         if sigma is not None:
@@ -90,7 +90,7 @@ def cake(
         raise InputError("a cake shows one row")
     bins = rows.bins_within(radial_range)
     extent = (*outer_edges(rows.radial, bins), *outer_edges(rows.azimuthal, slice(None)))
-    image = rows.cakes.intensity[chosen[0], :, bins]
+    image = part(rows.cakes.intensity, chosen[0], bins)
     label = "Intensity" if len(rows) == 1 else f"Intensity of row {chosen[0]}"
     show_image(ax, image, log, label, extent=extent, aspect="auto")
     ax.set(xlabel=radial_label(rows), ylabel="χ (°)")

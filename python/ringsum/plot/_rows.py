@@ -1,24 +1,33 @@
 """The rows of a result, in memory or in a file, read only as far as a picture needs."""
 
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ringsum import InputError, Result
+from ringsum import InputError, Result, _core
+from ringsum._result_file import ResultFile, StoredRows
 
 BLOCK_VALUES = 1 << 22
 
 
 @dataclass
 class Signal:
-    """Arrays or h5py datasets, of (rows, bins) or (rows, sectors, bins)."""
+    """(rows, bins) or (rows, sectors, bins)."""
 
-    intensity: Any
-    sigma: Any
+    intensity: np.ndarray | StoredRows
+    sigma: np.ndarray | StoredRows | None
+
+
+def part(values: np.ndarray | StoredRows, rows: int | range, bins: slice) -> np.ndarray:
+    if isinstance(rows, int):
+        return part(values, range(rows, rows + 1), bins)[0]
+    if isinstance(values, StoredRows):
+        return values.read(rows, bins)
+    return values[rows.start : rows.stop : rows.step, ..., bins]
 
 
 @dataclass
@@ -62,7 +71,7 @@ class Rows:
         values = (bins.stop - bins.start) * int(np.prod(intensity.shape[1:-1]))
         span = max(BLOCK_VALUES // values, 1) * step
         for first in range(0, len(self), span):
-            block = intensity[first : first + span : step, ..., bins]
+            block = part(intensity, range(first, min(first + span, len(self)), step), bins)
             yield block if block.ndim == 2 else finite_mean(block, axis=1)
 
 
@@ -85,12 +94,10 @@ def rows_in_memory(result: Result) -> Rows:
     else:
         patterns = signal(result.intensity_1d, result.sigma_1d, 1)
         cakes = signal(result.intensity, result.sigma, 2)
-    source = patterns or cakes
-    assert source is not None
-    flat = source.intensity.reshape(len(source.intensity), -1)
+    leading = result.intensity.shape[: -1 if cakes is None else -2]
+    flat = result.intensity.reshape(math.prod(leading), -1)
     lost = np.isnan(flat[:, flat.shape[1] // 2])
     lost[lost] = np.isnan(flat[lost]).all(axis=1)
-    leading = result.intensity.shape[: -1 if cakes is None else -2]
     return Rows(
         patterns,
         cakes,
@@ -104,40 +111,23 @@ def rows_in_memory(result: Result) -> Rows:
     )
 
 
-@contextmanager
-def rows_in_file(path: Path) -> Iterator[Rows]:
-    import h5py
-    import hdf5plugin  # noqa: F401  (reads compressed cakes)
+def rows_in_file(path: Path) -> Rows:
+    file = ResultFile(path)
 
-    try:
-        # With no chunk cache libhdf5 reads only the bytes asked for, not the chunks around them.
-        file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened as HDF5: {error}") from error
-    with file:
-        needed = ("data/I", "data/radial_axis", "frames/status", "reduction/input/snake")
-        if not all(f"entry/{name}" in file for name in needed):
-            raise InputError(f"{path} is not a result of `ringsum integrate`")
-        entry, options = file["entry"], file["entry/reduction/input"]
+    def signal(group: str) -> Signal | None:
+        intensity = file.rows(f"{group}/I")
+        return intensity and Signal(intensity, file.rows(f"{group}/I_errors"))
 
-        def signal(group: str) -> Signal | None:
-            if group not in entry:
-                return None
-            return Signal(entry[group]["I"], entry[group].get("I_errors"))
-
-        radial = entry["data/radial_axis"]
-        azimuthal = entry.get("data/azimuthal_axis")
-        status = entry.get("rows/status", entry["frames/status"])[()]
-        yield Rows(
-            patterns=signal("data" if azimuthal is None else "azint1d/data"),
-            cakes=None if azimuthal is None else signal("data"),
-            radial=radial[()],
-            azimuthal=None if azimuthal is None else azimuthal[()],
-            radial_name=radial.attrs["long_name"],
-            radial_units=radial.attrs["units"],
-            lost=status != 0,
-            status=status,
-            # Not from the map's own dataset, which takes seconds to open if it is a large snake.
-            map_shape=tuple(options["map"][()].tolist()) if "map" in options else None,
-            snake=bool(options["snake"][()]),
-        )
+    azimuthal = file.numbers("data/azimuthal_axis")
+    status = file.numbers("rows/status" if file.shape("rows/status") else "frames/status", np.uint8)
+    return Rows(
+        signal("data" if azimuthal is None else "azint1d/data"),
+        None if azimuthal is None else signal("data"),
+        file.numbers("data/radial_axis"),
+        azimuthal,
+        *_core.unit_names(file.unit()),
+        lost=status != 0,
+        map_shape=file.map_shape(),
+        snake=file.is_snake(),
+        status=status,
+    )

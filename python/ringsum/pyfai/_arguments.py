@@ -3,14 +3,17 @@
 import enum
 import functools
 import math
+import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import ringsum
 from ringsum import InputError
+from ringsum.pyfai._geometry import Geometry
 
 
 class Method(NamedTuple):
@@ -161,3 +164,48 @@ def read_dummy(dummy: float | None, delta_dummy: float | None) -> dict[str, floa
             raise InputError("delta_dummy has no effect without dummy")
         return {}
     return {"dummy": float(dummy), "dummy_tolerance": float(delta_dummy or 0)}
+
+
+def check_filename(path: str | os.PathLike[str]) -> None:
+    if os.fspath(path).endswith((".xrdml", ".nxs")):
+        raise InputError(f"filename={os.fspath(path)!r}: only text and EDF files can be written")
+
+
+@dataclass(kw_only=True)
+class Arguments:
+    """The arguments that the calls have in common, under pyFAI's names."""
+
+    ai: Geometry
+    data: Any
+    correctSolidAngle: bool
+    variance: Any
+    error_model: Any
+    radial_range: Any
+    azimuth_range: Any
+    mask: Any
+    dummy: float | None
+    delta_dummy: float | None
+    polarization_factor: Any
+    dark: Any
+    flat: Any
+    method: Any
+    unit: Any
+    safe: bool  # False only allows checks to be skipped, and ours are cheap
+    normalization_factor: float
+    metadata: Any
+    absorption: Any = None
+    filename: Any = None
+
+    def __post_init__(self) -> None:
+        self.data = np.asarray(self.data)
+        if self.data.ndim != 2:
+            raise InputError(
+                f"pyFAI's calls take one frame, not an array of shape {self.data.shape}; "
+                "ringsum.Integrator takes stacks"
+            )
+        if self.filename is not None:
+            check_filename(self.filename)
+        self.correctSolidAngle = read_solid_angle(self.correctSolidAngle)
+        self.method = read_method(self.method)
+        self.error_model = read_error_model(self.error_model, self.variance)
+        self.radial_range = read_range("radial_range", self.radial_range)

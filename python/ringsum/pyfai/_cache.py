@@ -55,8 +55,8 @@ class IntegratorCache:
             integrator = ringsum.Integrator(**settings, **images)  # type: ignore[arg-type]
             snapshots = {name: Snapshot.of(image) for name, image in images.items()}
             entry = Entry(copy.deepcopy(settings), snapshots, integrator)
-        room = min(max(MOST_PIXELS // max(pixels, 1), 2), MOST_PLANS)
-        self._entries = (entry, *(other for other in entries if other is not entry))[:room]
+        most = min(max(MOST_PIXELS // max(pixels, 1), 2), MOST_PLANS)
+        self._entries = (entry, *(other for other in entries if other is not entry))[:most]
         return entry.integrator
 
 

@@ -1,17 +1,16 @@
 """One of pyFAI's calls, from its arguments to its result."""
 
-from __future__ import annotations
-
 import math
 import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import ringsum
 from ringsum import InputError, _geometry
 from ringsum.pyfai import _arguments, _engines, _files, units
+from ringsum.pyfai._cache import IntegratorCache
 from ringsum.pyfai._results import (
     Integrate1dResult,
     Integrate2dResult,
@@ -21,52 +20,13 @@ from ringsum.pyfai._results import (
 )
 from ringsum.pyfai.detectors import as_mask
 
-if TYPE_CHECKING:
-    from ringsum.pyfai._integrator import AzimuthalIntegrator
-
-
 # Giving a dummy switches a detector's own off, and no pixel has this value.
 NO_DUMMY = float(np.finfo(np.float32).min)
 
 
 @dataclass(kw_only=True)
-class Call:
-    """The arguments that the calls have in common, under pyFAI's names."""
-
-    ai: AzimuthalIntegrator
-    data: Any
-    correctSolidAngle: bool
-    variance: Any
-    error_model: Any
-    radial_range: Any
-    azimuth_range: Any
-    mask: Any
-    dummy: float | None
-    delta_dummy: float | None
-    polarization_factor: Any
-    dark: Any
-    flat: Any
-    method: Any
-    unit: Any
-    safe: bool  # False only allows checks to be skipped, and ours are cheap
-    normalization_factor: float
-    metadata: Any
-    absorption: Any = None
-    filename: Any = None
-
-    def __post_init__(self) -> None:
-        self.data = np.asarray(self.data)
-        if self.data.ndim != 2:
-            raise InputError(
-                f"pyFAI's calls take one frame, not an array of shape {self.data.shape}; "
-                "ringsum.Integrator takes stacks"
-            )
-        if self.filename is not None:
-            _files.check_name(self.filename)
-        self.correctSolidAngle = _arguments.read_solid_angle(self.correctSolidAngle)
-        self.method = _arguments.read_method(self.method)
-        self.error_model = _arguments.read_error_model(self.error_model, self.variance)
-        self.radial_range = _arguments.read_range("radial_range", self.radial_range)
+class Call(_arguments.Arguments):
+    cache: IntegratorCache
 
     def pattern(self, name: str, npt: int, **filters: Any) -> Integrate1dResult:
         unit = units.to_unit(self.unit)
@@ -152,7 +112,7 @@ class Call:
         images, described = self._images(self.variance if is_filtered else None, len(axes) == 2)
         if self.method.algo == "histogram":
             self._exclude_as_histograms_do(axes, settings, images)
-        integrator = self.ai._cache.get(settings, images, self.data.size)
+        integrator = self.cache.get(settings, images, self.data.size)
 
         factor = float(self.normalization_factor)
         found = integrator.integrate(self.data, normalization=abs(factor), progress=False)

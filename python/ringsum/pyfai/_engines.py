@@ -1,17 +1,12 @@
 """Where one of pyFAI's engines departs from its CSR engine, whose numbers ringsum computes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ringsum import InputError
-from ringsum.pyfai._arguments import ErrorModel, Method
+from ringsum.pyfai._arguments import Arguments, ErrorModel, Method
 from ringsum.pyfai.units import Unit
-
-if TYPE_CHECKING:
-    from ringsum.pyfai._call import Call
 
 NUMPY = Method("no", "histogram", "python")
 BBOX = Method("bbox", "histogram", "cython")
@@ -19,7 +14,7 @@ FULL = Method("full", "histogram", "cython")
 SIGNED_UNITS = ("qx_", "qy_", "log10(q", "log(q")
 
 
-def refuse_faults(call: Call, settings: dict[str, Any], units: tuple[Unit, ...]) -> None:
+def refuse_faults(call: Arguments, settings: dict[str, Any], units: tuple[Unit, ...]) -> None:
     """Raises where pyFAI's answer is a fault of that engine. `units` has two for a cake."""
     split, algo, impl = call.method
     is_cake, model = len(units) == 2, call.error_model
@@ -50,13 +45,13 @@ def refuse_faults(call: Call, settings: dict[str, Any], units: tuple[Unit, ...])
             raise InputError(f"pyFAI's engine for {tuple(call.method)} {fault}")
 
 
-def adds_dark_to_variance(call: Call, is_cake: bool) -> bool:
+def adds_dark_to_variance(call: Arguments, is_cake: bool) -> bool:
     engines = (("no", "csr", "cython"), ("bbox", "csr", "cython"), ("bbox", "lut", "cython"))
     is_poisson = call.error_model in (ErrorModel.POISSON, ErrorModel.HYBRID)
     return is_cake and is_poisson and call.method in engines
 
 
-def has_running_spread(call: Call, is_filtered: bool) -> bool:
+def has_running_spread(call: Arguments, is_filtered: bool) -> bool:
     """Whether the errors are estimated pixel by pixel, which only Integrator.sums follows."""
     is_azimuthal = call.error_model is ErrorModel.AZIMUTHAL
     return is_azimuthal and call.method.impl == "cython" and not is_filtered
@@ -66,7 +61,7 @@ def axes_ignore_mask(method: Method, is_cake: bool) -> bool:
     return method in (NUMPY, FULL) if is_cake else method[:2] == ("no", "histogram")
 
 
-def below_range(call: Call, units: tuple[Unit, ...]) -> np.ndarray | None:
+def below_range(call: Arguments, units: tuple[Unit, ...]) -> np.ndarray | None:
     """The pixels that CSR lets into the first bin of a range, and this engine does not."""
     is_cake, shape = len(units) == 2, call.data.shape
     if call.method != NUMPY and (call.method != BBOX or is_cake):

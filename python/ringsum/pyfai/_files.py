@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ringsum import InputError
 from ringsum.pyfai._results import Integrate1dResult, Integrate2dResult
 
 EDF_HEADER_BLOCK = 512
@@ -18,11 +17,6 @@ RECORDED = (
     "polarization_factor",
     "normalization_factor",
 )
-
-
-def check_name(path: str | os.PathLike[str]) -> None:
-    if os.fspath(path).endswith((".xrdml", ".nxs")):
-        raise InputError(f"filename={os.fspath(path)!r}: only text and EDF files can be written")
 
 
 def write_pattern(path: str | os.PathLike[str], result: Integrate1dResult) -> None:

@@ -163,4 +163,4 @@ class AzimuthalIntegrator(Geometry):
 def call_of(arguments: dict[str, Any], *own: str) -> Call:
     """Hands on every argument but a call's `own`, so that none can be forgotten."""
     common = {name: value for name, value in arguments.items() if name not in ("self", *own)}
-    return Call(ai=arguments["self"], **common)
+    return Call(ai=arguments["self"], cache=arguments["self"]._cache, **common)
