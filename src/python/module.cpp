@@ -8,6 +8,7 @@
 #include "library/plan_access.hpp"
 #include "options/config.hpp"
 #include "python/binding.hpp"
+#include "run/info.hpp"
 #include "run/pipeline.hpp"
 
 namespace ringsum::python {
@@ -225,6 +226,16 @@ nb::object detector_of(const Integrator& integrator) {
   return fields;
 }
 
+nb::str inputs_as_json(const nb::list& inputs, nb::handle channel) {
+  SourceOptions options;
+  for (const nb::handle input : inputs) options.inputs.push_back(from_str(input));
+  if (!channel.is_none()) options.channel = from_str(channel);
+  return to_str([&] {
+    const nb::gil_scoped_release released;
+    return describe_inputs(options, InfoFormat::json);
+  }());
+}
+
 nb::tuple unit_names(nb::handle name) {
   const Unit& unit = find_unit(from_str(name));
   return nb::make_tuple(to_str(std::string(unit.long_name)), to_str(std::string(unit.symbol)));
@@ -254,6 +265,7 @@ void bind_library(nb::module_& module) {
   module.attr("overloads") = to_list(overloads_names);
   module.attr("error_models") = to_list(error_model_names);
   module.attr("compressions") = to_list(compression_names);
+  module.def("describe_inputs", inputs_as_json, nb::arg(), nb::arg().none());
   module.def("unit_names", unit_names);
   module.def("wait_for_starting_gpus", wait_for_starting_gpus,
              nb::call_guard<nb::gil_scoped_release>());
