@@ -1,19 +1,10 @@
-// The bins of a result.
+// TRANSITION: use Plan::reductions.
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include "plan/reduction.hpp"
 
 namespace ringsum {
 
-struct Axis {
-  std::vector<double> centres;
-  std::vector<double> edges;  // one more than centres
-
-  int64_t size() const { return static_cast<int64_t>(centres.size()); }
-};
-
-// A result row holds the cake, azimuth by azimuth, and then the 1D pattern. Either may be absent.
 struct Axes {
   Axis radial;     // in the recipe's unit
   Axis azimuthal;  // degrees; empty without a cake

@@ -1,57 +1,69 @@
-// The weights from pixels to bins, and every sum that no frame changes. Immutable once built.
+// All that an engine reads: the weights from pixels to bins, and every sum that no frame changes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "common/buffer.hpp"
-#include "plan/axes.hpp"
+#include "common/pixel_rules.hpp"
+#include "plan/axes.hpp"  // TRANSITION
 #include "plan/bin_constants.hpp"
-#include "plan/weight.hpp"
-#include "weights/recipe.hpp"
+#include "plan/reduction.hpp"
+#include "plan/shared_image.hpp"
+#include "plan/weights.hpp"
+#include "weights/build_plan.hpp"  // TRANSITION
+#include "weights/recipe.hpp"      // TRANSITION
 
 namespace ringsum {
 
-struct Plan {
-  // Bands are built independently, and each holds a whole number of any engine's tiles.
-  static constexpr int64_t band_pixels = 65536;
+// What is known of the pixels before any frame is seen. All reductions share it.
+struct PixelTerms {
+  Buffer<float> norm{};  // for each pixel: flat x polarization x solid angle x absorption
+  SharedImage<float> dark{};
+  // Of each pixel in one frame. If there is one, every reduction's error model is `variance`.
+  SharedImage<float> variance{};
+  PixelRules pixel_rules{};
+  bool flags_saturation = false;  // whether a frame is flagged if its overloads spoil a ring
+};
 
-  struct Band {
-    std::span<const uint32_t> first;  // for each pixel and one more: where its weights start
-    std::span<const Weight> weights;
-  };
+// Immutable once made.
+struct Plan : Weights, PixelTerms {
+  Plan(Weights matrix, PixelTerms terms)
+      : Weights(std::move(matrix)), PixelTerms(std::move(terms)) {}
 
-  Recipe recipe;
-  Axes axes;
-  std::vector<Band> bands;
-  Buffer<float> norm;       // for each pixel: flat x polarization x solid angle x absorption
-  Buffer<uint64_t> active;  // a bit for each pixel that has weights, padded to whole bands
+  std::vector<Reduction> reductions;     // at least one; together they have bins() bins
+  Buffer<uint64_t> active;               // a bit for each pixel with weights, padded to whole bands
   std::vector<BinConstants> constants;   // for each bin, with every pixel valid
   std::vector<BinConstants> magnitudes;  // the same sums over absolute values
   // The dark is so large that it may cancel most of a sum, which float32 steps would then spoil.
   bool has_pedestal = false;
-  Arena storage;
 
-  int64_t pixels() const { return recipe.frame.pixels(); }
-  int64_t bins() const { return axes.bins(); }
+  Recipe recipe;  // TRANSITION
+  Axes axes;      // TRANSITION
 
-  std::span<const Weight> weights(int64_t pixel) const {
-    const Band& band = bands[pixel / band_pixels];
-    const uint32_t* first = &band.first[pixel % band_pixels];
-    return band.weights.subspan(first[0], first[1] - first[0]);
-  }
+  // Whether any reduction has.
+  bool has_errors() const { return std::ranges::any_of(reductions, &Reduction::has_errors); }
+  // Of host memory, shared images included.
+  int64_t bytes() const;
 
   PixelConstants pixel_constants(int64_t pixel) const {
-    const auto& dark = recipe.corrections.dark;
-    const auto& variance = recipe.statistics.variance;
     return {norm[pixel], dark.empty() ? 0 : dark.values[pixel],
             variance.empty() ? 1 : variance.values[pixel]};
   }
 };
 
-// Throws InputError for a recipe that cannot be followed. The result does not depend on `threads`.
-std::shared_ptr<const Plan> build_plan(Recipe recipe, int threads);
+// Sets `mask` to 1 for the pixels from `first_pixel` on that may have no weights: those whose norm
+// is 0 or not finite, whose dark is not finite, or whose variance is negative or NaN.
+void mask_unusable(const PixelTerms& terms, std::span<uint8_t> mask, int64_t first_pixel = 0);
+
+// Throws InputError for parts that do not fit each other. The result does not depend on `threads`.
+std::shared_ptr<Plan> make_plan(Weights weights, PixelTerms terms,
+                                std::vector<Reduction> reductions, int threads);
+
+// In fresh memory, which the calling thread touches first: for the engine of another NUMA node.
+std::shared_ptr<const Plan> copy_plan(const Plan& plan);
 
 }  // namespace ringsum

@@ -26,10 +26,11 @@ namespace fs = std::filesystem;
 constexpr int64_t compress_from_bytes = int64_t{256} << 20;
 
 template <class T>
-std::string checksum_line(const char* name, const std::vector<T>& values) {
+std::string checksum_line(const char* name, const T& values) {
   if (values.empty()) return fmt::format("{}: none", name);
   const auto* bytes = reinterpret_cast<const Bytef*>(values.data());
-  return fmt::format("{}: CRC-32 {:08x}", name, crc32_z(0, bytes, values.size() * sizeof(T)));
+  return fmt::format("{}: CRC-32 {:08x}", name,
+                     crc32_z(0, bytes, values.size() * sizeof values[0]));
 }
 
 // Distinct texts, numbered as they first come.
@@ -149,7 +150,7 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
   lines.push_back(checksum_line("dark", recipe.corrections.dark.values));
   lines.push_back(checksum_line("flat", recipe.corrections.flat.values));
   lines.push_back(checksum_line("absorption", recipe.corrections.absorption.values));
-  lines.push_back(checksum_line("variance", recipe.statistics.variance.values));
+  lines.push_back(checksum_line("variance", recipe.corrections.variance.values));
   if (recipe.dummy) {
     lines.push_back(fmt::format("dummy: {} {}", recipe.dummy->value, recipe.dummy->tolerance));
   }

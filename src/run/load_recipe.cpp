@@ -1,9 +1,12 @@
 #include "run/load_recipe.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numbers>
+#include <tuple>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -15,8 +18,7 @@
 namespace ringsum {
 namespace {
 
-Geometry own_geometry(const Source& source, const Notify& notify) {
-  const StatedGeometry stated = source.geometry();
+Geometry own_geometry(const StatedGeometry& stated, Shape frame, const Notify& notify) {
   notify(
       fmt::format("no --poni is given, so the geometry is that of {}, which may not be "
                   "calibrated: distance {:g} m, PONI at ({:g}, {:g}) m",
@@ -24,7 +26,7 @@ Geometry own_geometry(const Source& source, const Notify& notify) {
   Geometry geometry;
   geometry.detector.pixel1 = stated.pixel1;
   geometry.detector.pixel2 = stated.pixel2;
-  geometry.detector.shape = source.shape();
+  geometry.detector.shape = frame;
   geometry.detector.orientation = stated.orientation;
   geometry.detector.flags_invalid_pixels = stated.flags_invalid_pixels;
   geometry.distance = stated.distance;
@@ -45,32 +47,68 @@ void check_shape(Shape shape, Shape frame, const char* role, const std::string& 
                                transposed ? "; it looks transposed" : ""));
 }
 
-Image<float> load_image(const Options& options, const std::string& input, Shape frame,
-                        const char* role) {
+template <class T>
+using HeldImages = std::map<std::string, std::shared_ptr<const Image<T>>>;
+
+// Reads the file only if the image is not held.
+template <class T>
+std::shared_ptr<const Image<T>> held_or(const HeldImages<T>& held, const std::string& name,
+                                        Image<T> (*read)(const std::string&)) {
+  const auto found = held.find(name);
+  if (found == held.end() || !found->second) return std::make_shared<Image<T>>(read(name));
+  const Image<T>& image = *found->second;
+  if (image.empty() || std::ssize(image.values) != image.shape.pixels()) {
+    throw InputError(fmt::format("the image {} is said to be {}, but has {} values", name,
+                                 to_string(image.shape), image.values.size()));
+  }
+  return found->second;
+}
+
+// Under which the mean of darks or flats is held. They may be stacks, so they are not held too.
+std::string name_of_mean(const char* role, const std::vector<std::string>& names) {
+  if (names.size() == 1) return names[0];
+  return fmt::format("<mean {} of {}>", role, fmt::join(names, ", "));
+}
+
+// Empty without names.
+std::shared_ptr<const Image<float>> mean_of(const Options& options, const char* role,
+                                            const std::vector<std::string>& names,
+                                            const Geometry* geometry) {
+  const HeldImages<float>& held = options.images_in_memory;
+  if (const std::string name = name_of_mean(role, names); held.contains(name)) {
+    return held_or(held, name, read_image);
+  }
+  for (const std::string& name : names) {
+    if (held.contains(name)) held_or(held, name, read_image);  // checks its size
+  }
+  PixelRules rules;
+  rules.flags_invalid_pixels = geometry != nullptr && geometry->detector.flags_invalid_pixels;
+  return std::make_shared<Image<float>>(read_mean_image(names, held, rules, options.use_file_mask));
+}
+
+SharedImage<float> load_image(const Options& options, const std::string& input, Shape frame,
+                              const char* role) {
   if (input.empty()) return {};
-  const auto held = options.images_in_memory.find(input);
-  Image<float> image = held != options.images_in_memory.end() ? *held->second : read_image(input);
+  SharedImage<float> image = held_or(options.images_in_memory, input, read_image);
   check_shape(image.shape, frame, role, input);
   return image;
 }
 
-Image<float> load_average(const Options& options, const std::vector<std::string>& inputs,
-                          const Recipe& recipe, const char* role) {
+SharedImage<float> load_mean(const Options& options, const std::vector<std::string>& inputs,
+                             const Recipe& recipe, const char* role) {
   if (inputs.empty()) return {};
-  const PixelRules rules{.flags_invalid_pixels = recipe.geometry.detector.flags_invalid_pixels};
-  Image<float> mean =
-      read_mean_image(inputs, options.images_in_memory, rules, options.use_file_mask);
+  SharedImage<float> mean = mean_of(options, role, inputs, &recipe.geometry);
   check_shape(mean.shape, recipe.frame, role, inputs.front());
   return mean;
 }
 
 template <class T>
 Image<T> flipped_if(bool flip, Image<T> image) {
-  const auto row = [&](int64_t index) {
+  const auto line = [&](int64_t index) {
     return image.values.begin() + index * image.shape.columns;
   };
   for (int64_t top = 0; flip && !image.empty() && top < image.shape.rows / 2; ++top) {
-    std::swap_ranges(row(top), row(top + 1), row(image.shape.rows - 1 - top));
+    std::swap_ranges(line(top), line(top + 1), line(image.shape.rows - 1 - top));
   }
   return image;
 }
@@ -84,7 +122,8 @@ void join(Mask& joined, const Mask& mask) {
 // Dioptas shows images upside down. From 0.7 on its PONI files say so, with orientation 1 or 2.
 bool counts_rows_from_the_end(const Detector& detector) { return detector.orientation <= 2; }
 
-void check_flips(const Options& options, const std::optional<Geometry>& geometry) {
+void check_flips(const Options& options) {
+  const std::shared_ptr<const Geometry>& geometry = options.geometry;
   if (!options.flip_rows) return;
   if (!geometry) {
     throw InputError("--flip-rows needs --poni: an input's own geometry is never upside down");
@@ -132,14 +171,13 @@ void check_polarity(const Options& options, const Recipe& recipe, const Mask& ow
   if (10 * kept <= mask.shape.pixels()) notify(fmt::format("{}; {}", fact, remedy));
 }
 
-Mask load_mask(const Options& options, const Recipe& recipe, const Source& source,
-               const Notify& notify) {
-  if (options.masks.empty()) return source.pixel_mask();
-  const Mask own = source.pixel_mask();
+SharedImage<uint8_t> load_mask(const Options& options, const Recipe& recipe,
+                               const SourceSetup& setup, const Notify& notify) {
+  if (options.masks.empty()) return setup.mask;
+  const Mask& own = *setup.mask;
   Mask joined = own;
   for (const std::string& input : options.masks) {
-    const auto held = options.masks_in_memory.find(input);
-    Mask mask = held != options.masks_in_memory.end() ? *held->second : read_mask(input);
+    Mask mask = *held_or(options.masks_in_memory, input, read_mask);
     check_shape(mask.shape, recipe.frame, "mask", input);
     if (options.invert_mask) {
       for (uint8_t& value : mask.values) value = value == 0;
@@ -157,7 +195,7 @@ Mask load_mask(const Options& options, const Recipe& recipe, const Source& sourc
 // An option stands in for the file's value. The file's images go with its geometry.
 void add_detector_file(const DetectorFile& file, Recipe& recipe, const Notify& notify) {
   require_fit(recipe.geometry.detector, recipe.frame);
-  const auto fill = [&](Image<float>& image, const Image<float>& files, const char* role) {
+  const auto fill = [&](SharedImage<float>& image, const Image<float>& files, const char* role) {
     if (!image.empty() || files.empty()) return;
     image = flipped_if(recipe.flip_rows, files);
     notify(fmt::format("applying the {} in {}", role, file.path.string()));
@@ -189,13 +227,14 @@ Binning binning_of(const Options& options) {
   return binning;
 }
 
-Corrections load_corrections(const Options& options, const Recipe& recipe, const Source& source,
+Corrections load_corrections(const Options& options, const Recipe& recipe, const SourceSetup& setup,
                              const Notify& notify) {
   Corrections corrections;
-  corrections.mask = load_mask(options, recipe, source, notify);
-  corrections.dark = load_average(options, options.darks, recipe, "dark");
-  corrections.flat = load_average(options, options.flats, recipe, "flat");
-  corrections.absorption = load_image(options, options.absorption, source.shape(), "absorption");
+  corrections.mask = load_mask(options, recipe, setup, notify);
+  corrections.dark = load_mean(options, options.darks, recipe, "dark");
+  corrections.flat = load_mean(options, options.flats, recipe, "flat");
+  corrections.absorption = load_image(options, options.absorption, recipe.frame, "absorption");
+  corrections.variance = load_image(options, options.variance, recipe.frame, "variance");
   corrections.detector_gaps = options.detector_gaps;
   corrections.solid_angle = options.solid_angle;
   if (options.polarization) {
@@ -205,40 +244,94 @@ Corrections load_corrections(const Options& options, const Recipe& recipe, const
   return corrections;
 }
 
-Statistics load_statistics(const Options& options, Shape frame) {
+Statistics statistics_of(const Options& options) {
   Statistics statistics;
   statistics.errors = options.variance.empty() ? options.errors : ErrorModel::variance;
-  statistics.variance = load_image(options, options.variance, frame, "variance");
   if (options.sigma_clip) statistics.sigma_clip = {*options.sigma_clip, options.clip_iterations};
   statistics.percentile = options.percentile;
   statistics.empty = options.empty;
   return statistics;
 }
 
+template <class T>
+bool same_bits(const Image<T>& a, const Image<T>& b) {
+  return a.values.size() == b.values.size() &&
+         (a.empty() ||
+          std::memcmp(a.values.data(), b.values.data(), a.values.size() * sizeof(T)) == 0);
+}
+
+auto numbers_of(const StatedGeometry& of) {
+  return std::tie(of.distance, of.poni1, of.poni2, of.rot1, of.rot2, of.rot3, of.pixel1, of.pixel2,
+                  of.orientation, of.wavelength, of.flags_invalid_pixels);
+}
+
 }  // namespace
 
+void hold_geometry(Options& options, const Notify& notify) {
+  if (options.poni.empty()) return;
+  options.geometry = std::make_shared<Geometry>(read_poni(options.poni, notify));
+}
+
+void hold_images(Options& options) {
+  const auto hold = [](auto& held, const std::string& name, auto read) {
+    if (!name.empty()) held[name] = held_or(held, name, read);
+  };
+  for (const std::string& name : options.masks) hold(options.masks_in_memory, name, read_mask);
+  HeldImages<float>& held = options.images_in_memory;
+  hold(held, options.absorption, read_image);
+  hold(held, options.variance, read_image);
+  for (const auto& [role, names] : {std::pair{"dark", &options.darks}, {"flat", &options.flats}}) {
+    auto mean = mean_of(options, role, *names, options.geometry.get());
+    if (!mean->empty()) held[name_of_mean(role, *names)] = std::move(mean);
+  }
+}
+
+bool SourceSetup::operator==(const SourceSetup& other) const {
+  return frame == other.frame && geometry.has_value() == other.geometry.has_value() &&
+         (!geometry || numbers_of(*geometry) == numbers_of(*other.geometry)) &&
+         same_bits(*mask, *other.mask) && same_bits(*flat, *other.flat);
+}
+
+SourceSetup setup_of(const Options& options, const Source& source) {
+  check_flips(options);
+  SourceSetup setup;
+  setup.frame = source.shape();
+  if (!options.geometry) setup.geometry = source.geometry();
+  setup.mask = std::make_shared<Mask>(source.pixel_mask());
+  const DetectorFile* file = options.geometry ? options.geometry->detector.file.get() : nullptr;
+  const bool has_flat = !options.flats.empty() || (file != nullptr && !file->flat.empty());
+  setup.flat = std::make_shared<Image<float>>(has_flat ? Image<float>{} : source.pending_flat());
+  return setup;
+}
+
+Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notify& notify) {
+  Recipe recipe;
+  recipe.geometry =
+      setup.geometry ? own_geometry(*setup.geometry, setup.frame, notify) : *options.geometry;
+  recipe.frame = setup.frame;
+  recipe.flip_rows = options.flip_rows;
+  recipe.binning = binning_of(options);
+  recipe.corrections = load_corrections(options, recipe, setup, notify);
+  if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
+  recipe.overloads = options.overloads;
+  recipe.like_pyfai = options.like_pyfai;
+  recipe.statistics = statistics_of(options);
+  if (const auto& file = recipe.geometry.detector.file) add_detector_file(*file, recipe, notify);
+  if (recipe.corrections.flat.empty()) recipe.corrections.flat = setup.flat;
+  return recipe;
+}
+
+// TRANSITION
 std::optional<Geometry> given_geometry(const Options& options, const Notify& notify) {
   if (!options.poni.empty()) return read_poni(options.poni, notify);
   if (options.geometry) return *options.geometry;
   return std::nullopt;
 }
 
-Recipe load_recipe(const Options& options, const std::optional<Geometry>& geometry,
-                   const Source& source, const Notify& notify) {
-  check_flips(options, geometry);
-  Recipe recipe;
-  recipe.geometry = geometry ? *geometry : own_geometry(source, notify);
-  recipe.frame = source.shape();
-  recipe.flip_rows = options.flip_rows;
-  recipe.binning = binning_of(options);
-  recipe.corrections = load_corrections(options, recipe, source, notify);
-  if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
-  recipe.overloads = options.overloads;
-  recipe.like_pyfai = options.like_pyfai;
-  recipe.statistics = load_statistics(options, recipe.frame);
-  if (const auto& file = recipe.geometry.detector.file) add_detector_file(*file, recipe, notify);
-  if (recipe.corrections.flat.empty()) recipe.corrections.flat = source.pending_flat();
-  return recipe;
+Recipe load_recipe(Options options, const std::optional<Geometry>& geometry, const Source& source,
+                   const Notify& notify) {
+  if (geometry) options.geometry = std::make_shared<Geometry>(*geometry);
+  return load_recipe(options, setup_of(options, source), notify);
 }
 
 }  // namespace ringsum

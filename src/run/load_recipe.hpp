@@ -9,11 +9,31 @@
 
 namespace ringsum {
 
-// The geometry that the options give, if they give one. Throws InputError.
-std::optional<Geometry> given_geometry(const Options& options, const Notify& notify);
+// Reads the geometry that the options name, if any, into Options::geometry. Throws InputError.
+void hold_geometry(Options& options, const Notify& notify);
 
-// Without `geometry`, takes the source's own. Throws InputError.
-Recipe load_recipe(const Options& options, const std::optional<Geometry>& geometry,
-                   const Source& source, const Notify& notify);
+// After hold_geometry. Reads the masks and correction images into the options, so that their files
+// are needed no more. Optional: load_recipe reads what is not held. Throws InputError.
+void hold_images(Options& options);
+
+// All that a recipe takes from a source: equal options and setups give equal plans.
+struct SourceSetup {
+  Shape frame;
+  std::optional<StatedGeometry> geometry;  // if the options have none
+  // Never null, but maybe empty.
+  std::shared_ptr<const Mask> mask;
+  std::shared_ptr<const Image<float>> flat;  // if the options have none
+
+  bool operator==(const SourceSetup& other) const;
+};
+
+// Both after hold_geometry, and both throw InputError.
+SourceSetup setup_of(const Options& options, const Source& source);
+Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notify& notify);
+
+// TRANSITION
+std::optional<Geometry> given_geometry(const Options& options, const Notify& notify);
+Recipe load_recipe(Options options, const std::optional<Geometry>& geometry, const Source& source,
+                   const Notify& notify);
 
 }  // namespace ringsum

@@ -48,7 +48,7 @@ bool is_straight(const OverloadRun& run, const std::vector<OverloadRun>& runs) {
 }
 
 std::vector<uint32_t> gaps_along(bool rows, std::vector<uint32_t> pixels, const Plan& plan) {
-  const Shape frame = plan.recipe.frame;
+  const Shape frame = plan.frame;
   const int64_t line_length = rows ? frame.columns : frame.rows;
   if (!rows) {
     for (uint32_t& pixel : pixels) {

@@ -31,11 +31,11 @@ bool may_hide_overloads(const FrameOutcome& outcome, const PixelFormat& format, 
 }
 
 // In few digits, so that frames which fail alike are reported together.
-std::string describe_ring(const Plan& plan, int64_t bin, bool is_stated) {
+std::string describe_ring(const Axis& rings, int64_t bin, bool is_stated) {
   return fmt::format(
       "the ring near {:.2g} {} is saturated: much of it is {}. Mask it, or give --overloads skip "
       "to leave such pixels out{}",
-      plan.axes.radial.centres[bin], plan.recipe.binning.unit.name,
+      rings.centres[bin], rings.unit,
       is_stated ? "above the file's saturation value or cutoff"
                 : "at the largest value of its pixel type",
       is_stated ? ", or --overloads keep to count them, as for summed images" : "");
@@ -86,7 +86,7 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
   const bool is_listed = std::ssize(outcome.overloaded) == count;
   const bool is_harmless = count < fewest_harmful_overloads ||
                            (is_long && harmless_overloads_.has_about(count)) ||
-                           (is_listed && usual_.excuses(outcome.overloaded, plan_.recipe.frame));
+                           (is_listed && usual_.excuses(outcome.overloaded, plan_.frame));
   if (!is_harmless) {
     std::vector<uint32_t> pixels = is_listed ? outcome.overloaded : find_overloads(reopen(), false);
     std::ranges::sort(pixels);
@@ -97,7 +97,7 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
                              });
     const double share = is_stated ? spoiling_share : spoiling_share_with_no_limit;
     if (const auto bin = spoilt_ring(pixels, share, may_be_gaps)) {
-      return describe_ring(plan_, *bin, is_stated);
+      return describe_ring(plan_.reductions[0].axes.back(), *bin, is_stated);
     }
     if (is_long) harmless_overloads_.add(count, std::move(pixels));
   }
@@ -105,7 +105,7 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
   if (may_hide_overloads(outcome, format, plan_.pixels()) && !harmless_marks_.has_about(marks)) {
     std::vector<uint32_t> pixels = find_overloads(reopen(), true);
     if (const auto bin = spoilt_ring(pixels, spoiling_share_with_no_limit, true)) {
-      return describe_ring(plan_, *bin, false);
+      return describe_ring(plan_.reductions[0].axes.back(), *bin, false);
     }
     harmless_marks_.add(marks, std::move(pixels));
   }
@@ -114,8 +114,8 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
 
 std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame, bool marks) const {
   PooledBuffer scratch;
-  const uint8_t* const values = raw_pixels(frame, plan_.recipe.frame, scratch);
-  const PixelRules rules = plan_.recipe.pixel_rules();
+  const uint8_t* const values = raw_pixels(frame, plan_.frame, scratch);
+  const PixelRules rules = plan_.pixel_rules;
   std::vector<uint32_t> found;
   visit_pixel_type(frame.format.type, [&]<class T>(T value) {
     const double surely_below =
@@ -134,13 +134,13 @@ std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame,
 // An arc finds the ring that is a small share of a wide bin, or is spread over many narrow ones.
 std::optional<int64_t> SaturationCheck::spoilt_ring(const std::vector<uint32_t>& pixels,
                                                     double share, bool may_be_gaps) {
-  const int64_t columns = plan_.recipe.frame.columns;
+  const int64_t columns = plan_.frame.columns;
   const std::optional<int64_t> suspect = ring_with_share(pixels, share);
   if (suspect && !may_be_gaps) return suspect;
   if (!suspect && !find_arc(pixels, columns)) {
     const Ring fullest = std::ranges::max(rings_, {}, &Ring::overloads);
     if (fullest.overloads < fewest_harmful_overloads) {
-      usual_.assign(pixels, fullest.overloads, plan_.recipe.frame);
+      usual_.assign(pixels, fullest.overloads, plan_.frame);
     }
     return std::nullopt;
   }
@@ -148,14 +148,14 @@ std::optional<int64_t> SaturationCheck::spoilt_ring(const std::vector<uint32_t>&
   if (const auto bin = ring_with_share(rest, share)) return bin;
   const std::optional<uint32_t> pixel = find_arc(rest, columns);
   if (!pixel) return std::nullopt;
-  return (*plan_.weights(*pixel).begin()).bin % plan_.axes.radial.size();
+  return (*plan_.weights(*pixel).begin()).bin % plan_.reductions[0].axes.back().size();
 }
 
 std::optional<int64_t> SaturationCheck::ring_with_share(const std::vector<uint32_t>& pixels,
                                                         double share) {
   // A pattern beside a cake repeats its rings.
-  const int64_t radial_bins = plan_.axes.radial.size();
-  const int64_t bins = std::max(plan_.axes.cake_bins(), radial_bins);
+  const int64_t radial_bins = plan_.reductions[0].axes.back().size();
+  const int64_t bins = plan_.reductions[0].bins();
   if (rings_.empty()) {
     rings_.resize(radial_bins);
     for (int64_t bin = 0; bin < bins; ++bin) {

@@ -103,8 +103,7 @@ void limit_chi(Grid& grid, Range degrees, int64_t bins) {
                        grid.chi_wraps && span > 360 - 1e-9);
 }
 
-Axis scale_axis(const GridAxis& grid, double scale) {
-  Axis axis;
+Axis scale_axis(Axis axis, const GridAxis& grid, double scale) {
   for (int64_t bin = 0; bin <= grid.bins; ++bin) {
     axis.edges.push_back((grid.low + bin * grid.width) * scale);
     if (bin < grid.bins) axis.centres.push_back((grid.low + (bin + 0.5) * grid.width) * scale);
@@ -141,14 +140,18 @@ Grid make_grid(const Recipe& recipe, const Mask& mask, int threads) {
   return grid;
 }
 
-Axes make_axes(const Grid& grid, const Binning& binning) {
-  Axes axes;
-  axes.radial = scale_axis(grid.radial, binning.unit.scale);
-  if (binning.azimuthal_bins > 0) {
-    axes.azimuthal = scale_axis(*grid.chi, 1 / radians_per_degree);
-    axes.has_pattern = binning.with_1d;
-  }
-  return axes;
+std::vector<Reduction> make_reductions(const Grid& grid, const Recipe& recipe) {
+  const Binning& binning = recipe.binning;
+  const Unit& unit = binning.unit;
+  const Axis radial = scale_axis({Axis::Kind::radial, std::string(unit.name),
+                                  std::string(unit.long_name), std::string(unit.symbol)},
+                                 grid.radial, unit.scale);
+  if (binning.azimuthal_bins == 0) return {{"", {radial}, recipe.statistics}};
+  const Axis chi = scale_axis({Axis::Kind::azimuthal, "chi_deg", "chi", "degrees"}, *grid.chi,
+                              1 / radians_per_degree);
+  std::vector<Reduction> reductions{{"", {chi, radial}, recipe.statistics}};
+  if (binning.with_1d) reductions.push_back({pattern_of_cake, {radial}, recipe.statistics});
+  return reductions;
 }
 
 }  // namespace ringsum

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "common/image.hpp"
-#include "plan/axes.hpp"
+#include "plan/reduction.hpp"
 #include "weights/recipe.hpp"
 
 namespace ringsum {
@@ -33,6 +33,7 @@ struct Grid {
 // Limits that the recipe leaves open come from the pixels outside `mask`. Throws InputError.
 Grid make_grid(const Recipe& recipe, const Mask& mask, int threads);
 
-Axes make_axes(const Grid& grid, const Binning& binning);
+// The pattern or the cake, and then the pattern beside the cake if there is one.
+std::vector<Reduction> make_reductions(const Grid& grid, const Recipe& recipe);
 
 }  // namespace ringsum

@@ -8,6 +8,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "plan/weights.hpp"
 
 namespace ringsum {
 namespace {
@@ -19,7 +20,7 @@ void require(bool condition, const std::string& message) {
 bool finite(Range range) { return std::isfinite(range.low) && std::isfinite(range.high); }
 
 template <class T>
-void check_shape(const Image<T>& image, std::string_view role, Shape frame) {
+void check_shape(const SharedImage<T>& image, std::string_view role, Shape frame) {
   require(image.empty() || image.shape == frame,
           fmt::format("the {} is {} pixels, but the frames are {}", role, to_string(image.shape),
                       to_string(frame)));
@@ -45,11 +46,6 @@ void check_binning(const Binning& binning) {
 }
 
 void check_statistics(const Statistics& statistics) {
-  require((statistics.errors == ErrorModel::variance) == !statistics.variance.empty(),
-          "a variance image and the error model 'variance' need each other");
-  require(std::none_of(statistics.variance.values.begin(), statistics.variance.values.end(),
-                       [](float value) { return std::isinf(value); }),
-          "the variance image holds an infinite value");
   require(!statistics.sigma_clip || !statistics.percentile,
           "sigma clipping and percentile filtering cannot be combined");
   if (const auto& clip = statistics.sigma_clip) {
@@ -67,11 +63,7 @@ void check_statistics(const Statistics& statistics) {
 
 void check_recipe(const Recipe& recipe) {
   const Shape frame = recipe.frame;
-  require(frame.rows >= 1 && frame.columns >= 1, "the frames have no pixels");
-  require(frame.rows <= limits::frame_pixels / frame.columns,
-          fmt::format("frames of {} pixels are larger than the limit of {} pixels",
-                      to_string(frame), limits::frame_pixels));
-  require(recipe.frames_per_row >= 1, "the number of frames to sum must be at least 1");
+  check_frame(frame);
   check_binning(recipe.binning);
   check_statistics(recipe.statistics);
 
@@ -80,7 +72,7 @@ void check_recipe(const Recipe& recipe) {
   check_shape(corrections.dark, "dark image", frame);
   check_shape(corrections.flat, "flat field", frame);
   check_shape(corrections.absorption, "absorption image", frame);
-  check_shape(recipe.statistics.variance, "variance image", frame);
+  check_shape(corrections.variance, "variance image", frame);
   if (const auto& polarization = corrections.polarization) {
     require(std::abs(polarization->factor) <= 1 && std::isfinite(polarization->offset),
             "the polarization factor must lie between -1 and 1, and its offset be finite");

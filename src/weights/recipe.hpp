@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 
 #include "common/image.hpp"
@@ -10,7 +9,8 @@
 #include "geometry/geometry.hpp"
 #include "geometry/pixel_locator.hpp"  // Polarization
 #include "geometry/unit.hpp"
-#include "plan/error_model.hpp"
+#include "plan/reduction.hpp"
+#include "plan/shared_image.hpp"
 
 namespace ringsum {
 
@@ -26,28 +26,17 @@ struct Binning {
 
 // Images are in the frames' storage order, and empty when not wanted.
 struct Corrections {
-  Mask mask;
+  SharedImage<uint8_t> mask;
   bool detector_gaps = true;  // masked too
-  Image<float> dark;
-  Image<float> flat;
-  Image<float> absorption;
+  SharedImage<float> dark;
+  SharedImage<float> flat;
+  SharedImage<float> absorption;
+  SharedImage<float> variance;  // of each pixel in one frame, for ErrorModel::variance
   bool solid_angle = true;
   std::optional<Polarization> polarization;
 };
 
-struct SigmaClip {
-  double threshold = 5;
-  int iterations = 5;
-};
-
-struct Statistics {
-  ErrorModel errors = ErrorModel::none;
-  Image<float> variance;  // of each pixel in one frame, for ErrorModel::variance
-  std::optional<SigmaClip> sigma_clip;
-  std::optional<Range> percentile;  // 0 to 100
-  float empty = std::numeric_limits<float>::quiet_NaN();
-};
-
+// A copy shares the images.
 struct Recipe {
   Geometry geometry;
   Shape frame;
@@ -58,7 +47,7 @@ struct Recipe {
   Overloads overloads = Overloads::flag;
   bool like_pyfai = false;
   Statistics statistics;
-  int64_t frames_per_row = 1;  // frames added up, pixel by pixel, into one pattern
+  int64_t frames_per_row = 1;  // TRANSITION
 
   PixelRules pixel_rules() const {
     return {dummy, geometry.detector.flags_invalid_pixels, overloads == Overloads::keep,

@@ -1,4 +1,5 @@
-// Full splitting into rings, for a stretch of pixels at once. It is most of a plan's arithmetic.
+// Full splitting into rings, for several pixels of a pixel row at once. It is most of a plan's
+// arithmetic.
 #pragma once
 
 #include <cstdint>

@@ -114,17 +114,17 @@ RowRequest Splitter::request(const Grid& grid, Split split) {
   return request_for(split, grid.chi || split == Split::full);
 }
 
-void Splitter::split(const PixelRow& row, size_t first_column, std::span<const uint8_t> usable,
+void Splitter::split(const PixelRow& row, size_t first_column, std::span<const uint8_t> masked,
                      WeightList& out, uint32_t* ends) {
-  for (size_t done = 0; done < usable.size(); done += RingShares::most_pixels) {
-    const int pixels = int(std::min<size_t>(usable.size() - done, RingShares::most_pixels));
+  for (size_t done = 0; done < masked.size(); done += RingShares::most_pixels) {
+    const int pixels = int(std::min<size_t>(masked.size() - done, RingShares::most_pixels));
     if (split_ == Split::full && has_pattern_) {
       ring_shares_.compute(row, first_column + done, pixels, grid_.radial, seam_);
     }
     const bool has_doubt = !like_pyfai_ && ring_shares_.any_is_doubtful();
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const size_t column = first_column + done + pixel;
-      if (usable[done + pixel]) {
+      if (masked[done + pixel] == 0) {
         if (split_ != Split::full) {
           split_box(row, column, out);
         } else if (!grid_.chi || split_quadrilateral_by_azimuth(row, column, out)) {

@@ -23,10 +23,10 @@ class Splitter {
   // What `split` needs in a row.
   static RowRequest request(const Grid& grid, Split split);
 
-  // Appends the weights of the pixels from `first_column` on that are `usable`, and notes where
+  // Appends the weights of the pixels from `first_column` on that are not `masked`, and notes where
   // each pixel's end. They name each bin at most once, and sum to 1 in the cake and again in the
   // pattern, unless the pixel lies outside. Each is above 0 and at most 1, unless like pyFAI.
-  void split(const PixelRow& row, size_t first_column, std::span<const uint8_t> usable,
+  void split(const PixelRow& row, size_t first_column, std::span<const uint8_t> masked,
              WeightList& out, uint32_t* ends);
 
  private:

@@ -22,7 +22,7 @@ struct MeshPoint {
 using Coordinate = double MeshPoint::*;
 
 // Convex. Each of the four cuts that confine a triangle to a bin adds at most one corner; the
-// spare room is for rounding.
+// spare places are for rounding.
 class Polygon {
  public:
   void add(const MeshPoint& point) {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "plan/weight.hpp"
+#include "plan/weights.hpp"
 
 namespace ringsum {
 
@@ -19,22 +19,22 @@ class WeightList {
   // mispredict at every other pixel.
   template <class Share>
   void append(int64_t first_bin, int64_t count, const Share& share) {
-    if (size_ + count > room_.size()) room_.resize(2 * (size_ + count));
-    Weight* next = room_.data() + size_;
+    if (size_ + count > list_.size()) list_.resize(2 * (size_ + count));
+    Weight* next = list_.data() + size_;
     for (int64_t step = 0; step < count; ++step) {
       const double value = share(step);
       *next = {uint32_t(first_bin + step), float(value)};
       next += std::abs(value) > negligible;
     }
-    size_ = next - room_.data();
+    size_ = next - list_.data();
   }
 
   size_t size() const { return size_; }
   void shorten(size_t size) { size_ = size; }
-  std::span<Weight> all() { return {room_.data(), size_}; }
+  std::span<Weight> all() { return {list_.data(), size_}; }
 
  private:
-  std::vector<Weight> room_;
+  std::vector<Weight> list_;
   size_t size_ = 0;
 };
 

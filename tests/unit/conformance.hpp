@@ -120,8 +120,9 @@ inline Recipe random_recipe(Random& random) {
     recipe.binning.azimuth_range = random.pick<Range>({{100, 250}, {-5, 355}, {-60, -10}});
   }
   if (shape.pixels() > 100 && random.chance(0.4)) {
-    recipe.corrections.mask = {shape, std::vector<uint8_t>(shape.pixels())};
-    for (uint8_t& masked : recipe.corrections.mask.values) masked = random.chance(0.1);
+    Mask mask{shape, std::vector<uint8_t>(shape.pixels())};
+    for (uint8_t& masked : mask.values) masked = random.chance(0.1);
+    recipe.corrections.mask = mask;
   }
   if (random.chance(0.3)) {
     // The larger cancels counts of 10 bits, and needs float64 to stay within the tolerance.
@@ -136,7 +137,7 @@ inline Recipe random_recipe(Random& random) {
       random.pick({ErrorModel::none, ErrorModel::poisson, ErrorModel::poisson,
                    ErrorModel::azimuthal, ErrorModel::hybrid, ErrorModel::variance});
   if (statistics.errors == ErrorModel::variance) {
-    statistics.variance = random_image(random, shape, 10, 900);
+    recipe.corrections.variance = random_image(random, shape, 10, 900);
   }
   if (random.chance(0.2)) {
     statistics.sigma_clip = SigmaClip{random.real(0, 4), int(random.between(1, 5))};

@@ -160,7 +160,7 @@ class BinByBinWorker final : public Worker {
             rules_.least_pixel_variance};
   }
 
-  static const float* values_of(const Image<float>& image) {
+  static const float* values_of(const SharedImage<float>& image) {
     return image.empty() ? nullptr : image.values.data();
   }
 
