@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "common/error.hpp"
-#include "geometry/spline.hpp"
+#include "geometry_files/detectors.hpp"
 
 using namespace ringsum;
 

@@ -1,4 +1,4 @@
-// Dumps what the geometry room makes of a PONI file, for the tests to compare with pyFAI.
+// Dumps what ringsum makes of a PONI file, for the tests to compare with pyFAI.
 //
 //     geometry_probe PONI FOLDER ROWS COLUMNS UNIT FLIP_ROWS [ROW...]
 //
@@ -37,10 +37,10 @@ void probe(const std::vector<std::string>& words) {
   PixelLocator locator(geometry, frame, find_unit(words.at(5)), words.at(6) == "1", everything);
   for (size_t i = 7; i < words.size(); ++i) {
     const PixelRow& row = locator.locate(std::stoll(words[i]));
-    append(folder / "radial", row.radial);
-    append(folder / "chi", row.chi);
-    append(folder / "corner_radial", row.corner_radial);
-    append(folder / "corner_chi", row.corner_chi);
+    append(folder / "radial", row.first.centres);
+    append(folder / "chi", row.second.centres);
+    append(folder / "corner_radial", row.first.corners);
+    append(folder / "corner_chi", row.second.corners);
     append(folder / "solid_angle", row.solid_angle);
     append(folder / "polarization", row.polarization);
   }

@@ -1,5 +1,4 @@
-#include "geometry/attenuation.hpp"
-
+// How strongly sensors absorb X-rays.
 #include <fmt/format.h>
 
 #include <span>
@@ -7,6 +6,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "geometry/parallax.hpp"
 
 namespace ringsum {
 namespace {

@@ -1,22 +1,39 @@
 // A detector: where its pixels lie in its own plane, and which of them are gaps.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/image.hpp"
+#include "common/pixel_rules.hpp"
 
 namespace ringsum {
 
-struct DetectorFile;
 struct DetectorModel;
 struct Spline;
 
 struct Sensor {
   std::string material;
   std::optional<double> thickness;  // metres; without it the sensor stops every photon
+};
+
+// What pyFAI saves of a detector in a NeXus file, beyond its grid.
+struct DetectorFile {
+  std::filesystem::path path;
+  // Each may be empty.
+  Mask mask;
+  Image<float> flat;
+  Image<float> dark;
+  std::optional<Dummy> dummy;  // as stated
+  // Whether that is a Lambda's 0, which pyFAI states for all of them although it is a count.
+  bool dummy_is_a_count = false;
+  // For each pixel, corners A to D, each as (height, along axis 1, along axis 2) in metres. Empty
+  // for a plain grid.
+  std::vector<float> corners;
 };
 
 // Pixel sizes and the shape are those of the frames, that is, after binning.
@@ -38,7 +55,8 @@ struct Detector {
   std::optional<Sensor> sensor;
 };
 
-// A detector that pyFAI names, as it comes. Throws InputError with the nearest known names.
+// A detector that pyFAI names, as it comes. Case, spaces and punctuation do not count. Throws
+// InputError with the nearest known names.
 Detector named_detector(std::string_view name);
 
 // Throws InputError, with both shapes, unless frames of this shape can come from the detector.

@@ -9,7 +9,7 @@
 
 namespace ringsum {
 
-enum class PixelGrid {
+enum class PixelPattern {
   uniform,
   wide_borders,   // the pixels on both sides of an inner module border are wider
   spaced_strips,  // the same along a row; the rows of modules lie `strip_spacing` apart
@@ -36,7 +36,7 @@ struct DetectorFamily {
   Shape gap = {};
   int seam_columns = 0;  // masked in the middle of each module, where two sensors meet
   bool flags_invalid_pixels = false;
-  PixelGrid grid = PixelGrid::uniform;
+  PixelPattern grid = PixelPattern::uniform;
   double border_width = 1;  // in pixels
   double strip_spacing = 0;
   bool ignores_orientation = false;
@@ -58,8 +58,5 @@ struct DetectorModel {
 double binned_pixel(const DetectorFamily& family, double unbinned, int64_t binning);
 
 std::span<const DetectorModel> detector_models();
-
-// Case, spaces and punctuation do not count. Throws InputError with the nearest known names.
-const DetectorModel& find_detector_model(std::string_view name);
 
 }  // namespace ringsum

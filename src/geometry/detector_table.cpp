@@ -19,11 +19,11 @@ constexpr DetectorFamily jungfrau(GapPattern gaps, Shape module) {
   return {.pixel1 = 75e-6,
           .gaps = gaps,
           .module = module,
-          .grid = PixelGrid::wide_borders,
+          .grid = PixelPattern::wide_borders,
           .border_width = 2};
 }
 
-constexpr DetectorFamily imxpad(Shape module, PixelGrid grid = PixelGrid::wide_borders,
+constexpr DetectorFamily imxpad(Shape module, PixelPattern grid = PixelPattern::wide_borders,
                                 double strip_spacing = 0) {
   return {.pixel1 = 130e-6,
           .gaps = GapPattern::module_rims,
@@ -46,18 +46,18 @@ constexpr auto pilatus_cdte = dectris(172e-6, {195, 487}, {17, 7}, 3);
 constexpr auto pilatus4 = dectris(150e-6, {255, 513}, {20, 7});
 constexpr auto pilatus4_cdte = dectris(150e-6, {255, 513}, {20, 7}, 1);
 constexpr auto jungfrau_assembled = dectris(75e-6, {514, 1030}, {36, 8});
-constexpr auto xpad_flat = imxpad({120, 80}, PixelGrid::spaced_strips, 3.57e-3);
+constexpr auto xpad_flat = imxpad({120, 80}, PixelPattern::spaced_strips, 3.57e-3);
 constexpr DetectorFamily medipix{
     .pixel1 = 55e-6, .gaps = GapPattern::between_modules, .module = {256, 256}, .gap = {4, 4}};
 constexpr DetectorFamily pixirad{.pixel1 = 30e-6 * std::numbers::sqrt3,
                                  .pixel2 = 60e-6,
-                                 .grid = PixelGrid::hexagonal,
+                                 .grid = PixelPattern::hexagonal,
                                  .free_pixel_size = true};
 constexpr DetectorFamily frelon{
     .pixel1 = 50e-6, .gaps = GapPattern::outside_spline, .free_pixel_size = true};
 constexpr DetectorFamily mar345{
     .pixel1 = 100e-6, .gaps = GapPattern::outside_disc, .scans_a_plate = true};
-constexpr DetectorFamily curved{.grid = PixelGrid::curved};
+constexpr DetectorFamily curved{.grid = PixelPattern::curved};
 constexpr auto rayonix_133 = rayonix({32e-6}, GapPattern::outside_disc);
 constexpr auto rayonix_sx165 =
     rayonix({39.5e-6, 79e-6, 118.616e-6, 158e-6, 0, 0, 0, 316e-6}, GapPattern::outside_disc);

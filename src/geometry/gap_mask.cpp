@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "geometry/detector.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/detector_model.hpp"
 #include "geometry/pixel_layout.hpp"
 #include "geometry/spline.hpp"
@@ -83,11 +82,12 @@ LineTest jungfrau_chip_borders(int64_t module) {
 Mask outside_disc(Shape frame) {
   const Shape centre{frame.rows / 2, frame.columns / 2};
   Mask mask{frame, std::vector<uint8_t>(frame.pixels())};
-  for (int64_t row = 0; row < frame.rows; ++row) {
-    const double y = row + 0.5 - centre.rows;
+  for (int64_t pixel_row = 0; pixel_row < frame.rows; ++pixel_row) {
+    const double down = pixel_row + 0.5 - centre.rows;
     for (int64_t column = 0; column < frame.columns; ++column) {
-      const double x = column + 0.5 - centre.columns;
-      mask.values[row * frame.columns + column] = x * x + y * y > centre.rows * centre.rows;
+      const double across = column + 0.5 - centre.columns;
+      mask.values[pixel_row * frame.columns + column] =
+          across * across + down * down > centre.rows * centre.rows;
     }
   }
   return mask;
@@ -98,13 +98,13 @@ Mask outside_spline(const Detector& detector, Shape frame) {
   const Spline& spline = *detector.spline;
   const auto layout = make_pixel_layout(detector, frame);
   Mask mask{frame, std::vector<uint8_t>(frame.pixels())};
-  PlanePoints centres;
-  for (int64_t row = 0; row < frame.rows; ++row) {
-    layout->points(row, Spot::centre, centres);
+  DetectorPoints centres;
+  for (int64_t pixel_row = 0; pixel_row < frame.rows; ++pixel_row) {
+    layout->points(pixel_row, Spot::centre, centres);
     for (int64_t column = 0; column < frame.columns; ++column) {
       const double x = centres.along2[column] / spline.pixel2;
       const double y = centres.along1[column] / spline.pixel1;
-      mask.values[row * frame.columns + column] =
+      mask.values[pixel_row * frame.columns + column] =
           x < spline.x_min || x > spline.x_max || y < spline.y_min || y > spline.y_max;
     }
   }
@@ -115,14 +115,14 @@ Mask outside_jungfrau_8m_chips(const Detector& detector, Shape frame) {
   const Shape unbinned = detector.unbinned;
   std::vector<uint8_t> gaps(unbinned.columns);
   Mask mask{frame, std::vector<uint8_t>(frame.pixels())};
-  for (int64_t row = 0; row < frame.rows * detector.binning.rows; ++row) {
+  for (int64_t pixel_row = 0; pixel_row < frame.rows * detector.binning.rows; ++pixel_row) {
     std::fill(gaps.begin(), gaps.end(), 1);
     for (const Shape& chip : jungfrau_8m_chips) {
-      if (row < chip.rows || row >= chip.rows + detector.module.rows) continue;
+      if (pixel_row < chip.rows || pixel_row >= chip.rows + detector.module.rows) continue;
       const int64_t end = std::min(chip.columns + detector.module.columns, unbinned.columns);
       for (int64_t column = chip.columns; column < end; ++column) gaps[column] = 0;
     }
-    uint8_t* binned = &mask.values[row / detector.binning.rows * frame.columns];
+    uint8_t* binned = &mask.values[pixel_row / detector.binning.rows * frame.columns];
     for (int64_t column = 0; column < frame.columns * detector.binning.columns; ++column) {
       binned[column / detector.binning.columns] |= gaps[column];
     }

@@ -21,10 +21,10 @@ bool leaves_the_dead(const Mask& mask, const Mask& dead, int64_t kept) {
 int count_stripes(const Mask& mask) {
   const auto [rows, columns] = mask.shape;
   std::vector<int64_t> in_row(rows), in_column(columns);
-  for (int64_t row = 0; row < rows; ++row) {
+  for (int64_t pixel_row = 0; pixel_row < rows; ++pixel_row) {
     for (int64_t column = 0; column < columns; ++column) {
-      const bool is_masked = mask.values[row * columns + column] != 0;
-      in_row[row] += is_masked;
+      const bool is_masked = mask.values[pixel_row * columns + column] != 0;
+      in_row[pixel_row] += is_masked;
       in_column[column] += is_masked;
     }
   }
@@ -60,11 +60,11 @@ Patches count_patches(Mask unseen, int64_t reach, int64_t largest_speck) {
   for (int64_t first = 0; first < rows * columns; ++first) {
     int64_t size = 0;
     for (visit(first); !waiting.empty(); ++size) {
-      const int64_t row = waiting.back() / columns, column = waiting.back() % columns;
+      const int64_t pixel_row = waiting.back() / columns, column = waiting.back() % columns;
       waiting.pop_back();
-      const int64_t bottom = std::min(row + reach, rows - 1);
+      const int64_t bottom = std::min(pixel_row + reach, rows - 1);
       const int64_t right = std::min(column + reach, columns - 1);
-      for (int64_t y = std::max<int64_t>(row - reach, 0); y <= bottom; ++y) {
+      for (int64_t y = std::max<int64_t>(pixel_row - reach, 0); y <= bottom; ++y) {
         for (int64_t x = std::max<int64_t>(column - reach, 0); x <= right; ++x) {
           visit(y * columns + x);
         }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "common/error.hpp"
-#include "geometry/attenuation.hpp"
 
 namespace ringsum {
 namespace {
@@ -50,7 +49,7 @@ Parallax::Parallax(const Geometry& geometry) : distance_(geometry.distance) {
   shifts_.resize(steps + 2, below.shift);
 }
 
-void Parallax::undo(PlanePoints& points) const {
+void Parallax::undo(DetectorPoints& points) const {
   for (size_t i = 0; i < points.along1.size(); ++i) {
     double& u = points.along1[i];
     double& v = points.along2[i];

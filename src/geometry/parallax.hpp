@@ -2,6 +2,7 @@
 // from the point of normal incidence than where it entered.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "geometry/geometry.hpp"
@@ -9,13 +10,16 @@
 
 namespace ringsum {
 
+// In 1/m. Throws InputError for an unknown material, or a wavelength outside the tables.
+double attenuation(std::string_view material, double wavelength);
+
 class Parallax {
  public:
   // Throws InputError if the geometry lacks a wavelength or a known sensor.
   explicit Parallax(const Geometry& geometry);
 
   // Moves points, given from the point of normal incidence, to where their rays entered.
-  void undo(PlanePoints& points) const;
+  void undo(DetectorPoints& points) const;
 
  private:
   double distance_;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "geometry/detector_file.hpp"
 #include "geometry/detector_model.hpp"
 #include "geometry/spline.hpp"
 
@@ -17,11 +16,11 @@ bool mirrors_columns(const Detector& detector) {
 }
 
 // Positions along one axis, in storage order.
-struct Ruler {
+struct AxisPositions {
   std::vector<double> edges;  // one more than centres
   std::vector<double> centres;
 
-  Ruler mirrored_if(bool mirror) && {
+  AxisPositions mirrored_if(bool mirror) && {
     if (mirror) {
       std::reverse(edges.begin(), edges.end());
       std::reverse(centres.begin(), centres.end());
@@ -29,17 +28,17 @@ struct Ruler {
     return std::move(*this);
   }
 
-  double at_row(int64_t row, Spot spot) const {
-    if (spot == Spot::centre) return centres[row];
-    return edges[spot == Spot::a || spot == Spot::d ? row : row + 1];
+  double at(int64_t y, Spot spot) const {
+    if (spot == Spot::centre) return centres[y];
+    return edges[spot == Spot::a || spot == Spot::d ? y : y + 1];
   }
 };
 
-Ruler even_ruler(int64_t count, double pitch) {
-  Ruler ruler;
-  for (int64_t i = 0; i <= count; ++i) ruler.edges.push_back(pitch * i);
-  for (int64_t i = 0; i < count; ++i) ruler.centres.push_back(pitch * (i + 0.5));
-  return ruler;
+AxisPositions even_positions(int64_t count, double pitch) {
+  AxisPositions positions;
+  for (int64_t i = 0; i <= count; ++i) positions.edges.push_back(pitch * i);
+  for (int64_t i = 0; i < count; ++i) positions.centres.push_back(pitch * (i + 0.5));
+  return positions;
 }
 
 struct Modules {
@@ -49,71 +48,72 @@ struct Modules {
   double border_width;
 };
 
-Ruler wide_border_ruler(int64_t count, double pitch, const Modules& modules) {
+AxisPositions wide_border_positions(int64_t count, double pitch, const Modules& modules) {
   const int64_t size = modules.module_pixels;
   const auto is_inner_border = [&](int64_t edge) {
     return edge % size == 0 && edge > 0 && edge / size < modules.unbinned_pixels / size;
   };
-  Ruler ruler{{0.0}, {}};
+  AxisPositions positions{{0.0}, {}};
   double position = 0;
   for (int64_t i = 0; i < count * modules.binning; ++i) {
     const bool wide = is_inner_border(i) || is_inner_border(i + 1);
     position += pitch / modules.binning * (wide ? modules.border_width : 1);
     if ((i + 1) % modules.binning != 0) continue;
-    ruler.centres.push_back((ruler.edges.back() + position) / 2);
-    ruler.edges.push_back(position);
+    positions.centres.push_back((positions.edges.back() + position) / 2);
+    positions.edges.push_back(position);
   }
-  return ruler;
+  return positions;
 }
 
 // Straight rows and columns that touch.
-class Grid : public PixelLayout {
+class StraightLayout : public PixelLayout {
  public:
-  Grid(Ruler rows, Ruler columns) : rows_(std::move(rows)), columns_(std::move(columns)) {}
+  StraightLayout(AxisPositions rows, AxisPositions columns)
+      : rows_(std::move(rows)), columns_(std::move(columns)) {}
   bool contiguous() const override { return true; }
 
-  void points(int64_t row, Spot spot, PlanePoints& out) override {
+  void points(int64_t y, Spot spot, DetectorPoints& out) override {
     out.along2 = spot == Spot::centre ? columns_.centres : columns_.edges;
-    out.along1.assign(out.along2.size(), rows_.at_row(row, spot));
+    out.along1.assign(out.along2.size(), rows_.at(y, spot));
   }
 
  private:
-  Ruler rows_;
-  Ruler columns_;
+  AxisPositions rows_;
+  AxisPositions columns_;
 };
 
 // A grid in which each row is moved as a whole.
-class ShiftedRows : public PixelLayout {
+class ShiftedLayout : public PixelLayout {
  public:
   struct Shift {
     double along1;
     double along2;
   };
 
-  ShiftedRows(Ruler rows, Ruler columns, std::vector<Shift> shifts)
+  ShiftedLayout(AxisPositions rows, AxisPositions columns, std::vector<Shift> shifts)
       : rows_(std::move(rows)), columns_(std::move(columns)), shifts_(std::move(shifts)) {}
   bool contiguous() const override { return false; }
 
-  void points(int64_t row, Spot spot, PlanePoints& out) override {
+  void points(int64_t y, Spot spot, DetectorPoints& out) override {
     const size_t count = columns_.centres.size();
     const auto first = spot == Spot::centre
                            ? columns_.centres.begin()
                            : columns_.edges.begin() + (spot == Spot::c || spot == Spot::d ? 1 : 0);
     out.along2.assign(first, first + count);
-    for (double& position : out.along2) position += shifts_[row].along2;
-    out.along1.assign(count, rows_.at_row(row, spot) + shifts_[row].along1);
+    for (double& position : out.along2) position += shifts_[y].along2;
+    out.along1.assign(count, rows_.at(y, spot) + shifts_[y].along1);
   }
 
  private:
-  Ruler rows_;
-  Ruler columns_;
+  AxisPositions rows_;
+  AxisPositions columns_;
   std::vector<Shift> shifts_;
 };
 
-// A grid bent by a spline. The rulers are in the spline's own, unbinned, pixels.
-class Distorted : public PixelLayout {
+// A grid bent by a spline. Positions are in the spline's own, unbinned, pixels.
+class SplineLayout : public PixelLayout {
  public:
-  Distorted(const Spline& spline, Ruler rows, Ruler columns)
+  SplineLayout(const Spline& spline, AxisPositions rows, AxisPositions columns)
       : spline_(spline),
         rows_(std::move(rows)),
         columns_(std::move(columns)),
@@ -123,22 +123,22 @@ class Distorted : public PixelLayout {
         y_at_centres_(spline.along_y, columns_.centres) {}
   bool contiguous() const override { return true; }
 
-  void points(int64_t row, Spot spot, PlanePoints& out) override {
+  void points(int64_t y, Spot spot, DetectorPoints& out) override {
     const bool centre = spot == Spot::centre;
-    const double y = rows_.at_row(row, spot);
+    const double down = rows_.at(y, spot);
     const std::vector<double>& xs = centre ? columns_.centres : columns_.edges;
-    out.along1 = (centre ? y_at_centres_ : y_at_edges_).at(y);
-    out.along2 = (centre ? x_at_centres_ : x_at_edges_).at(y);
+    out.along1 = (centre ? y_at_centres_ : y_at_edges_).at(down);
+    out.along2 = (centre ? x_at_centres_ : x_at_edges_).at(down);
     for (size_t i = 0; i < xs.size(); ++i) {
-      out.along1[i] = spline_.pixel1 * (out.along1[i] + y);
+      out.along1[i] = spline_.pixel1 * (out.along1[i] + down);
       out.along2[i] = spline_.pixel2 * (out.along2[i] + xs[i]);
     }
   }
 
-  void scale_by_area(int64_t row, std::span<float> values) override {
-    const std::vector<double>& dx = x_at_edges_.at(rows_.centres[row]);
-    const std::vector<double> dy_before = y_at_centres_.at(rows_.edges[row]);
-    const std::vector<double>& dy_after = y_at_centres_.at(rows_.edges[row + 1]);
+  void scale_by_area(int64_t y, std::span<float> values) override {
+    const std::vector<double>& dx = x_at_edges_.at(rows_.centres[y]);
+    const std::vector<double> dy_before = y_at_centres_.at(rows_.edges[y]);
+    const std::vector<double>& dy_after = y_at_centres_.at(rows_.edges[y + 1]);
     const double height = rows_.edges[1] - rows_.edges[0];
     const double width = columns_.edges[1] - columns_.edges[0];
     for (size_t i = 0; i < values.size(); ++i) {
@@ -148,8 +148,8 @@ class Distorted : public PixelLayout {
 
  private:
   const Spline& spline_;
-  Ruler rows_;
-  Ruler columns_;
+  AxisPositions rows_;
+  AxisPositions columns_;
   SplineSampler x_at_edges_;
   SplineSampler y_at_edges_;
   SplineSampler x_at_centres_;
@@ -157,16 +157,17 @@ class Distorted : public PixelLayout {
 };
 
 // Each pixel's corners, as a detector file lists them.
-class Listed : public PixelLayout {
+class CornerArrayLayout : public PixelLayout {
  public:
-  Listed(const DetectorFile& file, int64_t columns) : corners_(file.corners), columns_(columns) {}
+  CornerArrayLayout(const DetectorFile& file, int64_t columns)
+      : corners_(file.corners), columns_(columns) {}
   bool contiguous() const override { return false; }
 
-  void points(int64_t row, Spot spot, PlanePoints& out) override {
+  void points(int64_t y, Spot spot, DetectorPoints& out) override {
     out.along1.resize(columns_);
     out.along2.resize(columns_);
     for (int64_t column = 0; column < columns_; ++column) {
-      const float* pixel = &corners_[(row * columns_ + column) * 12];
+      const float* pixel = &corners_[(y * columns_ + column) * 12];
       out.along1[column] = coordinate(pixel + 1, spot);
       out.along2[column] = coordinate(pixel + 2, spot);
     }
@@ -184,20 +185,20 @@ class Listed : public PixelLayout {
 
 // Each hexagon stands as the rectangle of its area, centred where pyFAI's calibration puts the
 // pixel: a quarter of the pitch beyond the hexagon's own centre.
-std::vector<ShiftedRows::Shift> hexagonal_shifts(const Detector& detector, int64_t rows) {
+std::vector<ShiftedLayout::Shift> hexagonal_shifts(const Detector& detector, int64_t rows) {
   const double to_centre = detector.pixel2 / std::numbers::sqrt3 - detector.pixel1 / 2;
-  std::vector<ShiftedRows::Shift> shifts;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t placed = mirrors_rows(detector) ? rows - 1 - row : row;
+  std::vector<ShiftedLayout::Shift> shifts;
+  for (int64_t y = 0; y < rows; ++y) {
+    const int64_t placed = mirrors_rows(detector) ? rows - 1 - y : y;
     shifts.push_back({to_centre, detector.pixel2 * (placed % 2 == 0 ? 0.25 : 0.75)});
   }
   return shifts;
 }
 
-std::vector<ShiftedRows::Shift> strip_shifts(const Detector& detector, int64_t rows) {
-  std::vector<ShiftedRows::Shift> shifts;
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t strip = row * detector.binning.rows / detector.module.rows;
+std::vector<ShiftedLayout::Shift> strip_shifts(const Detector& detector, int64_t rows) {
+  std::vector<ShiftedLayout::Shift> shifts;
+  for (int64_t y = 0; y < rows; ++y) {
+    const int64_t strip = y * detector.binning.rows / detector.module.rows;
     shifts.push_back({strip * detector.model->family.strip_spacing, 0});
   }
   return shifts;
@@ -207,33 +208,33 @@ std::vector<ShiftedRows::Shift> strip_shifts(const Detector& detector, int64_t r
 
 std::unique_ptr<PixelLayout> make_pixel_layout(const Detector& detector, Shape frame) {
   if (detector.file && !detector.file->corners.empty()) {
-    return std::make_unique<Listed>(*detector.file, frame.columns);
+    return std::make_unique<CornerArrayLayout>(*detector.file, frame.columns);
   }
   const Shape binning = detector.binning;
   const DetectorFamily family = detector.model ? detector.model->family : DetectorFamily{};
-  const bool wide_rows = family.grid == PixelGrid::wide_borders;
-  const bool wide_columns = wide_rows || family.grid == PixelGrid::spaced_strips;
+  const bool wide_rows = family.grid == PixelPattern::wide_borders;
+  const bool wide_columns = wide_rows || family.grid == PixelPattern::spaced_strips;
   const double pitch1 = detector.spline ? binning.rows : detector.pixel1;
   const double pitch2 = detector.spline ? binning.columns : detector.pixel2;
   const Modules down{detector.unbinned.rows, detector.module.rows, binning.rows,
                      family.border_width};
   const Modules across{detector.unbinned.columns, detector.module.columns, binning.columns,
                        family.border_width};
-  Ruler rows =
-      (wide_rows ? wide_border_ruler(frame.rows, pitch1, down) : even_ruler(frame.rows, pitch1))
-          .mirrored_if(mirrors_rows(detector));
-  Ruler columns = (wide_columns ? wide_border_ruler(frame.columns, pitch2, across)
-                                : even_ruler(frame.columns, pitch2))
-                      .mirrored_if(mirrors_columns(detector));
+  AxisPositions rows = (wide_rows ? wide_border_positions(frame.rows, pitch1, down)
+                                  : even_positions(frame.rows, pitch1))
+                           .mirrored_if(mirrors_rows(detector));
+  AxisPositions columns = (wide_columns ? wide_border_positions(frame.columns, pitch2, across)
+                                        : even_positions(frame.columns, pitch2))
+                              .mirrored_if(mirrors_columns(detector));
   if (detector.spline) {
-    return std::make_unique<Distorted>(*detector.spline, std::move(rows), std::move(columns));
+    return std::make_unique<SplineLayout>(*detector.spline, std::move(rows), std::move(columns));
   }
-  if (family.grid == PixelGrid::hexagonal || family.grid == PixelGrid::spaced_strips) {
-    const auto shifts = family.grid == PixelGrid::hexagonal ? hexagonal_shifts : strip_shifts;
-    return std::make_unique<ShiftedRows>(std::move(rows), std::move(columns),
-                                         shifts(detector, frame.rows));
+  if (family.grid == PixelPattern::hexagonal || family.grid == PixelPattern::spaced_strips) {
+    const auto shifts = family.grid == PixelPattern::hexagonal ? hexagonal_shifts : strip_shifts;
+    return std::make_unique<ShiftedLayout>(std::move(rows), std::move(columns),
+                                           shifts(detector, frame.rows));
   }
-  return std::make_unique<Grid>(std::move(rows), std::move(columns));
+  return std::make_unique<StraightLayout>(std::move(rows), std::move(columns));
 }
 
 }  // namespace ringsum

@@ -13,7 +13,7 @@ namespace ringsum {
 enum class Spot { a, b, c, d, centre };
 
 // Metres from the detector's origin, across the rows (1) and across the columns (2).
-struct PlanePoints {
+struct DetectorPoints {
   std::vector<double> along1;
   std::vector<double> along2;
 };
@@ -27,10 +27,10 @@ class PixelLayout {
   virtual bool contiguous() const = 0;
 
   // That spot of each pixel in the row, with the detector's orientation applied.
-  virtual void points(int64_t row, Spot spot, PlanePoints& out) = 0;
+  virtual void points(int64_t y, Spot spot, DetectorPoints& out) = 0;
 
   // Multiplies by the pixels' areas over the nominal one, where a distortion changes them.
-  virtual void scale_by_area(int64_t /*row*/, std::span<float> /*values*/) {}
+  virtual void scale_by_area(int64_t /*y*/, std::span<float> /*values*/) {}
 };
 
 // The detector must outlive the layout.

@@ -13,9 +13,25 @@ namespace {
 // One corner of every pixel in a row.
 struct CornerLine {
   int64_t boundary = -1;  // between which rows it lies, where neighbours share it
-  std::vector<float> radial;
-  std::vector<float> chi;
+  std::vector<float> first;
+  std::vector<float> second;
 };
+
+bool is_on_fast_path(Quantity quantity) {
+  return quantity == Quantity::two_theta || quantity == Quantity::q || quantity == Quantity::r ||
+         quantity == Quantity::chi;
+}
+
+void check_locatable(const Geometry& geometry, Shape frame, const UnitPair& units) {
+  require_fit(geometry.detector, frame);
+  for (const Unit& unit : {units.first, units.second}) {
+    if (!unit.needs_wavelength() || geometry.wavelength) continue;
+    throw InputError(
+        fmt::format("the unit {} needs a wavelength, and the geometry has none; add a line such as "
+                    "'Wavelength: 1e-10' (in metres) to the PONI file, or use --unit 2th_deg",
+                    unit.name));
+  }
+}
 
 void interleave(const float* a, const float* b, const float* c, const float* d, size_t count,
                 std::vector<std::array<float, 4>>& out) {
@@ -28,35 +44,35 @@ void interleave(const float* a, const float* b, const float* c, const float* d, 
 struct PixelLocator::State {
   Geometry geometry;
   Shape frame;
-  Quantity quantity = Quantity::q;
+  Quantity first = Quantity::q;
+  Quantity second = Quantity::chi;
   bool flip_rows = false;
   RowRequest request;
   std::unique_ptr<PixelLayout> layout;
   std::optional<Parallax> parallax;
 
-  PlanePoints plane;
+  DetectorPoints on_detector;
   LabPoints laboratory;
   std::vector<double> values;
   std::array<CornerLine, 4> corners;
   PixelRow result;
   int64_t located = -1;
-  std::array<PlanePoints, 4> outline;  // corners A to D of the row `outlined`
+  std::array<DetectorPoints, 4> outline;  // corners A to D of the y `outlined`
   int64_t outlined = -1;
 
-  void place(int64_t row, Spot spot);
+  void place(int64_t y, Spot spot);
   void project();
-  void radial(std::vector<double>& out) const;
-  void locate_centres(int64_t row);
-  void locate_corner(int64_t row, Spot spot, CornerLine& line);
-  void locate_corners(int64_t row);
+  void evaluate(Quantity quantity, std::vector<double>& out) const;
+  void locate_centres(int64_t y);
+  void locate_corner(int64_t y, Spot spot, CornerLine& line);
+  void locate_corners(int64_t y);
 };
 
-void PixelLocator::State::place(int64_t row, Spot spot) {
-  layout->points(row, spot, plane);
+void PixelLocator::State::place(int64_t y, Spot spot) {
+  layout->points(y, spot, on_detector);
   // Off its fast path pyFAI multiplies index by pixel size in float32. Near the beam that moves the
   // end of a d or log q axis, and with it every bin, so the same is done here.
-  const bool plain =
-      quantity == Quantity::two_theta || quantity == Quantity::q || quantity == Quantity::r;
+  const bool plain = is_on_fast_path(first) && is_on_fast_path(second);
   const bool rounded = spot != Spot::centre && (!plain || parallax);
   const auto measure_from = [rounded](double origin, double pixel, std::vector<double>& positions) {
     if (rounded) {
@@ -66,76 +82,71 @@ void PixelLocator::State::place(int64_t row, Spot spot) {
     }
     for (double& position : positions) position -= origin;
   };
-  measure_from(geometry.poni1, geometry.detector.pixel1, plane.along1);
-  measure_from(geometry.poni2, geometry.detector.pixel2, plane.along2);
+  measure_from(geometry.poni1, geometry.detector.pixel1, on_detector.along1);
+  measure_from(geometry.poni2, geometry.detector.pixel2, on_detector.along2);
 }
 
 void PixelLocator::State::project() {
-  if (parallax) parallax->undo(plane);
-  to_laboratory(geometry, plane, laboratory);
+  if (parallax) parallax->undo(on_detector);
+  to_laboratory(geometry, on_detector, laboratory);
 }
 
-void PixelLocator::State::radial(std::vector<double>& out) const {
-  radial_values(laboratory, quantity, geometry.wavelength.value_or(1), out);
+void PixelLocator::State::evaluate(Quantity quantity, std::vector<double>& out) const {
+  coordinate_values(laboratory, quantity, geometry.wavelength.value_or(1), out);
 }
 
-void PixelLocator::State::locate_centres(int64_t row) {
-  place(row, Spot::centre);
+void PixelLocator::State::locate_centres(int64_t y) {
+  place(y, Spot::centre);
   if (request.solid_angle) {
-    solid_angles(plane, geometry.distance, result.solid_angle);
-    layout->scale_by_area(row, result.solid_angle);
+    solid_angles(on_detector, geometry.distance, result.solid_angle);
+    layout->scale_by_area(y, result.solid_angle);
   }
   if (!request.centres && !request.polarization) return;
   project();
-  if (request.centres) radial(result.radial);
-  if (request.centres && request.chi) azimuths(laboratory, result.chi);
+  if (request.centres) evaluate(first, result.first.centres);
+  if (request.centres && request.second) evaluate(second, result.second.centres);
   if (request.polarization) {
     polarization_factors(laboratory, *request.polarization, result.polarization);
   }
 }
 
-void PixelLocator::State::locate_corner(int64_t row, Spot spot, CornerLine& line) {
-  place(row, spot);
+void PixelLocator::State::locate_corner(int64_t y, Spot spot, CornerLine& line) {
+  place(y, spot);
   project();
-  radial(values);
-  line.radial.assign(values.begin(), values.end());
-  if (!request.chi) return;
-  azimuths(laboratory, values);
-  line.chi.assign(values.begin(), values.end());
+  evaluate(first, values);
+  line.first.assign(values.begin(), values.end());
+  if (!request.second) return;
+  evaluate(second, values);
+  line.second.assign(values.begin(), values.end());
 }
 
-void PixelLocator::State::locate_corners(int64_t row) {
+void PixelLocator::State::locate_corners(int64_t y) {
   const bool shared = layout->contiguous();
-  if (shared && (corners[1].boundary == row || corners[0].boundary == row + 1)) {
+  if (shared && (corners[1].boundary == y || corners[0].boundary == y + 1)) {
     std::swap(corners[0], corners[1]);
   }
   for (int corner = 0; corner < (shared ? 2 : 4); ++corner) {
-    if (shared && corners[corner].boundary == row + corner) continue;
-    locate_corner(row, static_cast<Spot>(corner), corners[corner]);
-    corners[corner].boundary = row + corner;
+    if (shared && corners[corner].boundary == y + corner) continue;
+    locate_corner(y, static_cast<Spot>(corner), corners[corner]);
+    corners[corner].boundary = y + corner;
   }
   const auto gather = [&](auto member, std::vector<std::array<float, 4>>& out) {
     const auto line = [&](int corner) { return (corners[corner].*member).data(); };
     interleave(line(0), line(1), shared ? line(1) + 1 : line(2), shared ? line(0) + 1 : line(3),
                frame.columns, out);
   };
-  gather(&CornerLine::radial, result.corner_radial);
-  if (request.chi) gather(&CornerLine::chi, result.corner_chi);
+  gather(&CornerLine::first, result.first.corners);
+  if (request.second) gather(&CornerLine::second, result.second.corners);
 }
 
-PixelLocator::PixelLocator(const Geometry& geometry, Shape frame, const Unit& unit, bool flip_rows,
-                           const RowRequest& request)
+PixelLocator::PixelLocator(const Geometry& geometry, Shape frame, const UnitPair& units,
+                           bool flip_rows, const RowRequest& request)
     : state_(std::make_unique<State>()) {
-  require_fit(geometry.detector, frame);
-  if (unit.needs_wavelength() && !geometry.wavelength) {
-    throw InputError(
-        fmt::format("the unit {} needs a wavelength, and the geometry has none; add a line such as "
-                    "'Wavelength: 1e-10' (in metres) to the PONI file, or use --unit 2th_deg",
-                    unit.name));
-  }
+  check_locatable(geometry, frame, units);
   state_->geometry = geometry;
   state_->frame = frame;
-  state_->quantity = unit.quantity;
+  state_->first = units.first.quantity;
+  state_->second = units.second.quantity;
   state_->flip_rows = flip_rows;
   state_->request = request;
   state_->layout = make_pixel_layout(state_->geometry.detector, frame);
@@ -144,13 +155,13 @@ PixelLocator::PixelLocator(const Geometry& geometry, Shape frame, const Unit& un
 
 PixelLocator::~PixelLocator() = default;
 
-const PixelRow& PixelLocator::locate(int64_t row) {
+const PixelRow& PixelLocator::locate(int64_t y) {
   State& state = *state_;
   const RowRequest& request = state.request;
-  if (state.flip_rows) row = state.frame.rows - 1 - row;
-  state.located = row;
-  if (request.centres || request.solid_angle || request.polarization) state.locate_centres(row);
-  if (request.corners) state.locate_corners(row);
+  if (state.flip_rows) y = state.frame.rows - 1 - y;
+  state.located = y;
+  if (request.centres || request.solid_angle || request.polarization) state.locate_centres(y);
+  if (request.corners) state.locate_corners(y);
   return state.result;
 }
 
@@ -161,30 +172,38 @@ void PixelLocator::subdivide(size_t column, int steps, PixelMesh& mesh) {
     state.layout->points(state.located, static_cast<Spot>(corner), state.outline[corner]);
   }
   state.outlined = state.located;
-  const auto interpolate = [&](std::vector<double> PlanePoints::*axis, double origin) {
+  const auto interpolate = [&](std::vector<double> DetectorPoints::*axis, double origin) {
     const auto at = [&](int corner) {
       const bool is_neighbours = shared && corner >= 2;
       return (state.outline[is_neighbours ? 3 - corner : corner].*axis)[column + is_neighbours];
     };
     const double a = at(0) - origin, b = at(1) - origin, c = at(2) - origin, d = at(3) - origin;
-    (state.plane.*axis).clear();
+    (state.on_detector.*axis).clear();
     for (int down = 0; down <= steps; ++down) {
       const double from = a + (b - a) * down / steps, to = d + (c - d) * down / steps;
       for (int across = 0; across <= steps; ++across) {
-        (state.plane.*axis).push_back(from + (to - from) * across / steps);
+        (state.on_detector.*axis).push_back(from + (to - from) * across / steps);
       }
     }
   };
-  interpolate(&PlanePoints::along1, state.geometry.poni1);
-  interpolate(&PlanePoints::along2, state.geometry.poni2);
+  interpolate(&DetectorPoints::along1, state.geometry.poni1);
+  interpolate(&DetectorPoints::along2, state.geometry.poni2);
   state.project();
-  state.radial(mesh.radial);
-  azimuths(state.laboratory, mesh.chi);
+  state.evaluate(state.first, mesh.first);
+  state.evaluate(state.second, mesh.second);
 }
 
 bool PixelLocator::mirrored() const {
   const int orientation = state_->geometry.detector.orientation;
   return orientation == 2 || orientation == 4;
+}
+
+CoordinateFactory pixel_coordinates(const Geometry& geometry, Shape frame, const UnitPair& units,
+                                    bool flip_rows) {
+  check_locatable(geometry, frame, units);
+  return [=](const RowRequest& request) {
+    return std::make_unique<PixelLocator>(geometry, frame, units, flip_rows, request);
+  };
 }
 
 }  // namespace ringsum

@@ -28,7 +28,7 @@ void for_each_point(const LabPoints& points, std::vector<Value>& out, Formula fo
 }
 
 template <class Value, class Formula>
-void for_each_point(const PlanePoints& points, std::vector<Value>& out, Formula formula) {
+void for_each_point(const DetectorPoints& points, std::vector<Value>& out, Formula formula) {
   fill(out, points.along1.size(),
        [formula, u = points.along1.data(), v = points.along2.data()](size_t i) {
          return formula(u[i], v[i]);
@@ -71,7 +71,7 @@ void convert_from_q(Quantity quantity, std::vector<double>& values) {
 }  // namespace
 
 // The terms are in pyFAI's order, so that a point on the azimuth's cut falls on the same side.
-void to_laboratory(const Geometry& geometry, const PlanePoints& points, LabPoints& out) {
+void to_laboratory(const Geometry& geometry, const DetectorPoints& points, LabPoints& out) {
   const double c1 = std::cos(geometry.rot1), s1 = std::sin(geometry.rot1);
   const double c2 = std::cos(geometry.rot2), s2 = std::sin(geometry.rot2);
   const double c3 = std::cos(geometry.rot3), s3 = std::sin(geometry.rot3);
@@ -86,21 +86,24 @@ void to_laboratory(const Geometry& geometry, const PlanePoints& points, LabPoint
                  [=](double u, double v) { return u * s2 - v * c2 * s1 + distance * c1 * c2; });
 }
 
-void solid_angles(const PlanePoints& points, double distance, std::vector<float>& out) {
+void solid_angles(const DetectorPoints& points, double distance, std::vector<float>& out) {
   for_each_point(points, out, [=](double u, double v) {
     const double cosine = distance / std::sqrt(distance * distance + (u * u + v * v));
     return cosine * cosine * cosine;
   });
 }
 
-void radial_values(const LabPoints& points, Quantity quantity, double wavelength,
-                   std::vector<double>& out) {
+void coordinate_values(const LabPoints& points, Quantity quantity, double wavelength,
+                       std::vector<double>& out) {
   const double largest_q = 4e-9 * pi / wavelength;
   switch (quantity) {
     case Quantity::two_theta:
       return for_each_point(points, out, [](double x, double y, double z) {
         return arctangent(std::sqrt(x * x + y * y), z);
       });
+    case Quantity::chi:
+      return for_each_point(points, out,
+                            [](double x, double y, double) { return arctangent(y, x); });
     case Quantity::r:
       return for_each_point(points, out,
                             [](double x, double y, double) { return std::sqrt(x * x + y * y); });
@@ -118,10 +121,6 @@ void radial_values(const LabPoints& points, Quantity quantity, double wavelength
       });
       convert_from_q(quantity, out);
   }
-}
-
-void azimuths(const LabPoints& points, std::vector<double>& out) {
-  for_each_point(points, out, [](double x, double y, double) { return arctangent(y, x); });
 }
 
 // (1 + cos^2(2 theta) - factor cos(2 (chi + offset)) sin^2(2 theta)) / 2, without the angles.

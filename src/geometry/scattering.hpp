@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "geometry/geometry.hpp"
+#include "geometry/pixel_coordinates.hpp"  // Polarization
 #include "geometry/pixel_layout.hpp"
-#include "geometry/pixel_locator.hpp"  // Polarization
 #include "geometry/unit.hpp"
 
 namespace ringsum {
@@ -17,13 +17,12 @@ struct LabPoints {
   std::vector<double> z;
 };
 
-// Plane points are given from the point of normal incidence.
-void to_laboratory(const Geometry& geometry, const PlanePoints& points, LabPoints& out);
-void solid_angles(const PlanePoints& points, double distance, std::vector<float>& out);
+// Points on the detector are given from the point of normal incidence.
+void to_laboratory(const Geometry& geometry, const DetectorPoints& points, LabPoints& out);
+void solid_angles(const DetectorPoints& points, double distance, std::vector<float>& out);
 
-void radial_values(const LabPoints& points, Quantity quantity, double wavelength,
-                   std::vector<double>& out);
-void azimuths(const LabPoints& points, std::vector<double>& out);
+void coordinate_values(const LabPoints& points, Quantity quantity, double wavelength,
+                       std::vector<double>& out);
 void polarization_factors(const LabPoints& points, Polarization polarization,
                           std::vector<float>& out);
 

@@ -4,12 +4,13 @@
 #include <array>
 #include <filesystem>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "common/image.hpp"
 
 namespace ringsum {
+
+constexpr size_t spline_order = 4;  // cubic
 
 // Displacement in unbinned pixels, as a function of x (along a row) and y.
 struct SplineSurface {
@@ -31,10 +32,6 @@ struct Spline {
 
   Shape shape() const;
 };
-
-// Both throw InputError.
-Spline read_spline(const std::filesystem::path& path);
-Spline parse_spline(std::string_view bytes, const std::filesystem::path& origin);
 
 // Evaluates a surface at the same x in one row after another. The surface must outlive it.
 class SplineSampler {

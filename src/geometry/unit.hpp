@@ -1,4 +1,4 @@
-// Radial units, under pyFAI's names.
+// The units of the axes, under pyFAI's names.
 #pragma once
 
 #include <string_view>
@@ -21,6 +21,7 @@ enum class Quantity {
   arcsinh_q_angstrom,
   qx,
   qy,
+  chi,
 };
 
 struct Unit {
@@ -32,9 +33,13 @@ struct Unit {
   bool positive;  // never below 0
 
   bool needs_wavelength() const {
-    return quantity != Quantity::two_theta && quantity != Quantity::r;
+    return quantity != Quantity::two_theta && quantity != Quantity::r && quantity != Quantity::chi;
   }
+  // With a period of 2 pi in the base unit.
+  bool periodic() const { return quantity == Quantity::chi; }
 };
+
+constexpr Unit chi_radians{"chi_rad", "chi", "rad", Quantity::chi, 1, false};
 
 // Throws InputError, listing the known names.
 const Unit& find_unit(std::string_view name);

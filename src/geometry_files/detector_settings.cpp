@@ -1,5 +1,3 @@
-#include "geometry_files/detector_settings.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,10 +6,8 @@
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/detector_model.hpp"
-#include "geometry/spline.hpp"
-#include "geometry_files/stray_keys.hpp"
+#include "geometry_files/detectors.hpp"
 
 namespace ringsum {
 namespace {
@@ -93,7 +89,7 @@ void apply_pixel_sizes(Settings& config, Detector& detector, double distance) {
   detector.pixel2 = pixel2.value_or(detector.pixel2);
   if (detector.model == nullptr) return;
   const DetectorFamily& family = detector.model->family;
-  if (family.grid == PixelGrid::hexagonal) {
+  if (family.grid == PixelPattern::hexagonal) {
     detector.pixel2 = config.number("pitch").value_or(detector.pixel2);
     detector.pixel1 = detector.pixel2 * (family.pixel1 / family.pixel2);
   } else if (family.scans_a_plate) {
@@ -107,7 +103,7 @@ void apply_spline(Settings& config, Detector& detector, const std::filesystem::p
                   const Notify& notify) {
   if (!config.has("SplineFile")) return;
   if (detector.file || detector.module.pixels() > 0 ||
-      (detector.model && detector.model->family.grid != PixelGrid::uniform)) {
+      (detector.model && detector.model->family.grid != PixelPattern::uniform)) {
     config.refuse("SplineFile", fmt::format("a spline cannot be applied to {}", detector.name));
   }
   detector.spline =
@@ -123,7 +119,7 @@ void apply_binning(Settings& config, Detector& detector) {
   if (!binning || *binning == detector.binning) return;
   const DetectorFamily family =
       detector.model && !detector.spline ? detector.model->family : DetectorFamily{};
-  if (detector.file || family.grid == PixelGrid::hexagonal) {
+  if (detector.file || family.grid == PixelPattern::hexagonal) {
     config.refuse("binning", fmt::format("the pixels of {} cannot be binned", detector.name));
   }
   detector.pixel1 = binned_pixel(family, detector.pixel1 / detector.binning.rows, binning->rows);

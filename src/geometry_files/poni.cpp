@@ -4,10 +4,9 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "geometry/attenuation.hpp"
-#include "geometry_files/detector_settings.hpp"
+#include "geometry/parallax.hpp"
+#include "geometry_files/detectors.hpp"
 #include "geometry_files/settings.hpp"
-#include "geometry_files/stray_keys.hpp"
 
 namespace ringsum {
 namespace {
@@ -108,8 +107,9 @@ Geometry read_poni(const std::filesystem::path& path, const Notify& notify) {
 }
 
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
-                    const Notify& notify) {
+                    const Notify& notify, Notes notes) {
   Settings poni = poni_settings(text, origin);
+  poni.refuses_notes = notes == Notes::refuse;
   Geometry geometry = read_geometry(poni, origin, notify);
   if (const int blocks = poni.times_given("Poni1"); blocks > 1) {
     notify(fmt::format("{} holds {} calibrations; using the last", poni.source(), blocks));

@@ -12,11 +12,14 @@ namespace ringsum {
 
 class Settings;
 
+// What becomes of keys that are not geometry, such as "Calibrant: LaB6".
+enum class Notes { point_out, refuse };
+
 // Both throw InputError. `origin` names the text in messages; files that it refers to are also
 // looked for beside it.
 Geometry read_poni(const std::filesystem::path& path, const Notify& notify);
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
-                    const Notify& notify);
+                    const Notify& notify, Notes notes = Notes::point_out);
 
 // The keys as the text gives them. Throws InputError.
 Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin);

@@ -181,7 +181,9 @@ std::vector<double> Settings::numbers(std::string_view key) {
 }
 
 Settings Settings::object(std::string_view key) {
-  return from_json(text(key).value_or("{}"), fmt::format("{}: {}", source_, key));
+  Settings inner = from_json(text(key).value_or("{}"), fmt::format("{}: {}", source_, key));
+  inner.refuses_notes = refuses_notes;
+  return inner;
 }
 
 std::vector<std::pair<std::string, std::string>> Settings::unused() const {

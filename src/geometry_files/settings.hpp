@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "common/notify.hpp"
+
 namespace ringsum {
 
 // Keys are matched in any letter case, and the last repeat wins. Null, None and an empty value
@@ -24,6 +26,9 @@ class Settings {
   int times_given(std::string_view key) const;
   // Both keys must be there.
   bool comes_after(std::string_view key, std::string_view other) const;
+
+  // Whether an unused key is refused even if it is only a note. Objects within inherit it.
+  bool refuses_notes = false;
 
   void set(std::string_view key, std::string_view value);
 
@@ -64,6 +69,10 @@ class Settings {
   size_t places_ = 0;
   std::vector<std::string> lines_without_key_;
 };
+
+// Both throw InputError for an unused key that looks like a setting, and tell `notify` of the rest.
+void judge_stray_poni_keys(const Settings& poni, const Notify& notify);
+void judge_stray_detector_keys(const Settings& config, const Notify& notify);
 
 // As a JSON string, on one line.
 std::string json_string(std::string_view text);

@@ -1,11 +1,11 @@
-#include "geometry_files/stray_keys.hpp"
-
+// Keys of a geometry that nothing has read. A note is harmless; a misspelt setting is not.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <span>
 
 #include "common/text.hpp"
+#include "geometry_files/settings.hpp"
 
 namespace ringsum {
 namespace {
@@ -59,6 +59,7 @@ std::optional<std::string_view> meant(const Settings& poni, std::string_view key
 
 void point_out_notes(const Settings& settings, const Notify& notify) {
   if (const std::string keys = settings.unused_keys(); !keys.empty()) {
+    if (settings.refuses_notes) settings.refuse("these keys are not geometry: " + keys);
     notify(fmt::format("{}: ignoring keys that are not geometry: {}", settings.source(), keys));
   }
 }

@@ -36,11 +36,11 @@ std::vector<float> image_of(const Geometry& geometry, std::string_view unit_name
   PixelLocator locator(geometry, shape, unit, false, request);
   std::vector<float> image;
   image.reserve(shape.pixels());
-  for (int64_t row = 0; row < shape.rows; ++row) {
-    const PixelRow& pixels = locator.locate(row);
+  for (int64_t y = 0; y < shape.rows; ++y) {
+    const PixelRow& pixels = locator.locate(y);
     for (int64_t i = 0; i < shape.columns; ++i) {
       image.push_back(
-          static_cast<float>(formula(pixels.radial[i] * unit.scale, pixels.solid_angle[i])));
+          static_cast<float>(formula(pixels.first.centres[i] * unit.scale, pixels.solid_angle[i])));
     }
   }
   return image;

@@ -1,5 +1,4 @@
-#include "geometry/detector_file.hpp"
-
+// The NeXus files in which pyFAI saves a detector.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "geometry_files/detectors.hpp"
 #include "hdf5/handle.hpp"
 
 namespace ringsum {

@@ -1,11 +1,14 @@
-// A detector to and from the keys of a PONI file.
+// A detector to and from the keys of a PONI file, and the files that those name. Every reader
+// throws InputError.
 #pragma once
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 #include "common/notify.hpp"
 #include "geometry/detector.hpp"
+#include "geometry/spline.hpp"
 #include "geometry_files/settings.hpp"
 
 namespace ringsum {
@@ -17,5 +20,10 @@ Detector read_detector(Settings& poni, double distance, const std::filesystem::p
 
 // The Detector and Detector_config lines.
 std::string format_detector(const Detector& detector);
+
+Detector read_detector_file(const std::filesystem::path& path);
+
+Spline read_spline(const std::filesystem::path& path);
+Spline parse_spline(std::string_view bytes, const std::filesystem::path& origin);
 
 }  // namespace ringsum
