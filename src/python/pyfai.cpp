@@ -7,7 +7,6 @@
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/poni.hpp"
 #include "geometry_files/settings.hpp"
@@ -18,7 +17,11 @@
 namespace ringsum::python {
 namespace {
 
-Geometry geometry_from(nb::handle json) { return *parse_geometry(from_str(json)); }
+// pyFAI's calls ignore no setting, so a key that a PONI file may have as a note is refused.
+Geometry geometry_from(nb::handle json) {
+  return parse_poni(
+      from_str(json), "the geometry", [](const std::string&) {}, Notes::refuse);
+}
 
 template <class T>
 nb::object image_array(Image<T> image) {
@@ -76,23 +79,23 @@ nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::han
   RowRequest request;
   request.centres = true;
   request.corners = outer_edge;
-  request.chi = name == "chi";
+  request.second = name == "chi";
   request.solid_angle = name == "solid angle";
-  const Unit& unit = find_unit(request.chi || request.solid_angle ? "r_m" : name);
+  const Unit& unit = find_unit(request.second || request.solid_angle ? "r_m" : name);
   PixelLocator locator(geometry_from(json), {rows, columns}, unit, false, request);
   Image<double> image{{rows, columns}, std::vector<double>(rows * columns)};
   {
     const nb::gil_scoped_release released;
-    for (int64_t index = 0; index < rows; ++index) {
-      const PixelRow& row = locator.locate(index);
-      double* values = &image.values[index * columns];
+    for (int64_t y = 0; y < rows; ++y) {
+      const PixelRow& row = locator.locate(y);
+      double* values = &image.values[y * columns];
       if (request.solid_angle) {
         std::copy_n(row.solid_angle.data(), columns, values);
       } else if (outer_edge) {
         for (int64_t at = 0; at < columns; ++at)
           values[at] = radial_extent(row, at, Split::bbox).high;
       } else {
-        std::copy_n((request.chi ? row.chi : row.radial).data(), columns, values);
+        std::copy_n((request.second ? row.second : row.first).centres.data(), columns, values);
       }
     }
   }
