@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/error.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 

@@ -1,6 +1,6 @@
 // Fit2D masks and tables of numbers.
 #include "image_fuzzing.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ringsum::images;

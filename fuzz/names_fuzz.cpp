@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using ringsum::natural_less;

@@ -1,6 +1,6 @@
 // Selectors: raw layouts and slices. The first line is the selector, and all of it the file.
 #include "image_fuzzing.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ringsum;

@@ -5,7 +5,7 @@
 
 #include "python/binding.hpp"
 #include "source/files/description.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 
 namespace ringsum::python {

@@ -6,7 +6,7 @@
 
 #include "codec/filters.hpp"
 #include "ringsum/integrator.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 namespace ringsum {
 namespace {

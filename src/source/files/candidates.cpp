@@ -5,7 +5,7 @@
 
 #include "common/cores.hpp"
 #include "common/parallel.hpp"
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "source/files/columns.hpp"
 #include "source/files/image_stack.hpp"
 #include "source/files/numbered_name.hpp"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "source/files/scan.hpp"
-#include "source/hdf5/node.hpp"
+#include "hdf5/node.hpp"
 
 namespace ringsum {
 

@@ -8,7 +8,7 @@
 
 #include "source/files/columns.hpp"
 #include "source/files/inputs.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 namespace ringsum {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "source/files/columns.hpp"
 #include "source/files/image_stack.hpp"
-#include "source/files/names.hpp"
-#include "source/hdf5/transformations.hpp"
+#include "common/names.hpp"
+#include "hdf5/transformations.hpp"
 
 namespace ringsum {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "common/error.hpp"
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "source/files/file_order.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum {
 namespace fs = std::filesystem;

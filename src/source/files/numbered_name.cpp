@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum {
 namespace {

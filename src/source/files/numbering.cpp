@@ -6,7 +6,7 @@
 #include <map>
 
 #include "source/files/candidates.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 #include "source/files/numbered_name.hpp"
 
 namespace ringsum {

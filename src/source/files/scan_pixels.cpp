@@ -7,7 +7,7 @@
 #include <map>
 
 #include "source/files/description.hpp"
-#include "source/files/shared_cache.hpp"
+#include "common/shared_cache.hpp"
 
 namespace ringsum {
 namespace {

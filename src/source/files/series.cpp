@@ -14,7 +14,7 @@
 #include "source/files/scan_pixels.hpp"
 #include "source/files/survey.hpp"
 #include "source/hdf5/stated_geometry.hpp"
-#include "source/hdf5/transformations.hpp"
+#include "hdf5/transformations.hpp"
 
 namespace ringsum {
 

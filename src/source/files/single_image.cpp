@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "source/files/image_stack.hpp"
 #include "source/files/inputs.hpp"
 #include "source/files/mean_image.hpp"
@@ -13,7 +13,7 @@
 #include "source/files/scan_pixels.hpp"
 #include "source/files/slice.hpp"
 #include "source/hdf5/discovery.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 #include "source/source.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {

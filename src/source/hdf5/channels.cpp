@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "source/files/mosaic.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 #include "source/hdf5/channels.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "common/limits.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 #include "source/files/scan.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/site.hpp"
 
 namespace ringsum::hdf5 {

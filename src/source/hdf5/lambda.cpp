@@ -10,8 +10,8 @@
 
 #include "common/limits.hpp"
 #include "source/files/mosaic.hpp"
-#include "source/files/names.hpp"
-#include "source/hdf5/node.hpp"
+#include "common/names.hpp"
+#include "hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "common/limits.hpp"
 #include "source/hdf5/describe.hpp"
-#include "source/hdf5/external_stack.hpp"
-#include "source/hdf5/library_stack.hpp"
-#include "source/hdf5/stored_stack.hpp"
-#include "source/hdf5/virtual_stack.hpp"
+#include "source/datasets/external_stack.hpp"
+#include "source/datasets/library_stack.hpp"
+#include "source/datasets/stored_stack.hpp"
+#include "source/datasets/virtual_stack.hpp"
 
 namespace ringsum::hdf5 {
 

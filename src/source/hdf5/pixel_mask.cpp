@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -1,7 +1,7 @@
 // A detector's own record of its bad pixels.
 #pragma once
 
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "source/files/inputs.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 #include "source/hdf5/channels.hpp"
 #include "source/hdf5/dectris_master.hpp"
 #include "source/hdf5/describe.hpp"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

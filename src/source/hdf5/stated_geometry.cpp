@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "source/files/names.hpp"
-#include "source/hdf5/transformations.hpp"
+#include "common/names.hpp"
+#include "hdf5/transformations.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

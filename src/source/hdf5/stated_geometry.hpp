@@ -2,7 +2,7 @@
 #pragma once
 
 #include "source/files/scan.hpp"
-#include "source/hdf5/node.hpp"
+#include "hdf5/node.hpp"
 #include "source/source.hpp"
 
 namespace ringsum::hdf5 {

@@ -8,7 +8,7 @@
 #include "source/images/byte_offset.hpp"
 #include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 namespace {

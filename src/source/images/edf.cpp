@@ -3,7 +3,7 @@
 
 #include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 namespace {

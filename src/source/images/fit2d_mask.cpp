@@ -1,5 +1,5 @@
 // Fit2D's mask files.
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "codec/encoded_frame.hpp"
 #include "common/image.hpp"
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 
 namespace ringsum {
 

@@ -1,6 +1,6 @@
 // TIFF. libtiff reads the directories and decompresses; plain pixels are read where they lie.
 #include "source/images/damage.hpp"
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 #ifdef RINGSUM_HAVE_TIFF
 

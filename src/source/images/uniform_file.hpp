@@ -1,7 +1,7 @@
 // Uncompressed frames of one layout at even spaces, as several formats store them.
 #pragma once
 
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 

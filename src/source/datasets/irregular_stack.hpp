@@ -2,7 +2,7 @@
 // where it would put the fill value.
 #pragma once
 
-#include "source/hdf5/mapping.hpp"
+#include "hdf5/mapping.hpp"
 #include "source/hdf5/opener.hpp"
 
 namespace ringsum::hdf5 {

@@ -1,9 +1,9 @@
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "source/hdf5/chunk_index.hpp"
+#include "hdf5/chunk_locator.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

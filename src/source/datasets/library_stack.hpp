@@ -1,7 +1,7 @@
 // Datasets that libhdf5 decodes for us, one thread at a time.
 #pragma once
 
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 

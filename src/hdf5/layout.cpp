@@ -1,4 +1,4 @@
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 #include <algorithm>
 

@@ -7,8 +7,8 @@
 
 #include "codec/filters.hpp"
 #include "hdf5/driver.hpp"
-#include "source/files/shared_cache.hpp"
-#include "source/hdf5/node.hpp"
+#include "common/shared_cache.hpp"
+#include "hdf5/node.hpp"
 #include "source/hdf5/sample_type.hpp"
 
 namespace ringsum::hdf5 {

@@ -2,7 +2,7 @@
 // working directory, and puts zeros in place of what a short one lacks.
 #pragma once
 
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 

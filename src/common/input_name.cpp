@@ -1,4 +1,4 @@
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 
 #include <fmt/format.h>
 

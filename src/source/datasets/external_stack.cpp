@@ -1,10 +1,10 @@
-#include "source/hdf5/external_stack.hpp"
+#include "source/datasets/external_stack.hpp"
 
 #include <algorithm>
 #include <climits>
 
-#include "source/hdf5/linked_file.hpp"
-#include "source/hdf5/stored_stack.hpp"
+#include "hdf5/linked_file.hpp"
+#include "source/datasets/stored_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

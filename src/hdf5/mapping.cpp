@@ -1,8 +1,8 @@
-#include "source/hdf5/mapping.hpp"
+#include "hdf5/mapping.hpp"
 
 #include <algorithm>
 
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

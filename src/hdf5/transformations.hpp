@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "source/hdf5/node.hpp"
+#include "hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
 

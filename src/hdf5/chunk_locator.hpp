@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/input_file.hpp"
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 

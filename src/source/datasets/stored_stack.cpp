@@ -1,4 +1,4 @@
-#include "source/hdf5/stored_stack.hpp"
+#include "source/datasets/stored_stack.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,7 @@
 #include "codec/compression.hpp"
 #include "common/cores.hpp"
 #include "source/files/pixels.hpp"
-#include "source/hdf5/chunk_index.hpp"
+#include "hdf5/chunk_locator.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

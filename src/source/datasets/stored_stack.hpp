@@ -1,7 +1,7 @@
 // Datasets whose bytes we read by offset and decode ourselves, outside libhdf5's lock.
 #pragma once
 
-#include "source/hdf5/layout.hpp"
+#include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 

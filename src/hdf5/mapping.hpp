@@ -7,7 +7,7 @@
 
 #include "common/limits.hpp"
 #include "source/files/mosaic.hpp"
-#include "source/hdf5/node.hpp"
+#include "hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
 

@@ -1,4 +1,4 @@
-#include "source/hdf5/node.hpp"
+#include "hdf5/node.hpp"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 
 #include "common/input_file.hpp"
 #include "common/limits.hpp"
-#include "source/files/names.hpp"
-#include "source/hdf5/linked_file.hpp"
+#include "common/names.hpp"
+#include "hdf5/linked_file.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;

@@ -1,4 +1,4 @@
-#include "source/hdf5/chunk_index.hpp"
+#include "hdf5/chunk_locator.hpp"
 
 #include <algorithm>
 

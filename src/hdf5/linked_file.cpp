@@ -1,4 +1,4 @@
-#include "source/hdf5/linked_file.hpp"
+#include "hdf5/linked_file.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace fs = std::filesystem;

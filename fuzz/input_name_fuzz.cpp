@@ -1,5 +1,5 @@
 // pyFAI's URLs, and the slices in them.
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 
 #include <cstdlib>
 

@@ -1,9 +1,9 @@
-#include "source/hdf5/irregular_stack.hpp"
+#include "source/datasets/irregular_stack.hpp"
 
 #include <algorithm>
 
 #include "source/files/description.hpp"
-#include "source/hdf5/library_stack.hpp"
+#include "source/datasets/library_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

@@ -1,4 +1,4 @@
-#include "source/images/reader.hpp"
+#include "source/images/decoder.hpp"
 
 #include <array>
 

@@ -1,10 +1,10 @@
-#include "source/hdf5/virtual_stack.hpp"
+#include "source/datasets/virtual_stack.hpp"
 
 #include <algorithm>
 #include <optional>
 
-#include "source/hdf5/irregular_stack.hpp"
-#include "source/hdf5/mapping.hpp"
+#include "source/datasets/irregular_stack.hpp"
+#include "hdf5/mapping.hpp"
 
 namespace ringsum::hdf5 {
 namespace {

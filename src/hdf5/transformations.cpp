@@ -1,11 +1,11 @@
-#include "source/hdf5/transformations.hpp"
+#include "hdf5/transformations.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "common/limits.hpp"
-#include "source/files/names.hpp"
+#include "common/names.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
