@@ -6,7 +6,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ringsum;
   const auto open_any = [](const std::filesystem::path& file, const images::Content& /*content*/) {
-    return open_image_file(file);
+    return open_image_file({file});
   };
   return images::fuzz_format(open_any, data, size);
 }

@@ -8,15 +8,15 @@ namespace {
 
 using namespace ringsum;
 
-constexpr int64_t planes = 6, side = 4, pixels = side * side;
+constexpr int64_t images = 6, side = 4, pixels = side * side;
 
 // Each pixel holds its own position, counted from 1.
 class Counting final : public Stack {
  public:
-  Counting() : Stack({::planes, side, side}, {}) {}
-  EncodedFrame open(int64_t plane, const ValidityRules&) const override {
+  Counting() : Stack({::images, side, side}, {}) {}
+  EncodedFrame open(int64_t image, const ValidityRules&) const override {
     PooledBuffer values(pixels);
-    for (int i = 0; i < pixels; ++i) values.data()[i] = plane * pixels + i + 1;
+    for (int i = 0; i < pixels; ++i) values.data()[i] = image * pixels + i + 1;
     return frame_in_memory(std::move(values), PixelType::uint8);
   }
 };
@@ -30,33 +30,32 @@ Region region_from(const uint8_t* bytes, int64_t count, Shape shape) {
 }
 
 // 0 where nothing is mapped, and -1 where the source is too short.
-std::vector<int> copied(const std::vector<Piece>& pieces, int64_t plane) {
+std::vector<int> copied(const std::vector<Piece>& pieces, int64_t image) {
   std::vector<int> values(pixels);
   for (const Piece& piece : pieces) {
     const Region &from = piece.from, &to = piece.to;
-    for (int64_t n = 0; n < to.planes(); ++n) {
-      if (to.leading[0].at(n) != plane) continue;
+    for (int64_t n = 0; n < to.image_count(); ++n) {
+      if (to.leading[0].at(n) != image) continue;
       const Rectangle &a = from.rectangle, &b = to.rectangle;
-      const int64_t source_plane = from.leading[0].at(n);
+      const int64_t source_image = from.leading[0].at(n);
       for (int64_t i = 0; i < b.shape.pixels(); ++i) {
         const int64_t shift = i / b.shape.columns * side + i % b.shape.columns;
-        values[b.row * side + b.column + shift] =
-            source_plane < planes ? source_plane * pixels + a.row * side + a.column + shift + 1
-                                  : -1;
+        values[b.y * side + b.x + shift] =
+            source_image < images ? source_image * pixels + a.y * side + a.x + shift + 1 : -1;
       }
     }
   }
   return values;
 }
 
-void check(const Stack& mosaic, const std::vector<Piece>& pieces, int64_t plane) {
-  const bool foreseen = mosaic.locate(plane).fault != nullptr;
+void check(const Stack& mosaic, const std::vector<Piece>& pieces, int64_t image) {
+  const bool foreseen = mosaic.locate(image).fault != nullptr;
   try {
-    const EncodedFrame frame = mosaic.open(plane, {});
-    const std::vector<int> expected = copied(pieces, plane);
+    const EncodedFrame frame = mosaic.open(image, {});
+    const std::vector<int> expected = copied(pieces, image);
     // The source has no masks, so the only one can be that of the gaps.
     std::vector<MaskUse> masks;
-    mosaic.list_masks(plane, masks);
+    mosaic.list_masks(image, masks);
     if (masks.size() > 1) std::abort();
     const Mask gaps = masks.empty() ? Mask{} : masks[0].set->read(masks[0].index);
     for (int i = 0; i < pixels; ++i) {
@@ -81,8 +80,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     pieces.push_back({source, from, to});
   }
   try {
-    const StackPointer mosaic = make_mosaic({planes, side, side}, {}, pieces);
-    for (int64_t plane = 0; plane < planes; ++plane) check(*mosaic, pieces, plane);
+    const StackPointer mosaic = make_mosaic({images, side, side}, {}, pieces);
+    for (int64_t image = 0; image < images; ++image) check(*mosaic, pieces, image);
   } catch (const InputError&) {
     // A piece lies outside an image.
   }

@@ -6,7 +6,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ringsum;
   const std::string selector(data, std::find(data, data + size, '\n'));
   const auto open = [&](const std::filesystem::path& file, const images::Content& /*content*/) {
-    return open_image_file(file, selector);
+    return open_image_file(with_selector(file, selector));
   };
   return images::fuzz_format(open, data, size);
 }

@@ -15,6 +15,9 @@ namespace ringsum {
 // Each is the format of the HDF5 filter of that name. `none` is row-major pixels.
 enum class Codec : uint8_t { none, bitshuffle_lz4, bitshuffle_zstd, lz4, zstd, gzip, blosc, lzf };
 
+// Little-endian pixels of 64 bits, which become float32 once they have been judged.
+enum class WideType : uint8_t { none, uint64, int64, float64 };
+
 struct Frame {
   std::span<const std::byte> bytes{};  // a null pointer stands for a frame that is missing
   PixelType type = PixelType::uint32;
@@ -24,6 +27,7 @@ struct Frame {
   // Empty, or a byte for each pixel; non-zero leaves it out of this frame. It lasts as `bytes`
   // does.
   std::span<const uint8_t> mask{};
+  WideType wide = WideType::none;  // in place of `type`, for Codec::none
 };
 
 struct Frames {

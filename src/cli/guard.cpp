@@ -35,7 +35,7 @@ constexpr double loop_seconds_once_stopped = 1;
 struct Guard {
   char** argv = nullptr;
   std::vector<char*> environment;
-  std::array<char, 64> journal_setting = {};  // NAME=, with room for the descriptor
+  std::array<char, 64> journal_setting = {};  // NAME=, and then the descriptor
   sigset_t blocked = {};
   std::array<cpu_set_t, 8> cpus = {};
   std::array<struct sigaction, NSIG> earlier_actions = {};
@@ -116,7 +116,7 @@ void on_crash(int signal, siginfo_t* info, void*) {
   if (was_sent) raise(signal);
 }
 
-// Endless recursion leaves no room on the thread's own stack for the handler.
+// Endless recursion uses up the thread's own stack, so the handler needs another.
 class SignalStack {
  public:
   SignalStack() {

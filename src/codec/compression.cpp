@@ -9,10 +9,8 @@
 #ifdef RINGSUM_HAVE_BLOSC
 #include <blosc.h>
 #endif
-#ifdef RINGSUM_HAVE_LIBDEFLATE
+#ifdef RINGSUM_HAVE_DEFLATE
 #include <libdeflate.h>
-#else
-#include <zlib.h>
 #endif
 
 #include "common/error.hpp"
@@ -51,20 +49,35 @@ size_t expand_zstd(std::span<const uint8_t> in, std::span<uint8_t> out) {
   return size;
 }
 
-size_t expand_zlib(std::span<const uint8_t> in, std::span<uint8_t> out) {
-#ifdef RINGSUM_HAVE_LIBDEFLATE
+#ifdef RINGSUM_HAVE_DEFLATE
+bool has_deflate() { return true; }
+
+std::optional<size_t> inflate_stream(Wrapper wrapper, std::span<const uint8_t>& in,
+                                     std::span<uint8_t> out) {
   thread_local const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)>
       context(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   if (!context) throw std::bad_alloc();
-  size_t size = 0;
-  const bool whole = libdeflate_zlib_decompress(context.get(), in.data(), in.size(), out.data(),
-                                                out.size(), &size) == LIBDEFLATE_SUCCESS;
-#else
-  uLongf size = out.size();
-  const bool whole = uncompress(out.data(), &size, in.data(), in.size()) == Z_OK;
-#endif
-  if (!whole) throw_damaged("the gzip data are corrupt");
+  const auto decompress =
+      wrapper == Wrapper::gzip ? libdeflate_gzip_decompress_ex : libdeflate_zlib_decompress_ex;
+  size_t used = 0, size = 0;
+  const libdeflate_result result =
+      decompress(context.get(), in.data(), in.size(), out.data(), out.size(), &used, &size);
+  if (result == LIBDEFLATE_INSUFFICIENT_SPACE) return std::nullopt;
+  if (result != LIBDEFLATE_SUCCESS) throw_damaged("the gzip data are corrupt or cut short");
+  in = in.subspan(used);
   return size;
+}
+#else
+bool has_deflate() { return false; }
+
+std::optional<size_t> inflate_stream(Wrapper, std::span<const uint8_t>&, std::span<uint8_t>) {
+  throw_damaged("this build cannot read gzip: install libdeflate-dev and build again");
+}
+#endif
+
+size_t expand_zlib(std::span<const uint8_t> in, std::span<uint8_t> out) {
+  if (const std::optional<size_t> size = inflate_stream(Wrapper::zlib, in, out)) return *size;
+  throw_damaged("the gzip data are corrupt");
 }
 
 // h5py's own compressor, which no distribution ships as a plugin. The top three bits of a control

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -15,7 +16,13 @@ size_t expand_zlib(std::span<const uint8_t> in, std::span<uint8_t> out);
 size_t expand_lzf(std::span<const uint8_t> in, std::span<uint8_t> out);
 size_t expand_blosc(std::span<const uint8_t> in, std::span<uint8_t> out);
 
-// Blosc is optional at build time.
+// Takes one stream off the front of `in`. Gives nothing, and leaves `in`, if `out` is too small.
+enum class Wrapper : uint8_t { gzip, zlib };
+std::optional<size_t> inflate_stream(Wrapper wrapper, std::span<const uint8_t>& in,
+                                     std::span<uint8_t> out);
+
+// These are optional at build time.
+bool has_deflate();
 bool has_blosc();
 
 // Splits `count` bytes off the front of a chunk.

@@ -141,6 +141,7 @@ std::string describe(const Filter& filter) {
 bool can_undo(const Filter& filter) {
   switch (filter.id) {
     case filter_id::gzip:
+      return has_deflate();
     case filter_id::shuffle:
     case filter_id::fletcher32:
     case filter_id::lzf:

@@ -13,7 +13,7 @@ std::shared_ptr<void> allocate_pages(size_t bytes) {
   if (bytes == 0) return nullptr;
   constexpr size_t huge_page = size_t{2} << 20;
   const bool huge = bytes >= huge_page / 2;
-  // Room to align both ends; pages that are never touched cost nothing.
+  // Enough to align both ends; pages that are never touched cost nothing.
   const size_t mapped = huge ? bytes + 2 * huge_page : bytes;
   void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)

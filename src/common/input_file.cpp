@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,26 +40,61 @@ size_t pool_capacity() {
   return std::clamp<rlim_t>(limit.rlim_cur / 4, 2, 128);
 }
 
+FileStamp stamp_in(const struct stat& status) {
+  return {status.st_ino, status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec,
+          static_cast<uint64_t>(status.st_size)};
+}
+
 }  // namespace
 
-struct InputFile::Descriptor {
-  explicit Descriptor(const std::filesystem::path& path) : number(open_to_read(path.c_str())) {
-    if (number < 0) throw_system_error(FrameStatus::missing, "the file cannot be opened");
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(number); }
+std::optional<FileStamp> stamp_of(const std::filesystem::path& file) {
+  struct stat status {};
+  return stat(file.c_str(), &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
+}
 
-  struct stat status() const {
-    struct stat found {};
-    if (fstat(number, &found) != 0) {
+Descriptor::Descriptor(const std::filesystem::path& path) : number_(open_to_read(path.c_str())) {
+  if (number_ < 0) throw_system_error(FrameStatus::missing, "the file cannot be opened");
+}
+
+Descriptor::~Descriptor() { close(number_); }
+
+FileStamp Descriptor::stamp() const {
+  struct stat status {};
+  if (fstat(number_, &status) != 0) {
+    throw_system_error(FrameStatus::damaged, "the file cannot be read");
+  }
+  if (!S_ISREG(status.st_mode)) throw FrameError(FrameStatus::damaged, "not a regular file");
+  return stamp_in(status);
+}
+
+size_t Descriptor::read_some(uint64_t offset, std::span<uint8_t> out) const {
+  size_t done = 0;
+  while (done < out.size()) {
+    const ssize_t count = pread(number_, &out[done], out.size() - done, off_t(offset + done));
+    if (count == 0) break;
+    if (count > 0) done += count;
+    if (count < 0 && errno != EINTR) {
       throw_system_error(FrameStatus::damaged, "the file cannot be read");
     }
-    return found;
   }
+  return done;
+}
 
-  const int number;
-};
+// Sending bytes to /dev/null reads them without copying them. POSIX_FADV_WILLNEED would be a mere
+// hint, which a file system with a read-ahead of its own is free to ignore.
+void Descriptor::fetch(uint64_t offset, uint64_t size) const {
+  static const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  const auto end = static_cast<off_t>(offset + size);
+  auto at = static_cast<off_t>(offset);
+  ssize_t count = 1;
+  while (at < end && count > 0) count = sendfile(nowhere, number_, &at, end - at);
+  if (count >= 0) return;
+  // Not every file system can send.
+  std::vector<uint8_t> scratch(std::min<uint64_t>(size, 1 << 20));
+  for (count = 1; at < end && count > 0; at += count) {
+    count = pread(number_, scratch.data(), std::min<size_t>(scratch.size(), end - at), at);
+  }
+}
 
 // A descriptor that leaves the pool stays open until the reads that are using it end.
 struct InputFile::Pool {
@@ -80,13 +116,13 @@ InputFile::~InputFile() {
   if (descriptor_) std::erase(pool.open_files, this);
 }
 
-std::shared_ptr<InputFile::Descriptor> InputFile::descriptor() const {
+std::shared_ptr<Descriptor> InputFile::descriptor() const {
   Pool& pool = Pool::get();
   if (const std::scoped_lock lock(pool.mutex); descriptor_) return descriptor_;
 
   // Opening and closing can be slow, so both happen outside the lock.
   const auto opened = std::make_shared<Descriptor>(path_);
-  expect_same(opened->status());
+  expect_same(opened->stamp());
   std::shared_ptr<Descriptor> evicted;
   const std::scoped_lock lock(pool.mutex);
   if (descriptor_) return descriptor_;
@@ -98,13 +134,7 @@ std::shared_ptr<InputFile::Descriptor> InputFile::descriptor() const {
   return descriptor_ = opened;
 }
 
-InputFile::Identity InputFile::identity_of(const struct stat& status) {
-  return {status.st_ino, status.st_mtim.tv_sec * int64_t{1'000'000} + status.st_mtim.tv_nsec / 1000,
-          status.st_size};
-}
-
-void InputFile::expect_same(const struct stat& status) const {
-  const Identity found = identity_of(status);
+void InputFile::expect_same(const FileStamp& found) const {
   const std::scoped_lock lock(Pool::get().mutex);
   if (!identity_) identity_ = vouched_for_ = found;
   // Either may change alone: writers append, and some network file systems renumber their files.
@@ -114,11 +144,9 @@ void InputFile::expect_same(const struct stat& status) const {
 }
 
 void InputFile::expect_same_file() const {
-  struct stat status {};
-  if (stat(path_.c_str(), &status) != 0) {
-    throw_system_error(FrameStatus::missing, "the file cannot be opened");
-  }
-  expect_same(status);
+  const std::optional<FileStamp> found = stamp_of(path_);
+  if (!found) throw_system_error(FrameStatus::missing, "the file cannot be opened");
+  expect_same(found.value_or(FileStamp{}));
 }
 
 size_t InputFile::hash_of(const Landmark& landmark) const {
@@ -135,13 +163,13 @@ void InputFile::set_landmark(uint64_t offset, uint64_t size) {
 }
 
 void InputFile::expect_not_rewritten() const {
-  const Identity found = identity_of(descriptor()->status());
+  const FileStamp found = descriptor()->stamp();
   std::unique_lock lock(Pool::get().mutex);
-  const Identity before = vouched_for_.value_or(found);
+  const FileStamp before = vouched_for_.value_or(found);
   lock.unlock();
   if (found.modified == before.modified && found.size == before.size) return;
   // Another thread may have vouched for a longer file since `found` was taken.
-  const bool has_shrunk = found.size < before.size && static_cast<int64_t>(size()) < before.size;
+  const bool has_shrunk = found.size < before.size && size() < before.size;
   if (has_shrunk || (landmark_.size > 0 && hash_of(landmark_) != landmark_.hash)) {
     throw FrameError(FrameStatus::damaged, "the file was truncated or rewritten during the run");
   }
@@ -149,34 +177,11 @@ void InputFile::expect_not_rewritten() const {
   vouched_for_ = found;
 }
 
-uint64_t InputFile::size() const { return descriptor()->status().st_size; }
-
-// Sending bytes to /dev/null reads them without copying them. POSIX_FADV_WILLNEED would be a mere
-// hint, which a file system with a read-ahead of its own is free to ignore.
-void InputFile::fetch(uint64_t offset, uint64_t size) const {
-  static const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-  const auto file = descriptor();
-  const auto end = static_cast<off_t>(offset + size);
-  auto at = static_cast<off_t>(offset);
-  ssize_t count = 1;
-  while (at < end && count > 0) count = sendfile(nowhere, file->number, &at, end - at);
-  if (count >= 0) return;
-  // Not every file system can send.
-  std::vector<uint8_t> scratch(std::min<uint64_t>(size, 1 << 20));
-  for (count = 1; at < end && count > 0; at += count) {
-    count = pread(file->number, scratch.data(), std::min<size_t>(scratch.size(), end - at), at);
-  }
-}
+uint64_t InputFile::size() const { return descriptor()->stamp().size; }
 
 void InputFile::read(uint64_t offset, std::span<uint8_t> out) const {
-  const auto file = descriptor();
-  while (!out.empty()) {
-    const ssize_t count = pread(file->number, out.data(), out.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw_system_error(FrameStatus::damaged, "the file cannot be read");
-    if (count == 0) throw FrameError(FrameStatus::damaged, "the file is truncated");
-    out = out.subspan(count);
-    offset += count;
+  if (descriptor()->read_some(offset, out) < out.size()) {
+    throw FrameError(FrameStatus::damaged, "the file is truncated");
   }
 }
 

@@ -1,18 +1,57 @@
-// A file that is only read, through a process-wide pool of descriptors, so that any number of them
-// can be in use under a small limit on open files.
+// Files that are only read.
 #pragma once
-
-#include <sys/stat.h>
 
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+
+#include "common/error.hpp"
 
 namespace ringsum {
 
-// Every method is thread-safe and throws FrameError.
+// Why frames cannot be had.
+struct Fault {
+  FrameStatus status = FrameStatus::missing;
+  std::string cause;                 // empty if they can
+  bool needs_newer_libhdf5 = false;  // the file may be sound
+
+  bool any() const { return !cause.empty(); }
+  [[noreturn]] void raise() const { throw FrameError(status, cause); }
+};
+
+// Tells a file from another of the same name, and from itself after it was written to.
+struct FileStamp {
+  uint64_t inode = 0;
+  int64_t modified = 0;  // nanoseconds since 1970
+  uint64_t size = 0;
+};
+
+// Nothing if the file is out of reach.
+std::optional<FileStamp> stamp_of(const std::filesystem::path& file);
+
+// A regular file, open for reading. Every method is thread-safe and throws FrameError.
+class Descriptor {
+ public:
+  explicit Descriptor(const std::filesystem::path& path);
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  FileStamp stamp() const;
+  // Returns the number of bytes read, which falls short only at the end of the file.
+  size_t read_some(uint64_t offset, std::span<uint8_t> out) const;
+  // Returns once the bytes are in the page cache, as far as the file goes.
+  void fetch(uint64_t offset, uint64_t size) const;
+
+ private:
+  int number_;
+};
+
+// A file whose Descriptor comes from a process-wide pool, so that any number of them can be in use
+// under a small limit on open files. Every method is thread-safe and throws FrameError.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path) : path_(std::move(path)) {}
@@ -24,8 +63,7 @@ class InputFile {
   uint64_t size() const;
   // Fills all of `out`.
   void read(uint64_t offset, std::span<uint8_t> out) const;
-  // Returns once the bytes are in the cache, as far as the file goes.
-  void fetch(uint64_t offset, uint64_t size) const;
+  void fetch(uint64_t offset, uint64_t size) const { descriptor()->fetch(offset, size); }
   // Offsets mean nothing in another file of the same name. The first call records the file.
   void expect_same_file() const;
   // Notes the bytes at `offset`, which must be some that a writer who only appends leaves alone.
@@ -34,29 +72,22 @@ class InputFile {
   void expect_not_rewritten() const;
 
  private:
-  struct Descriptor;
   struct Pool;
-  struct Identity {
-    ino_t inode;
-    int64_t modified;
-    int64_t size;
-  };
   struct Landmark {
     uint64_t offset = 0, size = 0;
     size_t hash = 0;
   };
 
   std::shared_ptr<Descriptor> descriptor() const;
-  static Identity identity_of(const struct stat& status);
-  void expect_same(const struct stat& status) const;
+  void expect_same(const FileStamp& found) const;
   size_t hash_of(const Landmark& landmark) const;
 
   std::filesystem::path path_;
   Landmark landmark_;
   // These are guarded by the pool's mutex.
   mutable std::shared_ptr<Descriptor> descriptor_;
-  mutable std::optional<Identity> identity_;
-  mutable std::optional<Identity> vouched_for_;
+  mutable std::optional<FileStamp> identity_;
+  mutable std::optional<FileStamp> vouched_for_;
 };
 
 }  // namespace ringsum

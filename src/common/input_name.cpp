@@ -9,19 +9,14 @@
 #include <vector>
 
 #include "common/error.hpp"
+#include "common/text.hpp"
 
 namespace ringsum {
 namespace {
 
-// Empty pieces are kept.
-std::vector<std::string_view> pieces_of(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  for (size_t at = 0; (at = text.find(separator)) != text.npos; text.remove_prefix(at + 1)) {
-    pieces.push_back(text.substr(0, at));
-  }
-  pieces.push_back(text);
-  return pieces;
-}
+struct Selector {
+  std::string path, slice;
+};
 
 // silx decodes a URL's query, but not its file name.
 std::string decode_query(std::string_view text) {
@@ -43,7 +38,7 @@ std::string decode_query(std::string_view text) {
 Selector parse_query(std::string_view query, const std::string& url) {
   if (query.find('=') == query.npos) return {decode_query(query), ""};
   Selector selector;
-  for (const std::string_view entry : pieces_of(query, '&')) {
+  for (const std::string_view entry : split(query, '&')) {
     if (entry.starts_with("path=")) {
       selector.path = decode_query(entry.substr(5));
     } else if (entry.starts_with("slice=") && entry.size() > 6) {
@@ -56,9 +51,9 @@ Selector parse_query(std::string_view query, const std::string& url) {
 }
 
 // As Python reads INDEX or START:STOP:STEP. Empty if it is neither, or steps backwards.
-std::optional<SlicedPlanes> slice_axis(std::string_view text, int64_t length) {
+std::optional<SlicedImages> slice_axis(std::string_view text, int64_t length) {
   std::vector<std::optional<int64_t>> numbers;
-  for (const std::string_view word : pieces_of(text, ':')) {
+  for (const std::string_view word : split(text, ':')) {
     int64_t number = 0;
     const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
     if (!word.empty() && (error != std::errc() || end != word.data() + word.size())) return {};
@@ -68,7 +63,7 @@ std::optional<SlicedPlanes> slice_axis(std::string_view text, int64_t length) {
   const auto from_start = [&](int64_t index) { return index < 0 ? index + length : index; };
   if (numbers.size() == 1) {
     const int64_t index = from_start(numbers[0].value_or(0));
-    return SlicedPlanes{index, index >= 0 && index < length, 1};
+    return SlicedImages{index, index >= 0 && index < length, 1};
   }
   numbers.resize(3);
   const int64_t first = std::clamp<int64_t>(from_start(numbers[0].value_or(0)), 0, length);
@@ -76,7 +71,7 @@ std::optional<SlicedPlanes> slice_axis(std::string_view text, int64_t length) {
   const int64_t step = numbers[2].value_or(1);
   if (step < 1) return {};
   const int64_t count = stop > first ? (stop - first - 1) / step + 1 : 0;
-  return SlicedPlanes{first, count, count > 1 ? step : 1};
+  return SlicedImages{first, count, count > 1 ? step : 1};
 }
 
 }  // namespace
@@ -105,14 +100,31 @@ std::string plain_reference(const std::string& name) {
   return plain + (selector.path.empty() ? "::" : ",") + "slice=" + selector.slice;
 }
 
-Selector split_selector(std::string_view selector) {
-  if (selector.starts_with("slice=")) return {"", std::string(selector.substr(6))};
-  const size_t at = selector.rfind(",slice=");
-  if (at == selector.npos) return {std::string(selector), ""};
-  return {std::string(selector.substr(0, at)), std::string(selector.substr(at + 7))};
+InputName parse_input_name(const std::string& text) {
+  const std::string name = plain_reference(text);
+  // A slice may hold "::" itself.
+  const size_t mark = name.rfind("::", std::min(name.find("::slice="), name.find(",slice=")));
+  if (std::error_code ignored; mark == name.npos || std::filesystem::exists(name, ignored)) {
+    return {name};
+  }
+  return with_selector(name.substr(0, mark), name.substr(mark + 2));
 }
 
-SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
+InputName with_selector(const std::filesystem::path& file, const std::string& selector) {
+  if (selector.starts_with("slice=")) return {file, "", selector.substr(6)};
+  const size_t at = selector.rfind(",slice=");
+  return {file, selector.substr(0, at), at == selector.npos ? "" : selector.substr(at + 7)};
+}
+
+std::string InputName::selector() const {
+  return slice.empty() ? path : fmt::format("{}{}slice={}", path, path.empty() ? "" : ",", slice);
+}
+
+bool names_a_file(const std::string& monitor) {
+  return plain_reference(monitor).find("::") != std::string::npos;
+}
+
+SlicedImages select_images(std::string_view slice, std::span<const int64_t> dimensions,
                            std::string_view label) {
   const auto refusal = [&](std::string_view cause) {
     std::string sizes;
@@ -124,17 +136,17 @@ SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dime
   std::string text(slice);
   std::erase(text, ' ');
   std::vector<std::string_view> axes;
-  if (!text.empty()) axes = pieces_of(text, ',');
+  if (!text.empty()) axes = split(text, ',');
   auto rest = std::ranges::find(axes, "...");
   if (rest != axes.end()) rest = axes.erase(rest);
   if (axes.size() > dimensions.size()) throw refusal("has too many axes");
   axes.insert(rest, dimensions.size() - axes.size(), ":");
 
-  SlicedPlanes planes{0, 1, 1};
+  SlicedImages images{0, 1, 1};
   int64_t stride = 1;
   for (size_t axis = axes.size(); axis-- > 0;) {
     const int64_t length = dimensions[axis];
-    const std::optional<SlicedPlanes> taken = slice_axis(axes[axis], length);
+    const std::optional<SlicedImages> taken = slice_axis(axes[axis], length);
     if (!taken) throw refusal("is not made of INDEX or START:STOP:STEP, with a positive step");
     if (taken->count == 0) throw refusal("lies outside it");
     if (axis + 2 >= axes.size()) {
@@ -142,15 +154,15 @@ SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dime
       continue;
     }
     const int64_t step = taken->step * stride;
-    if (planes.count == 1) planes.step = taken->count > 1 ? step : 1;
-    if (planes.count > 1 && taken->count > 1 && step != planes.count * planes.step) {
+    if (images.count == 1) images.step = taken->count > 1 ? step : 1;
+    if (images.count > 1 && taken->count > 1 && step != images.count * images.step) {
       throw refusal("takes images that are not evenly spaced");
     }
-    planes.first += taken->first * stride;
-    planes.count *= taken->count;
+    images.first += taken->first * stride;
+    images.count *= taken->count;
     stride *= length;
   }
-  return planes;
+  return images;
 }
 
 }  // namespace ringsum

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,14 +14,23 @@ namespace ringsum {
 // existing file, comes back as it is. Throws InputError.
 std::string plain_reference(const std::string& name);
 
-struct Selector {
-  std::string path;   // all but the slice
-  std::string slice;  // as in NumPy, without the brackets; empty for every frame
+struct InputName {
+  std::filesystem::path file;
+  std::string path{};   // the selector, less its slice
+  std::string slice{};  // as in NumPy, without the brackets; empty for every frame
+
+  bool has_selector() const { return !path.empty() || !slice.empty(); }
+  std::string selector() const;
 };
 
-Selector split_selector(std::string_view selector);
+// Takes URLs too. The whole name of an existing file has no selector. Throws InputError.
+InputName parse_input_name(const std::string& text);
+InputName with_selector(const std::filesystem::path& file, const std::string& selector);
 
-struct SlicedPlanes {
+// Whether a monitor is a file of its own, and not a counter or a path within each input.
+bool names_a_file(const std::string& monitor);
+
+struct SlicedImages {
   int64_t first = 0;
   int64_t count = 0;
   int64_t step = 1;
@@ -30,7 +40,7 @@ struct SlicedPlanes {
 
 // The images that `slice` takes from an array whose last two axes are an image, numbered in
 // row-major order. Throws InputError, naming `label`, unless they are whole and evenly spaced.
-SlicedPlanes select_planes(std::string_view slice, std::span<const int64_t> dimensions,
+SlicedImages select_images(std::string_view slice, std::span<const int64_t> dimensions,
                            std::string_view label);
 
 }  // namespace ringsum

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/text.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -47,18 +49,10 @@ std::string without_numbers(std::string_view name) {
   return pattern;
 }
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return lower;
-}
-
 bool has_wildcards(std::string_view text) { return text.find_first_of("*?[") != text.npos; }
 
 bool names_a_correction(std::string_view name) {
-  std::string words = ' ' + in_lower_case(name) + ' ';
+  std::string words = ' ' + lower_case(name) + ' ';
   std::ranges::replace_if(
       words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
   constexpr std::string_view corrections[] = {" mask ", " dark ", " flat ", " flatfield "};

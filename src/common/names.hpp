@@ -12,7 +12,6 @@ bool natural_less(std::string_view a, std::string_view b);
 // The name with each run of digits replaced by '#', which the members of a series share.
 std::string without_numbers(std::string_view name);
 
-std::string in_lower_case(std::string_view text);
 bool has_wildcards(std::string_view text);
 
 // Whether one of the name's words is "mask", "dark", "flat" or the like.

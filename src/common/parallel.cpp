@@ -14,7 +14,7 @@
 
 namespace ringsum {
 
-bool has_room_for_thread() {
+bool can_afford_thread() {
   rlimit limit = {};
   if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
   const size_t reserve = std::min<size_t>(limit.rlim_cur / 4, size_t{256} << 20);

@@ -1,6 +1,7 @@
 #include "common/text.hpp"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <cctype>
@@ -17,24 +18,18 @@
 namespace ringsum {
 namespace {
 
-// Characters beyond the basic plane come out as their two halves, which no key or number holds.
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const unsigned high = static_cast<unsigned char>(bytes[i + (big_endian ? 0 : 1)]);
-    const unsigned code = high << 8 | static_cast<unsigned char>(bytes[i + (big_endian ? 1 : 0)]);
-    if (code < 0x80) {
-      text += static_cast<char>(code);
-      continue;
-    }
-    if (code < 0x800) {
-      text += static_cast<char>(0xC0 | code >> 6);
-    } else {
-      text += static_cast<char>(0xE0 | code >> 12);
-      text += static_cast<char>(0x80 | (code >> 6 & 0x3F));
-    }
-    text += static_cast<char>(0x80 | (code & 0x3F));
+// The byte-order mark says which kind it is. Half a character is dropped.
+std::string from_utf16(std::string bytes) {
+  const iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-16");
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw InputError("this system cannot read UTF-16; save the file as UTF-8");
   }
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char *in = bytes.data(), *out = text.data();
+  size_t in_left = bytes.size(), out_left = text.size();
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  text.resize(text.size() - out_left);
   return text;
 }
 
@@ -78,8 +73,7 @@ std::string read_small_file(const std::filesystem::path& path, std::string_view 
 
 std::string plain_text(std::string_view bytes) {
   std::string text(bytes);
-  if (bytes.starts_with("\xFF\xFE")) text = from_utf16(bytes, false);
-  if (bytes.starts_with("\xFE\xFF")) text = from_utf16(bytes, true);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(text);
   constexpr std::pair<std::string_view, std::string_view> replacements[] = {
       {"\uFEFF", ""}, {"\u00A0", " "}, {"\u2212", "-"}, {"\r\n", "\n"}, {"\r", "\n"}};
   for (const auto& [from, to] : replacements) text = replaced(text, from, to);
@@ -114,7 +108,6 @@ std::optional<std::filesystem::path> find_referenced_file(std::string_view refer
 }
 
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\n\v\f\x1A";
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
@@ -135,6 +128,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
   parts.push_back(text);
   return parts;
+}
+
+std::vector<std::string_view> split_words(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  for (size_t start = text.find_first_not_of(separators); start != text.npos;) {
+    const size_t end = text.find_first_of(separators, start);
+    pieces.push_back(text.substr(start, end - start));
+    start = text.find_first_not_of(separators, end);
+  }
+  return pieces;
 }
 
 std::string letters_and_digits(std::string_view name) {

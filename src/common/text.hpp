@@ -25,9 +25,14 @@ std::optional<std::filesystem::path> find_referenced_file(std::string_view refer
                                                           const std::filesystem::path& origin,
                                                           const Notify& notify);
 
+// Some writers pad their text with NUL, and DOS ended it with 0x1A.
+inline constexpr std::string_view blanks{" \t\r\n\f\v\x1A\0", 8};
+
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+// At any of the separators, and without the empty pieces.
+std::vector<std::string_view> split_words(std::string_view text, std::string_view separators);
 
 // In lower case.
 std::string letters_and_digits(std::string_view name);

@@ -11,12 +11,12 @@
 namespace ringsum {
 
 // False if one more thread's stack would leave little of a limited address space to work in.
-bool has_room_for_thread();
+bool can_afford_thread();
 
 // For a thread that the work can do without. It is not joinable if it was not started.
 template <class Body>
 std::jthread try_thread(Body&& body) try {
-  return has_room_for_thread() ? std::jthread(std::forward<Body>(body)) : std::jthread();
+  return can_afford_thread() ? std::jthread(std::forward<Body>(body)) : std::jthread();
 } catch (const std::system_error&) {
   return {};
 } catch (const std::bad_alloc&) {

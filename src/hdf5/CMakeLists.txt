@@ -1,1 +1,1 @@
-ringsum_library(hdf5 USES ringsum_common HDF5::HDF5)
+ringsum_library(hdf5 USES ringsum_codec HDF5::HDF5)

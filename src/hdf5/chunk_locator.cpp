@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/region.hpp"
+
 namespace ringsum::hdf5 {
 namespace {
 
@@ -16,8 +18,9 @@ bool means_unwritten(const std::string& error) {
 
 }  // namespace
 
-ChunkIndex::ChunkIndex(const Node& dataset, const Layout& layout, std::shared_ptr<Caches> caches)
-    : dataset_(dataset.path()), chunk_(layout.chunk), caches_(std::move(caches)) {
+ChunkLocator::ChunkLocator(const Node& dataset, const Layout& layout,
+                           std::shared_ptr<ChunkWindows> windows)
+    : dataset_(dataset.path()), chunk_(layout.chunk), windows_(std::move(windows)) {
   for (size_t axis = 0; axis < chunk_.size(); ++axis) {
     grid_.push_back((layout.dimensions[axis] + chunk_[axis] - 1) / chunk_[axis]);
     count_ *= grid_.back();
@@ -28,12 +31,12 @@ ChunkIndex::ChunkIndex(const Node& dataset, const Layout& layout, std::shared_pt
   const auto file = std::make_shared<InputFile>(dataset.file());
   const ChunkPlace first = window->places.empty() ? ChunkPlace{} : window->places[0];
   // A writer may yet fill the chunk's later frames.
-  const uint64_t plane_bytes = chunk_.back() * chunk_.end()[-2] * layout.type.bytes;
-  file->set_landmark(first.offset, std::min(first.size, plane_bytes));
+  const uint64_t image_bytes = chunk_.back() * chunk_.end()[-2] * layout.type.bytes;
+  file->set_landmark(first.offset, std::min(first.size, image_bytes));
   file_ = file;
 }
 
-ChunkWindow ChunkIndex::look_up(const Node& dataset, int64_t first, int64_t count) const {
+ChunkWindow ChunkLocator::look_up(const Node& dataset, int64_t first, int64_t count) const {
   const Lock lock;
   ChunkWindow window;
   window.places.resize(count);
@@ -49,11 +52,11 @@ ChunkWindow ChunkIndex::look_up(const Node& dataset, int64_t first, int64_t coun
   return window;
 }
 
-std::shared_ptr<const ChunkWindow> ChunkIndex::window_of(int64_t chunk) const {
+std::shared_ptr<const ChunkWindow> ChunkLocator::window_of(int64_t chunk) const {
   if (all_) return all_;
   const int64_t first = chunk - chunk % window_chunks;
   const int64_t count = std::min(window_chunks, count_ - first);
-  return caches_->windows.get({this, first}, count, 0, [&] {
+  return windows_->get({this, first}, count, 0, [&] {
     const Node dataset = Node::root(file_->path()) / dataset_;
     if (!dataset.found()) dataset.fault().raise();
     file_->expect_same_file();
@@ -62,7 +65,7 @@ std::shared_ptr<const ChunkWindow> ChunkIndex::window_of(int64_t chunk) const {
   });
 }
 
-ChunkPlace ChunkIndex::find(int64_t chunk) const {
+ChunkPlace ChunkLocator::find(int64_t chunk) const {
   const auto window = window_of(chunk);
   const size_t position = chunk % window_chunks;
   if (window->places[position].size > 0) return window->places[position];
@@ -72,6 +75,6 @@ ChunkPlace ChunkIndex::find(int64_t chunk) const {
   throw FrameError(FrameStatus::missing, "its chunk was never written");
 }
 
-void ChunkIndex::prepare(int64_t chunk) const { window_of(chunk); }
+void ChunkLocator::prepare(int64_t chunk) const { window_of(chunk); }
 
 }  // namespace ringsum::hdf5

@@ -6,16 +6,25 @@
 #include <vector>
 
 #include "common/input_file.hpp"
+#include "common/shared_cache.hpp"
+#include "hdf5/driver.hpp"
 #include "hdf5/layout.hpp"
 
 namespace ringsum::hdf5 {
 
+// The places of some consecutive chunks.
+struct ChunkWindow {
+  std::vector<ChunkPlace> places;                      // of size 0 where there is no chunk
+  std::vector<std::pair<size_t, std::string>> damage;  // by position in `places`
+};
+using ChunkWindows = SharedCache<ChunkWindow>;  // counted in chunks
+
 // Chunks are numbered in row-major order. Every method is thread-safe.
-class ChunkIndex {
+class ChunkLocator {
  public:
   static constexpr int64_t window_chunks = 512;
 
-  ChunkIndex(const Node& dataset, const Layout& layout, std::shared_ptr<Caches> caches);
+  ChunkLocator(const Node& dataset, const Layout& layout, std::shared_ptr<ChunkWindows> windows);
 
   const std::shared_ptr<const InputFile>& file() const { return file_; }
   // How many chunks there are along each axis.
@@ -34,7 +43,7 @@ class ChunkIndex {
   std::vector<int64_t> chunk_;
   std::vector<int64_t> grid_;
   int64_t count_ = 1;
-  std::shared_ptr<Caches> caches_;
+  std::shared_ptr<ChunkWindows> windows_;
   std::shared_ptr<const ChunkWindow> all_;  // for a dataset of a few chunks
 };
 

@@ -46,7 +46,7 @@ herr_t read_file(H5FD_t* base, H5FD_mem_t kind, hid_t, haddr_t offset, size_t si
     return 0;
   }
   const auto& open = *static_cast<OpenFile*>(base);
-  // libhdf5 reads headers with room to spare. Pixels and B-tree nodes must be whole.
+  // libhdf5 reads past the end of a header. Pixels and B-tree nodes must be whole.
   const bool may_be_short = kind != H5FD_MEM_DRAW && kind != H5FD_MEM_BTREE && offset < open.size;
   const size_t wanted = may_be_short ? std::min<uint64_t>(size, open.size - offset) : size;
   try {
@@ -105,8 +105,9 @@ bool find_chunk(hid_t dataset, const hsize_t* corner, ChunkPlace& place) {
   recorder = {};
   uint32_t skipped = 0;
 #if H5_VERSION_GE(2, 0, 0)
-  size_t room = std::numeric_limits<size_t>::max();
-  if (H5Dread_chunk2(dataset, H5P_DEFAULT, corner, &skipped, &recorder, &room) < 0) return false;
+  size_t capacity = std::numeric_limits<size_t>::max();
+  if (H5Dread_chunk2(dataset, H5P_DEFAULT, corner, &skipped, &recorder, &capacity) < 0)
+    return false;
 #else
   if (H5Dread_chunk(dataset, H5P_DEFAULT, corner, &skipped, &recorder) < 0) return false;
 #endif

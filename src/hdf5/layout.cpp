@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <climits>
+
 #include "common/limits.hpp"
 
 namespace ringsum::hdf5 {
@@ -33,14 +35,28 @@ std::vector<int64_t> chunk_of(const Node& dataset, hid_t properties, const Layou
   return {sizes, sizes + rank};
 }
 
+std::vector<RawFile> raw_files_of(const Node& dataset, hid_t properties) {
+  std::vector<RawFile> files;
+  for (int i = 0, count = H5Pget_external_count(properties); i < count; ++i) {
+    char name[PATH_MAX + 1]{};
+    off_t offset = 0;
+    hsize_t size = 0;
+    if (H5Pget_external(properties, i, PATH_MAX, name, &offset, &size) < 0) {
+      throw InputError(dataset.name() + ": its list of raw files cannot be read: " + last_error());
+    }
+    files.push_back({name, uint64_t(offset), size});
+  }
+  return files;
+}
+
 std::string why_library(hid_t properties, const Layout& layout) {
   for (const Filter& filter : layout.filters) {
     if (!can_undo(filter)) return "it uses " + describe(filter);
   }
-  if (layout.type.converted) return "its numbers are of an unusual type";
-  if (layout.kind == H5D_COMPACT) return "its layout is compact";
+  if (layout.has_unusual_type) return "its numbers are of an unusual type";
+  if (layout.kind == Layout::Kind::compact) return "its layout is compact";
   unsigned options = 0;
-  if (layout.kind == H5D_CHUNKED) H5Pget_chunk_opts(properties, &options);
+  if (layout.kind == Layout::Kind::chunked) H5Pget_chunk_opts(properties, &options);
   if ((options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0)
     return "its edge chunks are unfiltered";
   return "";
@@ -50,58 +66,29 @@ std::string why_library(hid_t properties, const Layout& layout) {
 
 Layout layout_of(const Node& dataset) {
   const Lock lock;
-  const auto type = dataset.is_dataset() ? sample_type_of(dataset.id()) : std::nullopt;
+  const auto type = stored_type_of(dataset);
   if (!type) throw InputError(dataset.name() + " is not a dataset of numbers");
   const Handle properties(H5Dget_create_plist(dataset.id()));
   if (!properties.valid()) throw InputError(dataset.name() + " cannot be read: " + last_error());
   Layout layout;
   layout.dimensions = dataset.dimensions();
-  layout.type = *type;
-  layout.kind = H5Pget_layout(properties);
-  if (layout.kind == H5D_CHUNKED) {
+  layout.type = type->samples;
+  layout.has_unusual_type = type->is_unusual;
+  layout.stored_sample_bytes = type->bytes;
+  const H5D_layout_t kind = H5Pget_layout(properties);
+  if (kind == H5D_COMPACT) layout.kind = Layout::Kind::compact;
+  if (kind == H5D_VIRTUAL) layout.kind = Layout::Kind::mapped;
+  if (kind == H5D_CONTIGUOUS && H5Dget_storage_size(dataset.id()) > 0) {
+    layout.offset = H5Dget_offset(dataset.id());
+  }
+  if (kind == H5D_CHUNKED) {
+    layout.kind = Layout::Kind::chunked;
     layout.chunk = chunk_of(dataset, properties, layout);
     layout.filters = filters_of(properties);
   }
-  layout.is_external = H5Pget_external_count(properties) > 0;
+  layout.raw_files = raw_files_of(dataset, properties);
   layout.needs_library = why_library(properties, layout);
   return layout;
-}
-
-Store place_of(const Node& dataset) {
-  return {.file = dataset.file(), .dataset = dataset.path(), .fault = dataset.fault()};
-}
-
-Store store_of(const Node& dataset, const Layout& layout) {
-  Store store = place_of(dataset);
-  store.pixel_type = layout.type.name();
-  for (const Filter& filter : layout.filters) {
-    store.codec += (store.codec.empty() ? "" : " + ") + describe(filter);
-    if (const Lock lock; !can_undo(filter) && H5Zfilter_avail(filter.id) <= 0) {
-      store.refusal = fmt::format(
-          "{} is compressed with HDF5 filter {}, for which this build has no decoder; set "
-          "HDF5_PLUGIN_PATH to a folder that holds the filter's plugin",
-          dataset.name(), filter.id);
-    }
-  }
-  if (store.codec.empty()) store.codec = "none";
-  return store;
-}
-
-std::string first_fault(const Stack& stack) {
-  std::vector<const Store*> stores;
-  stack.list_stores(stores);
-  for (const Store* store : stores) {
-    if (store->fault.any()) return store->file.string() + ": " + store->fault.cause;
-  }
-  return "";
-}
-
-std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> sizes) {
-  std::vector<int64_t> position(sizes.size());
-  for (size_t axis = sizes.size(); axis-- > 0; index /= sizes[axis]) {
-    position[axis] = index % sizes[axis];
-  }
-  return position;
 }
 
 }  // namespace ringsum::hdf5

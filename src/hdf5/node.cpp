@@ -19,15 +19,20 @@ std::string joined(const std::string& group, std::string_view path) {
   return group + (group.ends_with('/') ? "" : "/") + std::string(path);
 }
 
-constexpr std::string_view too_new = "It seems to be in the format of HDF5 2.0";
+thread_local int64_t too_new_count = 0;
 
 // libhdf5 has no error code for a format that it does not know, only wordings.
-std::string with_remedy(const std::string& cause) {
-  if (H5_VERS_MAJOR >= 2 || cause.find("version") == cause.npos) return cause;
-  return fmt::format(
-      "{}. {}, which this build's libhdf5 {}.{} cannot read: rebuild ringsum with `make`, which "
-      "takes libhdf5 2 from conda-forge, or convert the file with HDF5 2's `h5repack -f GZIP=1`",
-      cause, too_new, H5_VERS_MAJOR, H5_VERS_MINOR);
+Fault unreadable(const std::string& what, const std::string& cause) {
+  if (H5_VERS_MAJOR >= 2 || cause.find("version") == cause.npos) {
+    return {FrameStatus::damaged, what + cause};
+  }
+  ++too_new_count;
+  return {FrameStatus::damaged,
+          fmt::format("{}{}. It seems to be in the format of HDF5 2.0, which this build's libhdf5 "
+                      "{}.{} cannot read: rebuild ringsum with `make`, which takes libhdf5 2 from "
+                      "conda-forge, or convert the file with HDF5 2's `h5repack -f GZIP=1`",
+                      what, cause, H5_VERS_MAJOR, H5_VERS_MINOR),
+          true};
 }
 
 }  // namespace
@@ -50,7 +55,7 @@ Node Node::root(const fs::path& file) {
     node.object_ = std::make_shared<Handle>(H5Oopen(open_read_only(file), "/", H5P_DEFAULT),
                                             "cannot read its root group");
   } catch (const Error& error) {
-    node.fault_ = {FrameStatus::damaged, with_remedy(error.what())};
+    node.fault_ = unreadable("", error.what());
   }
   return node;
 }
@@ -119,8 +124,7 @@ Node Node::step(const std::string& name, Trail& trail) const {
       return node;
     }
   }
-  Node node = lost(path, {FrameStatus::damaged,
-                          "libhdf5 cannot read " + path + ": " + with_remedy(last_error())});
+  Node node = lost(path, unreadable("libhdf5 cannot read " + path + ": ", last_error()));
   node.linked_ = true;
   return node;
 }
@@ -196,6 +200,16 @@ std::vector<int64_t> Node::dimensions() const {
   }
 }
 
+bool Node::holds_values() const {
+  const Lock lock;
+  return is_dataset() && H5Sget_simple_extent_npoints(Handle(H5Dget_space(id()))) > 0;
+}
+
+bool Node::is_null() const {
+  const Lock lock;
+  return is_dataset() && H5Sget_simple_extent_type(Handle(H5Dget_space(id()))) == H5S_NULL;
+}
+
 std::vector<double> Node::numbers() const {
   return is_dataset() ? read_numbers(id()) : std::vector<double>();
 }
@@ -246,7 +260,7 @@ std::string parent_of(const std::string& path) { return tidy(path + "/.."); }
 
 std::string name_in(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-bool is_too_new(const std::string& cause) { return cause.find(too_new) != cause.npos; }
+int64_t times_too_new() { return too_new_count; }
 
 bool has_hdf5_signature(const fs::path& file) {
   constexpr std::array<uint8_t, 8> signature = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/input_file.hpp"
 #include "hdf5/handle.hpp"
-#include "source/files/stack.hpp"
 
 namespace ringsum::hdf5 {
 
@@ -43,6 +43,8 @@ class Node {
   bool has_several_children() const;          // takes the same time however many there are
   std::string attribute(const char* name) const;
   std::vector<int64_t> dimensions() const;
+  bool holds_values() const;  // a dataset with at least one
+  bool is_null() const;       // a dataset without even a shape
   std::vector<double> numbers() const;
   std::optional<double> number() const;  // if it holds just one
   std::string text() const;
@@ -80,8 +82,8 @@ std::string tidy(const std::string& path);
 std::string parent_of(const std::string& path);
 std::string name_in(const std::string& path);
 
-// Whether the cause is that this build's libhdf5 is older than the file's.
-bool is_too_new(const std::string& cause);
+// How often this thread has met something that only a newer libhdf5 can read.
+int64_t times_too_new();
 
 bool has_hdf5_signature(const std::filesystem::path& file);
 

@@ -6,6 +6,7 @@
 
 #include "common/limits.hpp"
 #include "common/names.hpp"
+#include "common/text.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using Units = std::initializer_list<std::pair<std::string_view, double>>;
 
 std::optional<double> factor_of(const std::string& stated, Units known) {
-  std::string unit = in_lower_case(stated);
+  std::string unit = lower_case(stated);
   if (unit.size() > 3 && unit.ends_with('s')) unit.pop_back();
   if (unit.ends_with("meter")) unit.replace(unit.size() - 2, 2, "re");
   for (const auto& [name, factor] : known) {

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
+#include "hdf5/samples.hpp"
 #include "python/binding.hpp"
-#include "source/files/description.hpp"
-#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 
 namespace ringsum::python {
@@ -96,38 +95,11 @@ void read_rows(nb::handle file, nb::handle path, hsize_t first_row, hsize_t step
   });
 }
 
-// The other reader is told only what the dataset's own file says of its pixels.
-bool is_described_elsewhere(const Scan& scan) {
-  std::vector<const PixelDescription*> descriptions;
-  scan.stretches[0].stack->list_descriptions(descriptions);
-  return std::ranges::any_of(descriptions, [&](const PixelDescription* said) {
-    const ChannelDescription& channel = said->channels[0];
-    return said->files[0] != scan.file &&
-           (said->scales() || !channel.masks.empty() || !channel.saturation.values.empty());
-  });
-}
-
-// Whether the dataset, or what its file says of it, needs a filter or a libhdf5 that we lack, and
-// nothing else is amiss. h5py would not notice a source that is lost.
 bool needs_other_reader(nb::handle file, nb::handle path) {
   const std::string file_name = from_str(file);
   const std::string node_path = from_str(path);
   const nb::gil_scoped_release released;
-  SourceOptions options;
-  options.channel = "all";
-  bool needs_one = false;
-  try {
-    const std::vector<Scan> scans = hdf5::Scanner(options).scan(file_name, node_path);
-    if (is_described_elsewhere(scans[0])) return false;
-    for (const Store* store : scans[0].stores()) {
-      const bool is_too_new = hdf5::is_too_new(store->fault.cause + store->refusal);
-      if (store->fault.any() && !is_too_new) return false;
-      needs_one |= is_too_new || (!store->refusal.empty() && !store->codec.empty());
-    }
-  } catch (const InputError& error) {
-    return hdf5::is_too_new(error.what());
-  }
-  return needs_one;
+  return hdf5::needs_other_reader(file_name, node_path);
 }
 
 }  // namespace

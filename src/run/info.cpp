@@ -99,7 +99,7 @@ InfoJson as_json(const Hole& hole) {
 
 std::string info_as_json(const Series& series, const Findings& findings) {
   InfoJson inputs = InfoJson::array(), parts = InfoJson::array(), gaps = InfoJson::array(),
-           detours = InfoJson::array();
+           slow_paths = InfoJson::array();
   for (const Scan& scan : series.scans()) inputs.push_back(as_json(scan));
   for (size_t i = 0; i < series.parts().size(); ++i) {
     parts.push_back(as_json(series.parts()[i], *series.stores()[i]));
@@ -110,7 +110,7 @@ std::string info_as_json(const Series& series, const Findings& findings) {
         {{"name", scan.name}, {"first_frame", scan.first_frame}, {"frames", scan.frames}});
   }
   for (const Hole& hole : series.holes()) gaps.push_back(as_json(hole));
-  for (const Detour& detour : series.detours()) detours.push_back(describe(detour));
+  for (const SlowPath& slow_path : series.slow_paths()) slow_paths.push_back(describe(slow_path));
   const InfoJson all = {{"frames", series.frames()},
                         {"frames_lost", findings.lost_frames},
                         {"shape", {series.shape().rows, series.shape().columns}},
@@ -118,8 +118,8 @@ std::string info_as_json(const Series& series, const Findings& findings) {
                         {"scans", scans},
                         {"parts", parts},
                         {"gaps", gaps},
-                        {"fast_path", detours.empty()},
-                        {"fast_path_problems", detours},
+                        {"fast_path", slow_paths.empty()},
+                        {"fast_path_problems", slow_paths},
                         {"masked_pixels", findings.masked_pixels},
                         {"geometry", findings.geometry ? as_json(*findings.geometry) : InfoJson()},
                         {"geometry_problem", or_null(findings.no_geometry)},
@@ -226,7 +226,7 @@ std::string info_as_text(const Series& series, const Findings& findings) {
   add_each(text, "Gaps", series.holes(), "none; chunks are checked only when they are read",
            in_words);
   const bool readable = findings.lost_frames < series.frames();
-  add_each(text, "Fast path", series.detours(), readable ? "yes" : "unknown", in_words);
+  add_each(text, "Fast path", series.slow_paths(), readable ? "yes" : "unknown", in_words);
   add_lines(text, "Mask", {mask_line(series, findings)});
   add_lines(text, "Geometry", geometry_lines(findings));
   add_lines(text, "Changes", findings.geometry_changes);

@@ -62,6 +62,20 @@ EncodedFrame decoded_for_engines(const Frame& frame, Shape shape) {
   return {Encoding::raw, format, to_frame_bytes(std::move(bytes))};
 }
 
+EncodedFrame wide_frame(const Frame& frame, size_t pixels, const ValidityRules& validity) {
+  if (frame.codec != Codec::none || frame.bytes.size() != 8 * pixels ||
+      (!frame.mask.empty() && frame.mask.size() != pixels)) {
+    throw FrameError(FrameStatus::damaged, "it or its mask does not have the frames' size");
+  }
+  const SampleType::Kind kind = frame.wide == WideType::uint64  ? SampleType::unsigned_integer
+                                : frame.wide == WideType::int64 ? SampleType::signed_integer
+                                                                : SampleType::floating;
+  const auto bytes = std::make_shared<CallersBytes>(frame);
+  Conversion conversion = validity.conversion();
+  if (!frame.mask.empty()) conversion.mask = {bytes, frame.mask.data()};
+  return frame_of_samples({kind, 8}, bytes, std::move(conversion));
+}
+
 }  // namespace
 
 class MemorySource::CallersStack final : public Stack {
@@ -69,8 +83,8 @@ class MemorySource::CallersStack final : public Stack {
   CallersStack(const MemorySource& source, const std::vector<int64_t>& dimensions)
       : Stack(dimensions, {}), source_(source) {}
 
-  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
-    return source_.open_stored(plane, validity);
+  EncodedFrame open(int64_t image, const ValidityRules& validity) const override {
+    return source_.open_stored(image, validity);
   }
 
  private:
@@ -117,14 +131,15 @@ Frame MemorySource::get(int64_t frame) const {
 
 EncodedFrame MemorySource::open_frame(int64_t index, const PixelRules& rules) const {
   if (described_.empty()) return open_stored(index, {.rules = rules});
-  return open_scan_frame(described_[0], described_[0].stretches[0], index, rules);
+  return open_scan_frame(described_[0], described_[0].ranges[0], index, rules);
 }
 
 EncodedFrame MemorySource::open_stored(int64_t index, const ValidityRules& validity) const {
   const Frame frame = get(index);
   if (frame.bytes.data() == nullptr) throw FrameError(FrameStatus::missing, "it was not given");
-  EncodedFrame stored = decoded_for_engines(frame, shape());
   const auto pixels = static_cast<size_t>(shape().pixels());
+  if (frame.wide != WideType::none) return wide_frame(frame, pixels, validity);
+  EncodedFrame stored = decoded_for_engines(frame, shape());
   if (frame.mask.empty() && described_.empty()) return stored;
   if ((stored.encoding == Encoding::raw &&
        stored.bytes->size() != pixels * pixel_bytes(frame.type)) ||

@@ -63,7 +63,7 @@ void probe_frames(const ImageFile& image, const std::string& out) {
 int main(int count, char** arguments) try {
   if (count != 4 && count != 5) return 2;
   const std::string mode = arguments[1], out = arguments[3];
-  const auto image = open_image_file(arguments[2], count == 5 ? arguments[4] : "");
+  const auto image = open_image_file(with_selector(arguments[2], count == 5 ? arguments[4] : ""));
   const ImageInfo& info = image->info();
   fmt::print("format\t{}\nshape\t{}\nframes\t{}\nstored\t{}\ncompression\t{}\n", name(info.format),
              to_string(info.shape), info.frames, info.stored_type, info.compression);

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "codec/filters.hpp"
+#include "hdf5/samples.hpp"
 #include "ringsum/integrator.hpp"
-#include "source/datasets/library_stack.hpp"
 
 namespace ringsum {
 namespace {

@@ -1,5 +1,3 @@
-#include "source/datasets/stored_stack.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,8 +5,9 @@
 
 #include "codec/compression.hpp"
 #include "common/cores.hpp"
-#include "source/files/pixels.hpp"
 #include "hdf5/chunk_locator.hpp"
+#include "source/datasets/dataset.hpp"
+#include "source/files/pixels.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -32,11 +31,6 @@ class FileBytes final : public FrameBytes {
   size_t size_;
 };
 
-EncodedFrame frame_in_file(const std::shared_ptr<const InputFile>& file, uint64_t offset,
-                           size_t size, PixelType type, Encoding encoding) {
-  return {encoding, {.type = type}, std::make_shared<FileBytes>(file, offset, size)};
-}
-
 int64_t product(std::span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
 }
@@ -52,15 +46,15 @@ bool chunks_hold_whole_frames(const Layout& layout) {
 Store described(const Node& dataset, const Layout& layout) {
   Store store = store_of(dataset, layout);
   const auto& filters = layout.filters;
-  if (!layout.type.is_pixel_type()) {
-    store.detour = "its pixels are " + layout.type.name();
+  if (!is_pixel_type(layout.type)) {
+    store.why_slow = "its pixels are " + full_name(layout.type);
   } else if (!layout.chunk.empty() && !chunks_hold_whole_frames(layout)) {
-    store.detour = "its chunks do not have the shape of a frame";
+    store.why_slow = "its chunks do not have the shape of a frame";
   } else if (!filters.empty() && product(leading(layout.chunk)) > 1) {
-    store.detour = fmt::format("each chunk holds {} frames", product(leading(layout.chunk)));
+    store.why_slow = fmt::format("each chunk holds {} frames", product(leading(layout.chunk)));
   } else if (filters.size() > 1 ||
              (filters.size() == 1 && !is_bitshuffle_lz4(filters[0], layout.type.bytes))) {
-    store.detour = "it is stored with " + store.codec;
+    store.why_slow = "it is stored with " + store.codec;
   }
   return store;
 }
@@ -75,15 +69,15 @@ class ContiguousStack final : public Stack {
     file_->set_landmark(offset, shape().pixels() * type_.bytes);
   }
 
-  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
+  EncodedFrame open(int64_t image, const ValidityRules& validity) const override {
     if (store().fault.any()) store().fault.raise();
     const size_t size = shape().pixels() * type_.bytes;
-    return uncompressed_frame(file_, offset_ + plane * size, size, type_, validity);
+    return uncompressed_frame(file_, offset_ + image * size, size, type_, validity);
   }
 
-  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
+  void list_extents(int64_t image, std::vector<Extent>& extents) const override {
     const uint64_t size = shape().pixels() * type_.bytes;
-    if (!store().fault.any()) extents.push_back({file_, offset_ + plane * size, size});
+    if (!store().fault.any()) extents.push_back({file_, offset_ + image * size, size});
   }
 
  private:
@@ -97,7 +91,7 @@ class ChunkedStack final : public Stack {
   ChunkedStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches)
       : Stack(layout.dimensions, described(dataset, layout)),
         layout_(layout),
-        index_(dataset, layout, caches),
+        index_(dataset, layout, caches->windows),
         caches_(caches),
         tile_{layout.chunk.end()[-2], layout.chunk.back()},
         tiles_(product(std::span(index_.grid()).last(2))),
@@ -109,12 +103,13 @@ class ChunkedStack final : public Stack {
     caches_->chunks.grow_to(std::min<double>(wanted, most_bytes_waiting));
   }
 
-  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
+  EncodedFrame open(int64_t image, const ValidityRules& validity) const override {
     const auto converted = [&](PooledBuffer samples) {
-      return frame_of_samples(layout_.type, std::move(samples), validity);
+      return frame_of_samples(layout_.type, to_frame_bytes(std::move(samples)),
+                              validity.conversion());
     };
-    const Layer layer = layer_of(plane);
-    if (tile_ != shape()) return converted(gather(layer, plane));
+    const Layer layer = layer_of(image);
+    if (tile_ != shape()) return converted(gather(layer, image));
     const ChunkPlace place = find(layer.first_chunk);
     if (filters_applied(place) == 0) {
       expect_whole_chunk(place.size);
@@ -122,49 +117,51 @@ class ChunkedStack final : public Stack {
       return uncompressed_frame(index_.file(), place.offset + layer.level * size, size,
                                 layout_.type, validity);
     }
-    if (depth_ > 1) return converted(gather(layer, plane));
+    if (depth_ > 1) return converted(gather(layer, image));
     if (!engines_can_finish(place)) return converted(decode(place));
-    const PixelType type = layout_.type.pixel_type();
+    const PixelType type = pixel_type_of(layout_.type);
     if (filters_applied(place) == 1) {
-      return frame_in_file(index_.file(), place.offset, place.size, type, Encoding::bitshuffle_lz4);
+      return {Encoding::bitshuffle_lz4,
+              {.type = type},
+              std::make_shared<FileBytes>(index_.file(), place.offset, place.size)};
     }
     return frame_in_memory(undo_filters(place, 1), type, Encoding::bitshuffle_lz4);
   }
 
-  int64_t prepare(int64_t plane) const override {
-    if (tiles_ > 1 || depth_ > 1) return planes() - plane;  // decoding dwarfs the look-up
-    index_.prepare(plane);
-    return std::min(planes() - plane,
-                    ChunkIndex::window_chunks - plane % ChunkIndex::window_chunks);
+  int64_t prepare(int64_t image) const override {
+    if (tiles_ > 1 || depth_ > 1) return image_count() - image;  // decoding dwarfs the look-up
+    index_.prepare(image);
+    return std::min(image_count() - image,
+                    ChunkLocator::window_chunks - image % ChunkLocator::window_chunks);
   }
 
-  // A chunk of several planes is shared out among them.
-  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
-    const Layer layer = layer_of(plane);
+  // A chunk of several images is shared out among them.
+  void list_extents(int64_t image, std::vector<Extent>& extents) const override {
+    const Layer layer = layer_of(image);
     for (int64_t tile = 0; tile < tiles_; ++tile) {
       const ChunkPlace place = find(layer.first_chunk + tile);
-      const uint64_t share = (place.size + layer.planes - 1) / layer.planes;
-      extents.push_back({index_.file(), place.offset + layer.level % layer.planes * share, share});
+      const uint64_t share = (place.size + layer.images - 1) / layer.images;
+      extents.push_back({index_.file(), place.offset + layer.level % layer.images * share, share});
     }
   }
 
  private:
-  // The chunks that hold a plane are consecutive, and hold it at the same level.
+  // The chunks that hold an image are consecutive, and hold it at the same level.
   struct Layer {
     int64_t first_chunk;
     int64_t level;
-    int64_t planes;  // that these chunks hold between them
+    int64_t images;  // that these chunks hold between them
   };
 
-  Layer layer_of(int64_t plane) const {
-    if (depth_ == 1) return {plane * tiles_, 0, 1};
-    const std::vector<int64_t> position = unravel(plane, leading(dimensions()));
+  Layer layer_of(int64_t image) const {
+    if (depth_ == 1) return {image * tiles_, 0, 1};
+    const std::vector<int64_t> position = unravel(image, leading(dimensions()));
     Layer layer{0, 0, 1};
     for (size_t axis = 0; axis < position.size(); ++axis) {
       const int64_t size = layout_.chunk[axis], block = position[axis] / size;
       layer.first_chunk = layer.first_chunk * index_.grid()[axis] + block;
       layer.level = layer.level * size + position[axis] % size;
-      layer.planes *= std::min(size, dimensions()[axis] - block * size);
+      layer.images *= std::min(size, dimensions()[axis] - block * size);
     }
     layer.first_chunk *= tiles_;
     return layer;
@@ -193,7 +190,7 @@ class ChunkedStack final : public Stack {
   }
 
   bool engines_can_finish(const ChunkPlace& place) const {
-    return layout_.type.is_pixel_type() && !skips(place, 0) &&
+    return is_pixel_type(layout_.type) && !skips(place, 0) &&
            is_bitshuffle_lz4(layout_.filters[0], layout_.type.bytes);
   }
 
@@ -222,32 +219,32 @@ class ChunkedStack final : public Stack {
     return samples;
   }
 
-  PooledBuffer gather(const Layer& layer, int64_t plane) const {
+  PooledBuffer gather(const Layer& layer, int64_t image) const {
     const size_t width = layout_.type.bytes;
     PooledBuffer samples(shape().pixels() * width);
     for (int64_t i = 0; i < tiles_; ++i) {
       // Threads that share these chunks start at different ones, so they decode side by side.
-      const int64_t tile = (i + plane * 7919) % tiles_, chunk = layer.first_chunk + tile;
+      const int64_t tile = (i + image * 7919) % tiles_, chunk = layer.first_chunk + tile;
       const auto make = [&] { return decode(find(chunk)); };
       const auto decoded =
           depth_ == 1 ? std::make_shared<const PooledBuffer>(make())
-                      : caches_->chunks.get({this, chunk}, chunk_bytes_, layer.planes, make);
-      const int64_t row = tile / index_.grid().back() * tile_.rows;
-      const int64_t column = tile % index_.grid().back() * tile_.columns;
-      const Shape used{std::min(tile_.rows, shape().rows - row),
-                       std::min(tile_.columns, shape().columns - column)};
+                      : caches_->chunks.get({this, chunk}, chunk_bytes_, layer.images, make);
+      const int64_t y = tile / index_.grid().back() * tile_.rows;
+      const int64_t x = tile % index_.grid().back() * tile_.columns;
+      const Shape used{std::min(tile_.rows, shape().rows - y),
+                       std::min(tile_.columns, shape().columns - x)};
       copy_rectangle(decoded->data(), tile_.columns, {layer.level * tile_.rows, 0, used},
-                     samples.data(), shape().columns, row, column, width);
+                     samples.data(), shape().columns, y, x, width);
     }
     return samples;
   }
 
   Layout layout_;
-  ChunkIndex index_;
+  ChunkLocator index_;
   std::shared_ptr<Caches> caches_;
   Shape tile_;     // the last two axes of a chunk
-  int64_t tiles_;  // to a plane
-  int64_t depth_;  // planes to a chunk
+  int64_t tiles_;  // to an image
+  int64_t depth_;  // images to a chunk
   size_t chunk_bytes_;
 };
 
@@ -256,12 +253,8 @@ class ChunkedStack final : public Stack {
 EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, uint64_t offset,
                                 size_t size, const SampleType& type,
                                 const ValidityRules& validity) {
-  if (type.is_pixel_type()) {
-    return frame_in_file(file, offset, size, type.pixel_type(), Encoding::raw);
-  }
-  PooledBuffer samples(size);
-  FileBytes(file, offset, size).read(0, samples.span());
-  return frame_of_samples(type, std::move(samples), validity);
+  return frame_of_samples(type, std::make_shared<FileBytes>(file, offset, size),
+                          validity.conversion());
 }
 
 StackPointer chunked_stack(const Node& dataset, const Layout& layout,
@@ -270,10 +263,8 @@ StackPointer chunked_stack(const Node& dataset, const Layout& layout,
 }
 
 StackPointer contiguous_stack(const Node& dataset, const Layout& layout) {
-  const Lock lock;
-  Store store = described(dataset, layout);
-  if (H5Dget_storage_size(dataset.id()) == 0) store.fault.cause = "the dataset was never written";
-  return std::make_shared<ContiguousStack>(layout, std::move(store), H5Dget_offset(dataset.id()));
+  return std::make_shared<ContiguousStack>(layout, described(dataset, layout),
+                                           layout.offset.value_or(0));
 }
 
 }  // namespace ringsum::hdf5

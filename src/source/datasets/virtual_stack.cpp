@@ -1,10 +1,9 @@
-#include "source/datasets/virtual_stack.hpp"
-
 #include <algorithm>
 #include <optional>
 
-#include "source/datasets/irregular_stack.hpp"
 #include "hdf5/mapping.hpp"
+#include "source/datasets/dataset.hpp"
+#include "source/files/mosaic.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -21,18 +20,18 @@ AxisSelection* endless_axis(Region& region) {
 // source whether or not that is there.
 Piece absent_piece(const Mapping& mapping, const Node& node, const Region& to) {
   std::optional<Region> from = region_of(mapping.from, {});
-  if (!from || from->planes() != to.planes()) {
+  if (!from || from->image_count() != to.image_count()) {
     from = to;
     for (AxisSelection& axis : from->leading) axis = {.size = axis.size};
   }
   from->rectangle = {0, 0, to.rectangle.shape};
   std::vector<int64_t> sizes;
-  double planes = 1;
+  double images = 1;
   for (const AxisSelection& axis : from->leading) {
     sizes.push_back(axis.size > 0 ? axis.at(axis.size - 1) + 1 : 0);
-    planes *= sizes.back();
+    images *= sizes.back();
   }
-  if (planes > endless) {
+  if (images > endless) {
     sizes = {endless};
     from->leading = {{.size = endless}};
   }
@@ -42,15 +41,15 @@ Piece absent_piece(const Mapping& mapping, const Node& node, const Region& to) {
 
 class Resolver {
  public:
-  Resolver(const Node& dataset, const Layout& layout, Opener& opener)
-      : dataset_(dataset), sizes_(layout.dimensions), opener_(opener) {}
+  Resolver(const Node& dataset, const Layout& layout, const OpenSource& open_source)
+      : dataset_(dataset), sizes_(layout.dimensions), open_source_(open_source) {}
 
   const std::vector<int64_t>& sizes() const { return sizes_; }
   std::vector<Piece> take_pieces() { return std::move(pieces_); }
 
   // False if the mapping does not take rectangles to rectangles of the same shape.
   bool add(const Mapping& mapping) {
-    if (H5Sget_select_type(mapping.to) == H5S_SEL_NONE) return true;
+    if (mapping.fills_nothing()) return true;
     std::optional<Region> to = region_of(mapping.to, sizes_);
     if (!to) return add_runs(mapping, mapping.source(dataset_, 0));
     if (to->leading.size() + 2 != sizes_.size()) return false;
@@ -62,25 +61,25 @@ class Resolver {
  private:
   StackPointer stack_at(const Route& route) {
     if (route.end.dimensions().size() < 2) return nullptr;
-    return opener_.open_source(route, dataset_.file());
+    return open_source_(route);
   }
 
   // A mapping from or to a list of frames.
   bool add_runs(const Mapping& mapping, const Route& route) {
     std::vector<Region> to = runs_of(mapping.to, sizes_);
     if (to.empty() || to[0].leading.size() + 2 != sizes_.size()) return false;
-    int64_t planes = 0;
-    for (const Region& run : to) planes += run.planes();
+    int64_t images = 0;
+    for (const Region& run : to) images += run.image_count();
     const Shape shape = to[0].rectangle.shape;
     const StackPointer source =
         route.end.found() ? stack_at(route)
-                          : absent_stack({planes, shape.rows, shape.columns}, place_of(route.end));
+                          : absent_stack({images, shape.rows, shape.columns}, place_of(route.end));
     if (!source) return false;
     std::vector<int64_t> sizes = source->dimensions();
-    if (sizes.size() == 3) sizes[0] = std::max(sizes[0], planes);  // it may be cut short
+    if (sizes.size() == 3) sizes[0] = std::max(sizes[0], images);  // it may be cut short
     std::vector<Region> from = route.end.found()
                                    ? runs_of(mapping.from, sizes)
-                                   : std::vector{Region{{{.size = planes}}, {0, 0, shape}}};
+                                   : std::vector{Region{{{.size = images}}, {0, 0, shape}}};
     if (from.empty() || from[0].rectangle.shape != shape) return false;
     for (auto in = from.begin(), out = to.begin(); out != to.end();) {
       if (in == from.end()) return false;
@@ -106,9 +105,10 @@ class Resolver {
     if (!source) return false;
     std::optional<Region> from = region_of(mapping.from, source->dimensions());
     if (!from) return add_runs(mapping, route);
-    if (H5Sget_select_type(mapping.from) == H5S_SEL_ALL && !from->leading.empty()) {
-      from->leading[0].size = std::max(from->leading[0].size, to.planes());  // it may be cut short
-    } else if (from->planes() < to.planes() && endless_axis(*from) == nullptr) {
+    if (mapping.takes_whole_source() && !from->leading.empty()) {
+      from->leading[0].size =
+          std::max(from->leading[0].size, to.image_count());  // it may be cut short
+    } else if (from->image_count() < to.image_count() && endless_axis(*from) == nullptr) {
       return false;
     }
     if (from->rectangle.shape != to.rectangle.shape) return false;
@@ -136,27 +136,26 @@ class Resolver {
 
   const Node& dataset_;
   std::vector<int64_t> sizes_;
-  Opener& opener_;
+  const OpenSource& open_source_;
   std::vector<Piece> pieces_;
 };
 
 }  // namespace
 
-StackPointer virtual_stack(const Node& dataset, const Layout& layout, Opener& opener,
+StackPointer virtual_stack(const Node& dataset, const Layout& layout, const OpenSource& open_source,
                            const std::shared_ptr<Caches>& caches) {
   const Lock lock;
   std::vector<Mapping> mappings = mappings_of(dataset);
-  Resolver resolver(dataset, layout, opener);
+  Resolver resolver(dataset, layout, open_source);
   if (std::ranges::all_of(mappings,
                           [&](const Mapping& mapping) { return resolver.add(mapping); })) {
     return make_mosaic(resolver.sizes(), place_of(dataset), resolver.take_pieces());
   }
-  return irregular_stack(dataset, layout, std::move(mappings), opener, caches);
+  return irregular_stack(dataset, layout, std::move(mappings), open_source, caches);
 }
 
 std::string lost_virtual_source(const Node& dataset) {
   const Lock lock;
-  if (H5Pget_layout(Handle(H5Dget_create_plist(dataset.id()))) != H5D_VIRTUAL) return "";
   for (const Mapping& mapping : mappings_of(dataset)) {
     const Node source = mapping.source(dataset, 0).end;
     if (!source.found()) return source.file().string() + ": " + source.fault().cause;

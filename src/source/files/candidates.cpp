@@ -4,12 +4,12 @@
 #include <span>
 
 #include "common/cores.hpp"
-#include "common/parallel.hpp"
 #include "common/input_name.hpp"
+#include "common/parallel.hpp"
+#include "common/text.hpp"
 #include "source/files/columns.hpp"
 #include "source/files/image_stack.hpp"
 #include "source/files/numbered_name.hpp"
-#include "source/files/slice.hpp"
 #include "source/hdf5/scanner.hpp"
 
 namespace ringsum {
@@ -47,7 +47,7 @@ bool is_packed(const fs::path& file) { return without_packing(file.native()) != 
 
 // Counting a packed file's frames means unpacking it, which doubles the time of a run. So a long
 // series of them, one frame in each, vouches for further files of much the same size. That gains
-// nothing where each file's header values have to be read anyway.
+// nothing with bzip2, if each file's header values have to be read anyway.
 class PackedModel {
  public:
   PackedModel() = default;
@@ -57,11 +57,12 @@ class PackedModel {
       return file.scans.size() == 1 && file.scans[0].image && file.scans[0].frames() == 1 &&
              file.scans[0].shape() == last.scans[0].shape();
     };
-    if (!is_packed(last.input.file) || last.scans.empty() || !last.input.path.empty() ||
+    if (!is_packed(last.input.file) || last.scans.empty() || last.input.has_selector() ||
         !std::ranges::all_of(files, is_like_last)) {
       return;
     }
-    if (may_have_columns(last.scans)) return;
+    if (lower_case(last.input.file.extension().native()) == ".bz2" && may_have_columns(last.scans))
+      return;
     scan_ = &last.scans[0];
     series_ = series_of(last.input.file);
     size_ = static_cast<double>(bytes_in(last.input.file));
@@ -71,7 +72,7 @@ class PackedModel {
 
   const Scan* scan_like(const Input& input) const {
     const fs::path& file = input.file;
-    if (scan_ == nullptr || !input.path.empty()) return nullptr;
+    if (scan_ == nullptr || input.has_selector()) return nullptr;
     if (!is_packed(file) || series_of(file) != series_) return nullptr;
     const double ratio = static_cast<double>(bytes_in(file)) / size_;
     return ratio > 0.8 && ratio < 1.25 ? scan_ : nullptr;
@@ -96,7 +97,7 @@ void read_unless_hdf5(Candidate& candidate, const PackedModel& model) {
     candidate.kind = "HDF5";
     return;
   }
-  const std::optional<ImageFormat> format = recognise_image(input.file, input.path);
+  const std::optional<ImageFormat> format = recognise_image(input);
   if (!format) {
     candidate.content = Content::unknown;
     candidate.problem = name + ": " + why_not_image(input.file);
@@ -106,14 +107,14 @@ void read_unless_hdf5(Candidate& candidate, const PackedModel& model) {
       (format == ImageFormat::text || format == ImageFormat::fit2d_mask)) {
     throw NoFrames(name + " is a table or a mask");
   }
-  candidate.scans.push_back(scan_image(input.file, input.path));
+  candidate.scans.push_back(scan_image(input));
 }
 
 void read_hdf5(Candidate& candidate, hdf5::Scanner& scanner) {
-  const Selector selector = split_selector(candidate.input.path);
-  std::vector<Scan> scans = scanner.scan(candidate.input.file, selector.path);
-  if (!selector.slice.empty()) {
-    for (Scan& scan : scans) narrow_to_slice(scan, selector.slice);
+  const Input& input = candidate.input;
+  std::vector<Scan> scans = scanner.scan(input.file, input.path);
+  if (!input.slice.empty()) {
+    for (Scan& scan : scans) narrow_to_slice(scan, input.slice);
   }
   candidate.scans = std::move(scans);
 }
@@ -122,7 +123,7 @@ void read_hdf5(Candidate& candidate, hdf5::Scanner& scanner) {
 
 std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
                                        const SourceOptions& options) {
-  constexpr size_t at_once = 256;
+  constexpr size_t at_once = 256, model_files = 16;
   constexpr int most_threads = 16;
   std::vector<Candidate> candidates;
   candidates.reserve(inputs.size());
@@ -130,9 +131,9 @@ std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
 
   hdf5::Scanner scanner(options);
   PackedModel model;
-  for (size_t start = 0; start < inputs.size(); start += at_once) {
-    const auto some =
-        std::span(candidates).subspan(start, std::min(at_once, inputs.size() - start));
+  for (size_t start = 0, count = 0; start < inputs.size(); start += count) {
+    count = std::min(start == 0 ? model_files : at_once, inputs.size() - start);
+    const auto some = std::span(candidates).subspan(start, count);
     const int threads = some.size() < 16 ? 1 : std::min(allowed_cores(), most_threads);
     parallel_for(std::ssize(some), threads, [&](int64_t i, int) {
       keep_problems(some[i], [&] { read_unless_hdf5(some[i], model); });
@@ -140,7 +141,7 @@ std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
     for (Candidate& file : some) {
       if (file.kind == "HDF5") keep_problems(file, [&] { read_hdf5(file, scanner); });
     }
-    if (!model) model = PackedModel(some.last(std::min<size_t>(some.size(), 16)));
+    if (!model) model = PackedModel(some.last(std::min<size_t>(count, model_files)));
   }
   return candidates;
 }
@@ -148,8 +149,8 @@ std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
 Scan stand_in(const fs::path& file, Fault fault, int64_t frames, Shape shape) {
   Scan scan;
   scan.file = file;
-  scan.stretches = {whole(absent_stack({frames, shape.rows, shape.columns},
-                                       {.file = file, .fault = std::move(fault)}))};
+  scan.ranges = {whole(absent_stack({frames, shape.rows, shape.columns},
+                                    {.file = file, .fault = std::move(fault)}))};
   return scan;
 }
 

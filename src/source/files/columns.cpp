@@ -21,7 +21,7 @@ bool runs_along_frames(const std::vector<int64_t>& sizes, const Scan& scan) {
   double count = 1;
   for (const int64_t size : sizes) count *= size;
   return count == unsliced_frames(scan) &&
-         sizes.size() + 2 <= scan.stretches[0].stack->dimensions().size();
+         sizes.size() + 2 <= scan.ranges[0].stack->dimensions().size();
 }
 
 Columns hdf5_columns(const Scan& scan, const Node& root, const Wanted& wanted) {

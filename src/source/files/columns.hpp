@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "source/files/scan.hpp"
 #include "hdf5/node.hpp"
+#include "source/files/scan.hpp"
 
 namespace ringsum {
 

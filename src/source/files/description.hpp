@@ -12,13 +12,13 @@
 
 namespace ringsum {
 
-// Which entry of an array goes with a plane. By default, the only one.
+// Which entry of an array goes with an image. By default, the only one.
 struct EntryRule {
-  int64_t planes_each = 1;
+  int64_t images_each = 1;
   int64_t period = 1;  // 0 if the entries do not repeat
 
-  int64_t of(int64_t plane) const {
-    return period == 0 ? plane / planes_each : plane / planes_each % period;
+  int64_t of(int64_t image) const {
+    return period == 0 ? image / images_each : image / images_each % period;
   }
 };
 
@@ -27,8 +27,8 @@ struct StatedNumbers {
   EntryRule entry;
   bool for_each_pixel = false;  // then an entry is a whole image
 
-  double at(int64_t plane, double otherwise) const {
-    return values.empty() ? otherwise : values[entry.of(plane)];
+  double at(int64_t image, double otherwise) const {
+    return values.empty() ? otherwise : values[entry.of(image)];
   }
 };
 
@@ -53,27 +53,27 @@ struct ChannelDescription {
   std::vector<StatedMask> masks;
   std::optional<StatedFlat> flat;
 
-  PixelFormat format_of(int64_t plane) const;
+  PixelFormat format_of(int64_t image) const;
 };
 
 struct PixelDescription {
-  std::vector<ChannelDescription> channels{1};  // for the planes in turn
+  std::vector<ChannelDescription> channels{1};  // for the images in turn
   StatedNumbers offset, factor;                 // a count is (stored + offset) x factor
-  int64_t planes = limits::frames;              // beyond these, one of its arrays has ended
+  int64_t images = limits::frames;              // beyond these, one of its arrays has ended
   std::string shortfall;                        // which one
   std::vector<std::filesystem::path> files;     // that it was read from
   std::vector<std::string> warnings;
   std::string refusal;  // why some of it cannot be applied
 
-  const ChannelDescription& channel_of(int64_t plane) const {
-    return channels[plane % std::ssize(channels)];
+  const ChannelDescription& channel_of(int64_t image) const {
+    return channels[image % std::ssize(channels)];
   }
   bool scales() const { return !offset.values.empty() || !factor.values.empty(); }
 };
 
-// `stack`, whose first plane is the `first_plane`-th of those that `description` is about.
+// `stack`, whose first image is the `first_image`-th of those that `description` is about.
 StackPointer described_stack(StackPointer stack,
                              std::shared_ptr<const PixelDescription> description,
-                             int64_t first_plane = 0);
+                             int64_t first_image = 0);
 
 }  // namespace ringsum

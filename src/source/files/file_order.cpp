@@ -10,6 +10,7 @@
 #include <set>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
 #include "source/files/numbered_name.hpp"
 
 namespace ringsum {
@@ -44,7 +45,7 @@ OrderKey order_key(std::string_view name) {
 // Locales compare letters and digits first, or else put punctuation before both.
 std::string collation_key(std::string_view name, bool keeps_punctuation) {
   std::string key;
-  for (const char letter : in_lower_case(name)) {
+  for (const char letter : lower_case(name)) {
     if (std::ispunct(static_cast<unsigned char>(letter)) == 0 && letter != ' ') {
       key += letter;
     } else if (keeps_punctuation) {

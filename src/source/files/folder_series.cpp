@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
 #include "source/files/numbered_name.hpp"
 
 namespace ringsum {
@@ -38,7 +39,7 @@ NumberedName name_of(const Candidate& file) {
 Words words_in(const Candidate& file) {
   const std::string stem = std::filesystem::path(name_of(file).pattern).stem();
   Words words(1);
-  for (const char letter : in_lower_case(stem)) {
+  for (const char letter : lower_case(stem)) {
     if ((letter >= 'a' && letter <= 'z') || static_cast<unsigned char>(letter) > 127) {
       words.back() += letter;
     } else if (!words.back().empty()) {

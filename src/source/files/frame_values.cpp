@@ -6,9 +6,9 @@
 #include <cmath>
 #include <map>
 
+#include "common/input_name.hpp"
+#include "hdf5/samples.hpp"
 #include "source/files/columns.hpp"
-#include "source/files/inputs.hpp"
-#include "source/datasets/library_stack.hpp"
 
 namespace ringsum {
 namespace {
@@ -89,11 +89,11 @@ FrameValues monitor_of_series(const std::vector<Scan>& scans, Column column,
   return monitor;
 }
 
-Column column_in_file(const std::vector<Scan>& scans, const Input& input) {
+Column column_in_file(const std::vector<Scan>& scans, const InputName& input) {
   hdf5::lend_filters();
   std::error_code ignored;
   const bool is_input = std::filesystem::equivalent(input.file, scans[0].file, ignored);
-  const Node node = Node::root(is_input ? scans[0].file : input.file) / input.path;
+  const Node node = Node::root(is_input ? scans[0].file : input.file) / input.selector();
   std::optional<Column> column = column_at(node, node.name());
   if (!column) {
     throw InputError(fmt::format("the monitor {} cannot be read: {}", node.name(),
@@ -150,7 +150,7 @@ std::vector<double> standing_values(const std::vector<Placed>& list,
 }  // namespace
 
 FrameValues read_monitor(const std::vector<Scan>& scans, const std::string& path, Trust trust) {
-  if (const Input input = split_input(path); !input.path.empty()) {
+  if (const InputName input = parse_input_name(path); input.has_selector()) {
     return monitor_of_series(scans, column_in_file(scans, input), input.path, trust);
   }
   FrameValues monitor{path, "", std::vector<double>(total_frames(scans), NAN)};

@@ -8,10 +8,11 @@
 #include <map>
 #include <set>
 
+#include "common/names.hpp"
+#include "common/text.hpp"
+#include "hdf5/transformations.hpp"
 #include "source/files/columns.hpp"
 #include "source/files/image_stack.hpp"
-#include "common/names.hpp"
-#include "hdf5/transformations.hpp"
 
 namespace ringsum {
 namespace {
@@ -23,7 +24,7 @@ enum class Measure : uint8_t { wavelength, energy, distance, shift, centre, angl
 
 // The last part of a field's name, in lower case and without punctuation.
 std::string bare_name(std::string_view field) {
-  std::string name = in_lower_case(field.substr(field.rfind('/') + 1));
+  std::string name = lower_case(field.substr(field.rfind('/') + 1));
   std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
   return name;
 }

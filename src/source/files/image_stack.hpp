@@ -11,26 +11,24 @@ namespace ringsum {
 class ImageStack final : public Stack {
  public:
   // Without `opened`, the file is taken to be like `info`, and is checked when it is read.
-  ImageStack(const std::filesystem::path& file, std::string selector, const ImageInfo& info,
-             std::shared_ptr<const ImageFile> opened);
+  ImageStack(InputName name, const ImageInfo& info, std::shared_ptr<const ImageFile> opened);
 
-  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override;
-  void list_extents(int64_t plane, std::vector<Extent>& extents) const override;
-  Location locate(int64_t plane) const override;
-  const std::string& selector() const { return selector_; }
+  EncodedFrame open(int64_t image, const ValidityRules& validity) const override;
+  void list_extents(int64_t image, std::vector<Extent>& extents) const override;
+  Location locate(int64_t image) const override;
   int64_t raster() const { return raster_; }
   // Throws FrameError.
-  std::shared_ptr<const ImageFile> image_file() const;
+  std::shared_ptr<const ImageFile> image_file(ImageUse use = ImageUse::header_values) const;
 
  private:
-  std::string selector_;
-  SlicedPlanes taken_;  // of the file's frames
+  InputName name_;
+  SlicedImages taken_;  // of the file's frames
   int64_t raster_;
   std::shared_ptr<const ImageFile> opened_;
 };
 
-// Reads the file's headers. `selector` is what follows "::". Thread-safe; throws InputError.
-Scan scan_image(const std::filesystem::path& file, const std::string& selector = "");
+// Reads the file's headers. Thread-safe; throws InputError.
+Scan scan_image(const InputName& name);
 // Reads nothing: the file is taken to be like one that has been read.
 Scan scan_image_like(const std::filesystem::path& file, const Scan& model);
 

@@ -6,8 +6,8 @@
 
 #include "common/error.hpp"
 #include "common/input_name.hpp"
-#include "source/files/file_order.hpp"
 #include "common/names.hpp"
+#include "source/files/file_order.hpp"
 
 namespace ringsum {
 namespace fs = std::filesystem;
@@ -72,25 +72,11 @@ std::vector<std::string> files_of(Input& input) {
 
 }  // namespace
 
-Input split_input(const std::string& reference) {
-  const std::string argument = plain_reference(reference);
-  Input input;
-  input.file = argument;
-  // A slice may hold "::" itself.
-  const size_t slice = std::min(argument.find("::slice="), argument.find(",slice="));
-  const size_t at = argument.rfind("::", slice);
-  if (std::error_code ignored; at != std::string::npos && !fs::exists(input.file, ignored)) {
-    input.file = argument.substr(0, at);
-    input.path = argument.substr(at + 2);
-  }
-  return input;
-}
-
 std::vector<Input> expand_inputs(const std::vector<std::string>& arguments) {
   if (arguments.empty()) throw InputError("no input was given");
   std::vector<Input> inputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    Input input = split_input(arguments[i]);
+    Input input{parse_input_name(arguments[i])};
     input.argument = i;
     for (const std::string& file : files_of(input)) {
       input.file = file;

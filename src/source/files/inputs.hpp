@@ -5,19 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "common/input_name.hpp"
+
 namespace ringsum {
 
-struct Input {
+struct Input : InputName {
   enum class Origin : uint8_t { named, pattern, folder };
 
-  std::filesystem::path file;
-  std::string path;  // what follows "::"
   Origin origin = Origin::named;
   size_t argument = 0;
 };
 
-// Splits file.h5::/path or a silx: or fabio: reference, unless there is a file of that whole name.
-Input split_input(const std::string& reference);
+inline InputName split_input(const std::string& text) {
+  const InputName name = parse_input_name(text);
+  return {name.file, name.selector()};
+}
 
 // Folders and patterns give their files in natural order. Throws InputError if an argument names
 // nothing.

@@ -8,39 +8,39 @@
 namespace ringsum {
 namespace {
 
-// Which of the region's planes this plane of the stack is; negative if none.
-int64_t ordinal_in(const Region& region, const Stack& stack, int64_t plane) {
+// Which of the region's images this image of the stack is; negative if none.
+int64_t ordinal_in(const Region& region, const Stack& stack, int64_t image) {
   int64_t ordinal = 0, weight = 1;
   for (size_t axis = region.leading.size(); axis-- > 0;) {
     const int64_t size = stack.dimensions()[axis];
-    const int64_t along = region.leading[axis].ordinal_of(plane % size);
+    const int64_t along = region.leading[axis].ordinal_of(image % size);
     if (along < 0) return -1;
     ordinal += along * weight;
     weight *= region.leading[axis].size;
-    plane /= size;
+    image /= size;
   }
   return ordinal;
 }
 
 // The inverse; negative if the stack does not reach that far.
-int64_t plane_of(const Region& region, const Stack& stack, int64_t ordinal) {
-  int64_t plane = 0, weight = 1;
+int64_t image_of(const Region& region, const Stack& stack, int64_t ordinal) {
+  int64_t image = 0, weight = 1;
   for (size_t axis = region.leading.size(); axis-- > 0;) {
     const AxisSelection& selection = region.leading[axis];
     const int64_t position = selection.at(ordinal % selection.size);
     if (position >= stack.dimensions()[axis]) return -1;
-    plane += position * weight;
+    image += position * weight;
     weight *= stack.dimensions()[axis];
     ordinal /= selection.size;
   }
-  return plane;
+  return image;
 }
 
 bool lies_within(const Region& region, const Stack& stack) {
   const Rectangle& part = region.rectangle;
-  return region.leading.size() + 2 == stack.dimensions().size() && part.row >= 0 &&
-         part.column >= 0 && part.row + part.shape.rows <= stack.shape().rows &&
-         part.column + part.shape.columns <= stack.shape().columns;
+  return region.leading.size() + 2 == stack.dimensions().size() && part.y >= 0 && part.x >= 0 &&
+         part.y + part.shape.rows <= stack.shape().rows &&
+         part.x + part.shape.columns <= stack.shape().columns;
 }
 
 // Whether the rectangles, from the `first`-th on, leave no pixel of `wanted` bare.
@@ -48,19 +48,18 @@ template <class RectangleAt>
 bool is_covered(const Rectangle& wanted, const RectangleAt& rectangle_at, size_t first,
                 size_t count) {
   if (wanted.shape.rows <= 0 || wanted.shape.columns <= 0) return true;
-  const int64_t end_row = wanted.row + wanted.shape.rows;
-  const int64_t end_column = wanted.column + wanted.shape.columns;
+  const int64_t end_y = wanted.y + wanted.shape.rows;
+  const int64_t end_x = wanted.x + wanted.shape.columns;
   for (size_t i = first; i < count; ++i) {
     const Rectangle& part = rectangle_at(i);
-    const int64_t top = std::max(wanted.row, part.row), left = std::max(wanted.column, part.column);
-    const int64_t bottom = std::min(end_row, part.row + part.shape.rows);
-    const int64_t right = std::min(end_column, part.column + part.shape.columns);
+    const int64_t top = std::max(wanted.y, part.y), left = std::max(wanted.x, part.x);
+    const int64_t bottom = std::min(end_y, part.y + part.shape.rows);
+    const int64_t right = std::min(end_x, part.x + part.shape.columns);
     if (top >= bottom || left >= right) continue;
-    const Rectangle remainders[] = {
-        {wanted.row, wanted.column, {top - wanted.row, wanted.shape.columns}},
-        {bottom, wanted.column, {end_row - bottom, wanted.shape.columns}},
-        {top, wanted.column, {bottom - top, left - wanted.column}},
-        {top, right, {bottom - top, end_column - right}}};
+    const Rectangle remainders[] = {{wanted.y, wanted.x, {top - wanted.y, wanted.shape.columns}},
+                                    {bottom, wanted.x, {end_y - bottom, wanted.shape.columns}},
+                                    {top, wanted.x, {bottom - top, left - wanted.x}},
+                                    {top, right, {bottom - top, end_x - right}}};
     return std::ranges::all_of(remainders, [&](const Rectangle& rest) {
       return is_covered(rest, rectangle_at, i + 1, count);
     });
@@ -69,16 +68,16 @@ bool is_covered(const Rectangle& wanted, const RectangleAt& rectangle_at, size_t
 }
 
 void fill(Mask& mask, const Rectangle& part, uint8_t value) {
-  for (int64_t row = part.row; row < part.row + part.shape.rows; ++row) {
-    std::fill_n(&mask.values[row * mask.shape.columns + part.column], part.shape.columns, value);
+  for (int64_t y = part.y; y < part.y + part.shape.rows; ++y) {
+    std::fill_n(&mask.values[y * mask.shape.columns + part.x], part.shape.columns, value);
   }
 }
 
-Store with_detour(Store store, const std::vector<Piece>& pieces, Shape shape) {
+Store with_why_slow(Store store, const std::vector<Piece>& pieces, Shape shape) {
   const bool whole_frames = std::ranges::all_of(pieces, [&](const Piece& piece) {
     return piece.to.rectangle.shape == shape && piece.source->shape() == shape;
   });
-  if (!whole_frames) store.detour = "each frame is pieced together from parts";
+  if (!whole_frames) store.why_slow = "each frame is pieced together from parts";
   return store;
 }
 
@@ -101,21 +100,20 @@ class Gaps final : public MaskSet {
 // What the piece takes of a mask of its source, and where that goes.
 MaskUse moved_by(const Piece& piece, MaskUse use) {
   const Rectangle &from = piece.from.rectangle, &to = piece.to.rectangle;
-  const int64_t top = std::max(use.row, from.row), left = std::max(use.column, from.column);
-  use.part = {
-      use.part.row + top - use.row,
-      use.part.column + left - use.column,
-      {std::min(use.row + use.part.shape.rows, from.row + from.shape.rows) - top,
-       std::min(use.column + use.part.shape.columns, from.column + from.shape.columns) - left}};
-  use.row = to.row + top - from.row;
-  use.column = to.column + left - from.column;
+  const int64_t top = std::max(use.y, from.y), left = std::max(use.x, from.x);
+  use.part = {use.part.y + top - use.y,
+              use.part.x + left - use.x,
+              {std::min(use.y + use.part.shape.rows, from.y + from.shape.rows) - top,
+               std::min(use.x + use.part.shape.columns, from.x + from.shape.columns) - left}};
+  use.y = to.y + top - from.y;
+  use.x = to.x + left - from.x;
   return use;
 }
 
 class Mosaic final : public Stack {
  public:
   Mosaic(const std::vector<int64_t>& sizes, Store store, std::vector<Piece> pieces)
-      : Stack(sizes, with_detour(std::move(store), pieces, {sizes.end()[-2], sizes.back()})),
+      : Stack(sizes, with_why_slow(std::move(store), pieces, {sizes.end()[-2], sizes.back()})),
         pieces_(std::move(pieces)) {
     for (size_t i = 0; i < pieces_.size(); ++i) add_piece(i);
     std::ranges::sort(spans_, {}, &Span::first);
@@ -128,8 +126,8 @@ class Mosaic final : public Stack {
     }
   }
 
-  EncodedFrame open(int64_t plane, const ValidityRules& validity) const override {
-    const std::vector<Use> uses = uses_of(plane);
+  EncodedFrame open(int64_t image, const ValidityRules& validity) const override {
+    const std::vector<Use> uses = uses_of(image);
     if (!covers(uses)) unmapped_.raise();
     if (is_whole(uses.back())) return open_use(uses.back(), validity);
     std::vector<EncodedFrame> parts;
@@ -138,24 +136,24 @@ class Mosaic final : public Stack {
     return assemble(uses, parts, validity.rules);
   }
 
-  int64_t prepare(int64_t plane) const override {
-    if (!store().detour.empty()) return planes() - plane;
-    for (const Use& use : uses_of(plane)) {
-      if (use.plane >= 0) use.piece->source->prepare(use.plane);
+  int64_t prepare(int64_t image) const override {
+    if (!store().why_slow.empty()) return image_count() - image;
+    for (const Use& use : uses_of(image)) {
+      if (use.image >= 0) use.piece->source->prepare(use.image);
     }
     return 1;
   }
 
-  void list_extents(int64_t plane, std::vector<Extent>& extents) const override {
-    for (const Use& use : uses_of(plane)) {
-      if (use.plane >= 0) use.piece->source->list_extents(use.plane, extents);
+  void list_extents(int64_t image, std::vector<Extent>& extents) const override {
+    for (const Use& use : uses_of(image)) {
+      if (use.image >= 0) use.piece->source->list_extents(use.image, extents);
     }
   }
 
-  // A plane of several pieces is said to lie in the first that has a fault, or else in the first.
-  Location locate(int64_t plane) const override {
-    const std::vector<Use> uses = uses_of(plane);
-    if (!covers(uses)) return {&store(), plane, &unmapped_};
+  // An image of several pieces is said to lie in the first that has a fault, or else in the first.
+  Location locate(int64_t image) const override {
+    const std::vector<Use> uses = uses_of(image);
+    if (!covers(uses)) return {&store(), image, &unmapped_};
     if (is_whole(uses.back())) return locate_use(uses.back());
     for (const Use& use : uses) {
       if (const Location found = locate_use(use); found.fault != nullptr) return found;
@@ -172,14 +170,14 @@ class Mosaic final : public Stack {
     for (const Stack* source : sources()) source->list_descriptions(descriptions);
   }
 
-  void list_masks(int64_t plane, std::vector<MaskUse>& masks) const override {
+  void list_masks(int64_t image, std::vector<MaskUse>& masks) const override {
     if (gaps_) masks.push_back({&*gaps_, 0, {0, 0, shape()}});
-    const std::vector<Use> uses = uses_of(plane);
+    const std::vector<Use> uses = uses_of(image);
     const bool hides_others = !uses.empty() && is_whole(uses.back());
     std::vector<MaskUse> inner;
     for (const Use& use : std::span(uses).last(hides_others ? 1 : uses.size())) {
       inner.clear();
-      if (use.plane >= 0) use.piece->source->list_masks(use.plane, inner);
+      if (use.image >= 0) use.piece->source->list_masks(use.image, inner);
       for (const MaskUse& mask : inner) {
         const MaskUse moved = moved_by(*use.piece, mask);
         if (moved.part.shape.rows > 0 && moved.part.shape.columns > 0) masks.push_back(moved);
@@ -191,7 +189,7 @@ class Mosaic final : public Stack {
     return std::ranges::any_of(sources(), [](const Stack* source) {
       if (source->masks_vary()) return true;
       std::vector<MaskUse> masks;
-      if (source->planes() > 0) source->list_masks(0, masks);
+      if (source->image_count() > 0) source->list_masks(0, masks);
       return !masks.empty();
     });
   }
@@ -199,13 +197,13 @@ class Mosaic final : public Stack {
  private:
   struct Span {
     int64_t first;
-    int64_t reach;  // the last plane of this piece or of any that starts before it
+    int64_t reach;  // the last image of this piece or of any that starts before it
     size_t piece;
   };
   struct Use {
     const Piece* piece;
     int64_t ordinal;
-    int64_t plane;  // in the source; negative if that is too short
+    int64_t image;  // in the source; negative if that is too short
   };
 
   std::vector<const Stack*> sources() const {
@@ -223,23 +221,23 @@ class Mosaic final : public Stack {
       throw InputError(piece.source->store().name() + " does not have the shape that " +
                        store().name() + " expects of it");
     }
-    const int64_t first = piece.to.planes() > 0 ? plane_of(piece.to, *this, 0) : -1;
+    const int64_t first = piece.to.image_count() > 0 ? image_of(piece.to, *this, 0) : -1;
     if (first < 0) return;
-    const int64_t last = plane_of(piece.to, *this, piece.to.planes() - 1);
-    spans_.push_back({first, last < 0 ? planes() : last, index});
+    const int64_t last = image_of(piece.to, *this, piece.to.image_count() - 1);
+    spans_.push_back({first, last < 0 ? image_count() : last, index});
     if (std::ranges::find(rectangles_, piece.to.rectangle) == rectangles_.end()) {
       rectangles_.push_back(piece.to.rectangle);
     }
   }
 
-  std::vector<Use> uses_of(int64_t plane) const {
+  std::vector<Use> uses_of(int64_t image) const {
     std::vector<Use> uses;
-    auto span = std::ranges::upper_bound(spans_, plane, {}, &Span::first);
-    while (span != spans_.begin() && (--span)->reach >= plane) {
+    auto span = std::ranges::upper_bound(spans_, image, {}, &Span::first);
+    while (span != spans_.begin() && (--span)->reach >= image) {
       const Piece& piece = pieces_[span->piece];
-      const int64_t ordinal = ordinal_in(piece.to, *this, plane);
+      const int64_t ordinal = ordinal_in(piece.to, *this, image);
       if (ordinal < 0) continue;
-      uses.push_back({&piece, ordinal, plane_of(piece.from, *piece.source, ordinal)});
+      uses.push_back({&piece, ordinal, image_of(piece.from, *piece.source, ordinal)});
     }
     std::ranges::sort(uses, {}, &Use::piece);
     return uses;
@@ -257,17 +255,17 @@ class Mosaic final : public Stack {
   }
 
   Location locate_use(const Use& use) const {
-    if (use.plane < 0) return {&use.piece->source->store(), use.ordinal, &too_short_};
-    Location location = use.piece->source->locate(use.plane);
-    if (location.store->innermost_planes == use.piece->planes_to_a_frame) {
-      location.plane /= use.piece->planes_to_a_frame;
+    if (use.image < 0) return {&use.piece->source->store(), use.ordinal, &too_short_};
+    Location location = use.piece->source->locate(use.image);
+    if (location.store->innermost_images == use.piece->images_to_a_frame) {
+      location.image /= use.piece->images_to_a_frame;
     }
     return location;
   }
 
   EncodedFrame open_use(const Use& use, const ValidityRules& validity) const {
-    if (use.plane < 0) too_short_.raise();
-    return use.piece->source->open(use.plane, validity);
+    if (use.image < 0) too_short_.raise();
+    return use.piece->source->open(use.image, validity);
   }
 
   EncodedFrame decode_use(const Use& use, const ValidityRules& validity) const {
@@ -296,15 +294,15 @@ class Mosaic final : public Stack {
       const Shape source = piece.source->shape();
       const PooledBuffer floats = alike ? PooledBuffer() : to_valid_floats(parts[i], source, rules);
       copy_rectangle(alike ? parts[i].bytes->data() : floats.data(), source.columns,
-                     piece.from.rectangle, pixels.data(), shape().columns, piece.to.rectangle.row,
-                     piece.to.rectangle.column, width);
+                     piece.from.rectangle, pixels.data(), shape().columns, piece.to.rectangle.y,
+                     piece.to.rectangle.x, width);
     }
     if (!alike) return judged_frame(std::move(pixels));
     return {Encoding::raw, parts[0].format, to_frame_bytes(std::move(pixels))};
   }
 
   std::vector<Piece> pieces_;
-  std::vector<Span> spans_;            // by first plane
+  std::vector<Span> spans_;            // by first image
   std::vector<Rectangle> rectangles_;  // each place that some piece fills, once
   std::optional<Gaps> gaps_;
   const Fault unmapped_{FrameStatus::missing,
@@ -313,18 +311,6 @@ class Mosaic final : public Stack {
 };
 
 }  // namespace
-
-int64_t AxisSelection::ordinal_of(int64_t position) const {
-  const int64_t offset = position - start;
-  if (offset < 0 || offset % stride >= block) return -1;
-  const int64_t ordinal = offset / stride * block + offset % stride;
-  return ordinal < size ? ordinal : -1;
-}
-
-int64_t Region::planes() const {
-  return std::transform_reduce(leading.begin(), leading.end(), int64_t{1}, std::multiplies(),
-                               [](const AxisSelection& axis) { return axis.size; });
-}
 
 StackPointer make_mosaic(const std::vector<int64_t>& dimensions, Store store,
                          std::vector<Piece> pieces) {

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
 
 namespace ringsum {
 namespace {
@@ -20,7 +21,7 @@ size_t end_of_digits(std::string_view text, size_t start) {
 size_t start_of_format(std::string_view name) {
   const size_t dot = name.rfind('.');
   if (dot == name.npos) return name.size();
-  const std::string ending = in_lower_case(name.substr(dot + 1));
+  const std::string ending = lower_case(name.substr(dot + 1));
   const std::string form = without_numbers(ending);
   const bool one_digit = form.size() == ending.size() && form.size() > 1 && form[0] != '#' &&
                          form.find_first_of("_-/") == form.npos;
@@ -143,14 +144,14 @@ std::string NumberedName::with_count(size_t field, int64_t value) const {
 std::string_view without_packing(std::string_view name) {
   const size_t dot = name.rfind('.');
   if (dot == name.npos) return name;
-  const std::string ending = in_lower_case(name.substr(dot));
+  const std::string ending = lower_case(name.substr(dot));
   return ending == ".gz" || ending == ".bz2" ? name.substr(0, dot) : name;
 }
 
 std::string extension_of(const std::filesystem::path& file) {
   std::string pattern = NumberedName(file.filename().native()).pattern;
   std::ranges::replace(pattern, '\0', '#');
-  const std::string ending = in_lower_case(std::filesystem::path(pattern).extension().native());
+  const std::string ending = lower_case(std::filesystem::path(pattern).extension().native());
   return ending == ".tiff" ? ".tif" : ending;
 }
 

@@ -5,15 +5,16 @@
 #include <algorithm>
 #include <map>
 
-#include "source/files/candidates.hpp"
 #include "common/names.hpp"
+#include "common/text.hpp"
+#include "source/files/candidates.hpp"
 #include "source/files/numbered_name.hpp"
 
 namespace ringsum {
 namespace fs = std::filesystem;
 namespace {
 
-struct Member {
+struct NumberedFile {
   NumberedName name;
   size_t first_scan = 0, last_scan = 0;
   int64_t frames = 0;
@@ -22,7 +23,7 @@ struct Member {
 // The files of one folder whose names differ only in their fields, in the order taken.
 class NumberedFiles {
  public:
-  std::vector<Member> members;
+  std::vector<NumberedFile> members;
 
   // The counter is the field that most often steps by one. Of the others, those that seldom change
   // name a run, like the 2 of line2_0007; the rest are times and identifiers.
@@ -65,7 +66,7 @@ class NumberedFiles {
   int64_t usual_length() const {
     std::vector<int64_t> counts;
     counts.reserve(members.size());
-    for (const Member& member : members) counts.push_back(member.frames);
+    for (const NumberedFile& member : members) counts.push_back(member.frames);
     return usual_frames(std::move(counts));
   }
 
@@ -106,13 +107,13 @@ class NumberedFiles {
 
 std::map<std::string, NumberedFiles> numbered_files(const std::vector<Scan>& scans) {
   std::map<std::string, NumberedFiles> all;
-  Member* member = nullptr;
+  NumberedFile* member = nullptr;
   for (size_t i = 0; i < scans.size(); ++i) {
     const fs::path& file = scans[i].file;
     if (i == 0 || file.native() != scans[i - 1].file.native()) {
       NumberedName name(file.filename().native());
       auto& members = all[file.parent_path().native() + '/' + name.pattern].members;
-      member = &members.emplace_back(Member{std::move(name), i});
+      member = &members.emplace_back(NumberedFile{std::move(name), i});
     }
     member->last_scan = i;
     member->frames += scans[i].frames();
@@ -155,7 +156,7 @@ class Neighbours {
     }
     // Some beamlines number all their files in one count, whatever the sample is called.
     shares_count_ = files.counter() + 1 == first.fields.size() &&
-                    std::ranges::all_of(files.members, [&](const Member& member) {
+                    std::ranges::all_of(files.members, [&](const NumberedFile& member) {
                       const auto found = listing.by_number.find({extension_, count_of(member)});
                       return found != listing.by_number.end() && found->second.size() == 1;
                     });
@@ -163,7 +164,7 @@ class Neighbours {
 
   bool all_are_taken() const { return present_.size() <= files_.members.size(); }
 
-  bool has_file_between(const Member& before, const Member& after) const {
+  bool has_file_between(const NumberedFile& before, const NumberedFile& after) const {
     const std::pair from(files_.run_of(before.name), count_of(before));
     const auto next = present_.upper_bound(from);
     if (next != present_.end() && *next < std::pair(from.first, count_of(after))) return true;
@@ -173,7 +174,7 @@ class Neighbours {
   }
 
  private:
-  int64_t count_of(const Member& member) const {
+  int64_t count_of(const NumberedFile& member) const {
     return member.name.count(files_.counter()).value_or(-1);
   }
 
@@ -233,7 +234,7 @@ bool is_whole_acquisition(const Scan& scan) {
 // Scans of all sorts of lengths are no series: the numbers between went to alignments and the like.
 bool are_unrelated_scans(const NumberedFiles& files, const std::vector<Scan>& scans) {
   if (!is_whole_acquisition(scans[files.members[0].first_scan])) return false;
-  const auto alike = std::ranges::count(files.members, files.usual_length(), &Member::frames);
+  const auto alike = std::ranges::count(files.members, files.usual_length(), &NumberedFile::frames);
   return 2 * alike <= std::ssize(files.members);
 }
 
@@ -241,11 +242,12 @@ bool are_unrelated_scans(const NumberedFiles& files, const std::vector<Scan>& sc
 // they say.
 bool are_named_as_scans(const NumberedFiles& files) {
   const auto& members = files.members;
-  const bool is_filled = std::all_of(members.begin(), members.end() - 1, [&](const Member& member) {
-    return member.frames == members[0].frames && member.frames >= members.back().frames;
-  });
+  const bool is_filled =
+      std::all_of(members.begin(), members.end() - 1, [&](const NumberedFile& member) {
+        return member.frames == members[0].frames && member.frames >= members.back().frames;
+      });
   if (is_filled || !files.is_count()) return false;
-  std::string start = in_lower_case(members[0].name.pattern);
+  std::string start = lower_case(members[0].name.pattern);
   size_t end = start.find('\0');
   for (size_t field = 0; field < files.counter(); ++field) end = start.find('\0', end + 1);
   start.resize(end);
@@ -255,7 +257,7 @@ bool are_named_as_scans(const NumberedFiles& files) {
 
 // Whether the member's frames go on from those of the one before, as far as their names tell.
 bool goes_on(const NumberedFiles& files, size_t index) {
-  const Member &before = files.members[index - 1], &member = files.members[index];
+  const NumberedFile &before = files.members[index - 1], &member = files.members[index];
   const bool are_images = before.frames == 1 && member.frames == 1;
   if (!files.is_count()) return are_images;
   // In run7_data_000001.h5, it is runs that are counted.
@@ -281,7 +283,7 @@ std::string keep_rows_of_lost_files(std::vector<Scan>& scans, const std::set<std
     const int64_t frames = jumps.empty() ? 0 : files.usual_length();
     int64_t allowed = std::ssize(files.members);
     for (const size_t i : jumps) {
-      const Member& before = files.members[i - 1];
+      const NumberedFile& before = files.members[i - 1];
       const Scan& scan = scans[before.last_scan];
       const std::string jump =
           fmt::format("the files' numbers jump from {} to {}", scan.file.filename().string(),
@@ -317,7 +319,7 @@ void flag_odd_shapes(std::vector<Scan>& scans) {
   if (std::ranges::all_of(scans, is_like_first)) return;
   for (const auto& [key, files] : numbered_files(scans)) {
     std::map<std::pair<int64_t, int64_t>, size_t> shapes;
-    for (const Member& member : files.members) {
+    for (const NumberedFile& member : files.members) {
       const Shape shape = scans[member.first_scan].shape();
       ++shapes[{shape.rows, shape.columns}];
     }
@@ -326,7 +328,7 @@ void flag_odd_shapes(std::vector<Scan>& scans) {
     // More than the odd file is a second series, which is refused.
     if (alike < 2 || files.members.size() - alike > std::max<size_t>(1, alike / 10)) continue;
     const Shape usual{sides.first, sides.second};
-    for (const Member& member : files.members) {
+    for (const NumberedFile& member : files.members) {
       Scan& scan = scans[member.first_scan];
       if (scan.shape() == usual || member.first_scan != member.last_scan) continue;
       const std::string cause = fmt::format("the file has frames of {}, where its series has {}",
@@ -344,7 +346,7 @@ std::vector<ScanSpan> find_scan_spans(const std::vector<Scan>& scans) {
   for (const auto& [key, files] : numbered_files(scans)) {
     if (are_named_as_scans(files)) continue;
     for (size_t i = 1; i < files.members.size(); ++i) {
-      const Member &before = files.members[i - 1], &member = files.members[i];
+      const NumberedFile &before = files.members[i - 1], &member = files.members[i];
       continues[member.first_scan] = before.first_scan + 1 == member.last_scan &&
                                      goes_on(files, i) &&
                                      !is_whole_acquisition(scans[before.first_scan]) &&

@@ -29,13 +29,6 @@ PixelFormat narrowed(PixelFormat format, const PixelFormat& stated) {
   return format;
 }
 
-PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format,
-                             const PixelRules& rules) {
-  return visit_pixel_type(format.type, [&]<class Pixel>(Pixel) {
-    return to_valid_floats<Pixel>(pixels, count, format, rules);
-  });
-}
-
 PooledBuffer to_valid_floats(const EncodedFrame& frame, Shape shape, const PixelRules& rules) {
   PooledBuffer scratch;
   return to_valid_floats(raw_pixels(frame, shape, scratch), shape.pixels(), frame.format, rules);
@@ -48,10 +41,10 @@ EncodedFrame judged_frame(PooledBuffer floats) {
 }
 
 void copy_rectangle(const uint8_t* from, int64_t from_columns, const Rectangle& part, uint8_t* to,
-                    int64_t to_columns, int64_t row, int64_t column, size_t pixel_bytes) {
+                    int64_t to_columns, int64_t y, int64_t x, size_t pixel_bytes) {
   for (int64_t i = 0; i < part.shape.rows; ++i) {
-    std::memcpy(to + ((row + i) * to_columns + column) * pixel_bytes,
-                from + ((part.row + i) * from_columns + part.column) * pixel_bytes,
+    std::memcpy(to + ((y + i) * to_columns + x) * pixel_bytes,
+                from + ((part.y + i) * from_columns + part.x) * pixel_bytes,
                 part.shape.columns * pixel_bytes);
   }
 }

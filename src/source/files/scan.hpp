@@ -14,19 +14,19 @@ class ImageStack;
 template <class Value>
 class SharedCache;
 
-// Consecutive frames that are evenly spaced planes of one stack.
-struct Stretch {
+// Consecutive frames that are evenly spaced images of one stack.
+struct StackRange {
   StackPointer stack;
   int64_t frames = 0;
-  int64_t first_plane = 0;
+  int64_t first_image = 0;
   int64_t step = 1;  // the number of channels
   // Set if some frame has masked pixels besides those that the whole series shares.
   std::shared_ptr<SharedCache<Mask>> own_masks{};
 
-  int64_t plane(int64_t frame) const { return first_plane + frame * step; }
+  int64_t image(int64_t frame) const { return first_image + frame * step; }
 };
 
-inline Stretch whole(const StackPointer& stack) { return {stack, stack->planes()}; }
+inline StackRange whole(const StackPointer& stack) { return {stack, stack->image_count()}; }
 
 struct MaskPlace {
   std::filesystem::path file;
@@ -35,7 +35,7 @@ struct MaskPlace {
 
 struct Scan {
   std::filesystem::path file;
-  std::vector<Stretch> stretches;  // at least one, all of one shape
+  std::vector<StackRange> ranges;  // at least one, all of one shape
   std::vector<std::string> notices;
   std::vector<std::string> warnings;
   std::shared_ptr<const ImageStack> image;  // for an image file; the rest is for HDF5
@@ -55,18 +55,21 @@ struct Scan {
   int64_t slice_first = 0, slice_step = 1, unsliced_frames = 0;
 
   std::string name() const { return file.string() + (dataset.empty() ? "" : "::" + dataset); }
-  Shape shape() const { return stretches.front().stack->shape(); }
+  Shape shape() const { return ranges.front().stack->shape(); }
   int64_t frames() const {
     int64_t count = 0;
-    for (const Stretch& stretch : stretches) count += stretch.frames;
+    for (const StackRange& range : ranges) count += range.frames;
     return count;
   }
   std::vector<const Store*> stores() const {
     std::vector<const Store*> all;
-    for (const Stretch& stretch : stretches) stretch.stack->list_stores(all);
+    for (const StackRange& range : ranges) range.stack->list_stores(all);
     return all;
   }
 };
+
+// Keeps the frames that a NumPy slice takes; a range may be left with none. Throws InputError.
+void narrow_to_slice(Scan& scan, const std::string& slice);
 
 // The file is sound, but the user has to say which of its frames are meant.
 class ChoiceNeeded : public InputError {

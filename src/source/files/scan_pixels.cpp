@@ -6,8 +6,8 @@
 #include <cmath>
 #include <map>
 
-#include "source/files/description.hpp"
 #include "common/shared_cache.hpp"
+#include "source/files/description.hpp"
 
 namespace ringsum {
 namespace {
@@ -17,10 +17,9 @@ constexpr size_t cached_mask_bytes = size_t{1} << 27;
 // Calls visit(pixel, mark) for each pixel of a frame of `columns` columns that `use` marks.
 template <class Visit>
 void for_each_mark(const MaskUse& use, const Mask& mask, int64_t columns, const Visit& visit) {
-  for (int64_t row = 0; row < use.part.shape.rows; ++row) {
-    const uint8_t* marks =
-        &mask.values[(use.part.row + row) * mask.shape.columns + use.part.column];
-    const int64_t first = (use.row + row) * columns + use.column;
+  for (int64_t y = 0; y < use.part.shape.rows; ++y) {
+    const uint8_t* marks = &mask.values[(use.part.y + y) * mask.shape.columns + use.part.x];
+    const int64_t first = (use.y + y) * columns + use.x;
     for (int64_t i = 0; i < use.part.shape.columns; ++i) {
       if (marks[i] != 0) visit(first + i, marks[i]);
     }
@@ -58,9 +57,9 @@ class SharedPixels {
  private:
   static std::vector<int64_t> key_of(const std::vector<MaskUse>& uses) {
     std::vector<int64_t> key;
-    for (const auto& [set, index, part, row, column] : uses) {
-      key.insert(key.end(), {reinterpret_cast<intptr_t>(set), index, part.row, part.column,
-                             part.shape.rows, part.shape.columns, row, column});
+    for (const auto& [set, index, part, y, x] : uses) {
+      key.insert(key.end(), {reinterpret_cast<intptr_t>(set), index, part.y, part.x,
+                             part.shape.rows, part.shape.columns, y, x});
     }
     return key;
   }
@@ -86,17 +85,17 @@ class SharedPixels {
   std::map<std::vector<int64_t>, int64_t> marked_;
 };
 
-// The most pixels that any frame of the stretch masks, or at least more than are shared.
-int64_t add_stretch(const Stretch& stretch, SharedPixels& shared) {
-  const Stack& stack = *stretch.stack;
+// The most pixels that any frame of the range masks, or at least more than are shared.
+int64_t add_range(const StackRange& range, SharedPixels& shared) {
+  const Stack& stack = *range.stack;
   const bool masks_vary = stack.masks_vary();
   int64_t most = 0;
   std::vector<MaskUse> uses, last;
   bool is_first = true;
-  for (int64_t frame = 0; frame < stretch.frames && !stack.store().fault.any(); ++frame) {
-    if (stack.locate(stretch.plane(frame)).fault != nullptr) continue;
+  for (int64_t frame = 0; frame < range.frames && !stack.store().fault.any(); ++frame) {
+    if (stack.locate(range.image(frame)).fault != nullptr) continue;
     uses.clear();
-    stack.list_masks(stretch.plane(frame), uses);
+    stack.list_masks(range.image(frame), uses);
     if (!std::exchange(is_first, false) && uses == last) continue;
     most = std::max(most, shared.add(uses, stack.shape()));
     if (!masks_vary || (most > 0 && shared.count() == 0)) break;
@@ -105,16 +104,16 @@ int64_t add_stretch(const Stretch& stretch, SharedPixels& shared) {
   return most;
 }
 
-EncodedFrame masked_frame(const EncodedFrame& frame, const Stretch& stretch, int64_t plane,
+EncodedFrame masked_frame(const EncodedFrame& frame, const StackRange& range, int64_t image,
                           const PixelRules& rules) {
   std::vector<MaskUse> uses;
-  stretch.stack->list_masks(plane, uses);
+  range.stack->list_masks(image, uses);
   if (uses.empty()) return frame;
-  const Shape shape = stretch.stack->shape();
+  const Shape shape = range.stack->shape();
   PooledBuffer floats = to_valid_floats(frame, shape, rules);
   const std::span<float> values = floats_in(floats);
   for (const MaskUse& use : uses) {
-    const auto mask = stretch.own_masks->get({use.set, use.index}, shape.pixels(), 0, [&] {
+    const auto mask = range.own_masks->get({use.set, use.index}, shape.pixels(), 0, [&] {
       try {
         return use.set->read(use.index);
       } catch (const InputError& error) {
@@ -132,14 +131,14 @@ EncodedFrame masked_frame(const EncodedFrame& frame, const Stretch& stretch, int
   return judged_frame(std::move(floats));
 }
 
-std::vector<const StatedFlat*> flats_of(const Stretch& stretch) {
+std::vector<const StatedFlat*> flats_of(const StackRange& range) {
   std::vector<const PixelDescription*> descriptions;
-  stretch.stack->list_descriptions(descriptions);
+  range.stack->list_descriptions(descriptions);
   std::vector<const StatedFlat*> flats;
   for (const PixelDescription* description : descriptions) {
-    const int64_t turn = std::min(stretch.frames, std::ssize(description->channels));
+    const int64_t turn = std::min(range.frames, std::ssize(description->channels));
     for (int64_t frame = 0; frame < turn; ++frame) {
-      const auto& flat = description->channel_of(stretch.plane(frame)).flat;
+      const auto& flat = description->channel_of(range.image(frame)).flat;
       if (flat) flats.push_back(&*flat);
     }
   }
@@ -154,15 +153,14 @@ bool corrects_anything(const Image<float>& flat) {
 // One plan serves all frames, so they must agree on their flat field.
 class SharedFlat {
  public:
-  void add(const Stretch& stretch) {
+  void add(const StackRange& range) {
     bool has_one = false;
-    for (const StatedFlat* flat : flats_of(stretch)) {
+    for (const StatedFlat* flat : flats_of(range)) {
       const auto [known, fresh] = corrects_.try_emplace(flat->name, false);
-      if (fresh) known->second = take_in(*flat, stretch.stack->shape());
+      if (fresh) known->second = take_in(*flat, range.stack->shape());
       has_one |= known->second;
     }
-    if (!has_one && stretch.frames > 0 &&
-        stretch.stack->locate(stretch.plane(0)).fault == nullptr) {
+    if (!has_one && range.frames > 0 && range.stack->locate(range.image(0)).fault == nullptr) {
       differ_ = true;
     }
   }
@@ -217,17 +215,17 @@ Mask read_series_mask(std::vector<Scan>& scans) {
   SharedPixels shared;
   std::vector<int64_t> most;
   for (const Scan& scan : scans) {
-    for (const Stretch& stretch : scan.stretches) most.push_back(add_stretch(stretch, shared));
+    for (const StackRange& range : scan.ranges) most.push_back(add_range(range, shared));
   }
   const auto cache = std::make_shared<SharedCache<Mask>>(cached_mask_bytes);
   auto marked = most.begin();
   for (Scan& scan : scans) {
-    for (Stretch& stretch : scan.stretches) {
+    for (StackRange& range : scan.ranges) {
       if (*marked++ <= shared.count()) continue;
-      stretch.own_masks = cache;
+      range.own_masks = cache;
       scan.masking = {.file = scan.file,
                       .dataset = scan.dataset,
-                      .detour = "it masks pixels that other frames keep"};
+                      .why_slow = "it masks pixels that other frames keep"};
     }
   }
   return shared.take();
@@ -236,17 +234,16 @@ Mask read_series_mask(std::vector<Scan>& scans) {
 Image<float> read_series_flat(const std::vector<Scan>& scans) {
   SharedFlat shared;
   for (const Scan& scan : scans) {
-    for (const Stretch& stretch : scan.stretches) shared.add(stretch);
+    for (const StackRange& range : scan.ranges) shared.add(range);
   }
   return shared.divisor();
 }
 
-EncodedFrame open_scan_frame(const Scan& scan, const Stretch& stretch, int64_t frame,
+EncodedFrame open_scan_frame(const Scan& scan, const StackRange& range, int64_t frame,
                              const PixelRules& rules) {
-  const int64_t plane = stretch.plane(frame);
-  EncodedFrame opened =
-      stretch.stack->open(plane, {.rules = rules, .are_counts = scan.holds_counts});
-  return stretch.own_masks ? masked_frame(opened, stretch, plane, rules) : opened;
+  const int64_t image = range.image(frame);
+  EncodedFrame opened = range.stack->open(image, {.rules = rules, .are_counts = scan.holds_counts});
+  return range.own_masks ? masked_frame(opened, range, image, rules) : opened;
 }
 
 }  // namespace ringsum

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/limits.hpp"
+#include "hdf5/transformations.hpp"
 #include "source/files/columns.hpp"
 #include "source/files/frame_values.hpp"
 #include "source/files/geometry_changes.hpp"
@@ -14,7 +15,6 @@
 #include "source/files/scan_pixels.hpp"
 #include "source/files/survey.hpp"
 #include "source/hdf5/stated_geometry.hpp"
-#include "hdf5/transformations.hpp"
 
 namespace ringsum {
 
@@ -27,14 +27,14 @@ Series::Series(const SourceOptions& options, const Notify& notify, const Notify&
     if (options.channel && scan.image) {
       throw InputError("--channel was given, but " + scan.name() + " has no channels");
     }
-    for (const Stretch& stretch : scan.stretches) add_segment(scan, stretch);
+    for (const StackRange& range : scan.ranges) add_segment(scan, range);
   }
   spans_ = find_scan_spans(scans_);
   mask_ = read_series_mask(scans_);
   read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
   prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
-    const auto& [first_frame, scan, stretch] = segment_of(frame);
-    stretch->stack->list_extents(stretch->plane(frame - first_frame), extents);
+    const auto& [first_frame, scan, range] = segment_of(frame);
+    range->stack->list_extents(range->image(frame - first_frame), extents);
   });
 }
 
@@ -45,22 +45,22 @@ Series::~Series() {
   PooledBuffer::release_spares();
 }
 
-void Series::add_segment(const Scan& scan, const Stretch& stretch) {
-  const Stack& stack = *stretch.stack;
+void Series::add_segment(const Scan& scan, const StackRange& range) {
+  const Stack& stack = *range.stack;
   if (stack.shape() != shape()) {
     throw InputError(fmt::format("{} has frames of {}, but {} has frames of {}",
                                  stack.store().name(), to_string(stack.shape()), scans_[0].name(),
                                  to_string(shape())));
   }
-  if (stretch.frames > limits::frames - frames_) {
+  if (range.frames > limits::frames - frames_) {
     throw InputError(fmt::format("the inputs have more frames than the limit, {}", limits::frames));
   }
-  if (stretch.frames == 0) return;
-  segments_.push_back({frames_, &scan, &stretch});
+  if (range.frames == 0) return;
+  segments_.push_back({frames_, &scan, &range});
   std::vector<const Store*> stores;
   stack.list_stores(stores);
-  if (stores.size() == 1) return add_frames(stack.locate(0), stretch.frames);
-  for (int64_t i = 0; i < stretch.frames; ++i) add_frames(stack.locate(stretch.plane(i)), 1);
+  if (stores.size() == 1) return add_frames(stack.locate(0), range.frames);
+  for (int64_t i = 0; i < range.frames; ++i) add_frames(stack.locate(range.image(i)), 1);
 }
 
 void Series::add_frames(const Location& location, int64_t count) {
@@ -87,12 +87,12 @@ const Series::Segment& Series::segment_of(int64_t frame) const {
 
 FrameOrigin Series::origin(int64_t frame) const {
   const Segment& segment = segment_of(frame);
-  const Stretch& stretch = *segment.stretch;
-  const Location location = stretch.stack->locate(stretch.plane(frame - segment.first_frame));
-  // Where a frame's channels are stored together, the index counts frames and not planes.
-  const bool by_frame = location.store->innermost_planes == stretch.step;
+  const StackRange& range = *segment.range;
+  const Location location = range.stack->locate(range.image(frame - segment.first_frame));
+  // Where a frame's channels are stored together, the index counts frames, and not their images.
+  const bool by_frame = location.store->innermost_images == range.step;
   return {static_cast<int64_t>(part_numbers_.at({&segment - segments_.data(), location.store})),
-          by_frame ? location.plane / stretch.step : location.plane};
+          by_frame ? location.image / range.step : location.image};
 }
 
 std::vector<std::filesystem::path> Series::files() const {
@@ -110,17 +110,17 @@ std::vector<std::filesystem::path> Series::files() const {
 }
 
 EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
-  const auto& [first_frame, scan, stretch] = segment_of(frame);
+  const auto& [first_frame, scan, range] = segment_of(frame);
   read_ahead_->reached(frame);
-  return open_scan_frame(*scan, *stretch, frame - first_frame, rules);
+  return open_scan_frame(*scan, *range, frame - first_frame, rules);
 }
 
 int64_t Series::prepare(int64_t frame) const {
-  const auto& [first_frame, scan, stretch] = segment_of(frame);
-  const int64_t left = stretch->frames - (frame - first_frame);
+  const auto& [first_frame, scan, range] = segment_of(frame);
+  const int64_t left = range->frames - (frame - first_frame);
   try {
-    const int64_t planes = stretch->stack->prepare(stretch->plane(frame - first_frame));
-    return std::min(left, planes / stretch->step);
+    const int64_t images = range->stack->prepare(range->image(frame - first_frame));
+    return std::min(left, images / range->step);
   } catch (const std::exception&) {
     return 1;  // the worker that opens the frame meets the same error, and reports it
   }
@@ -132,7 +132,7 @@ StatedGeometry Series::geometry() const {
   std::optional<StatedGeometry> first;
   OpenFile open;
   for (const Scan& scan : scans_) {
-    if (scan.detector.empty() && scan.stretches[0].stack->store().fault.any()) continue;
+    if (scan.detector.empty() && scan.ranges[0].stack->store().fault.any()) continue;
     const StatedGeometry stated =
         hdf5::stated_geometry(scan, scan.image ? hdf5::Node() : open.root(scan.file));
     if (!first) first = stated;
@@ -162,20 +162,21 @@ std::vector<GeometryChange> Series::geometry_changes(const FrameSelection& frame
   return find_geometry_changes(scans_, frames);
 }
 
-std::vector<Detour> Series::detours() const {
-  std::vector<Detour> detours;
+std::vector<SlowPath> Series::slow_paths() const {
+  std::vector<SlowPath> slow_paths;
   for (const Scan& scan : scans_) {
     std::vector<const Store*> stores = scan.stores();
     stores.push_back(&scan.masking);
     for (const Store* store : stores) {
-      if (store->detour.empty()) continue;
-      auto same = std::ranges::find(detours, store->detour,
-                                    [](const Detour& detour) { return detour.example->detour; });
-      if (same == detours.end()) same = detours.insert(same, {store, 0});
+      if (store->why_slow.empty()) continue;
+      auto same = std::ranges::find(slow_paths, store->why_slow, [](const SlowPath& slow_path) {
+        return slow_path.example->why_slow;
+      });
+      if (same == slow_paths.end()) same = slow_paths.insert(same, {store, 0});
       ++same->stores;
     }
   }
-  return detours;
+  return slow_paths;
 }
 
 std::string Series::refusal() const {
@@ -208,18 +209,18 @@ std::string describe(const Hole& hole) {
                      hole.store->file.string(), hole.fault->cause);
 }
 
-std::string describe(const Detour& detour) {
+std::string describe(const SlowPath& slow_path) {
   const std::string others =
-      detour.stores > 1 ? fmt::format(" (and {} more like it)", detour.stores - 1) : "";
-  return fmt::format("{}{} is off the fast path: {}", detour.example->name(), others,
-                     detour.example->detour);
+      slow_path.stores > 1 ? fmt::format(" (and {} more like it)", slow_path.stores - 1) : "";
+  return fmt::format("{}{} is off the fast path: {}", slow_path.example->name(), others,
+                     slow_path.example->why_slow);
 }
 
 std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
                                     const Notify& warn) {
   auto series = std::make_unique<Series>(options, notify, warn);
   if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
-  for (const Detour& detour : series->detours()) notify(describe(detour));
+  for (const SlowPath& slow_path : series->slow_paths()) notify(describe(slow_path));
   return series;
 }
 

@@ -22,7 +22,7 @@ struct Hole {
 };
 
 // Frames that are off the fast path for one reason.
-struct Detour {
+struct SlowPath {
   const Store* example = nullptr;
   int64_t stores = 0;
 };
@@ -53,7 +53,7 @@ class Series final : public Source {
   // For each of parts().
   const std::vector<const Store*>& stores() const { return stores_; }
   const std::vector<Hole>& holes() const { return holes_; }
-  std::vector<Detour> detours() const;
+  std::vector<SlowPath> slow_paths() const;
   // Why the series cannot be integrated as it is; empty if all is well.
   std::string refusal() const;
 
@@ -61,11 +61,11 @@ class Series final : public Source {
   struct Segment {
     int64_t first_frame;
     const Scan* scan;
-    const Stretch* stretch;
+    const StackRange* range;
   };
 
   const Segment& segment_of(int64_t frame) const;
-  void add_segment(const Scan& scan, const Stretch& stretch);
+  void add_segment(const Scan& scan, const StackRange& range);
   void add_frames(const Location& location, int64_t count);
   int64_t prepare(int64_t frame) const;
 
@@ -85,6 +85,6 @@ class Series final : public Source {
 };
 
 std::string describe(const Hole& hole);
-std::string describe(const Detour& detour);
+std::string describe(const SlowPath& slow_path);
 
 }  // namespace ringsum

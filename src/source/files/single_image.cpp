@@ -6,24 +6,20 @@
 #include <cstring>
 
 #include "common/input_name.hpp"
+#include "hdf5/samples.hpp"
 #include "source/files/image_stack.hpp"
-#include "source/files/inputs.hpp"
 #include "source/files/mean_image.hpp"
 #include "source/files/pixels.hpp"
 #include "source/files/scan_pixels.hpp"
-#include "source/files/slice.hpp"
 #include "source/hdf5/discovery.hpp"
-#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/scanner.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {
 namespace {
 
-Input image_input(const std::string& name) { return split_input(plain_reference(name)); }
-
-[[noreturn]] void refuse_stack(const std::string& name, const Input& input, int64_t frames) {
-  const std::string path = split_selector(input.path).path;
+[[noreturn]] void refuse_stack(const std::string& name, const InputName& input, int64_t frames) {
+  const std::string& path = input.path;
   throw InputError(fmt::format(
       "{} holds {} frames, where one image is needed; choose one, as in {}::{}{}slice=0", name,
       frames, input.file.string(), path, path.empty() ? "" : ","));
@@ -44,15 +40,15 @@ std::vector<Scan> find_hdf5_images(const std::filesystem::path& file, const std:
 std::vector<Scan> find_one_channel(const std::filesystem::path& file, const std::string& path,
                                    const SourceOptions& options) try {
   std::vector<Scan> scans = find_hdf5_images(file, path, options);
-  const auto has_channels = [](const Scan& scan) { return scan.stretches[0].step > 1; };
+  const auto has_channels = [](const Scan& scan) { return scan.ranges[0].step > 1; };
   if (std::ranges::any_of(scans, has_channels)) return {};
   return scans;
 } catch (const ChoiceNeeded&) {
   return {};
 }
 
-std::vector<Scan> scan_hdf5_images(const Input& input, bool use_file_mask) {
-  const auto [path, slice] = split_selector(input.path);
+std::vector<Scan> scan_hdf5_images(const InputName& input, bool use_file_mask) {
+  const std::string &path = input.path, &slice = input.slice;
   SourceOptions options;
   options.use_file_mask = use_file_mask;
   std::vector<Scan> scans = find_one_channel(input.file, path, options);
@@ -74,9 +70,9 @@ std::vector<Scan> scan_hdf5_images(const Input& input, bool use_file_mask) {
   return scans;
 }
 
-std::vector<Scan> scan_images(const Input& input, bool use_file_mask) {
+std::vector<Scan> scan_images(const InputName& input, bool use_file_mask) {
   if (hdf5::has_hdf5_signature(input.file)) return scan_hdf5_images(input, use_file_mask);
-  return {scan_image(input.file, input.path)};
+  return {scan_image(input)};
 }
 
 class MeanImage {
@@ -121,10 +117,10 @@ class MeanImage {
   void add_frames(const Scan& scan, const Mask& mask, const PixelRules& rules) {
     int64_t number = 0;
     try {
-      for (const Stretch& stretch : scan.stretches) {
-        const Shape shape = stretch.stack->shape();
-        for (int64_t index = 0; index < stretch.frames; ++index, ++number) {
-          const EncodedFrame frame = open_scan_frame(scan, stretch, index, rules);
+      for (const StackRange& range : scan.ranges) {
+        const Shape shape = range.stack->shape();
+        for (int64_t index = 0; index < range.frames; ++index, ++number) {
+          const EncodedFrame frame = open_scan_frame(scan, range, index, rules);
           const PooledBuffer floats = to_valid_floats(frame, shape, rules);
           add(reinterpret_cast<const float*>(floats.data()), shape, mask, scan.name());
         }
@@ -143,28 +139,22 @@ class MeanImage {
 };
 
 // Read through libhdf5: the chunks of a mask that were never written are meant to be zeros.
-Mask read_hdf5_mask(const std::string& name, const Input& input) {
-  const auto [path, slice] = split_selector(input.path);
+Mask read_hdf5_mask(const std::string& name, const InputName& input) {
+  const std::string &path = input.path, &slice = input.slice;
   hdf5::Opener opener;
   const hdf5::Node dataset = hdf5::find_image(hdf5::Node::root(input.file) / path, true);
   const StackPointer stack = opener.open(dataset);
-  if (stack->planes() == 0) throw InputError(dataset.name() + " holds no image");
-  const SlicedPlanes planes = select_planes(slice, stack->dimensions(), dataset.name());
-  if (planes.count != 1) refuse_stack(name, input, planes.count);
+  if (stack->image_count() == 0) throw InputError(dataset.name() + " holds no image");
+  const SlicedImages images = select_images(slice, stack->dimensions(), dataset.name());
+  if (images.count != 1) refuse_stack(name, input, images.count);
   if (!stack->store().refusal.empty()) throw InputError(stack->store().refusal);
-  if (const Location place = stack->locate(planes.first); place.fault != nullptr) {
+  if (const Location place = stack->locate(images.first); place.fault != nullptr) {
     throw InputError(place.store->name() + ": " + place.fault->cause);
   }
   try {
-    const hdf5::SampleType doubles{hdf5::SampleType::Kind::real, sizeof(double)};
-    const PooledBuffer samples = hdf5::read_plane(dataset, doubles, planes.first);
-    Mask mask{stack->shape(), std::vector<uint8_t>(stack->shape().pixels())};
-    for (size_t i = 0; i < mask.values.size(); ++i) {
-      double sample = 0;
-      std::memcpy(&sample, samples.data() + i * sizeof sample, sizeof sample);
-      mask.values[i] = sample != 0;
-    }
-    return mask;
+    constexpr SampleType doubles{SampleType::floating, sizeof(double)};
+    const auto samples = to_frame_bytes(hdf5::read_samples(dataset, doubles, images.first));
+    return {stack->shape(), nonzero_samples(doubles, *samples)};
   } catch (const hdf5::Error& error) {
     throw InputError(dataset.name() + ": " + error.what());
   }
@@ -180,7 +170,7 @@ Image<float> read_mean_image(const std::vector<std::string>& inputs,
     if (name.empty()) continue;
     const auto image = held.find(name);
     if (image == held.end() || !image->second) {
-      mean.add(scan_images(image_input(name), use_file_mask), rules);
+      mean.add(scan_images(parse_input_name(name), use_file_mask), rules);
     } else if (inputs.size() == 1) {
       return *image->second;
     } else {
@@ -191,7 +181,7 @@ Image<float> read_mean_image(const std::vector<std::string>& inputs,
 }
 
 Image<float> read_image(const std::string& name) {
-  const Input input = image_input(name);
+  const InputName input = parse_input_name(name);
   std::vector<Scan> scans = scan_images(input, false);
   int64_t frames = 0;
   for (Scan& scan : scans) {
@@ -211,10 +201,10 @@ Image<float> read_image(const std::string& name) {
 }
 
 Mask read_mask(const std::string& name) {
-  const Input input = image_input(name);
+  const InputName input = parse_input_name(name);
   if (hdf5::has_hdf5_signature(input.file)) return read_hdf5_mask(name, input);
   try {
-    const auto file = open_image_file(input.file, input.path);
+    const auto file = open_image_file(input);
     const int64_t frames = file->info().frames;
     Mask mask = file->read_mask(frames - 1);  // if damage made the count, this says so
     if (frames != 1) refuse_stack(name, input, frames);

@@ -28,17 +28,17 @@ Stack::Stack(std::vector<int64_t> dimensions, Store store)
                                  store_.name(), to_string(shape()), limits::frame_pixels));
   }
   for (const int64_t size : std::span(dimensions_).first(dimensions_.size() - 2)) {
-    if (size < 0 || size > limits::frames / std::max<int64_t>(planes_, 1)) {
+    if (size < 0 || size > limits::frames / std::max<int64_t>(images_, 1)) {
       throw InputError(
           fmt::format("{} has more frames than the limit, {}", store_.name(), limits::frames));
     }
-    planes_ *= size;
+    images_ *= size;
   }
-  if (dimensions_.size() > 3) store_.innermost_planes = dimensions_.end()[-3];
+  if (dimensions_.size() > 3) store_.innermost_images = dimensions_.end()[-3];
 }
 
-Location Stack::locate(int64_t plane) const {
-  return {&store_, plane, store_.fault.any() ? &store_.fault : nullptr};
+Location Stack::locate(int64_t image) const {
+  return {&store_, image, store_.fault.any() ? &store_.fault : nullptr};
 }
 
 StackPointer absent_stack(std::vector<int64_t> dimensions, Store store) {

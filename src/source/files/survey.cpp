@@ -37,15 +37,15 @@ void add_files_behind(const Candidate& candidate, std::set<std::string>& files) 
 
 // Equal for two masters of the same frames; empty for a file that holds its own.
 std::string frames_behind(const Candidate& candidate) {
-  if (candidate.scans.size() != 1 || !candidate.input.path.empty()) return "";
+  if (candidate.scans.size() != 1 || candidate.input.has_selector()) return "";
   const Scan& scan = candidate.scans[0];
-  const Stretch &head = scan.stretches.front(), &tail = scan.stretches.back();
+  const StackRange &head = scan.ranges.front(), &tail = scan.ranges.back();
   if (head.frames == 0 || tail.frames == 0) return "";
-  const Location first = head.stack->locate(head.plane(0));
-  const Location last = tail.stack->locate(tail.plane(tail.frames - 1));
+  const Location first = head.stack->locate(head.image(0));
+  const Location last = tail.stack->locate(tail.image(tail.frames - 1));
   if (first.store->file == scan.file) return "";
   return fmt::format("{} {} {} {} {} {} {}", real_name(first.store->file), first.store->dataset,
-                     first.plane, real_name(last.store->file), last.plane, scan.frames(),
+                     first.image, real_name(last.store->file), last.image, scan.frames(),
                      to_string(scan.shape()));
 }
 
@@ -64,7 +64,7 @@ void count_data_files_once(std::vector<Candidate>& candidates) {
   if (used.empty()) return;
   for (Candidate& candidate : candidates) {
     const bool singled_out =
-        !candidate.input.path.empty() && candidate.input.origin == Input::Origin::named;
+        candidate.input.has_selector() && candidate.input.origin == Input::Origin::named;
     candidate.used_by_master = !singled_out && used.contains(real_name(candidate.input.file));
   }
 }
@@ -180,7 +180,7 @@ void settle_problems(std::vector<Candidate>& candidates, Trust trust) {
     if (is_member) like = &series->second;
     if (!is_member && !is_broken) {
       candidate.left_out = candidate.problem;
-    } else if (!is_member && input.origin == Input::Origin::named && !input.path.empty()) {
+    } else if (!is_member && input.origin == Input::Origin::named && input.has_selector()) {
       throw InputError(candidate.problem);  // likelier a slip in the path than damage
     } else if (like != nullptr) {
       keep_rows(candidate, *like->example, like->usual);

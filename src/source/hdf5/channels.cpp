@@ -5,8 +5,9 @@
 
 #include <algorithm>
 
-#include "source/files/mosaic.hpp"
 #include "common/names.hpp"
+#include "common/text.hpp"
+#include "source/files/mosaic.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -54,7 +55,7 @@ bool lists_modules(const Site& site, int64_t count) {
 std::optional<size_t> module_axis(std::span<const Site> sites, const Node& frames,
                                   const std::vector<int64_t>& sizes) {
   for (size_t axis = 0; axis + 2 < sizes.size(); ++axis) {
-    const std::string label = in_lower_case(stated_for_axis(sites, frames, "axes", axis));
+    const std::string label = lower_case(stated_for_axis(sites, frames, "axes", axis));
     for (const char* name : {"module", "modules", "module_identifier", "module_id", "module_index",
                              "module_number", "panel"}) {
       if (label == name) return axis;
@@ -82,7 +83,7 @@ StackPointer modules_above_each_other(const StackPointer& stack, size_t axis) {
   std::vector<Piece> pieces;
   for (int64_t module = 0; module < modules; ++module) {
     from.leading[axis] = {.start = module, .size = 1};
-    to.rectangle.row = module * shape.rows;
+    to.rectangle.y = module * shape.rows;
     pieces.push_back({stack, from, to, modules});
   }
   sizes.end()[-2] *= modules;
@@ -130,12 +131,12 @@ std::vector<std::string> channel_names(std::span<const Site> sites, int64_t coun
 bool stack_modules(std::span<const Site> sites, const Node& frames,
                    const std::optional<std::string>& wanted, Scan& scan) {
   if ((wanted && wanted != "modules") || !frames.is_dataset()) return false;
-  const StackPointer stack = scan.stretches[0].stack;
+  const StackPointer stack = scan.ranges[0].stack;
   const std::vector<int64_t>& sizes = stack->dimensions();
   std::optional<size_t> axis = module_axis(sites, frames, sizes);
   if (!axis && wanted && sizes.size() > 2) axis = sizes.size() - 3;
   if (!axis) return false;
-  scan.stretches = {whole(modules_above_each_other(stack, *axis))};
+  scan.ranges = {whole(modules_above_each_other(stack, *axis))};
   scan.notices.push_back(
       fmt::format("the {} modules of {} lie one above the other, in frames of {}", sizes[*axis],
                   scan.name(), to_string(scan.shape())));
@@ -145,9 +146,8 @@ bool stack_modules(std::span<const Site> sites, const Node& frames,
 void choose_channel(std::span<const Site> sites, const Node& frames,
                     const std::optional<std::string>& wanted, Scan& scan) {
   if (wanted == "all") return;
-  const auto by_rank = [](const Stretch& stretch) { return stretch.stack->dimensions().size(); };
-  const std::vector<int64_t> sizes =
-      std::ranges::max(scan.stretches, {}, by_rank).stack->dimensions();
+  const auto by_rank = [](const StackRange& range) { return range.stack->dimensions().size(); };
+  const std::vector<int64_t> sizes = std::ranges::max(scan.ranges, {}, by_rank).stack->dimensions();
   if (sizes.size() < 4) {
     if (wanted) throw ChoiceNeeded("--channel was given, but " + scan.name() + " has no channels");
     return;
@@ -171,8 +171,8 @@ void choose_channel(std::span<const Site> sites, const Node& frames,
     scan.notices.push_back(fmt::format("{} has {} channels; its default, {}, is taken", scan.name(),
                                        count, scan.channel));
   }
-  for (Stretch& stretch : scan.stretches) {
-    stretch = {stretch.stack, stretch.stack->planes() / count, number, count};
+  for (StackRange& range : scan.ranges) {
+    range = {range.stack, range.stack->image_count() / count, number, count};
   }
 }
 

@@ -17,7 +17,7 @@ std::vector<std::string> channel_names(std::span<const Site> sites, int64_t coun
 bool stack_modules(std::span<const Site> sites, const Node& frames,
                    const std::optional<std::string>& wanted, Scan& scan);
 
-// Narrows the scan's stretches to one channel, if they have channels. Throws InputError if there is
+// Narrows the scan's ranges to one channel, if they have channels. Throws InputError if there is
 // no telling which is meant.
 void choose_channel(std::span<const Site> sites, const Node& frames,
                     const std::optional<std::string>& wanted, Scan& scan);

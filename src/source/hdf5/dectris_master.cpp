@@ -47,7 +47,7 @@ class Lineup {
     for (const DataFile& file : files_) {
       if (!file.stack) continue;
       shape_ = file.stack->shape();
-      per_file_ = std::max(per_file_, file.stack->planes());
+      per_file_ = std::max(per_file_, file.stack->image_count());
     }
   }
 
@@ -65,8 +65,8 @@ class Lineup {
 
  private:
   void add(const StackPointer& stack) {
-    scan_.stretches.push_back(whole(stack));
-    frames_ += stack->planes();
+    scan_.ranges.push_back(whole(stack));
+    frames_ += stack->image_count();
   }
 
   void add_absent(int64_t frames, const Store& store) {

@@ -7,7 +7,7 @@
 
 namespace ringsum::hdf5 {
 
-// Fills in the scan's stretches from the group of links. Throws InputError.
+// Fills in the scan's ranges from the group of links. Throws InputError.
 void read_numbered_links(const Node& group, const Node& detector, Opener& opener, Scan& scan);
 
 }  // namespace ringsum::hdf5

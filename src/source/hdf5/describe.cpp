@@ -7,8 +7,9 @@
 #include <cmath>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
+#include "hdf5/samples.hpp"
 #include "source/hdf5/channels.hpp"
-#include "source/datasets/library_stack.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -20,11 +21,6 @@ int64_t count_of(std::span<const int64_t> sizes) {
   double count = 1;
   for (const int64_t size : sizes) count *= static_cast<double>(size);
   return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p60));
-}
-
-bool holds_values(const Node& field) {
-  const Lock lock;
-  return field.is_dataset() && H5Sget_simple_extent_npoints(Handle(H5Dget_space(field.id()))) > 0;
 }
 
 // How many of the last axes make one image of `shape`: rows and columns, modules of them, or the
@@ -46,7 +42,7 @@ bool is_from_dectris(const Site& site, const Node& detector) {
     text += ' ' + (detector / name).text();
   }
   text += ' ' + (holder / "description").text();
-  text = in_lower_case(text);
+  text = lower_case(text);
   const auto says = [&](const char* word) { return text.find(word) != text.npos; };
   // The noise of an integrating detector goes below zero.
   if (says("jungfrau")) return false;
@@ -62,7 +58,7 @@ Image<float> read_flat(const std::filesystem::path& file, const std::string& pat
       count_of(sizes) > limits::frame_pixels) {
     throw InputError("it is not one image");
   }
-  const PooledBuffer samples = read_plane(dataset, {SampleType::Kind::real, sizeof(float)}, 0);
+  const PooledBuffer samples = read_samples(dataset, {SampleType::floating, sizeof(float)}, 0);
   const std::span<const float> values = floats_in(samples);
   return {{sizes.end()[-2], sizes.back()}, {values.begin(), values.end()}};
 } catch (const Error& error) {
@@ -72,9 +68,9 @@ Image<float> read_flat(const std::filesystem::path& file, const std::string& pat
 // What the user gives up to go on without a field.
 enum class Forgone : uint8_t { mask, other, unknown };
 
-class FieldReader {
+class PixelFields {
  public:
-  FieldReader(const Sizes& dimensions, Opener& opener)
+  PixelFields(const Sizes& dimensions, Opener& opener)
       : leading_(dimensions.begin(), dimensions.end() - 2),
         shape_{dimensions.end()[-2], dimensions.back()},
         opener_(opener) {}
@@ -129,7 +125,7 @@ class FieldReader {
   Node field(const Node& group, const std::string& name, Forgone forgone) {
     if (!group.found()) return {};
     Node node = group / name;
-    if (!is_reached(node, name, forgone) || !holds_values(node)) return {};
+    if (!is_reached(node, name, forgone) || !node.holds_values()) return {};
     if (const std::string problem = opener_.lost_sources(node); !problem.empty()) {
       refuse(fmt::format("{} cannot be read: {}", node.name(), problem), forgone);
       return {};
@@ -152,10 +148,10 @@ class FieldReader {
       const int64_t inner = std::max<int64_t>(leading_.back(), 1);
       const bool by_frame = entries == count_of(leading_) / inner;
       if (entries == inner && (names_.empty() || !by_frame)) return {.period = inner};
-      if (by_frame || !names_.empty()) rule.planes_each = inner;
+      if (by_frame || !names_.empty()) rule.images_each = inner;
     }
-    if (entries < result_.planes / rule.planes_each) {
-      result_.planes = entries * rule.planes_each;
+    if (entries < result_.images / rule.images_each) {
+      result_.images = entries * rule.images_each;
       result_.shortfall = array.name() + " ends before this frame";
     }
     return rule;
@@ -272,14 +268,14 @@ class FieldReader {
     const auto first_promised = [&](std::initializer_list<const char*> names) {
       for (const Node& group : groups) {
         for (const char* name : names) {
-          if (Node node = group / name; node.is_broken_link() || holds_values(node)) return node;
+          if (Node node = group / name; node.is_broken_link() || node.holds_values()) return node;
         }
       }
       return Node();
     };
     const Node applied = first_promised({"flatfield_applied", "flatfield_correction_applied"});
     if (!applied.is_broken_link() && applied.number() != 0 &&
-        in_lower_case(applied.text()) != "false") {
+        lower_case(applied.text()) != "false") {
       return std::nullopt;
     }
     const Node flat = first_promised({"flatfield"});
@@ -311,7 +307,7 @@ class FieldReader {
     const int64_t entries = count_of(std::span(sizes).first(sizes.size() - axes));
     // Those of the exposures do not go with the darks that lie beside them.
     if (entries > 1 && names_a_correction(site_->holders[0].name)) return;
-    // Room for several channels, and for a scan that was cut short.
+    // There may be several channels, and a scan that was cut short.
     if (entries > 16 * count_of(leading_) + 65'536) {
       return refuse(mask.name() + " holds far more masks than there are frames", Forgone::mask);
     }
@@ -408,7 +404,7 @@ std::shared_ptr<const PixelDescription> describe_pixels(std::span<const Site> si
                                                         const std::vector<int64_t>& dimensions,
                                                         Opener& opener) {
   if (sites.empty()) return nullptr;
-  return std::make_shared<PixelDescription>(FieldReader(dimensions, opener).read(sites));
+  return std::make_shared<PixelDescription>(PixelFields(dimensions, opener).read(sites));
 }
 
 }  // namespace ringsum::hdf5

@@ -9,8 +9,10 @@
 
 #include "common/limits.hpp"
 #include "common/names.hpp"
+#include "common/text.hpp"
+#include "hdf5/samples.hpp"
+#include "source/files/pixels.hpp"
 #include "source/files/scan.hpp"
-#include "source/datasets/library_stack.hpp"
 #include "source/hdf5/site.hpp"
 
 namespace ringsum::hdf5 {
@@ -24,7 +26,7 @@ struct Find {
   Rank rank;
   std::vector<int64_t> sizes;  // empty for numbered links
 
-  double planes() const {
+  double image_count() const {
     double count = 1;
     for (size_t axis = 0; axis + 2 < sizes.size(); ++axis)
       count *= static_cast<double>(sizes[axis]);
@@ -43,7 +45,7 @@ bool holds_only_metadata(const std::string& group) {
   static const std::set<std::string, std::less<>> names = {"ndattributes",    "metadata",
                                                            "positioners",     "positioners_start",
                                                            "transformations", "_dectris"};
-  return names.contains(in_lower_case(group)) || group.starts_with("detectorModule_");
+  return names.contains(lower_case(group)) || group.starts_with("detectorModule_");
 }
 
 bool is_marked(const Node& group, const std::string& name) {
@@ -51,7 +53,7 @@ bool is_marked(const Node& group, const std::string& name) {
 }
 
 bool is_one_of(const std::string& name, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, in_lower_case(name)) != words.end();
+  return std::ranges::find(words, lower_case(name)) != words.end();
 }
 
 bool is_correction(const Node& group, const std::string& name) {
@@ -77,7 +79,7 @@ std::optional<Rank> rank_of(const Node& group, const std::string& name, const No
   const auto [shorter, longer] = std::minmax(sizes.back(), sizes.end()[-2]);
   if (shorter < (is_stack ? 1 : 2) || longer < 2) return std::nullopt;
   const std::string interpretation = dataset.attribute("interpretation");
-  if (interpretation == "spectrum" || !sample_type_of(dataset.id())) return std::nullopt;
+  if (interpretation == "spectrum" || !stored_type_of(dataset)) return std::nullopt;
   if (is_correction(group, name)) return Rank::correction;
   const bool is_image = (is_marked(group, name) || interpretation == "image" ||
                          (is_stack && group.path().ends_with("/measurement"))) &&
@@ -85,7 +87,7 @@ std::optional<Rank> rank_of(const Node& group, const std::string& name, const No
   // A strip detector's frames look like a spectrometer's.
   if (shorter == 1) return is_image ? Rank::array_stack : Rank::line_stack;
   if (is_image) return is_stack ? Rank::image_stack : Rank::image;
-  if (longer <= 4 && in_lower_case(name).find("matrix") != std::string::npos) return std::nullopt;
+  if (longer <= 4 && lower_case(name).find("matrix") != std::string::npos) return std::nullopt;
   return is_stack ? Rank::array_stack : Rank::array;
 }
 
@@ -102,11 +104,8 @@ Rank rank_of_lost(const Node& group, const std::string& name, const Node& lost) 
 
 // Why a marked dataset that was meant to hold frames cannot. Empty if it can, or was not.
 std::string why_unusable(const Node& dataset) {
-  const Lock lock;
-  if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset.id()))) == H5S_NULL) {
-    return "it is empty";
-  }
-  const bool holds_others = dataset.dimensions().size() > 2 && !sample_type_of(dataset.id());
+  if (dataset.is_null()) return "it is empty";
+  const bool holds_others = dataset.dimensions().size() > 2 && !stored_type_of(dataset);
   return holds_others ? "its pixels are not plain numbers" : "";
 }
 
@@ -177,8 +176,8 @@ std::vector<Find> best_of(std::vector<Find> finds) {
 bool is_blank(const Node& dataset) try {
   const std::vector<int64_t> sizes = dataset.dimensions();
   if (sizes.back() > limits::frame_pixels / sizes.end()[-2]) return false;
-  const PooledBuffer plane = read_plane(dataset, {SampleType::Kind::real, sizeof(float)}, 0);
-  return std::ranges::all_of(floats_in(plane), [](float value) { return value == 0; });
+  const PooledBuffer image = read_samples(dataset, {SampleType::floating, sizeof(float)}, 0);
+  return std::ranges::all_of(floats_in(image), [](float value) { return value == 0; });
 } catch (const Error&) {
   return false;
 }
@@ -194,7 +193,7 @@ void add_rivals(const Node& start, const std::vector<Find>& all, std::vector<Fin
         !std::equal(other.sizes.end() - 2, other.sizes.end(), chosen.sizes.end() - 2)) {
       continue;
     }
-    if ((chosen.planes() <= 1 && other.planes() > chosen.planes()) ||
+    if ((chosen.image_count() <= 1 && other.image_count() > chosen.image_count()) ||
         (is_exchange && is_blank(start / chosen.path.substr(1)))) {
       best.push_back(other);
     }
@@ -265,7 +264,7 @@ Node find_image(const Node& start, bool is_mask) {
   std::vector<Find> finds = search.finds();
   std::erase_if(finds, [](const Find& find) { return find.sizes.empty(); });
   const auto is_named_mask = [](const Find& find) {
-    return in_lower_case(find.path.substr(find.path.rfind('/'))).find("mask") != std::string::npos;
+    return lower_case(find.path.substr(find.path.rfind('/'))).find("mask") != std::string::npos;
   };
   if (is_mask && std::ranges::any_of(finds, is_named_mask)) {
     std::erase_if(finds, std::not_fn(is_named_mask));

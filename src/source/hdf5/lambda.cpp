@@ -9,9 +9,9 @@
 #include <set>
 
 #include "common/limits.hpp"
-#include "source/files/mosaic.hpp"
 #include "common/names.hpp"
 #include "hdf5/node.hpp"
+#include "source/files/mosaic.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -45,11 +45,11 @@ bool is_usable(double number) { return std::abs(number) <= limits::frames; }
 // `counted` is how many frames the module's earlier parts held.
 ModuleFile read_module(const Scan& scan, int64_t& counted) {
   // Without the file there is no knowing where its module lies.
-  const Fault& fault = scan.stretches[0].stack->store().fault;
+  const Fault& fault = scan.ranges[0].stack->store().fault;
   if (fault.any()) throw InputError("a Lambda module cannot be read: " + fault.cause);
   const Node detector = Node::root(scan.file) / scan.detector;
   const std::vector<double> shift = (detector / "translation/distance").numbers();
-  const StackPointer& stack = scan.stretches[0].stack;
+  const StackPointer& stack = scan.ranges[0].stack;
   if (shift.size() < 2 || !is_usable(shift[0]) || !is_usable(shift[1]) ||
       stack->dimensions().size() != 3) {
     throw InputError(scan.file.string() +
@@ -74,7 +74,7 @@ void add_pieces(const ModuleFile& file, int64_t first_number, std::vector<Piece>
     while (end < std::ssize(numbers) && numbers[end] == numbers[end - 1] + 1) ++end;
     const Region from{{{.start = start, .size = end - start}}, {0, 0, file.place.shape}};
     const Region to{{{.start = numbers[start] - first_number, .size = end - start}}, file.place};
-    pieces.push_back({file.scan->stretches[0].stack, from, to});
+    pieces.push_back({file.scan->ranges[0].stack, from, to});
   }
 }
 
@@ -85,8 +85,8 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
   for (const Scan* member : members) {
     const ModuleFile& file =
         files.emplace_back(read_module(*member, counted[module_name(*member)->module]));
-    top = std::min(top, file.place.row);
-    left = std::min(left, file.place.column);
+    top = std::min(top, file.place.y);
+    left = std::min(left, file.place.x);
     if (file.numbers.empty()) continue;
     first = std::min(first, file.numbers.front());
     last = std::max(last, file.numbers.back());
@@ -97,15 +97,15 @@ Scan join(const std::vector<const Scan*>& members, size_t modules) {
   Shape shape;
   std::vector<Piece> pieces;
   for (ModuleFile& file : files) {
-    file.place.row -= top;
-    file.place.column -= left;
-    shape.rows = std::max(shape.rows, file.place.row + file.place.shape.rows);
-    shape.columns = std::max(shape.columns, file.place.column + file.place.shape.columns);
+    file.place.y -= top;
+    file.place.x -= left;
+    shape.rows = std::max(shape.rows, file.place.y + file.place.shape.rows);
+    shape.columns = std::max(shape.columns, file.place.x + file.place.shape.columns);
     add_pieces(file, first, pieces);
     std::ranges::copy(file.scan->masks, std::back_inserter(joined.masks));
     std::ranges::copy(file.scan->other_files, std::back_inserter(joined.other_files));
   }
-  joined.stretches = {
+  joined.ranges = {
       whole(make_mosaic({std::max<int64_t>(last - first + 1, 0), shape.rows, shape.columns},
                         {.file = joined.file, .dataset = joined.dataset}, std::move(pieces)))};
   joined.notices.push_back(

@@ -4,10 +4,6 @@
 
 #include "common/limits.hpp"
 #include "source/hdf5/describe.hpp"
-#include "source/datasets/external_stack.hpp"
-#include "source/datasets/library_stack.hpp"
-#include "source/datasets/stored_stack.hpp"
-#include "source/datasets/virtual_stack.hpp"
 
 namespace ringsum::hdf5 {
 
@@ -60,7 +56,9 @@ std::shared_ptr<const MaskSet> Opener::masks(const Node& dataset, size_t axes, S
 std::string Opener::lost_sources(const Node& dataset) try {
   if (dataset.dimensions().size() < 2) return lost_virtual_source(dataset);
   const Layout layout = layout_of(dataset);
-  return layout.kind == H5D_VIRTUAL || layout.is_external ? first_fault(*open(dataset)) : "";
+  return layout.kind == Layout::Kind::mapped || !layout.raw_files.empty()
+             ? first_fault(*open(dataset))
+             : "";
 } catch (const std::runtime_error& error) {
   return error.what();
 }
@@ -70,10 +68,13 @@ StackPointer Opener::open_anew(const Node& dataset) {
   if (layout.dimensions.size() < 2) {
     throw InputError(dataset.name() + " holds no images: it has fewer than two axes");
   }
-  if (layout.kind == H5D_VIRTUAL) return virtual_stack(dataset, layout, *this, caches_);
-  if (layout.is_external) return external_stack(dataset, layout);
+  if (layout.kind == Layout::Kind::mapped) {
+    const auto source = [&](const Route& route) { return open_source(route, dataset.file()); };
+    return virtual_stack(dataset, layout, source, caches_);
+  }
+  if (!layout.raw_files.empty()) return external_stack(dataset, layout);
   if (!layout.needs_library.empty()) return library_stack(dataset, layout, caches_);
-  if (layout.kind == H5D_CHUNKED) return chunked_stack(dataset, layout, caches_);
+  if (layout.kind == Layout::Kind::chunked) return chunked_stack(dataset, layout, caches_);
   return contiguous_stack(dataset, layout);
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "hdf5/layout.hpp"
+#include "source/datasets/dataset.hpp"
 #include "source/hdf5/pixel_mask.hpp"
 #include "source/hdf5/site.hpp"
 #include "source/source.hpp"

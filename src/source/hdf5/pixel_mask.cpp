@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "source/datasets/library_stack.hpp"
+#include "hdf5/samples.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -42,7 +42,7 @@ class StoredMasks final : public MaskSet {
       throw InputError(refusal);
     }
     // In a mask of reals, any bit but the sign makes a value non-zero.
-    if (type_.kind == SampleType::Kind::real) {
+    if (type_.kind == SampleType::floating) {
       bits_.masked = ~(uint64_t{1} << (8 * type_.bytes - 1));
       bits_.overload = 0;
     }
@@ -58,7 +58,7 @@ class StoredMasks final : public MaskSet {
         !std::ranges::equal(std::span(sizes).last(axes_), std::span(sizes_).last(axes_))) {
       throw Error("it changed shape during the run");
     }
-    const PooledBuffer samples = read_plane(dataset, type_, index, axes_);
+    const PooledBuffer samples = read_samples(dataset, type_, index, axes_);
     Mask mask{shape_, std::vector<uint8_t>(shape_.pixels())};
     if (type_.bytes == 1) mark_pixels<uint8_t>(samples, bits_, mask);
     if (type_.bytes == 2) mark_pixels<uint16_t>(samples, bits_, mask);

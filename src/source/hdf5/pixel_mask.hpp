@@ -1,7 +1,7 @@
 // A detector's own record of its bad pixels.
 #pragma once
 
-#include "hdf5/layout.hpp"
+#include "source/datasets/dataset.hpp"
 
 namespace ringsum::hdf5 {
 

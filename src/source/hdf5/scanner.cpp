@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "source/files/inputs.hpp"
+#include "common/input_name.hpp"
 #include "common/names.hpp"
 #include "source/hdf5/channels.hpp"
 #include "source/hdf5/dectris_master.hpp"
@@ -21,11 +21,11 @@ bool is_our_output(const Node& root) {
          (root / "entry/reduction/program").text() == "ringsum";
 }
 
-// All the stretches' frames, as one array.
+// All the ranges' frames, as one array.
 std::vector<int64_t> dimensions_of(const Scan& scan) {
-  const auto by_rank = [](const Stretch& stretch) { return stretch.stack->dimensions().size(); };
-  std::vector<int64_t> sizes = std::ranges::max(scan.stretches, {}, by_rank).stack->dimensions();
-  if (scan.stretches.size() == 1) return sizes;
+  const auto by_rank = [](const StackRange& range) { return range.stack->dimensions().size(); };
+  std::vector<int64_t> sizes = std::ranges::max(scan.ranges, {}, by_rank).stack->dimensions();
+  if (scan.ranges.size() == 1) return sizes;
   if (sizes.size() == 2) sizes.insert(sizes.begin(), 1);
   sizes[0] = scan.frames();
   for (size_t axis = 1; axis + 2 < sizes.size(); ++axis)
@@ -38,12 +38,12 @@ void summarise(Scan& scan) {
   std::set<const PixelDescription*> seen;
   std::set<const MaskSet*> masks;
   std::set<fs::path> files;
-  for (const Stretch& stretch : scan.stretches) {
+  for (const StackRange& range : scan.ranges) {
     std::vector<const PixelDescription*> descriptions;
-    stretch.stack->list_descriptions(descriptions);
+    range.stack->list_descriptions(descriptions);
     for (const PixelDescription* description : descriptions) {
       if (!seen.insert(description).second) continue;
-      const ChannelDescription& channel = description->channel_of(stretch.first_plane);
+      const ChannelDescription& channel = description->channel_of(range.first_image);
       scan.bounds = narrowed(scan.bounds, channel.format_of(0));
       for (const StatedMask& mask : channel.masks) {
         if (masks.insert(mask.set.get()).second) scan.masks.push_back({mask.file, mask.dataset});
@@ -99,7 +99,7 @@ Scan lost_scan(const Node& root, const std::string& path, const std::string& pro
   scan.entry = entry_around(root, path);
   if (scan.entry == "/") scan.entry = path.substr(0, path.find('/', 1));
   const auto [rows, columns] = neighbour.shape();
-  scan.stretches = {
+  scan.ranges = {
       whole(absent_stack({std::max<int64_t>(neighbour.frames(), 1), rows, columns}, store))};
   scan.warnings = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
                                scan.name(), scan.frames(), neighbour.dataset)};
@@ -107,7 +107,37 @@ Scan lost_scan(const Node& root, const std::string& path, const std::string& pro
   return scan;
 }
 
+// The other reader is told only what the dataset's own file says of its pixels.
+bool is_described_elsewhere(const Scan& scan) {
+  std::vector<const PixelDescription*> descriptions;
+  scan.ranges[0].stack->list_descriptions(descriptions);
+  return std::ranges::any_of(descriptions, [&](const PixelDescription* said) {
+    const ChannelDescription& channel = said->channels[0];
+    return said->files[0] != scan.file &&
+           (said->scales() || !channel.masks.empty() || !channel.saturation.values.empty());
+  });
+}
+
 }  // namespace
+
+bool needs_other_reader(const std::string& file, const std::string& path) {
+  const int64_t before = times_too_new();
+  SourceOptions options;
+  options.channel = "all";
+  bool needs_one = false;
+  try {
+    const std::vector<Scan> scans = Scanner(options).scan(file, path);
+    if (is_described_elsewhere(scans[0])) return false;
+    for (const Store* store : scans[0].stores()) {
+      if (store->fault.any() && !store->fault.needs_newer_libhdf5) return false;
+      const bool is_for_h5py = !store->codec.empty() || times_too_new() > before;
+      needs_one |= store->fault.any() || (!store->refusal.empty() && is_for_h5py);
+    }
+  } catch (const InputError&) {
+    return times_too_new() > before;
+  }
+  return needs_one;
+}
 
 std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
   const Node root = Node::root(file);
@@ -162,7 +192,7 @@ Scan Scanner::scan_below(const Node& root, const std::string& path) {
 Scan Scanner::scan_elsewhere(
     const std::string& name,
     const std::function<StackPointer(const std::vector<int64_t>&)>& stand_in) {
-  const Input input = split_input(name);
+  const InputName input = parse_input_name(name);
   const Node root = Node::root(input.file);
   Route route = root.route(input.path);
   if (!route.end.found()) throw InputError(name + ": " + route.end.fault().cause);
@@ -173,7 +203,7 @@ Scan Scanner::scan_elsewhere(
   scan.file = root.file();
   scan.dataset = tidy(input.path);
   find_groups(root, sites, scan);
-  scan.stretches = {
+  scan.ranges = {
       whole(described_stack(stack, describe_pixels(sites, stack->dimensions(), opener_)))};
   return scan;
 }
@@ -211,15 +241,15 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
     read_numbered_links(frames, site == sites.end() ? Node() : site->detector_group(), opener_,
                         scan);
   } else {
-    scan.stretches = {whole(opener_.open(frames))};
+    scan.ranges = {whole(opener_.open(frames))};
   }
   const std::optional<std::string>& channel = opener_.options().channel;
   const bool has_modules = stack_modules(sites, frames, channel, scan);
   const auto description = describe_pixels(sites, dimensions_of(scan), opener_);
-  int64_t first_plane = 0;
-  for (Stretch& stretch : scan.stretches) {
-    stretch.stack = described_stack(stretch.stack, description, first_plane);
-    first_plane += stretch.stack->planes();
+  int64_t first_image = 0;
+  for (StackRange& range : scan.ranges) {
+    range.stack = described_stack(range.stack, description, first_image);
+    first_image += range.stack->image_count();
   }
   if (!has_modules) choose_channel(sites, frames, channel, scan);
   summarise(scan);

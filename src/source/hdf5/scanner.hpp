@@ -37,4 +37,8 @@ class Scanner {
   Node last_master_;  // kept open, or its list of links would be read anew for each data file
 };
 
+// Whether the dataset, or what its file says of it, needs a filter or a libhdf5 that we lack, and
+// nothing else is amiss. h5py would not notice a source that is lost.
+bool needs_other_reader(const std::string& file, const std::string& path);
+
 }  // namespace ringsum::hdf5

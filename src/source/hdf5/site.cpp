@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -67,8 +68,7 @@ bool is_detector(const Node& group) {
 }
 
 bool Site::is_cxi() const {
-  return (root / "cxi_version").found() ||
-         in_lower_case(root.file().extension().native()) == ".cxi";
+  return (root / "cxi_version").found() || lower_case(root.file().extension().native()) == ".cxi";
 }
 
 std::string entry_around(const Node& root, const std::string& path) {

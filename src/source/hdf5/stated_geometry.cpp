@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/names.hpp"
+#include "common/text.hpp"
 #include "hdf5/transformations.hpp"
 
 namespace ringsum::hdf5 {
@@ -19,7 +20,7 @@ struct Panel {
 bool is_along_beam(Vector v) { return std::hypot(v.x, v.y) <= 1e-9 * v.length(); }
 
 double beam_centre(const Node& field, double pixel) {
-  const std::string unit = in_lower_case(field.attribute("units"));
+  const std::string unit = lower_case(field.attribute("units"));
   const bool in_pixels = unit.empty() || unit.starts_with("pix") || unit == "px";
   return in_pixels ? constant_in(field, jitter::pixels, 0) * pixel : metres_in(field);
 }
@@ -143,7 +144,7 @@ std::optional<double> wavelength_of(const Node& entry) try {
 }
 
 bool is_dectris(const Node& detector) {
-  const std::string text = in_lower_case((detector / "description").text());
+  const std::string text = lower_case((detector / "description").text());
   constexpr const char* names[] = {"dectris", "eiger", "pilatus"};
   return std::ranges::any_of(names, [&](auto name) { return text.find(name) != text.npos; });
 }

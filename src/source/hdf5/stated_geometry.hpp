@@ -1,8 +1,8 @@
 // The geometry that a NeXus file states, in the terms of a PONI file.
 #pragma once
 
-#include "source/files/scan.hpp"
 #include "hdf5/node.hpp"
+#include "source/files/scan.hpp"
 #include "source/source.hpp"
 
 namespace ringsum::hdf5 {

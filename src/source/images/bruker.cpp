@@ -2,9 +2,8 @@
 #include <cstring>
 
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -76,8 +75,8 @@ void apply_text_table(const Content& content, size_t offset, const Fields& field
       content.text(offset, std::min(content.size() - offset, 16 * pixels.size()));
   for (size_t entry = 0; entry < table.size() / 16; ++entry) {
     const std::string_view text = std::string_view(table).substr(16 * entry, 16);
-    const double count = to_number(trim(text.substr(0, 9))).value_or(-1);
-    const double place = to_number(trim(text.substr(9))).value_or(-1);
+    const double count = parse_number(trim(text.substr(0, 9))).value_or(-1);
+    const double place = parse_number(trim(text.substr(9))).value_or(-1);
     const bool is_sound = count >= 0 && count < 1e9 && place >= 0 && place < double(pixels.size());
     if (entry >= stated && !(is_sound && pixels[size_t(place)] == full)) return;
     if (!is_sound) fail("the overflow {} is no count at a place in the image", quote(text));
@@ -136,9 +135,9 @@ Meaning bruker_meaning(const Fields& fields) {
   return meaning;
 }
 
-class BrukerFile final : public Reader {
+class BrukerFile final : public ImageDecoder {
  public:
-  BrukerFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  BrukerFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     const BrukerHeader header = read_bruker_header(content);
     const Fields fields = header.fields();
     format_ = whole_number(fields, "FORMAT");
@@ -148,7 +147,7 @@ class BrukerFile final : public Reader {
     }
     const bool is_unsigned = pixel_width(fields, 0) == 4 && format_ == 86;
     layout_ = {checked_shape(whole_number(fields, "NROWS"), whole_number(fields, "NCOLS")),
-               {is_unsigned ? Sample::unsigned_integer : Sample::signed_integer, 4}};
+               {is_unsigned ? SampleType::unsigned_integer : SampleType::signed_integer, 4}};
     describe(ImageFormat::bruker, content, layout_, 1, "overflow tables", bruker_meaning(fields));
   }
 
@@ -170,8 +169,8 @@ class BrukerFile final : public Reader {
     const BrukerHeader header = read_bruker_header(content);
     const Fields fields = header.fields();
     const auto first = [&](std::string_view key) {
-      const auto words = split(fields.find(key).value_or(""), blanks);
-      return words.empty() ? std::nullopt : to_number(words[0]);
+      const auto words = split_words(fields.find(key).value_or(""), blanks);
+      return words.empty() ? std::nullopt : parse_number(words[0]);
     };
     std::vector<HeaderValue> values;
     for (const char* key : {"CUMULAT", "ELAPSDR", "ELAPSDA", "NCOUNTS", "NUMBER", "START",
@@ -189,7 +188,8 @@ class BrukerFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_bruker(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_bruker(const std::filesystem::path& file,
+                                          const Content& content) {
   return std::make_unique<BrukerFile>(file, content);
 }
 

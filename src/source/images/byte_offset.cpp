@@ -8,7 +8,7 @@
 #include <cstring>
 #include <limits>
 
-#include "source/images/damage.hpp"
+#include "source/images/content.hpp"
 
 namespace ringsum::images {
 namespace {

@@ -6,9 +6,8 @@
 #include <algorithm>
 
 #include "source/images/byte_offset.hpp"
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -27,16 +26,17 @@ struct Section {
   std::string checksum;  // MD5 in hexadecimal; empty if there is none
 };
 
-Sample parse_sample(const Fields& mime) {
+SampleType parse_sample(const Fields& mime) {
   const std::string_view type =
       mime.find("X-Binary-Element-Type").value_or("unsigned 32-bit integer");
   const std::string lowered = lower_case(type);
-  const auto words = split(lowered, "\" -");  // signed, 32, bit, integer
+  const auto words = split_words(lowered, "\" -");  // signed, 32, bit, integer
   if (words.size() < 4 || (words[3] != "integer" && words[3] != "real")) {
     fail("the CBF element type {} is not supported", quote(type));
   }
-  Sample::Kind kind = words[0] == "unsigned" ? Sample::unsigned_integer : Sample::signed_integer;
-  if (words[3] == "real") kind = Sample::floating;
+  SampleType::Kind kind =
+      words[0] == "unsigned" ? SampleType::unsigned_integer : SampleType::signed_integer;
+  if (words[3] == "real") kind = SampleType::floating;
   const bool big =
       lower_case(mime.find("X-Binary-Element-Byte-Order").value_or("")) == "big_endian";
   return checked_sample(kind, to_count(words[1], "the element's width"), big);
@@ -44,7 +44,7 @@ Sample parse_sample(const Fields& mime) {
 
 bool is_compressed(std::string_view header) {
   const Fields parameters(header, ";\r\n", '=');
-  const auto words = split(parameters.find("conversions").value_or(""), "\" ");
+  const auto words = split_words(parameters.find("conversions").value_or(""), "\" ");
   const std::string scheme = words.empty() ? "x-cbf_none" : lower_case(words[0]);
   if (scheme != "x-cbf_none" && scheme != "x-cbf_byte_offset") {
     fail("the CBF compression {} is not supported, only x-CBF_BYTE_OFFSET", quote(words[0]));
@@ -123,7 +123,7 @@ Section parse_section(std::string_view text, size_t offset) {
                     parse_sample(mime)};
   section.compressed = is_compressed(text);
   if (section.compressed) {
-    if (section.layout.sample.kind == Sample::floating) {
+    if (section.layout.sample.kind == SampleType::floating) {
       fail("byte-offset compression of floats is not supported");
     }
     section.layout.sample.big_endian = false;  // differences have one byte order only
@@ -141,9 +141,9 @@ Section parse_section(std::string_view text, size_t offset) {
   return section;
 }
 
-class CbfFile final : public Reader {
+class CbfFile final : public ImageDecoder {
  public:
-  CbfFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  CbfFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     const Section first = parse_section(read_until(content, 0, {data_mark}), 0);
     find_further_sections(content, first);
     flags_invalid_pixels_ = first.meaning.flags_invalid_pixels;
@@ -204,7 +204,7 @@ class CbfFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_cbf(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_cbf(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<CbfFile>(file, content);
 }
 

@@ -1,25 +1,17 @@
 #include "source/images/content.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <cstring>
 #include <mutex>
 #include <optional>
-#include <system_error>
 
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
 
 namespace ringsum::images {
 namespace {
-
-std::string last_system_error() { return std::generic_category().message(errno); }
 
 size_t copy_some(std::span<const uint8_t> from, size_t offset, std::span<uint8_t> out) {
   if (offset >= from.size()) return 0;
@@ -60,27 +52,15 @@ bool descriptors_are_scarce() {
 
 class PlainFile final : public Content {
  public:
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  PlainFile(const std::filesystem::path& file, const Version* expected)
-      : descriptor_(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) {
-      throw FrameError(FrameStatus::missing, "cannot open the file: " + last_system_error());
-    }
-    struct stat status {};
-    if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-      close(descriptor_);
-      fail("not a regular file");
-    }
-    size_ = status.st_size;
-    version_ = expected ? *expected : Version{status.st_ino, modified(status), size_};
+  PlainFile(const std::filesystem::path& file, const Version* expected) : descriptor_(file) {
+    const FileStamp stamp = descriptor_.stamp();
+    size_ = stamp.size;
+    version_ = expected ? *expected : Version{stamp};
     ++open_files;
   }
   PlainFile(const PlainFile&) = delete;
   PlainFile& operator=(const PlainFile&) = delete;
-  ~PlainFile() override {
-    close(descriptor_);
-    --open_files;
-  }
+  ~PlainFile() override { --open_files; }
 
   Packing packing() const override { return Packing::none; }
   size_t size() const override { return size_; }
@@ -90,11 +70,9 @@ class PlainFile final : public Content {
   // A writer may append frames, and some network file systems renumber their files. In both cases
   // the bytes that were there are still the same.
   void expect_unchanged() const override {
-    struct stat status {};
-    if (fstat(descriptor_, &status) != 0) fail("cannot read the file: {}", last_system_error());
-    const auto size = static_cast<size_t>(status.st_size);
-    const bool same_file = status.st_ino == version_.inode;
-    const bool untouched = size == version_.size && modified(status) == version_.modified;
+    const auto [inode, modified, size] = descriptor_.stamp();
+    const bool same_file = inode == version_.inode;
+    const bool untouched = size == version_.size && modified == version_.modified;
     if (same_file && untouched) return;
     const bool grown = same_file && size > version_.size;
     if ((!grown && !untouched) || fingerprint() != version_.fingerprint) {
@@ -103,14 +81,8 @@ class PlainFile final : public Content {
   }
 
   size_t read_some(size_t offset, std::span<uint8_t> out) const override {
-    size_t done = 0;
-    while (done < out.size() && offset + done < size_) {
-      const ssize_t count = pread(descriptor_, out.data() + done, out.size() - done, offset + done);
-      if (count == 0) break;
-      if (count < 0 && errno != EINTR) fail("cannot read the file: {}", last_system_error());
-      if (count > 0) done += count;
-    }
-    return done;
+    if (offset >= size_) return 0;
+    return descriptor_.read_some(offset, out.first(std::min(out.size(), size_ - offset)));
   }
 
   std::shared_ptr<const FrameBytes> window(size_t offset, size_t size) const override {
@@ -120,16 +92,12 @@ class PlainFile final : public Content {
   }
 
  private:
-  static int64_t modified(const struct stat& status) {
-    return status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-  }
-
   size_t fingerprint() const {
     const size_t piece = std::min<size_t>(version_.size, 4096);
     return std::hash<std::string>()(text(0, piece) + text(version_.size - piece, piece));
   }
 
-  int descriptor_;
+  Descriptor descriptor_;
   Version version_;
   size_t size_ = 0;
 };
@@ -137,8 +105,11 @@ class PlainFile final : public Content {
 // Unpacks the whole file, but not before more than its start is asked for.
 class PackedFile final : public Content {
  public:
-  PackedFile(std::shared_ptr<const Content> file, Packing packing)
-      : file_(std::move(file)), version_(file_->version()), packing_(packing) {
+  PackedFile(std::shared_ptr<const Content> file, Packing packing, bool trusts_size)
+      : file_(std::move(file)),
+        version_(file_->version()),
+        packing_(packing),
+        trusts_size_(trusts_size) {
     // bzip2 yields nothing before the end of its first block.
     const size_t needed = packing == Packing::gzip ? start_bytes : size_t{1} << 20;
     const PooledBuffer packed = file_->load(0, std::min(needed, file_->size()));
@@ -153,7 +124,7 @@ class PackedFile final : public Content {
   bool ends_at(size_t offset) const override {
     {
       const std::lock_guard lock(mutex_);
-      if (!whole_ && packing_ == Packing::gzip && stated_size() == offset && is_one_stream()) {
+      if (trusts_size_ && !whole_ && stated_size() == offset) {
         return true;
       }
     }
@@ -182,18 +153,6 @@ class PackedFile final : public Content {
     return size;
   }
 
-  // May say no by chance, which costs only time.
-  bool is_one_stream() const {
-    const PooledBuffer packed = file_->load(0, file_->size());
-    const std::string_view bytes(reinterpret_cast<const char*>(packed.data()), packed.size());
-    constexpr std::string_view magic = "\x1f\x8b\x08";
-    constexpr uint8_t reserved_flags = 0xe0;
-    for (size_t at = bytes.find(magic, 1); at != bytes.npos; at = bytes.find(magic, at + 1)) {
-      if (at + 3 < bytes.size() && !(bytes[at + 3] & reserved_flags)) return false;
-    }
-    return true;
-  }
-
   const PooledBuffer& whole() const {
     const std::lock_guard lock(mutex_);
     if (!whole_) {
@@ -213,13 +172,14 @@ class PackedFile final : public Content {
   mutable std::optional<PooledBuffer> whole_;
   Version version_;
   Packing packing_;
+  bool trusts_size_;
   PooledBuffer start_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Content> Content::open(const std::filesystem::path& file, bool may_be_packed,
-                                             const Version* expected) {
+                                             const Version* expected, bool trusts_size) {
   const auto plain = std::make_shared<PlainFile>(file, expected);
   if (expected) {
     plain->expect_unchanged();
@@ -228,8 +188,9 @@ std::shared_ptr<const Content> Content::open(const std::filesystem::path& file, 
   }
   if (!may_be_packed) return plain;
   const std::string magic = plain->text(0, 3);
-  if (magic == "\x1f\x8b\x08") return std::make_shared<PackedFile>(plain, Packing::gzip);
-  if (magic == "BZh") return std::make_shared<PackedFile>(plain, Packing::bzip2);
+  if (magic == "\x1f\x8b\x08")
+    return std::make_shared<PackedFile>(plain, Packing::gzip, trusts_size);
+  if (magic == "BZh") return std::make_shared<PackedFile>(plain, Packing::bzip2, false);
   return plain;
 }
 

@@ -1,6 +1,8 @@
 // The bytes of a file, seen through gzip or bzip2 if it is packed. Thread-safe; throws FrameError.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,24 +12,29 @@
 #include <string>
 
 #include "codec/pooled_buffer.hpp"
+#include "common/input_file.hpp"
 #include "source/images/unpack.hpp"
 
 namespace ringsum::images {
 
-// Tells a file from another of the same name, and from itself after it was rewritten.
-struct Version {
-  uint64_t inode = 0;
-  int64_t modified = 0;  // nanoseconds
-  size_t size = 0;
+// How the image decoders give up.
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> cause, Args&&... args) {
+  throw FrameError(FrameStatus::damaged, fmt::format(cause, std::forward<Args>(args)...));
+}
+
+struct Version : FileStamp {
   size_t fingerprint = 0;  // of the first and last bytes
 };
 
 class Content : public std::enable_shared_from_this<Content> {
  public:
-  // With `expected`, the file must be that one still, though it may have grown.
+  // With `expected`, the file must be that one still, though it may have grown. `trusts_size` is
+  // for ends_at(): a gzip file states the size of its last stream, and nearly always has only one.
   static std::shared_ptr<const Content> open(const std::filesystem::path& file,
                                              bool may_be_packed = true,
-                                             const Version* expected = nullptr);
+                                             const Version* expected = nullptr,
+                                             bool trusts_size = false);
   virtual ~Content() = default;
 
   virtual Packing packing() const = 0;

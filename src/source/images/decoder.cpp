@@ -2,19 +2,18 @@
 
 #include <array>
 
-#include "source/images/damage.hpp"
-
 namespace ringsum::images {
 
-ImageInfo& Reader::describe(ImageFormat format, const Content& content, const Layout& first,
-                            int64_t frames, std::string_view compression, const Meaning& meaning) {
+ImageInfo& ImageDecoder::describe(ImageFormat format, const Content& content, const Layout& first,
+                                  int64_t frames, std::string_view compression,
+                                  const Meaning& meaning) {
   info_ = {.format = format,
            .shape = first.shape,
            .type = delivered_type(first.sample, meaning),
            .stored_type = type_name(first.sample),
            .compression = std::string(compression),
            .frames = checked_frame_count(frames),
-           .planes = {0, frames, 1},
+           .selected = {0, frames, 1},
            .saturation = meaning.saturation,
            .raster = first.raster};
   version_ = content.version();
@@ -26,15 +25,15 @@ ImageInfo& Reader::describe(ImageFormat format, const Content& content, const La
   return info_;
 }
 
-void Reader::select(std::string_view slice) try {
+void ImageDecoder::select(std::string_view slice) try {
   const std::array dimensions{info_.frames, info_.shape.rows, info_.shape.columns};
-  info_.planes = select_planes(slice, dimensions, "the stack");
-  info_.frames = info_.planes.count;
+  info_.selected = select_images(slice, dimensions, "the stack");
+  info_.frames = info_.selected.count;
 } catch (const InputError& error) {
   fail("{}", error.what());
 }
 
-std::shared_ptr<const Content> Reader::content_for(int64_t index) const {
+std::shared_ptr<const Content> ImageDecoder::content_for(int64_t index) const {
   if (index < 0 || index >= info_.frames) {
     throw FrameError(FrameStatus::missing, fmt::format("the file has no frame {}", index));
   }
@@ -49,9 +48,9 @@ std::shared_ptr<const Content> Reader::content_for(int64_t index) const {
   return content;
 }
 
-StoredFrame Reader::checked_frame(int64_t index) const {
+StoredFrame ImageDecoder::checked_frame(int64_t index) const {
   const auto content = content_for(index);
-  StoredFrame frame = stored_frame(*content, info_.planes.at(index));
+  StoredFrame frame = stored_frame(*content, info_.selected.at(index));
   content->expect_unchanged();
   if (frame.layout.shape != info_.shape) {
     fail("the frame is {}, but the first of its file is {}", to_string(frame.layout.shape),
@@ -64,14 +63,14 @@ StoredFrame Reader::checked_frame(int64_t index) const {
   return frame;
 }
 
-EncodedFrame Reader::open_frame(int64_t index, const PixelRules& rules) const {
+EncodedFrame ImageDecoder::open_frame(int64_t index, const PixelRules& rules) const {
   return deliver_frame(checked_frame(index), rules);
 }
 
-Mask Reader::read_mask(int64_t index) const { return deliver_mask(checked_frame(index)); }
+Mask ImageDecoder::read_mask(int64_t index) const { return deliver_mask(checked_frame(index)); }
 
-std::vector<HeaderValue> Reader::header_values(int64_t index) const {
-  return stored_values(*content_for(index), info_.planes.at(index));
+std::vector<HeaderValue> ImageDecoder::header_values(int64_t index) const {
+  return stored_values(*content_for(index), info_.selected.at(index));
 }
 
 }  // namespace ringsum::images

@@ -1,4 +1,4 @@
-// What the readers of all formats share: each yields stored pixels, and the base converts them.
+// What the decoders of all formats share: each yields stored pixels, and the base converts them.
 #pragma once
 
 #include <mutex>
@@ -9,7 +9,7 @@
 
 namespace ringsum::images {
 
-class Reader : public ImageFile {
+class ImageDecoder : public ImageFile {
  public:
   const ImageInfo& info() const final { return info_; }
   EncodedFrame open_frame(int64_t index, const PixelRules& rules) const final;
@@ -18,9 +18,10 @@ class Reader : public ImageFile {
 
   // Keeps the frames that a slice takes. Call it at most once, before any is read.
   void select(std::string_view slice);
+  void hold(const std::shared_ptr<const Content>& content) { content_ = held_ = content; }
 
  protected:
-  explicit Reader(std::filesystem::path file) : file_(std::move(file)) {}
+  explicit ImageDecoder(std::filesystem::path file) : file_(std::move(file)) {}
 
   // Each constructor calls this once.
   ImageInfo& describe(ImageFormat format, const Content& content, const Layout& first,
@@ -42,16 +43,17 @@ class Reader : public ImageFile {
   ImageInfo info_;
   Version version_;  // that the headers were read from
   bool is_packed_ = false;
+  std::shared_ptr<const Content> held_;
   mutable std::mutex mutex_;
   mutable std::weak_ptr<const Content> content_;  // shared by the frames in use
 };
 
-using OpenFormat = std::unique_ptr<Reader>(const std::filesystem::path&, const Content&);
+using OpenFormat = std::unique_ptr<ImageDecoder>(const std::filesystem::path&, const Content&);
 OpenFormat open_tiff, open_cbf, open_edf, open_edf_images, open_edf_errors, open_npy, open_smv,
     open_mar345, open_ge, open_bruker, open_spe, open_empad, open_fit2d_mask, open_text;
 // `layout` is shape=ROWSxCOLUMNS,dtype=TYPE and so on.
-std::unique_ptr<Reader> open_raw(const std::filesystem::path& file, const Content& content,
-                                 std::string_view layout);
+std::unique_ptr<ImageDecoder> open_raw(const std::filesystem::path& file, const Content& content,
+                                       std::string_view layout);
 
 // For formats that no magic number at the start tells. `start` is the file's first bytes.
 bool is_ge(const std::filesystem::path& file, const Content& content, std::string_view start);

@@ -1,9 +1,8 @@
 // The ESRF data format: blocks of "{ key = value ; ... }", each followed by its binary data.
 #include <algorithm>
 
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -19,27 +18,27 @@ struct Block {
   size_t data_size = 0;
 };
 
-Sample parse_data_type(const Fields& fields) {
+SampleType parse_data_type(const Fields& fields) {
   struct Type {
     std::string_view names;
-    Sample::Kind kind;
+    SampleType::Kind kind;
     int bits;
   };
   constexpr Type types[] = {
-      {"signedbyte signed8", Sample::signed_integer, 8},
-      {"unsignedbyte unsigned8", Sample::unsigned_integer, 8},
-      {"signedshort signed16", Sample::signed_integer, 16},
-      {"unsignedshort unsigned16 unsignedshortinteger", Sample::unsigned_integer, 16},
-      {"signedinteger signed32 signedlong", Sample::signed_integer, 32},
-      {"unsignedinteger unsigned32 unsignedlong", Sample::unsigned_integer, 32},
-      {"signed64", Sample::signed_integer, 64},
-      {"unsigned64", Sample::unsigned_integer, 64},
-      {"floatvalue float floatieee32 float32", Sample::floating, 32},
-      {"doublevalue double floatieee64 doubleieee64", Sample::floating, 64},
+      {"signedbyte signed8", SampleType::signed_integer, 8},
+      {"unsignedbyte unsigned8", SampleType::unsigned_integer, 8},
+      {"signedshort signed16", SampleType::signed_integer, 16},
+      {"unsignedshort unsigned16 unsignedshortinteger", SampleType::unsigned_integer, 16},
+      {"signedinteger signed32 signedlong", SampleType::signed_integer, 32},
+      {"unsignedinteger unsigned32 unsignedlong", SampleType::unsigned_integer, 32},
+      {"signed64", SampleType::signed_integer, 64},
+      {"unsigned64", SampleType::unsigned_integer, 64},
+      {"floatvalue float floatieee32 float32", SampleType::floating, 32},
+      {"doublevalue double floatieee64 doubleieee64", SampleType::floating, 64},
   };
   const std::string wanted = lower_case(fields.text("DataType"));
   for (const Type& type : types) {
-    const auto names = split(type.names, " ");
+    const auto names = split_words(type.names, " ");
     if (std::find(names.begin(), names.end(), wanted) == names.end()) continue;
     const std::string order = type.bits == 8 ? "low" : lower_case(fields.text("ByteOrder"));
     if (!order.starts_with("low") && !order.starts_with("high")) {
@@ -59,7 +58,7 @@ Packing parse_packing(const Fields& fields) {
   fail("the EDF compression {} is not supported", quote(fields.text("Compression")));
 }
 
-Meaning parse_meaning(const Fields& fields, Sample sample) {
+Meaning parse_meaning(const Fields& fields, SampleType sample) {
   return {.saturation = edf_cutoff(fields, sample),
           .dummy = edf_dummy(fields),
           .flags_invalid_pixels = fields.names_dectris_detector(),
@@ -118,21 +117,21 @@ bool describes_storage(std::string_view name) {
 
 // SPEC writes "counter_mne = mon det ;" and "counter_pos = 1200 17 ;", and the same for motors.
 void add_listed(const Fields& fields, const std::string& kind, std::vector<HeaderValue>& values) {
-  const auto names = split(fields.find(kind + "_mne").value_or(""), blanks);
-  const auto numbers = split(fields.find(kind + "_pos").value_or(""), blanks);
+  const auto names = split_words(fields.find(kind + "_mne").value_or(""), blanks);
+  const auto numbers = split_words(fields.find(kind + "_pos").value_or(""), blanks);
   if (names.size() != numbers.size()) return;
   for (size_t i = 0; i < names.size(); ++i) {
-    if (const auto value = to_number(numbers[i]))
+    if (const auto value = parse_number(numbers[i]))
       values.push_back({std::string(names[i]), *value, kind});
   }
 }
 
 enum class Blocks : uint8_t { unspecified, images, errors };
 
-class EdfFile final : public Reader {
+class EdfFile final : public ImageDecoder {
  public:
   EdfFile(const std::filesystem::path& file, const Content& content, Blocks wanted)
-      : Reader(file), wants_errors_(wanted == Blocks::errors) {
+      : ImageDecoder(file), wants_errors_(wanted == Blocks::errors) {
     try {
       find_blocks(content);
     } catch (const FrameError& error) {
@@ -176,7 +175,7 @@ class EdfFile final : public Reader {
       if (offset == 0 && own.find("EDF_DataFormatVersion") && !own.find("EDF_DataBlockID")) {
         keep_defaults(entries);
         // It may be "Undetermined".
-        promised = to_number(own.find("EDF_DataBlocks").value_or("")).value_or(0);
+        promised = parse_number(own.find("EDF_DataBlocks").value_or("")).value_or(0);
         offset = header.size() + own.count("EDF_BinarySize", 0);
         continue;
       }
@@ -213,7 +212,7 @@ class EdfFile final : public Reader {
   void keep_defaults(std::string_view entries) {
     constexpr size_t longest = 1 << 16;  // as they are parsed again for each frame
     if (entries.size() > longest) fail("the general header is past the limit of {} bytes", longest);
-    for (const std::string_view entry : split(entries, ";")) {
+    for (const std::string_view entry : split_words(entries, ";")) {
       const std::string key = lower_case(trim(entry.substr(0, entry.find('='))));
       if (!key.starts_with("edf_") && key != "size") defaults_.append(entry).push_back(';');
     }
@@ -264,15 +263,17 @@ class EdfFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_edf(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_edf(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<EdfFile>(file, content, Blocks::unspecified);
 }
 
-std::unique_ptr<Reader> open_edf_images(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_edf_images(const std::filesystem::path& file,
+                                              const Content& content) {
   return std::make_unique<EdfFile>(file, content, Blocks::images);
 }
 
-std::unique_ptr<Reader> open_edf_errors(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_edf_errors(const std::filesystem::path& file,
+                                              const Content& content) {
   return std::make_unique<EdfFile>(file, content, Blocks::errors);
 }
 

@@ -5,12 +5,12 @@ namespace ringsum::images {
 namespace {
 
 // A 1024-byte header, then one bit for each pixel, lowest first, in rows of whole 32-bit words.
-class Fit2dMask final : public Reader {
+class Fit2dMask final : public ImageDecoder {
  public:
-  Fit2dMask(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  Fit2dMask(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     int32_t size[2] = {};
     content.read(16, {reinterpret_cast<uint8_t*>(size), sizeof size});
-    layout_ = {checked_shape(size[1], size[0]), {Sample::boolean}};
+    layout_ = {checked_shape(size[1], size[0]), {SampleType::boolean}};
     describe(ImageFormat::fit2d_mask, content, layout_, 1);
   }
 
@@ -34,7 +34,8 @@ class Fit2dMask final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_fit2d_mask(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_fit2d_mask(const std::filesystem::path& file,
+                                              const Content& content) {
   return std::make_unique<Fit2dMask>(file, content);
 }
 

@@ -1,5 +1,4 @@
 // GE flat panels: frames of unsigned pixels after one header, which is ADEPT's, EDF text or blank.
-#include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
 #include "source/images/uniform_file.hpp"
 
@@ -8,13 +7,13 @@ namespace {
 
 // Where the header does not say otherwise.
 constexpr size_t ge_header_bytes = 8192;
-constexpr Layout ge_panel{{2048, 2048}, {Sample::unsigned_integer, 2}};
+constexpr Layout ge_panel{{2048, 2048}, {SampleType::unsigned_integer, 2}};
 
 UniformFrames adept_frames(std::string_view header) {
   if (header.size() < 30) fail("the GE header is cut short");
   const auto short_at = [&](size_t offset) { return number_at<uint16_t>(header, offset); };
   return {.layout = {checked_shape(short_at(24), short_at(26)),
-                     checked_sample(Sample::unsigned_integer, short_at(28), false)},
+                     checked_sample(SampleType::unsigned_integer, short_at(28), false)},
           .count = short_at(22),
           .offset = size_t{number_at<uint32_t>(header, 12)} + number_at<uint32_t>(header, 18)};
 }
@@ -81,7 +80,7 @@ bool is_ge(const std::filesystem::path& file, const Content& content, std::strin
   }
 }
 
-std::unique_ptr<Reader> open_ge(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_ge(const std::filesystem::path& file, const Content& content) {
   const std::string header = content.text(0, ge_header_bytes);
   UniformFrames frames = header.starts_with("ADEPT") ? adept_frames(header)
                          : header.starts_with('\0')  ? blank_frames(content)

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -17,47 +16,15 @@ bool same_word(std::string_view a, std::string_view b) {
                     [](char x, char y) { return lower(x) == lower(y); });
 }
 
-template <class T>
-std::optional<T> parse(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
-  T value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
-}
-
 // "0.1" or "0.1 s", but not a list of numbers or a sentence.
 std::optional<double> to_quantity(std::string_view text) {
-  const auto words = split(text, blanks);
+  const auto words = split_words(text, blanks);
   if (words.empty() || words.size() > 2) return std::nullopt;
-  if (words.size() == 2 && to_number(words[1])) return std::nullopt;
-  return to_number(words[0]);
+  if (words.size() == 2 && parse_number(words[1])) return std::nullopt;
+  return parse_number(words[0]);
 }
 
 }  // namespace
-
-std::string_view trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(blanks);
-  if (first == text.npos) return {};
-  return text.substr(first, text.find_last_not_of(blanks) + 1 - first);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) letter = lower(letter);
-  return result;
-}
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> pieces;
-  for (size_t start = text.find_first_not_of(separators); start != text.npos;) {
-    const size_t end = text.find_first_of(separators, start);
-    pieces.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(separators, end);
-  }
-  return pieces;
-}
 
 std::string quote(std::string_view text) {
   constexpr size_t longest = 60;
@@ -68,12 +35,13 @@ std::string quote(std::string_view text) {
   return fmt::format("\"{}{}\"", shown, text.size() > longest ? "..." : "");
 }
 
-std::optional<double> to_number(std::string_view text) { return parse<double>(text); }
-
 int64_t to_count(std::string_view text, std::string_view what) {
-  const auto count = parse<int64_t>(text);
-  if (!count || *count < 0) fail("{} is {}, which is not a size", what, quote(text));
-  return *count;
+  int64_t count = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data() + text.starts_with('+'), end, count).ptr != end || count < 0) {
+    fail("{} is {}, which is not a size", what, quote(text));
+  }
+  return count;
 }
 
 std::string read_until(const Content& content, size_t offset,
@@ -91,7 +59,7 @@ std::string read_until(const Content& content, size_t offset,
 }
 
 Fields::Fields(std::string_view text, std::string_view separators, char assign) {
-  for (const std::string_view entry : split(text, separators)) {
+  for (const std::string_view entry : split_words(text, separators)) {
     const size_t at = entry.find(assign);
     if (at == entry.npos) continue;
     // What comes before the key's own line is a comment, or a line that lacks its separator.
@@ -119,9 +87,9 @@ int64_t Fields::count(std::string_view key, std::optional<int64_t> fallback) con
 }
 
 std::optional<double> Fields::number(std::string_view key, size_t position) const {
-  const auto words = split(find(key).value_or(""), blanks);
+  const auto words = split_words(find(key).value_or(""), blanks);
   if (position >= words.size()) return std::nullopt;
-  const auto value = to_number(words[position]);
+  const auto value = parse_number(words[position]);
   if (!value || !std::isfinite(*value)) {
     fail("{} is {}, which is not a number", key, quote(text(key)));
   }
@@ -148,16 +116,16 @@ std::vector<HeaderValue> Fields::numbers() const {
 
 std::vector<HeaderValue> dectris_values(std::string_view text) {
   std::vector<HeaderValue> values;
-  for (std::string_view line : split(text, "\r\n")) {
+  for (std::string_view line : split_words(text, "\r\n")) {
     if (!line.starts_with("# ")) continue;
     line = trim(line.substr(2));
     const size_t key_end = line.find_first_of(" :=");
     const size_t value_start = line.find_first_not_of(" :=", key_end);
     if (key_end == 0 || value_start == line.npos) continue;
     if (line.starts_with("Beam_xy")) {
-      const auto words = split(line.substr(value_start), "(,) ");
+      const auto words = split_words(line.substr(value_start), "(,) ");
       for (size_t axis = 0; axis < std::min<size_t>(words.size(), 2); ++axis) {
-        if (const auto value = to_number(words[axis])) {
+        if (const auto value = parse_number(words[axis])) {
           values.push_back({axis == 0 ? "Beam_x" : "Beam_y", *value});
         }
       }
@@ -178,16 +146,16 @@ bool is_dectris_model(std::string_view text) {
   return false;
 }
 
-Meaning dectris_meaning(std::string_view text, Sample sample) {
+Meaning dectris_meaning(std::string_view text, SampleType sample) {
   Meaning meaning;
   for (const HeaderValue& entry : dectris_values(text)) {
     if (entry.name != "Count_cutoff" || !(entry.value > 0)) continue;
     meaning.flags_invalid_pixels = true;
     // A float image with a detector's header has been processed: the cutoff no longer applies.
-    if (sample.kind != Sample::floating) meaning.saturation = entry.value;
+    if (sample.kind != SampleType::floating) meaning.saturation = entry.value;
     break;
   }
-  for (const std::string_view line : split(text, "\r\n")) {
+  for (const std::string_view line : split_words(text, "\r\n")) {
     if (line.starts_with("# Detector:") || line.starts_with("_array_data.header_convention")) {
       meaning.flags_invalid_pixels |= is_dectris_model(line);
     }
@@ -207,9 +175,9 @@ std::optional<Dummy> edf_dummy(const Fields& fields) {
   return Dummy{value, std::abs(tolerance)};
 }
 
-std::optional<double> edf_cutoff(const Fields& fields, Sample sample) {
+std::optional<double> edf_cutoff(const Fields& fields, SampleType sample) {
   const double cutoff = to_quantity(fields.find("Count_cutoff").value_or("")).value_or(0);
-  return cutoff > 0 && sample.kind != Sample::floating ? std::optional(cutoff) : std::nullopt;
+  return cutoff > 0 && sample.kind != SampleType::floating ? std::optional(cutoff) : std::nullopt;
 }
 
 void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,

@@ -6,24 +6,16 @@
 #include <string_view>
 #include <vector>
 
+#include "common/text.hpp"
 #include "source/images/content.hpp"
 #include "source/images/image_file.hpp"
 #include "source/images/stored_frame.hpp"
 
 namespace ringsum::images {
 
-// NUL counts as a blank: some writers pad headers with it.
-inline constexpr std::string_view blanks{" \t\r\n\f\v\0", 7};
-
-std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
-// Empty pieces are left out.
-std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 // Short, printable and in quotes, for a message.
 std::string quote(std::string_view text);
 
-// The whole text must be the number.
-std::optional<double> to_number(std::string_view text);
 // Throws FrameError, naming `what`, unless the text is a whole number of zero or more.
 int64_t to_count(std::string_view text, std::string_view what);
 
@@ -55,13 +47,13 @@ class Fields {
 
 // A DECTRIS header has lines like "# Exposure_time 0.1 s".
 std::vector<HeaderValue> dectris_values(std::string_view text);
-Meaning dectris_meaning(std::string_view text, Sample sample);
+Meaning dectris_meaning(std::string_view text, SampleType sample);
 bool is_dectris_model(std::string_view text);
 
 // From Dummy and DDummy, which converters carry from EDF headers into others.
 std::optional<Dummy> edf_dummy(const Fields& fields);
 // The highest valid count. As in dectris_meaning, floats have none.
-std::optional<double> edf_cutoff(const Fields& fields, Sample sample);
+std::optional<double> edf_cutoff(const Fields& fields, SampleType sample);
 
 // Adds them under the names that HeaderValue gives, where they are stated.
 void add_wavelength_and_distance(std::optional<double> angstrom, std::optional<double> millimetres,

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum {
 namespace {
@@ -78,7 +77,6 @@ std::string describe_foreign(const std::filesystem::path& file, const Content& c
       {"\x89HDF", "HDF5"},
       {"(lp", "a Python pickle, such as a BioXTAS RAW mask"},
       {"version https://git-lfs", "a Git LFS pointer"},
-      {"\xff\xfe", "UTF-16 text (save a table as UTF-8)"},
   };
   constexpr std::string_view names =
       "TIFF, CBF, EDF, NumPy, SMV, MAR345, GE, Bruker, SPE, EMPAD, a Fit2D mask or a table of "
@@ -105,21 +103,23 @@ bool is_silx_path(std::string_view path) {
 }
 
 // Pixels without a header may begin as a packed file does, so there the name decides.
-std::shared_ptr<const Content> open_content(const std::filesystem::path& file, bool has_layout) {
+std::shared_ptr<const Content> open_content(const std::filesystem::path& file, bool has_layout,
+                                            ImageUse use = ImageUse::series) {
   const std::string last = lower_case(file.extension().native());
-  return Content::open(file, last == ".gz" || last == ".bz2" || (!has_layout && last != ".raw"));
+  return Content::open(file, last == ".gz" || last == ".bz2" || (!has_layout && last != ".raw"),
+                       nullptr, use == ImageUse::header_values);
 }
 
-std::unique_ptr<Reader> open_reader(const std::filesystem::path& file, std::string_view path) {
-  const auto content = open_content(file, is_raw_layout(path));
-  if (is_raw_layout(path)) return open_raw(file, *content, path);
-  const auto format = recognise(file, *content);
-  if (!format) fail("{}", describe_foreign(file, *content));
+std::unique_ptr<ImageDecoder> open_decoder(const std::filesystem::path& file,
+                                           const Content& content, std::string_view path) {
+  if (is_raw_layout(path)) return open_raw(file, content, path);
+  const auto format = recognise(file, content);
+  if (!format) fail("{}", describe_foreign(file, content));
   if (path.empty() || is_silx_path(path)) {
-    return formats[static_cast<int>(*format)].open(file, *content);
+    return formats[static_cast<int>(*format)].open(file, content);
   }
-  if (format == ImageFormat::edf && path == "block=image") return open_edf_images(file, *content);
-  if (format == ImageFormat::edf && path == "block=error") return open_edf_errors(file, *content);
+  if (format == ImageFormat::edf && path == "block=image") return open_edf_images(file, content);
+  if (format == ImageFormat::edf && path == "block=error") return open_edf_errors(file, content);
   fail("the file is not an HDF5 file, so it has no {}", path);
 }
 
@@ -143,9 +143,9 @@ std::string images::suffix_of(const std::filesystem::path& file) {
 
 std::string_view name(ImageFormat format) { return formats[static_cast<int>(format)].name; }
 
-std::optional<ImageFormat> recognise_image(const std::filesystem::path& file,
-                                           std::string_view selector) {
-  if (is_raw_layout(split_selector(selector).path)) return ImageFormat::raw;
+std::optional<ImageFormat> recognise_image(const InputName& name) {
+  const std::filesystem::path& file = name.file;
+  if (is_raw_layout(name.path)) return ImageFormat::raw;
   return naming_the_file(file, [&] { return recognise(file, *open_content(file, false)); });
 }
 
@@ -161,12 +161,12 @@ bool is_named_like_image(const std::filesystem::path& file) {
   return std::ranges::find(suffixes, suffix) != std::end(suffixes);
 }
 
-std::unique_ptr<ImageFile> open_image_file(const std::filesystem::path& file,
-                                           std::string_view selector) {
-  const auto [path, slice] = split_selector(selector);
-  std::unique_ptr<Reader> reader = open_reader(file, path);
-  if (!slice.empty()) reader->select(slice);
-  return reader;
+std::unique_ptr<ImageFile> open_image_file(const InputName& name, ImageUse use) {
+  const auto content = open_content(name.file, is_raw_layout(name.path), use);
+  std::unique_ptr<ImageDecoder> decoder = open_decoder(name.file, *content, name.path);
+  if (!name.slice.empty()) decoder->select(name.slice);
+  if (use == ImageUse::pixels) decoder->hold(content);
+  return decoder;
 }
 
 }  // namespace ringsum

@@ -38,8 +38,7 @@ std::string_view name(ImageFormat format);
 // Looks at the first bytes, through gzip if need be, and at the name where they say nothing. Empty
 // for anything else, HDF5 included. `text` is a table of numbers, which suits a mask but is no
 // reason to take a file as a frame. Throws InputError if the file cannot be read.
-std::optional<ImageFormat> recognise_image(const std::filesystem::path& file,
-                                           std::string_view selector = "");
+std::optional<ImageFormat> recognise_image(const InputName& name);
 // For a file that is not recognised: what it is, if that is known, and what to do.
 std::string why_not_image(const std::filesystem::path& file);
 // Whether it has the suffix of a format that holds frames.
@@ -61,7 +60,7 @@ struct ImageInfo {
   std::string stored_type;             // such as "float64" or "bool"
   std::string compression;             // "none", "byte offset", "gzip", ...
   int64_t frames = 0;                  // a frame that is promised but cut short counts too
-  SlicedPlanes planes;                 // which of the file's frames they are
+  SlicedImages selected;               // which of the file's frames they are
   std::optional<double> saturation;    // each frame's own value is its format's highest_valid
   // EDF's raster configuration or TIFF's orientation. Rows come as stored, whatever it is, since
   // pyFAI calibrates them so. One geometry therefore serves only frames that agree in it.
@@ -84,9 +83,15 @@ class ImageFile {
   virtual std::vector<HeaderValue> header_values(int64_t index) const = 0;
 };
 
+// Counting the frames of a packed file means unpacking it, which the last two spare.
+enum class ImageUse : uint8_t {
+  series,         // kept for long, so it holds nothing
+  pixels,         // holds the unpacked file, for a frame that is opened next
+  header_values,  // the frames are counted by the size that a gzip file states, which may be short
+};
+
 // Reads the headers only. Throws FrameError, whose message is the cause without the file's name:
 // `missing` if the file cannot be opened, otherwise `damaged`.
-std::unique_ptr<ImageFile> open_image_file(const std::filesystem::path& file,
-                                           std::string_view selector = "");
+std::unique_ptr<ImageFile> open_image_file(const InputName& name, ImageUse use = ImageUse::series);
 
 }  // namespace ringsum

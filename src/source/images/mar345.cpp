@@ -1,15 +1,14 @@
 // MAR345 image plates: a header, records of the pixels above 65535, and the image in pck form.
-#include "source/images/damage.hpp"
+#include "source/images/decoder.hpp"
 #include "source/images/header_text.hpp"
 #include "source/images/pck.hpp"
-#include "source/images/decoder.hpp"
 
 namespace ringsum::images {
 namespace {
 
-class Mar345File final : public Reader {
+class Mar345File final : public ImageDecoder {
  public:
-  Mar345File(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  Mar345File(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     const std::string header = read_header(content);
     big_endian_ = header[0] == 0;
     const int64_t columns = word(header, 1), pixels = word(header, 5);
@@ -17,7 +16,7 @@ class Mar345File final : public Reader {
     if (columns < 2 || pixels % columns != 0) {
       fail("the MAR345 header states {} pixels in rows of {}", pixels, columns);
     }
-    layout_ = {checked_shape(pixels / columns, columns), {Sample::unsigned_integer, 4}};
+    layout_ = {checked_shape(pixels / columns, columns), {SampleType::unsigned_integer, 4}};
     overflows_ = word(header, 2);
     if (overflows_ < 0 || overflows_ > pixels) {
       fail("the MAR345 header states {} overflows in {} pixels", overflows_, pixels);
@@ -43,7 +42,7 @@ class Mar345File final : public Reader {
     const std::string text = content.text(offset, 4096);
     const size_t start = text.find("CCP4 packed image"), end = text.find('\n', start);
     if (end == text.npos) fail("the MAR345 file is cut short, or its pixels are not in pck form");
-    const auto words = split(std::string_view(text).substr(start, end - start), " ,:");
+    const auto words = split_words(std::string_view(text).substr(start, end - start), " ,:");
     const int version = words.size() > 3 && words[3] == "V2" ? 2 : 1;
     if (std::ssize(words) != 6 + version ||
         Shape{to_count(words.back(), "Y"), to_count(words.end()[-3], "X")} != layout_.shape) {
@@ -78,17 +77,17 @@ class Mar345File final : public Reader {
     const std::string header = read_header(content);
     std::vector<HeaderValue> values;
     // After 16 words come lines such as "TIME 60.00" and "COUNTS START 12.1 END 11.5".
-    for (const std::string_view line : split(std::string_view(header).substr(64), "\r\n")) {
-      const auto words = split(line, blanks);
+    for (const std::string_view line : split_words(std::string_view(header).substr(64), "\r\n")) {
+      const auto words = split_words(line, blanks);
       if (words.size() < 2) continue;
       const std::string key(words[0]);
       if (key == "END") break;
-      if (const auto value = to_number(words[1]); value && words.size() == 2) {
+      if (const auto value = parse_number(words[1]); value && words.size() == 2) {
         values.push_back({key, *value});
       }
       if (key != "COUNTS" && key != "PHI" && key != "OMEGA" && key != "CENTER") continue;
       for (size_t i = 1; i + 1 < words.size(); i += 2) {
-        if (const auto value = to_number(words[i + 1])) {
+        if (const auto value = parse_number(words[i + 1])) {
           values.push_back({fmt::format("{}_{}", key, words[i]), *value});
         }
       }
@@ -104,7 +103,8 @@ class Mar345File final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_mar345(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_mar345(const std::filesystem::path& file,
+                                          const Content& content) {
   return std::make_unique<Mar345File>(file, content);
 }
 

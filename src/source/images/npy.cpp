@@ -4,9 +4,8 @@
 #include <map>
 
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -18,17 +17,17 @@ std::string_view value_of(std::string_view header, std::string_view key) {
   return trim(header.substr(colon + 1));
 }
 
-Sample parse_sample(std::string_view header) {
+SampleType parse_sample(std::string_view header) {
   const std::string_view value = value_of(header, "descr");
   if (value.starts_with('[')) fail("NumPy arrays of records are not supported");
-  const auto words = split(value, "'\"");
+  const auto words = split_words(value, "'\"");
   const std::string_view type = words.empty() ? "" : words[0];  // such as <u4
-  constexpr std::string_view kinds = "uifb";                    // in the order of Sample::Kind
+  constexpr std::string_view kinds = "uifb";                    // in the order of SampleType::Kind
   if (type.size() != 3 || std::string_view("<>|=").find(type[0]) == type.npos ||
       kinds.find(type[1]) == kinds.npos) {
     fail("the NumPy type {} is not supported", quote(type));
   }
-  return checked_sample(static_cast<Sample::Kind>(kinds.find(type[1])),
+  return checked_sample(static_cast<SampleType::Kind>(kinds.find(type[1])),
                         8 * to_count(type.substr(2), "the type's size"), type[0] == '>');
 }
 
@@ -38,7 +37,7 @@ std::vector<int64_t> parse_dimensions(std::string_view header) {
   if (!value.starts_with('(') || end == value.npos) fail("the NumPy header's shape is malformed");
   std::vector<int64_t> dimensions;
   // Python 2 wrote (10L, 20L).
-  for (const std::string_view word : split(value.substr(1, end - 1), ", L")) {
+  for (const std::string_view word : split_words(value.substr(1, end - 1), ", L")) {
     dimensions.push_back(to_count(word, "a dimension"));
   }
   if (dimensions.size() != 2 && dimensions.size() != 3) {
@@ -80,9 +79,9 @@ class BatchFrame final : public FrameBytes {
   size_t offset_, size_;
 };
 
-class NpyFile final : public Reader {
+class NpyFile final : public ImageDecoder {
  public:
-  NpyFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  NpyFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     const std::string header = read_header(content);
     const std::vector<int64_t> dimensions = parse_dimensions(header);
     const size_t rank = dimensions.size();
@@ -178,7 +177,7 @@ class NpyFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_npy(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_npy(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<NpyFile>(file, content);
 }
 

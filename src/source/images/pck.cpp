@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "source/images/damage.hpp"
+#include "source/images/content.hpp"
 
 namespace ringsum::images {
 namespace {

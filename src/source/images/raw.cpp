@@ -1,7 +1,6 @@
 // Frames without a header: those whose layout the user states, and the EMPAD detector's.
 #include <map>
 
-#include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
 #include "source/images/uniform_file.hpp"
 
@@ -15,7 +14,7 @@ constexpr std::string_view layout_syntax =
 std::map<std::string, std::string> parse_entries(std::string_view layout) {
   std::map<std::string, std::string> entries;
   std::string* value = nullptr;
-  for (const std::string_view piece : split(layout, ",;")) {
+  for (const std::string_view piece : split_words(layout, ",;")) {
     const size_t equals = piece.find('=');
     if (equals == piece.npos && value) {
       value->append(",").append(trim(piece));
@@ -35,26 +34,28 @@ std::map<std::string, std::string> parse_entries(std::string_view layout) {
 }
 
 // As NumPy spells them: uint16, u2, >u2. The width of "float" or "int" depends on the language.
-Sample parse_dtype(std::string_view stated) {
-  const auto words = split(stated, "'\" ");
+SampleType parse_dtype(std::string_view stated) {
+  const auto words = split_words(stated, "'\" ");
   const std::string lowered = words.size() == 1 ? lower_case(words[0]) : "";
   std::string_view type = lowered;
   const bool big_endian = type.starts_with('>');
   type.remove_prefix(std::min(type.find_first_not_of("<>=|"), size_t{!type.empty()}));
-  if (type == "bool" || type == "?" || type == "b1") return {Sample::boolean};
+  if (type == "bool" || type == "?" || type == "b1") return {SampleType::boolean};
   const size_t digits = std::min(type.find_first_of("0123456789"), type.size());
-  constexpr std::string_view kinds[] = {"uint", "int", "float"};  // in the order of Sample::Kind
+  constexpr std::string_view kinds[] = {"uint", "int",
+                                        "float"};  // in the order of SampleType::Kind
   for (int kind = 0; kind < 3 && digits < type.size() && type.size() - digits <= 2; ++kind) {
     const bool in_bits = type.substr(0, digits) == kinds[kind];
     if (!in_bits && type.substr(0, digits) != kinds[kind].substr(0, 1)) continue;
     const int64_t width = to_count(type.substr(digits), "the dtype's width");
-    return checked_sample(static_cast<Sample::Kind>(kind), in_bits ? width : 8 * width, big_endian);
+    return checked_sample(static_cast<SampleType::Kind>(kind), in_bits ? width : 8 * width,
+                          big_endian);
   }
   fail("the dtype {} is unknown: give one such as uint16, int32, float32 or >u2", quote(stated));
 }
 
 Shape parse_raw_shape(std::string_view stated) {
-  const auto sizes = split(stated, "xX*,()[] \xc3\x97");  // the last is a multiplication sign
+  const auto sizes = split_words(stated, "xX*,()[] \xc3\x97");  // the last is a multiplication sign
   if (sizes.size() != 2) fail("the shape {} is not ROWSxCOLUMNS", quote(stated));
   return checked_shape(to_count(sizes[0], "the number of rows"),
                        to_count(sizes[1], "the number of columns"));
@@ -78,7 +79,7 @@ int64_t count_whole_frames(const Content& content, const UniformFrames& frames) 
 std::optional<int64_t> empad_positions(const std::filesystem::path& file) {
   if (suffix_of(file) != "raw") return std::nullopt;
   const std::string name = lower_case(file.filename().native());
-  auto words = split(std::string_view(name).substr(0, name.rfind(".raw")), "_");
+  auto words = split_words(std::string_view(name).substr(0, name.rfind(".raw")), "_");
   const auto take = [&](char axis) -> std::optional<int64_t> {
     const std::string_view word = words.empty() ? "" : words.back();
     if (word.size() < 2 || word.size() > 8 || word[0] != axis ||
@@ -95,8 +96,8 @@ std::optional<int64_t> empad_positions(const std::filesystem::path& file) {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_raw(const std::filesystem::path& file, const Content& content,
-                                 std::string_view layout) {
+std::unique_ptr<ImageDecoder> open_raw(const std::filesystem::path& file, const Content& content,
+                                       std::string_view layout) {
   auto entries = parse_entries(layout);
   const auto bytes = [&](const std::string& key) -> size_t {
     constexpr int64_t most = int64_t{1} << 38;  // so that no frame's offset overflows
@@ -115,8 +116,9 @@ std::unique_ptr<Reader> open_raw(const std::filesystem::path& file, const Conten
 bool is_empad(const std::filesystem::path& file) { return empad_positions(file).has_value(); }
 
 // Two rows of metadata follow each frame.
-std::unique_ptr<Reader> open_empad(const std::filesystem::path& file, const Content& content) {
-  UniformFrames frames{.layout = {{128, 128}, {Sample::floating, 4}},
+std::unique_ptr<ImageDecoder> open_empad(const std::filesystem::path& file,
+                                         const Content& content) {
+  UniformFrames frames{.layout = {{128, 128}, {SampleType::floating, 4}},
                        .count = checked_frame_count(empad_positions(file).value_or(1)),
                        .gap = size_t{2} * 128 * 4};
   const size_t size = content.size(), stride = frames.layout.bytes() + frames.gap;

@@ -1,8 +1,7 @@
 // SMV, as ADSC detectors write it, and Rigaku's d*TREK: "{ KEY=value; ... }" and then the pixels.
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -23,21 +22,21 @@ Fields smv_fields(std::string_view header) {
   return {header.substr(0, header.find("\n}")), ";{", '='};
 }
 
-Sample parse_smv_sample(const Fields& fields) {
+SampleType parse_smv_sample(const Fields& fields) {
   struct Type {
     std::string_view dtrek, smv;
-    Sample::Kind kind;
+    SampleType::Kind kind;
     int bits;
   };
   constexpr Type types[] = {
-      {"signed char", "signed_char", Sample::signed_integer, 8},
-      {"unsigned char", "unsigned_char", Sample::unsigned_integer, 8},
-      {"short int", "signed_short", Sample::signed_integer, 16},
-      {"unsigned short int", "unsigned_short", Sample::unsigned_integer, 16},
-      {"unsigned short int", "mad", Sample::unsigned_integer, 16},
-      {"long int", "signed_long", Sample::signed_integer, 32},
-      {"unsigned long int", "unsigned_long", Sample::unsigned_integer, 32},
-      {"float ieee", "float", Sample::floating, 32},
+      {"signed char", "signed_char", SampleType::signed_integer, 8},
+      {"unsigned char", "unsigned_char", SampleType::unsigned_integer, 8},
+      {"short int", "signed_short", SampleType::signed_integer, 16},
+      {"unsigned short int", "unsigned_short", SampleType::unsigned_integer, 16},
+      {"unsigned short int", "mad", SampleType::unsigned_integer, 16},
+      {"long int", "signed_long", SampleType::signed_integer, 32},
+      {"unsigned long int", "unsigned_long", SampleType::unsigned_integer, 32},
+      {"float ieee", "float", SampleType::floating, 32},
   };
   const std::string_view stated =
       fields.find("Data_type").value_or(fields.find("TYPE").value_or("unsigned_short"));
@@ -80,9 +79,9 @@ std::shared_ptr<const Mask> decode_bitmap(std::string_view bytes, Shape shape) {
   return std::make_shared<const Mask>(std::move(mask));
 }
 
-class SmvFile final : public Reader {
+class SmvFile final : public ImageDecoder {
  public:
-  SmvFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  SmvFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     const std::string header = read_smv_header(content);
     const Fields fields = smv_fields(header);
     data_offset_ = header.size();
@@ -122,7 +121,7 @@ class SmvFile final : public Reader {
     if (stored_.sample.bytes == 2) ratio_ = static_cast<uint32_t>(ratio);
   }
 
-  // The mask is read anew for each frame, since a series keeps all its readers.
+  // The mask is read anew for each frame, since a series keeps all its decoders.
   Meaning meaning_in(const Content& content) const {
     Meaning meaning = meaning_;
     if (bitmap_bytes_ == 0) return meaning;
@@ -140,7 +139,7 @@ class SmvFile final : public Reader {
   }
 
   Layout layout() const {
-    return ratio_ ? Layout{stored_.shape, {Sample::unsigned_integer, 4}} : stored_;
+    return ratio_ ? Layout{stored_.shape, {SampleType::unsigned_integer, 4}} : stored_;
   }
 
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
@@ -160,8 +159,8 @@ class SmvFile final : public Reader {
     });
     // d*TREK lists the number of wavelengths before them.
     const auto word = [&](std::string_view key, size_t position) {
-      const auto words = split(fields.find(key).value_or(""), blanks);
-      return position < words.size() ? to_number(words[position]) : std::nullopt;
+      const auto words = split_words(fields.find(key).value_or(""), blanks);
+      return position < words.size() ? parse_number(words[position]) : std::nullopt;
     };
     const auto wavelength = word("WAVELENGTH", 0);
     add_wavelength_and_distance(wavelength ? wavelength : word("SOURCE_WAVELENGTH", 1),
@@ -177,7 +176,7 @@ class SmvFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_smv(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_smv(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<SmvFile>(file, content);
 }
 

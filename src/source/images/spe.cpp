@@ -1,6 +1,5 @@
 // Princeton Instruments' SPE: a binary header and the frames. Version 3 adds a footer of XML.
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
 #include "source/images/header_text.hpp"
 #include "source/images/uniform_file.hpp"
 
@@ -9,22 +8,22 @@ namespace {
 
 constexpr size_t spe_header_bytes = 4100;
 
-Sample spe_sample(int code) {
+SampleType spe_sample(int code) {
   switch (code) {
     case 0:
-      return {Sample::floating, 4};
+      return {SampleType::floating, 4};
     case 1:
-      return {Sample::signed_integer, 4};
+      return {SampleType::signed_integer, 4};
     case 2:
-      return {Sample::signed_integer, 2};
+      return {SampleType::signed_integer, 2};
     case 3:
-      return {Sample::unsigned_integer, 2};
+      return {SampleType::unsigned_integer, 2};
     case 5:
-      return {Sample::floating, 8};
+      return {SampleType::floating, 8};
     case 6:
-      return {Sample::unsigned_integer, 1};
+      return {SampleType::unsigned_integer, 1};
     case 8:
-      return {Sample::unsigned_integer, 4};
+      return {SampleType::unsigned_integer, 4};
     default:
       fail("the SPE pixel type {} is not supported", code);
   }
@@ -54,7 +53,7 @@ void read_spe_footer(const Content& content, uint64_t offset, UniformFrames& fra
   }
   frames.gap = stride - size;
   if (const size_t at = footer.find('>', footer.find("<ExposureTime")); at != footer.npos) {
-    const auto milliseconds = to_number(footer.substr(at + 1, footer.find('<', at) - at - 1));
+    const auto milliseconds = parse_number(footer.substr(at + 1, footer.find('<', at) - at - 1));
     if (milliseconds) frames.values.push_back({"Exposure_time", *milliseconds / 1000});
   }
 }
@@ -68,7 +67,7 @@ bool is_spe(const std::filesystem::path& file, std::string_view start) {
   return suffix_of(file) == "spe" && start.find('\0') < 1024 && !trim(start).starts_with('{');
 }
 
-std::unique_ptr<Reader> open_spe(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_spe(const std::filesystem::path& file, const Content& content) {
   const std::string header = content.text(0, spe_header_bytes);
   if (header.size() < spe_header_bytes) fail("the SPE header is cut short");
   UniformFrames frames{

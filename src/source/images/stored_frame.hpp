@@ -5,29 +5,20 @@
 #include <optional>
 #include <string>
 
-#include "codec/encoded_frame.hpp"
+#include "codec/samples.hpp"
 #include "common/image.hpp"
 
 namespace ringsum::images {
 
-// How one pixel is stored.
-struct Sample {
-  enum Kind : uint8_t { unsigned_integer, signed_integer, floating, boolean };
-
-  Kind kind = unsigned_integer;
-  uint8_t bytes = 1;  // 1, 2, 4 or 8, and not 1 if floating
-  bool big_endian = false;
-};
-
 // Throws FrameError for a width that no supported type has.
-Sample checked_sample(Sample::Kind kind, int64_t bits, bool big_endian);
+SampleType checked_sample(SampleType::Kind kind, int64_t bits, bool big_endian);
 // These throw FrameError for sizes that are empty or past the limits.
 Shape checked_shape(int64_t rows, int64_t columns);
 int64_t checked_frame_count(int64_t frames);
 
 struct Layout {
   Shape shape;
-  Sample sample;
+  SampleType sample;
   int64_t raster = 1;  // see ImageInfo
 
   size_t bytes() const { return shape.pixels() * sample.bytes; }
@@ -51,8 +42,7 @@ struct StoredFrame {
   Meaning meaning{};
 };
 
-std::string type_name(Sample sample);
-PixelType delivered_type(Sample sample, const Meaning& meaning);
+PixelType delivered_type(SampleType sample, const Meaning& meaning);
 
 EncodedFrame deliver_frame(StoredFrame stored, const PixelRules& rules);
 Mask deliver_mask(const StoredFrame& stored);

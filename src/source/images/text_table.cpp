@@ -3,9 +3,8 @@
 #include <cstring>
 
 #include "common/limits.hpp"
-#include "source/images/damage.hpp"
-#include "source/images/header_text.hpp"
 #include "source/images/decoder.hpp"
+#include "source/images/header_text.hpp"
 
 namespace ringsum::images {
 namespace {
@@ -21,16 +20,10 @@ bool is_spreadsheet_error(std::string_view text) {
 
 // Removes the first line from `text`, and returns it without any comment.
 std::string_view take_line(std::string_view& text) {
-  const auto is_break = [](char letter) { return letter == '\r' || letter == '\n'; };
-  const std::string_view line = text.substr(0, std::ranges::find_if(text, is_break) - text.begin());
-  text.remove_prefix(line.size());
-  text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
   const size_t hash = line.find('#');
   return hash == line.npos || is_spreadsheet_error(line.substr(hash)) ? line : line.substr(0, hash);
-}
-
-std::string_view without_byte_order_mark(std::string_view text) {
-  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
 
 // In "20,5","20,5" only the quotes tell the two kinds of comma apart.
@@ -39,7 +32,7 @@ void replace_unquoted_commas(std::string& text) {
   bool quoted = false;
   for (char& letter : text) {
     if (letter == '"') quoted = !quoted;
-    if (letter == '\n' || letter == '\r') quoted = false;
+    if (letter == '\n') quoted = false;
     if (letter == ',' && !quoted) letter = ';';
   }
 }
@@ -58,7 +51,7 @@ bool has_decimal_commas(std::string_view text) {
   while (!text.empty()) {
     const std::string_view line = take_line(text);
     if (line.find(',') == line.npos) continue;
-    const auto cells = split(line, separator_but_comma);
+    const auto cells = split_words(line, separator_but_comma);
     if (cells.size() < 2) return false;
     for (const std::string_view cell : cells) {
       if (cell.starts_with(',') || cell.ends_with(',')) return false;
@@ -102,7 +95,7 @@ double parse_cell(std::string_view cell, bool decimal_commas, int64_t line) {
     }
     std::ranges::replace(number, ',', '.');
   }
-  const auto value = to_number(decimal_commas ? number : cell);
+  const auto value = parse_number(decimal_commas ? number : cell);
   if (!value) fail("line {} holds {}, which is not a number", line, quote(cell));
   return *value;
 }
@@ -113,14 +106,14 @@ Image<double> parse_table(const Content& content) {
     fail("a table of {} bytes is past the limit of {} pixels", content.size(),
          limits::frame_pixels);
   }
-  std::string whole = content.text(0, content.size());
+  std::string whole = plain_text(content.text(0, content.size()));
   replace_unquoted_commas(whole);
-  std::string_view text = without_byte_order_mark(whole);
+  std::string_view text = whole;
   const bool decimal_commas = has_decimal_commas(text);
   Image<double> table;
   for (int64_t line = 1; !text.empty(); ++line) {
     const std::string_view row = take_line(text);
-    const auto cells = split(row, decimal_commas ? separator_but_comma : any_separator);
+    const auto cells = split_words(row, decimal_commas ? separator_but_comma : any_separator);
     if (cells.empty()) continue;
     if (has_empty_cell(row, decimal_commas)) fail("line {} has an empty cell", line);
     if (!table.empty() && std::ssize(cells) != table.shape.columns) {
@@ -136,14 +129,14 @@ Image<double> parse_table(const Content& content) {
   return table;
 }
 
-class TextTable final : public Reader {
+class TextTable final : public ImageDecoder {
  public:
-  TextTable(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  TextTable(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     describe(ImageFormat::text, content, {parse_table(content).shape, sample}, 1);
   }
 
  private:
-  static constexpr Sample sample{Sample::floating, sizeof(double)};
+  static constexpr SampleType sample{SampleType::floating, sizeof(double)};
 
   StoredFrame stored_frame(const Content& content, int64_t /*index*/) const override {
     const Image<double> table = parse_table(content);
@@ -156,24 +149,26 @@ class TextTable final : public Reader {
 
 }  // namespace
 
-bool starts_with_number_row(std::string_view start) {
-  start = without_byte_order_mark(start);
+bool starts_with_number_row(std::string_view bytes) {
+  const std::string text = plain_text(bytes);
+  std::string_view start = text;
   while (!start.empty()) {
-    auto cells = split(take_line(start), any_separator);
+    auto cells = split_words(take_line(start), any_separator);
     if (cells.empty()) continue;
     if (start.empty() && cells.size() > 1) cells.pop_back();  // it may have been cut
-    return std::all_of(cells.begin(), cells.end(), [](auto cell) { return !!to_number(cell); });
+    return std::all_of(cells.begin(), cells.end(), [](auto cell) { return !!parse_number(cell); });
   }
   return false;
 }
 
-std::string why_not_table(std::string_view start) {
+std::string why_not_table(std::string_view bytes) {
+  const std::string text = plain_text(bytes);
+  std::string_view start = text;
   if (start.find('\0') != start.npos) return "";
-  start = without_byte_order_mark(start);
   std::string cause;
   for (int64_t line = 1; !start.empty(); ++line) {
-    const auto cells = split(take_line(start), any_separator);
-    const auto odd = std::ranges::find_if(cells, [](auto cell) { return !to_number(cell); });
+    const auto cells = split_words(take_line(start), any_separator);
+    const auto odd = std::ranges::find_if(cells, [](auto cell) { return !parse_number(cell); });
     if (odd == cells.end() && cells.size() > 1) return cause;
     if (odd != cells.end() && cause.empty()) {
       cause = fmt::format("line {} holds {}, which is not a number; a title must start with #",
@@ -183,7 +178,7 @@ std::string why_not_table(std::string_view start) {
   return "";
 }
 
-std::unique_ptr<Reader> open_text(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_text(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<TextTable>(file, content);
 }
 

@@ -1,5 +1,4 @@
 // TIFF. libtiff reads the directories and decompresses; plain pixels are read where they lie.
-#include "source/images/damage.hpp"
 #include "source/images/decoder.hpp"
 
 #ifdef RINGSUM_HAVE_TIFF
@@ -23,22 +22,22 @@ struct Page {
   std::string fault;  // why the page cannot be read
 };
 
-Sample parse_sample(const TiffHandle& tiff) {
+SampleType parse_sample(const TiffHandle& tiff) {
   if (const int samples = tiff.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL); samples != 1) {
     fail("the TIFF has {} samples in each pixel (colour or alpha): save it as greyscale", samples);
   }
   if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) fail("TIFF volumes are not supported");
   const int bits = tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
-  if (bits == 1) return {Sample::boolean};
+  if (bits == 1) return {SampleType::boolean};
   const bool big = TIFFIsBigEndian(tiff.get());
   switch (tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT)) {
     case SAMPLEFORMAT_UINT:
     case SAMPLEFORMAT_VOID:
-      return checked_sample(Sample::unsigned_integer, bits, big);
+      return checked_sample(SampleType::unsigned_integer, bits, big);
     case SAMPLEFORMAT_INT:
-      return checked_sample(Sample::signed_integer, bits, big);
+      return checked_sample(SampleType::signed_integer, bits, big);
     case SAMPLEFORMAT_IEEEFP:
-      return checked_sample(Sample::floating, bits, big);
+      return checked_sample(SampleType::floating, bits, big);
     default:
       fail("complex TIFF pixels are not supported");
   }
@@ -54,7 +53,7 @@ std::string compression_name(const TiffHandle& tiff) {
 std::optional<size_t> find_plain_pixels(const TiffHandle& tiff, const Layout& layout) {
   if (tiff.field<uint16_t>(TIFFTAG_COMPRESSION) != COMPRESSION_NONE || TIFFIsTiled(tiff.get()) ||
       tiff.field<uint16_t>(TIFFTAG_FILLORDER) != FILLORDER_MSB2LSB ||
-      layout.sample.kind == Sample::boolean) {
+      layout.sample.kind == SampleType::boolean) {
     return std::nullopt;
   }
   const uint64_t start = TIFFGetStrileOffset(tiff.get(), 0);
@@ -70,7 +69,7 @@ std::optional<size_t> find_plain_pixels(const TiffHandle& tiff, const Layout& la
   return start;
 }
 
-Meaning parse_meaning(const TiffHandle& tiff, const std::string& description, Sample sample) {
+Meaning parse_meaning(const TiffHandle& tiff, const std::string& description, SampleType sample) {
   constexpr uint32_t gdal_nodata = 42113;
   const Fields fields(description, "\r\n", '=');
   Meaning meaning = dectris_meaning(description, sample);
@@ -78,7 +77,8 @@ Meaning parse_meaning(const TiffHandle& tiff, const std::string& description, Sa
                                   is_dectris_model(tiff.text(TIFFTAG_MAKE)) ||
                                   is_dectris_model(tiff.text(TIFFTAG_MODEL));
   meaning.dummy = edf_dummy(fields);
-  if (const auto value = to_number(trim(tiff.text(gdal_nodata))); value && std::isfinite(*value)) {
+  if (const auto value = parse_number(trim(tiff.text(gdal_nodata)));
+      value && std::isfinite(*value)) {
     meaning.dummy = Dummy{*value, 0};
   }
   // ImageJ stores signed 16-bit pixels as unsigned ones, with a straight line to undo it.
@@ -98,7 +98,7 @@ int64_t frames_under_directory(std::string_view description, Shape shape) {
   if (!description.starts_with('{') || !value_of("\"truncated\"").starts_with("true")) return 1;
   const std::string_view sizes = value_of("\"shape\"");
   double pixels = 1;
-  for (const std::string_view size : split(sizes.substr(0, sizes.find(']')), "[, ")) {
+  for (const std::string_view size : split_words(sizes.substr(0, sizes.find(']')), "[, ")) {
     pixels *= double(to_count(size, "a size in tifffile's description"));
   }
   const double frames = pixels / double(shape.pixels());
@@ -144,7 +144,7 @@ void place(const uint8_t* decoded, const Piece& piece, const Layout& layout, uin
   for (int64_t row = 0; row < piece.inside.rows; ++row) {
     const uint8_t* in = decoded + row * piece.row_bytes;
     uint8_t* out = image + ((piece.top + row) * layout.shape.columns + piece.left) * width;
-    if (layout.sample.kind != Sample::boolean) {
+    if (layout.sample.kind != SampleType::boolean) {
       std::copy_n(in, piece.inside.columns * width, out);
       continue;
     }
@@ -163,7 +163,7 @@ PooledBuffer decode(TiffHandle& tiff, const Layout& layout) {
   if (step.pixels() > std::max(4 * shape.pixels(), int64_t{1} << 24)) {
     fail("tiles of {} are far larger than the image", to_string(step));
   }
-  const bool bits = layout.sample.kind == Sample::boolean;
+  const bool bits = layout.sample.kind == SampleType::boolean;
   const size_t row_bytes = bits ? (step.columns + 7) / 8 : step.columns * layout.sample.bytes;
   const bool in_place = !tiled && !bits;
   PooledBuffer image(layout.bytes());
@@ -181,9 +181,9 @@ PooledBuffer decode(TiffHandle& tiff, const Layout& layout) {
   return image;
 }
 
-class TiffFile final : public Reader {
+class TiffFile final : public ImageDecoder {
  public:
-  TiffFile(const std::filesystem::path& file, const Content& content) : Reader(file) {
+  TiffFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
     TiffHandle tiff(content);
     while (!is_frame(tiff)) {
       if (!tiff.next_directory()) fail("the TIFF holds only a thumbnail or a transparency mask");
@@ -261,7 +261,7 @@ class TiffFile final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_tiff(const std::filesystem::path& file, const Content& content) {
+std::unique_ptr<ImageDecoder> open_tiff(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<TiffFile>(file, content);
 }
 
@@ -269,8 +269,8 @@ std::unique_ptr<Reader> open_tiff(const std::filesystem::path& file, const Conte
 
 #else
 
-std::unique_ptr<ringsum::images::Reader> ringsum::images::open_tiff(const std::filesystem::path&,
-                                                                    const Content&) {
+std::unique_ptr<ringsum::images::ImageDecoder> ringsum::images::open_tiff(
+    const std::filesystem::path&, const Content&) {
   fail("this build cannot read TIFF: install libtiff-dev and build again");
 }
 

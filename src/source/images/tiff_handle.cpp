@@ -2,8 +2,6 @@
 
 #include <cstdio>
 
-#include "source/images/damage.hpp"
-
 namespace ringsum::images {
 namespace {
 

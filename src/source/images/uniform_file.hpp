@@ -14,11 +14,11 @@ struct UniformFrames {
   std::vector<HeaderValue> values{};  // of every frame
 };
 
-class UniformFile final : public Reader {
+class UniformFile final : public ImageDecoder {
  public:
   UniformFile(ImageFormat format, const std::filesystem::path& file, const Content& content,
               UniformFrames frames)
-      : Reader(file), frames_(std::move(frames)) {
+      : ImageDecoder(file), frames_(std::move(frames)) {
     describe(format, content, frames_.layout, frames_.count, "none", frames_.meaning);
   }
 

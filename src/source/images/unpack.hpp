@@ -16,7 +16,7 @@ std::string_view name(Packing packing);
 PooledBuffer unpack(Packing packing, std::span<const uint8_t> packed, size_t likely_size,
                     size_t limit);
 
-// As much of the first `size` bytes as `packed`, which may be the start of a stream, yields.
+// Up to `size` bytes of a file's first stream. `packed` may be its start: a block or more of bzip2.
 PooledBuffer unpack_start(Packing packing, std::span<const uint8_t> packed, size_t size);
 
 }  // namespace ringsum::images

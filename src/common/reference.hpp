@@ -1,0 +1,3 @@
+#pragma once
+
+#include "common/input_name.hpp"
