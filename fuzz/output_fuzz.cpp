@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/error.hpp"
-#include "output/chunk_index.hpp"
+#include "output/chunk_tree.hpp"
 
 // The input is an object header and whatever it points at. It gets a sound superblock in front.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   file.write(header_at, std::as_bytes(std::span(data, size)));
   try {
     const GrowingHdf5 growing(file);
-    const ChunkIndex index(growing, header_at, {.rank = 2, .chunks = 3, .rows_per_chunk = 8});
+    const ChunkTree index(growing, header_at, {.rank = 2, .chunks = 3, .rows_per_chunk = 8});
     index.address(2);
     index.drop_lost_chunks(1);
     index.set(2, {header_at, 1});

@@ -164,11 +164,11 @@ class Bench {
   }
 
   Trial run_trial(Pipeline& pipeline, int64_t rows, EnergyMeter& meter) const {
-    Job job;
-    job.source = &sample_;
-    job.grouping = {rows * plan_->recipe.frames_per_row, plan_->recipe.frames_per_row};
-    const Description description = describe(options_, job, *plan_);
-    TimedSink sink(open_sink(options_.output, description, IfPresent::overwrite));
+    const int64_t per_row = plan_->recipe.frames_per_row;
+    const Job job(sample_, Grouping::even(per_row, rows * per_row));
+    const Description description = describe(options_, job, plan_->recipe, *plan_);
+    TimedSink sink(
+        open_sink(options_.output, description, RowDescriber().next(job), IfPresent::overwrite));
     meter.restart();
     const Stopwatch watch;
     const Summary summary =
@@ -292,7 +292,7 @@ BenchResult run_benchmark(Options options, const BenchOptions& bench, const Obse
   const std::unique_ptr<Source> source = open_inputs(options, observer);
   const Job job = make_job(options, *source, observer.notify);
   Recipe recipe = load_recipe(options, geometry, *source, observer.notify);
-  recipe.frames_per_row = job.grouping.frames_per_row;
+  recipe.frames_per_row = job.grouping.longest_row();
   const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
   asked_for->open(plan, observer.warn);
   result.setup_seconds = setup.seconds();

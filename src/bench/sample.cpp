@@ -23,7 +23,7 @@ Sample::Sample(const Job& job, const Notify& warn) : source_(*job.source) {
   size_t bytes = 0;
   int64_t unreadable = 0;
   std::string cause;
-  for (int64_t frame = 0; frame < job.grouping.frames; ++frame) {
+  for (int64_t frame = 0; frame < job.grouping.frames(); ++frame) {
     if (bytes >= sample_bytes || distinct_frames() == most_sample_frames) break;
     try {
       const EncodedFrame opened = source_.open_frame(job.number(frame), {});

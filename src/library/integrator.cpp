@@ -10,6 +10,7 @@
 #include "library/plan_access.hpp"
 #include "options/check.hpp"
 #include "options/config.hpp"
+#include "run/describe.hpp"
 #include "run/plan_cache.hpp"
 #include "run/run.hpp"
 #include "source/files/mean_image.hpp"
@@ -162,24 +163,22 @@ Result run_job(const Options& options, const Source& source, const Call& call, P
   const Job job = make_job(options, source, observer.notify);
   const std::shared_ptr<Pipeline> pipeline = cache.get(options, job, observer);
   const Plan& plan = pipeline->plan();
+  const ResultLayout layout = describe_layout(options, job, plan.recipe, plan);
   Result result;
-  result.unit = options.unit;
-  result.radial = plan.axes.radial.centres;
-  result.azimuthal = plan.axes.azimuthal.centres;
-  result.wavelength = plan.recipe.geometry.wavelength;
   const double opening_seconds = watch.seconds();
   // A caller who gave up during the set-up must not lose an earlier output.
-  if (observer.progress) observer.progress({0, job.grouping.frames});
+  if (observer.progress) observer.progress({0, job.grouping.frames()});
   watch.rethrow();
 
   if (options.output.empty()) {
-    MemorySink sink(options, call, plan, job.grouping, result);
+    MemorySink sink(layout, RowDescriber().next(job), call, result);
     result.summary = pipeline->run(job, sink, observer);
     result.summary.overloads = sink.overloads();
     const bool is_seen =
         !watch.has_thrown() || call.intensity.data != nullptr || call.sigma.data != nullptr;
     if (is_seen) sink.close();
   } else {
+    describe_result(layout, {}, result);
     result.summary = run_to_file(options, job, *pipeline, observer);
     result.status = statuses_of(result.summary, job);
   }
@@ -204,9 +203,7 @@ struct Integrator::State {
                                          const Observer& observer) {
     const Frames none{frame, 0, {}};
     const MemorySource source(none);
-    Job job;
-    job.source = &source;
-    job.grouping = {1, frames_per_row};
+    const Job job(source, Grouping::even(frames_per_row, 1));
     Options settled = options;
     settle_options(settled);
     return cache.get(settled, job, Watch(observer).observer());

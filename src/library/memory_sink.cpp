@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
+#include <mutex>
 #include <numeric>
 
 namespace ringsum {
@@ -29,12 +31,6 @@ Table table_for(const Table& callers, int64_t rows, int64_t bins, const char* ro
   return callers;
 }
 
-// An engine's row holds the cake, and then the pattern.
-void store(const float* row, const Table& first, const Table& second, int64_t place) {
-  std::copy_n(row, first.bins, first[place].begin());
-  if (second.data != nullptr) std::copy_n(row + first.bins, second.bins, second[place].begin());
-}
-
 }  // namespace
 
 bool overlaps(const Table& table, std::span<const std::byte> bytes) {
@@ -50,47 +46,82 @@ bool overlaps(const Table& table, std::span<const std::byte> bytes) {
   return first_to_end_later < table.rows && first_to_end_later * step < start + std::ssize(bytes);
 }
 
-MemorySink::MemorySink(const Options& options, const Call& call, const Plan& plan,
-                       Grouping grouping, Result& result)
-    : grouping_(grouping),
-      snake_line_(options.snake && options.map ? options.map->fast : 0),
-      result_(result) {
-  const Axes& axes = plan.axes;
-  const int64_t rows = grouping.rows();
-  const int64_t bins = axes.cake_bins() > 0 ? axes.cake_bins() : axes.pattern_bins();
-  const bool has_errors = plan.recipe.statistics.errors != ErrorModel::none;
-  if (call.sigma.data != nullptr && !has_errors) {
+void describe_result(const ResultLayout& layout, const RowFacts& /*first*/, Result& result) {
+  const std::vector<Axis>& axes = layout.reductions.front().axes;
+  result.unit = axes.back().unit;
+  result.radial = axes.back().centres;
+  if (axes.size() > 1) result.azimuthal = axes.front().centres;
+  result.wavelength = layout.wavelength;
+}
+
+MemorySink::MemorySink(ResultLayout layout, const RowFacts& first, const Call& call, Result& result)
+    : layout_(std::move(layout)),
+      result_(result),
+      first_rows_(first.end.row),
+      allocated_rows_(layout_.capacity.is_promised ? layout_.capacity.rows : first_rows_) {
+  describe_result(layout_, first, result);
+  if (call.sigma.data != nullptr && !layout_.reductions[0].has_errors()) {
     throw InputError("a buffer for the errors needs an error model: give --errors");
   }
-  result.intensity = table_for(call.intensity, rows, bins, "intensity");
-  if (has_errors) result.sigma = table_for(call.sigma, rows, bins, "errors");
-  for (int64_t row = 0; call.sigma.data != nullptr && row < rows; ++row) {
+  if ((call.intensity.data != nullptr || call.sigma.data != nullptr) &&
+      !layout_.capacity.is_promised) {
+    throw InputError("a buffer needs an input that says how many frames it will have");
+  }
+  const auto add = [&](const Reduction& reduction, const Call& given, Table& intensity,
+                       Table& sigma) {
+    intensity = table_for(given.intensity, allocated_rows_, reduction.bins(), "intensity");
+    parts_.push_back({&intensity, false, reduction.first_bin});
+    if (!reduction.has_errors()) return;
+    sigma = table_for(given.sigma, allocated_rows_, reduction.bins(), "errors");
+    parts_.push_back({&sigma, true, reduction.first_bin});
+  };
+  add(layout_.reductions[0], call, result.intensity, result.sigma);
+  for (const Reduction& reduction : layout_.reductions) {
+    if (reduction.name == pattern_of_cake) add(reduction, {}, result.intensity_1d, result.sigma_1d);
+  }
+  for (int64_t row = 0; call.sigma.data != nullptr && row < allocated_rows_; ++row) {
     if (overlaps(call.intensity, std::as_bytes(call.sigma[row]))) {
       throw InputError("the buffers for the intensity and for the errors overlap");
     }
   }
-  if (bins < axes.bins()) {
-    result.intensity_1d = new_table(rows, axes.pattern_bins());
-    if (has_errors) result.sigma_1d = new_table(rows, axes.pattern_bins());
+  MemorySink::grow(first);
+}
+
+void MemorySink::grow(const RowFacts& facts) {
+  const std::scoped_lock lock(moving_);
+  const ListPlaces shown = lengths_shown(layout_, facts);
+  const bool moves = shown.row > allocated_rows_;
+  if (moves) allocated_rows_ = std::max(shown.row, 2 * allocated_rows_);
+  for (const Part& part : parts_) {
+    Table& table = *part.table;
+    if (moves) {
+      Table larger = new_table(allocated_rows_, table.bins);
+      std::memcpy(larger.data, table.data, table.rows * table.bins * sizeof(float));
+      table = std::move(larger);
+    }
+    table.rows = shown.row;
   }
-  result.status.assign(grouping.frames, FrameStatus::not_yet_done);
-  result.invalid_pixels.assign(grouping.frames, 0);
-  result.overloads.assign(grouping.frames, 0);
+  result_.status.resize(shown.frame, FrameStatus::not_yet_done);
+  result_.invalid_pixels.resize(shown.frame);
+  result_.overloads.resize(shown.frame);
 }
 
 int64_t MemorySink::place(int64_t row) const {
-  if (snake_line_ == 0 || row / snake_line_ % 2 == 0) return row;
-  return row + snake_line_ - 1 - 2 * (row % snake_line_);
+  const std::optional<MapLayout>& map = layout_.map;
+  if (!map || !map->snake || row / map->fast % 2 == 0) return row;
+  return row + map->fast - 1 - 2 * (row % map->fast);
 }
 
 void MemorySink::write(const Rows& rows) {
-  const int64_t bins = result_.intensity.bins + result_.intensity_1d.bins;
-  for (int64_t row = 0; row < rows.count; ++row) {
-    const int64_t at = place(rows.first + row);
-    store(&rows.intensity[row * bins], result_.intensity, result_.intensity_1d, at);
-    if (!rows.errors.empty()) store(&rows.errors[row * bins], result_.sigma, result_.sigma_1d, at);
+  const std::shared_lock lock(moving_);
+  for (const Part& part : parts_) {
+    const std::span<const float> values = part.holds_errors ? rows.errors : rows.intensity;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      std::copy_n(&values[row * layout_.row_bins() + part.first_bin], part.table->bins,
+                  (*part.table)[place(rows.first + row)].begin());
+    }
   }
-  const int64_t first_frame = grouping_.first_frame(rows.first);
+  const int64_t first_frame = layout_.grouping.first_frame(rows.first);
   std::ranges::copy(rows.statuses, &result_.status[first_frame]);
   std::ranges::copy(rows.invalid_pixels, &result_.invalid_pixels[first_frame]);
   std::ranges::copy(rows.overloads, &result_.overloads[first_frame]);
@@ -101,12 +132,14 @@ int64_t MemorySink::overloads() const {
 }
 
 void MemorySink::close() {
-  for (int64_t row = 0; row < grouping_.rows(); ++row) {
-    if (result_.status[grouping_.first_frame(row)] != FrameStatus::not_yet_done) continue;
-    for (const Table* table :
-         {&result_.intensity, &result_.sigma, &result_.intensity_1d, &result_.sigma_1d}) {
-      if (table->data == nullptr) continue;
-      std::ranges::fill((*table)[place(row)], std::numeric_limits<float>::quiet_NaN());
+  const Grouping& grouping = layout_.grouping;
+  for (int64_t row = 0; row < result_.intensity.rows; ++row) {
+    const bool has_arrived = row < grouping.rows();
+    if (has_arrived && result_.status[grouping.first_frame(row)] != FrameStatus::not_yet_done) {
+      continue;
+    }
+    for (const Part& part : parts_) {
+      std::ranges::fill((*part.table)[place(row)], std::numeric_limits<float>::quiet_NaN());
     }
   }
 }

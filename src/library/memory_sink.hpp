@@ -1,8 +1,9 @@
 // A Sink that fills a Result.
 #pragma once
 
+#include <shared_mutex>
+
 #include "output/sink.hpp"
-#include "plan/plan.hpp"
 #include "ringsum/integrator.hpp"
 
 namespace ringsum {
@@ -10,25 +11,38 @@ namespace ringsum {
 // Whether a row of the table holds any of these bytes.
 bool overlaps(const Table& table, std::span<const std::byte> bytes);
 
+// Gives a result its axes.
+void describe_result(const ResultLayout& layout, const RowFacts& first, Result& result);
+
 class MemorySink final : public Sink {
  public:
-  // Gives `result` the call's tables, or new ones. All arguments outlive the sink. Throws
+  // Describes `result`, which outlives the sink, and gives it the call's tables or new ones. Throws
   // InputError.
-  MemorySink(const Options& options, const Call& call, const Plan& plan, Grouping grouping,
-             Result& result);
+  MemorySink(ResultLayout layout, const RowFacts& first, const Call& call, Result& result);
 
-  std::vector<bool> rows_done() const override { return std::vector<bool>(grouping_.rows()); }
+  std::vector<bool> rows_done() const override { return std::vector<bool>(first_rows_); }
+  void grow(const RowFacts& facts) override;
   void write(const Rows& rows) override;
   // Fills with NaN the rows that were never written.
   void close() override;
   int64_t overloads() const override;
 
  private:
+  // A table of the result, and the part of each row that it takes.
+  struct Part {
+    Table* table;
+    bool holds_errors;
+    int64_t first_bin;
+  };
+
   int64_t place(int64_t row) const;
 
-  Grouping grouping_;
-  int64_t snake_line_;  // rows in a line of the map, or 0 if no line runs backwards
+  ResultLayout layout_;
   Result& result_;
+  int64_t first_rows_;
+  std::vector<Part> parts_;
+  int64_t allocated_rows_;
+  std::shared_mutex moving_;  // growing may move the result's memory
 };
 
 }  // namespace ringsum

@@ -66,7 +66,8 @@ void agree(World& world, const std::function<void()>& step) {
 
 // What decides the numbers. Files count by their sizes: hosts may differ in paths and times.
 std::string digest(const Options& options, const Job& job, const Plan& plan) {
-  const RunRecord record = describe(options, job, plan).record;
+  const RunRecord record = {RowDescriber().next(job).inputs,
+                            describe(options, job, plan.recipe, plan).fingerprint};
   const std::string bytes = pack(record.fingerprint, record.file_bytes, record.source_file,
                                  record.source_index, record.monitor);
   return pack(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
@@ -113,11 +114,11 @@ class Program {
 
     std::optional<Pipeline> pipeline;
     make_pipeline(options, observer, pipeline);
-    OpenedRun run;
+    std::optional<OpenedRun> run;
     std::string own_digest;
     agree(world_, [&] {
       run = open_run(options, *pipeline, observer);
-      if (world_.size() > 1) own_digest = digest(options, run.job, pipeline->plan());
+      if (world_.size() > 1) own_digest = digest(options, run->job, pipeline->plan());
     });
     const std::string first_digest = world_.gather(own_digest).front();
     agree(world_, [&] {
@@ -128,11 +129,11 @@ class Program {
 
     if (!is_first) {
       agree(world_, [] {});  // that the output is open
-      exchange(run.job, *pipeline, observer, nullptr);
+      exchange(run->job, *pipeline, observer, nullptr);
       return exit_ok;
     }
     const double opening_seconds = seconds_between(start, Clock::now());
-    Summary summary = coordinate(options, run.job, *pipeline, observer);
+    Summary summary = coordinate(options, run->job, *pipeline, observer);
     summary.setup_seconds += opening_seconds;
     summary.seconds = seconds_between(start, Clock::now());
     return conclude(options, summary, console);

@@ -20,7 +20,7 @@ Rank::Rank(World& world, const Job& job, Pipeline& pipeline, const Observer& obs
     : world_(world),
       observer_(observer),
       least_appetite_(pipeline.threads() * std::max<int64_t>(1, least_frames_for_a_thread /
-                                                                    job.grouping.frames_per_row)) {
+                                                                    job.grouping.longest_row())) {
   pending_.expect(1);
   worker_ = start_thread([this, &job, &pipeline] { work(job, pipeline); });
 }

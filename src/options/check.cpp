@@ -6,6 +6,7 @@
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
+#include "geometry/unit.hpp"
 #include "output/sink.hpp"
 
 namespace ringsum {

@@ -1,16 +1,15 @@
-// All that an output holds apart from the integrated rows. It is known before the first frame.
+// All that an output holds apart from the integrated rows.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "geometry/unit.hpp"
+#include "output/grouping.hpp"
 #include "output/run_record.hpp"
-#include "plan/axes.hpp"
+#include "plan/reduction.hpp"
 
 namespace ringsum {
 
@@ -19,14 +18,29 @@ constexpr const char* program_version = RINGSUM_VERSION;
 // Of the layout of NeXus outputs and of the record beside text outputs. Additions keep it.
 constexpr int64_t output_format_version = 1;
 
-// How frames, counted from 0 among those selected, fall into rows.
-struct Grouping {
+// The most that a job can come to.
+struct Capacity {
   int64_t frames = 0;
-  int64_t frames_per_row = 1;  // the last row may have fewer
+  int64_t rows = 0;
+  bool is_promised = true;  // they are what it will come to
+};
 
-  int64_t rows() const { return frames == 0 ? 0 : (frames - 1) / frames_per_row + 1; }
-  int64_t first_frame(int64_t row) const { return std::min(frames, row * frames_per_row); }
-  int64_t frames_in(int64_t row) const { return first_frame(row + 1) - first_frame(row); }
+struct MapLayout {
+  int64_t slow = 0;
+  int64_t fast = 0;
+  bool snake = false;  // odd lines run backwards
+};
+
+// The shape of a result, in a file or in memory.
+struct ResultLayout {
+  std::vector<Reduction> reductions;
+  Grouping grouping;  // the job's, so it may be ahead of a sink
+  Capacity capacity;
+  std::optional<MapLayout> map;
+  std::optional<double> wavelength;  // metres
+
+  int64_t row_bins() const { return reductions.back().end_bin(); }
+  const Axis& radial() const { return reductions.front().axes.back(); }
 };
 
 struct Setting {
@@ -36,6 +50,26 @@ struct Setting {
   Value value;
 };
 
+// What a file says of its run. It holds nothing for each frame.
+struct Description : ResultLayout {
+  bool compress_cakes = false;
+  // The frames' numbers in the whole input series.
+  int64_t first_number = 0;
+  int64_t step = 1;
+
+  std::string detector;
+  bool solid_angle_applied = false;
+  bool polarization_applied = false;
+  std::string poni;
+  std::vector<Setting> settings;
+  std::vector<std::string> arguments;  // of `ringsum integrate`, to do it again
+
+  std::vector<std::string> fingerprint;  // as in RunRecord
+  // The fingerprint of the whole input series, whichever frames of it are taken.
+  std::vector<std::string> series;
+};
+
+// A motor or a counter.
 struct Motor {
   std::string name;
   std::string units;
@@ -48,42 +82,49 @@ struct Scans {
   std::vector<std::string> names;
   std::vector<int64_t> first_frame;  // among those taken
   std::vector<int64_t> frame_count;
-  std::vector<int32_t> of_frame;  // a place in `names`
-  std::vector<int64_t> point;     // for each frame, its place in its scan
 };
 
-struct MapLayout {
-  int64_t slow = 0;
-  int64_t fast = 0;
-  bool snake = false;  // odd lines run backwards
+// A place in each of the lists of a result.
+struct ListPlaces {
+  int64_t frame = 0;
+  int64_t row = 0;
+  int64_t file = 0;
+  int64_t dataset = 0;
+  int64_t scan = 0;
 };
 
-struct Description {
-  Axes axes;
-  Unit unit;
-  bool has_errors = false;
-  bool compress_cakes = false;
-  Grouping grouping;
-  std::optional<MapLayout> map;
+// Where some consecutive rows come from. Each list holds the entries from `first` to `end` of the
+// whole result's. A scan that goes on from earlier rows is given again.
+struct RowFacts {
+  ListPlaces first, end;
+  bool is_last = true;
 
-  std::string detector;
-  std::optional<double> wavelength;  // metres
-  bool solid_angle_applied = false;
-  bool polarization_applied = false;
-  std::string poni;
-  std::vector<Setting> settings;
-  std::vector<std::string> arguments;  // of `ringsum integrate`, to do it again
-
-  RunRecord record;
-  // The fingerprint of the whole input series, whichever frames of it are taken.
-  std::vector<std::string> series;
+  InputRecord inputs;
   std::vector<std::string> datasets;
-  std::vector<int32_t> source_dataset;  // for each frame, a place in `datasets`
-  std::vector<int64_t> number;          // for each frame, in the whole input series
-  std::vector<double> row_monitor;      // for each row, the sum over its frames
-  std::string monitor_units;
-  std::vector<Motor> motors;
   Scans scans;
+  std::vector<Motor> motors;  // the same ones for all of a job's rows
+  std::string monitor_units;
+
+  // For each frame.
+  std::vector<int32_t> source_dataset;  // a place in the datasets
+  std::vector<int64_t> number;          // in the whole input series
+  std::vector<int32_t> scan;            // a place in the scans
+  std::vector<int64_t> point;           // its place in that scan
+  std::vector<int64_t> row;             // only where frames are summed
+
+  // For each row.
+  std::vector<double> row_monitor;                        // the sum over its frames
+  std::vector<int64_t> row_first_frame, row_frame_count;  // only where frames are summed
 };
+
+// How long a result's lists are once they hold these facts. Rows that are promised count at once.
+inline ListPlaces lengths_shown(const ResultLayout& layout, const RowFacts& facts) {
+  ListPlaces lengths = facts.end;
+  if (layout.capacity.is_promised && !facts.is_last) {
+    lengths.frame = layout.capacity.frames;
+    lengths.row = layout.capacity.rows;
+  }
+  return lengths;
+}
 
 }  // namespace ringsum

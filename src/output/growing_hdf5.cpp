@@ -17,8 +17,8 @@ constexpr uint64_t end_of_file_at = 40;
 // How far the end runs ahead at least, if that much is to come.
 constexpr uint64_t least_lead_bytes = uint64_t{4} << 30;
 
-// The last bytes of a file that has spare room. Nothing but chunks lies past `first_append`.
-struct SpareRoom {
+// The last bytes of a file that has spare space. Nothing but chunks lies past `first_append`.
+struct SpareSpace {
   uint64_t mark = 0x326d7573676e6972;  // "ringsum2"
   uint64_t first_append = 0;
 };
@@ -51,7 +51,14 @@ struct HeaderBlock {
   uint64_t bytes;
 };
 
-constexpr uint16_t layout_message = 8;
+// Version 1. The dimensions follow, and then their maxima.
+struct Dataspace {
+  uint8_t version;
+  uint8_t rank;
+  uint8_t has_maxima;
+  uint8_t reserved[5];
+};
+
 constexpr uint16_t continuation_message = 16;
 constexpr uint16_t version_3_chunked = 0x0203;
 constexpr uint64_t index_address_in_layout = 3;
@@ -69,20 +76,29 @@ GrowingHdf5::GrowingHdf5(const File& file) : file_(file) {
 }
 
 void GrowingHdf5::reclaim(uint64_t used) {
-  const auto room = load<SpareRoom>(end_ - sizeof(SpareRoom));
-  if (room.mark == SpareRoom().mark) reserved_ = std::min(end_, std::max(used, room.first_append));
+  const auto space = load<SpareSpace>(end_ - sizeof(SpareSpace));
+  if (space.mark == SpareSpace().mark)
+    reserved_ = std::min(end_, std::max(used, space.first_append));
   trim();
 }
 
 void GrowingHdf5::expect(uint64_t bytes) {
   first_append_ = reserved_;
-  expected_end_ = reserved_ + bytes + sizeof(SpareRoom);
+  expected_end_ = reserved_ + bytes + sizeof(SpareSpace);
   raise_end(reserved_);
 }
 
 uint64_t GrowingHdf5::append(Bytes bytes, uint64_t alignment) {
   const uint64_t address = append_zeros(bytes.size(), alignment);
   file_.write(address, bytes);
+  return address;
+}
+
+uint64_t GrowingHdf5::append_lasting(Bytes bytes) {
+  const uint64_t address = append(bytes);
+  const std::scoped_lock lock(mutex_);
+  first_append_ = address + bytes.size();
+  if (usable_end_ < end_) store(usable_end_, SpareSpace{.first_append = first_append_});
   return address;
 }
 
@@ -99,7 +115,7 @@ uint64_t GrowingHdf5::append_zeros(uint64_t bytes, uint64_t alignment) {
 void GrowingHdf5::raise_end(uint64_t needed) {
   expected_end_ = std::min(expected_end_, file_size_limit());
   const uint64_t ahead = std::min(expected_end_, 2 * (needed + least_lead_bytes));
-  if (ahead >= needed + sizeof(SpareRoom)) {
+  if (ahead >= needed + sizeof(SpareSpace)) {
     try {
       return set_end(ahead, true);
     } catch (const RunError&) {
@@ -110,11 +126,11 @@ void GrowingHdf5::raise_end(uint64_t needed) {
 }
 
 // libhdf5 refuses a file that is shorter than its superblock says, so the length comes first.
-void GrowingHdf5::set_end(uint64_t end, bool has_spare_room) {
+void GrowingHdf5::set_end(uint64_t end, bool has_spare_space) {
   file_.resize(end);
-  const uint64_t usable_end = has_spare_room ? end - sizeof(SpareRoom) : end;
-  if (usable_end_ < end_) store(usable_end_, SpareRoom{.mark = 0});
-  if (has_spare_room) store(usable_end, SpareRoom{.first_append = first_append_});
+  const uint64_t usable_end = has_spare_space ? end - sizeof(SpareSpace) : end;
+  if (usable_end_ < end_) store(usable_end_, SpareSpace{.mark = 0});
+  if (has_spare_space) store(usable_end, SpareSpace{.first_append = first_append_});
   store(end_of_file_at, end);
   end_ = end;
   usable_end_ = usable_end;
@@ -135,6 +151,27 @@ void GrowingHdf5::trim() {
 }
 
 uint64_t GrowingHdf5::index_pointer(uint64_t object_header) const {
+  const uint64_t layout = find_message(object_header, Message::layout);
+  if (load<uint16_t>(layout) != version_3_chunked) reject_foreign_layout();
+  return layout + index_address_in_layout;
+}
+
+void GrowingHdf5::set_length(uint64_t object_header, uint64_t length, bool with_maximum) const {
+  const uint64_t body = find_message(object_header, Message::dataspace);
+  const auto space = load<Dataspace>(body);
+  if (space.version != 1 || space.rank == 0) reject_foreign_layout();
+  const uint64_t length_at = body + sizeof space;
+  const uint64_t maximum_at = length_at + space.rank * sizeof length;
+  const auto before = load<uint64_t>(length_at);
+  if (length == before) return;
+  // At no instant is the length above the maximum.
+  with_maximum = with_maximum && (space.has_maxima & 1) != 0;
+  if (with_maximum && length > before) store(maximum_at, length);
+  store(length_at, length);
+  if (with_maximum && length < before) store(maximum_at, length);
+}
+
+uint64_t GrowingHdf5::find_message(uint64_t object_header, Message type) const {
   const auto header = load<ObjectHeader>(object_header);
   if (header.version != 1) reject_foreign_layout();
   std::vector<HeaderBlock> blocks = {{object_header + sizeof header, header.first_block_bytes}};
@@ -145,9 +182,7 @@ uint64_t GrowingHdf5::index_pointer(uint64_t object_header) const {
     for (uint64_t at = 0; at < block.bytes && messages_left > 0; --messages_left) {
       const auto message = load<MessageHeader>(block.address + at);
       const uint64_t body = block.address + at + sizeof message;
-      if (message.type == layout_message && load<uint16_t>(body) == version_3_chunked) {
-        return body + index_address_in_layout;
-      }
+      if (message.type == static_cast<uint16_t>(type)) return body;
       if (message.type == continuation_message) blocks.push_back(load<HeaderBlock>(body));
       at += sizeof message + message.bytes;
     }

@@ -28,7 +28,7 @@ class GrowingHdf5 {
   // As the superblock has it.
   uint64_t end() const { return end_; }
 
-  // Takes back the room that a killed run left unused, given where the last chunk ends.
+  // Takes back the space that a killed run left unused, given where the last chunk ends.
   void reclaim(uint64_t used);
   // That about so many more bytes will be appended. libhdf5 reads the end address once, on opening,
   // and fails on a chunk beyond it. So the end runs far ahead of the data, over a hole in the file.
@@ -38,13 +38,21 @@ class GrowingHdf5 {
   uint64_t append(Bytes bytes, uint64_t alignment = 1);
   uint64_t append_zeros(uint64_t bytes, uint64_t alignment = 1);
 
+  // For what is no chunk, and which reclaim() must leave.
+  uint64_t append_lasting(Bytes bytes);
+
   // That no other program has changed the file's length or its end address.
   void expect_intact() const;
   // Ends the file where its data end.
   void trim();
 
+  enum class Message : uint16_t { dataspace = 1, layout = 8 };
+  // The address of its body.
+  uint64_t find_message(uint64_t object_header, Message type) const;
   // Where a chunked dataset's object header holds the address of its chunk index.
   uint64_t index_pointer(uint64_t object_header) const;
+  // Sets a dataset's first dimension. libhdf5 copies a contiguous one only if its maximum follows.
+  void set_length(uint64_t object_header, uint64_t length, bool with_maximum) const;
 
   template <class T>
   T load(uint64_t offset) const {
@@ -60,12 +68,12 @@ class GrowingHdf5 {
 
  private:
   void raise_end(uint64_t needed);
-  void set_end(uint64_t end, bool has_spare_room);
+  void set_end(uint64_t end, bool has_spare_space);
 
   const File& file_;
   std::mutex mutex_;
   uint64_t end_ = 0;
-  uint64_t usable_end_ = 0;    // short of end_ by the mark of spare room, if there is one
+  uint64_t usable_end_ = 0;    // short of end_ by the mark of spare space, if there is one
   uint64_t reserved_ = 0;      // the end of the appends under way
   uint64_t first_append_ = 0;  // since expect()
   uint64_t expected_end_ = 0;

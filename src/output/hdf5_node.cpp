@@ -17,7 +17,7 @@ Handle truth_type() {
   return type;
 }
 
-std::vector<const char*> pointers_to(const std::vector<std::string>& texts) {
+std::vector<const char*> pointers_to(std::span<const std::string> texts) {
   std::vector<const char*> pointers;
   pointers.reserve(texts.size());
   for (const std::string& text : texts) pointers.push_back(text.c_str());
@@ -54,7 +54,7 @@ Hdf5Value::Hdf5Value(double value)
 Hdf5Value::Hdf5Value(const char* text)
     : Hdf5Value(text_type(H5T_VARIABLE), {}, bytes_of(std::array{text})) {}
 
-Hdf5Value::Hdf5Value(const std::vector<std::string>& texts)
+Hdf5Value::Hdf5Value(std::span<const std::string> texts)
     : Hdf5Value(text_type(H5T_VARIABLE), {static_cast<int64_t>(texts.size())},
                 bytes_of(pointers_to(texts))) {}
 

@@ -20,11 +20,13 @@ class Hdf5Value {
   Hdf5Value(double value);
   Hdf5Value(const char* text);
   Hdf5Value(const std::string& text) : Hdf5Value(text.c_str()) {}
-  Hdf5Value(const std::vector<std::string>& texts);
-  Hdf5Value(const std::vector<uint8_t>& values) : Hdf5Value(H5T_NATIVE_UINT8, values) {}
-  Hdf5Value(const std::vector<int32_t>& values) : Hdf5Value(H5T_NATIVE_INT32, values) {}
-  Hdf5Value(const std::vector<int64_t>& values) : Hdf5Value(H5T_NATIVE_INT64, values) {}
-  Hdf5Value(const std::vector<double>& values) : Hdf5Value(H5T_NATIVE_DOUBLE, values) {}
+  Hdf5Value(std::span<const std::string> texts);
+  Hdf5Value(std::span<const uint8_t> values) : Hdf5Value(H5T_NATIVE_UINT8, values) {}
+  Hdf5Value(std::span<const int32_t> values) : Hdf5Value(H5T_NATIVE_INT32, values) {}
+  Hdf5Value(std::span<const int64_t> values) : Hdf5Value(H5T_NATIVE_INT64, values) {}
+  Hdf5Value(std::span<const double> values) : Hdf5Value(H5T_NATIVE_DOUBLE, values) {}
+  template <class T>
+  Hdf5Value(const std::vector<T>& values) : Hdf5Value(std::span<const T>(values)) {}
 
   hid_t type() const { return type_; }
   hid_t space() const { return space_; }
@@ -33,7 +35,7 @@ class Hdf5Value {
  private:
   Hdf5Value(hdf5::Handle type, const std::vector<int64_t>& shape, Bytes copied);
   template <class T>
-  Hdf5Value(hid_t type, const std::vector<T>& values)
+  Hdf5Value(hid_t type, std::span<const T> values)
       : Hdf5Value(hdf5::Handle(H5Tcopy(type)), {static_cast<int64_t>(values.size())}, {}) {
     borrowed_ = bytes_of(values);
   }

@@ -27,7 +27,7 @@ Handle creation_list(const RowLayout& layout) {
 Handle chunked_list(const RowLayout& layout, std::span<const unsigned> filter_values) {
   Handle creation = creation_list(layout);
   std::vector<hsize_t> chunk(layout.shape.begin(), layout.shape.end());
-  chunk[0] = layout.grid().rows_per_chunk;
+  chunk[0] = layout.chunking().rows_per_chunk;
   check(H5Pset_chunk(creation, static_cast<int>(chunk.size()), chunk.data()), layout.path);
   if (layout.compressed) {
     check(H5Pset_filter(creation, bitshuffle_filter, H5Z_FLAG_OPTIONAL, filter_values.size(),

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <set>
 
-#include "output/nexus_layout.hpp"
+#include "output/nexus_columns.hpp"
 
 namespace ringsum::nexus {
 namespace {
@@ -21,10 +21,10 @@ bool would_mislead_gsas(const std::string& name, const std::string& units) {
   return holds("time") || holds("chi") || holds("phi") || holds("omega");
 }
 
-void link_motors(const Hdf5Node& entry, const Description& description) {
+void link_motors(const Hdf5Node& entry, const Description& description, const RowFacts& first) {
   const Hdf5Node motors = entry.group("motors", "NXcollection");
   std::set<std::string> taken;
-  for (const InputColumn& column : input_columns(description)) {
+  for (const Column& column : input_columns(description, first)) {
     if (!column.path.starts_with(frame_motors_path)) continue;
     std::string name = column.path.substr(column.path.rfind('/') + 1);
     if (would_mislead_gsas(name, column.units)) {
@@ -37,8 +37,8 @@ void link_motors(const Hdf5Node& entry, const Description& description) {
 
 }  // namespace
 
-void add_gsas_entry(const Hdf5Node& root, const Description& description) {
-  if (description.unit.name != "2th_deg") return;
+void add_gsas_entry(const Hdf5Node& root, const Description& description, const RowFacts& first) {
+  if (description.radial().unit != "2th_deg") return;
   const Hdf5Node entry = root.group("azint", "NXentry");
   entry.attribute("default", "data");
   entry.group("reduction", "NXprocess").group("input", "NXparameters");
@@ -52,10 +52,10 @@ void add_gsas_entry(const Hdf5Node& root, const Description& description) {
   if (description.polarization_applied) {
     entry.soft_link("reduction/input/polarization_factor", "/entry/reduction/input/polarization");
   }
-  if (!description.row_monitor.empty()) link("monitor");
-  const bool sums_frames = description.grouping.frames_per_row > 1;
+  if (!first.row_monitor.empty()) link("monitor");
+  const bool sums_frames = description.grouping.sums_frames();
   entry.soft_link("status", sums_frames ? row_status_path : status_path);
-  if (!sums_frames) link_motors(entry, description);
+  if (!sums_frames) link_motors(entry, description, first);
 }
 
 }  // namespace ringsum::nexus

@@ -10,6 +10,6 @@
 namespace ringsum::nexus {
 
 // Once /entry is complete. GSAS-II reads only 2θ in degrees, so other results get none.
-void add_gsas_entry(const Hdf5Node& root, const Description& description);
+void add_gsas_entry(const Hdf5Node& root, const Description& description, const RowFacts& first);
 
 }  // namespace ringsum::nexus

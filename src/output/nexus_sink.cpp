@@ -8,12 +8,15 @@
 #include <algorithm>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
 
 #include "common/error.hpp"
+#include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
+#include "output/nexus_resume.hpp"
 #include "output/nexus_survey.hpp"
 #include "output/ticker.hpp"
 
@@ -26,6 +29,8 @@ using nexus::Survey;
 // Write-back starts at every tick, so that a sync has little left to wait for.
 constexpr std::chrono::milliseconds write_back_pause(100);
 constexpr int ticks_between_syncs = 20;
+// A frame that arrives later may bring a new file, dataset and scan, each named in a heap's page.
+constexpr uint64_t most_name_bytes_per_frame = 4 * page_bytes;
 
 // Cuts it to fit, between UTF-8 characters.
 void copy_cause(const std::string& cause, std::byte* slot) {
@@ -43,47 +48,70 @@ FrameStatus row_status(std::span<const FrameStatus> frames) {
 
 class NexusSink : public Sink {
  public:
-  NexusSink(OutputLock lock, File file, const Description& description)
+  NexusSink(OutputLock lock, File file, Description description, const RowFacts& first)
       : lock_(std::move(lock)),
         file_(std::move(file)),
         growing_(file_),
-        description_(description),
-        grouping_(description.grouping),
-        arrays_(nexus::result_arrays(description)),
-        done_(grouping_.rows()),
-        whole_(grouping_.rows()),
-        overloads_(grouping_.frames) {}
+        description_(std::move(description)),
+        grouping_(description_.grouping),
+        arrays_(nexus::result_arrays(description_)),
+        done_(first.end.row),
+        whole_(first.end.row),
+        is_growing_(!first.is_last) {}
 
-  // The file holds a skeleton.
-  void start(bool replace) {
-    {
-      const Survey survey(file_.location());
-      for (const RowLayout& layout : layouts()) {
-        RowStore::create(growing_, survey.object_header(layout), layout);
-      }
-      attach(survey);
+  // The file holds the skeleton's bytes.
+  void lay_out(const Survey& skeleton, const RowFacts& first) {
+    for (const RowLayout& layout : layouts()) {
+      RowStore::create(growing_, skeleton.object_header(layout), layout);
     }
-    make_room();
+    attach(skeleton);
+    if (is_growing_) attach_columns(skeleton, nexus::input_columns(description_, first));
+  }
+
+  void start(const RowFacts& first, bool replace) {
+    if (is_growing_) {
+      // A hole would read as integrated.
+      write_statuses(std::vector(description_.capacity.frames, FrameStatus::not_yet_done));
+      write_facts(first);
+    }
+    raise_end();
     file_.publish(replace);
     start_write_back();
   }
 
-  void resume() {
+  void resume(const RowFacts& first) {
     const Survey survey(file_.location());
-    std::vector<FrameStatus> statuses = check_earlier_run(survey);
+    if (survey.numbers<int64_t>(nexus::format_version_path, H5T_NATIVE_INT64, 1) !=
+        std::vector{output_format_version}) {
+      refuse_to_resume(file_.path(), "it is in another version of the output format");
+    }
+    const nexus::EarlierRun earlier = nexus::check_earlier_run(survey, file_, description_, first);
     attach(survey);
-    find_rows_done(survey, statuses);
-    overloads_ = survey.numbers<int32_t>(nexus::overloads_path, H5T_NATIVE_INT32, statuses.size());
-    refresh_input_columns(survey);
-    withdraw_rows_to_do(std::move(statuses));
+    std::vector<nexus::Column> columns = nexus::input_columns(description_, first);
+    // A motor that only the newly arrived files have gets no place. Nor does a dataset's name.
+    std::erase_if(columns, [&](const nexus::Column& column) {
+      const bool is_name = column.holds_texts() || column.path == nexus::source_dataset_path;
+      return !survey.has(column.path) || (is_name && !earlier.can_grow);
+    });
+    attach_columns(survey, columns);
+
     uint64_t used = 0;
     for (const RowStore& store : stores_) used = std::max(used, store.drop_lost_chunks());
     growing_.reclaim(used);
-    make_room();
+    raise_end();
+    take_over_rows(earlier);
+    write_facts(first);
     start_write_back();
   }
 
   std::vector<bool> rows_done() const override { return done_; }
+
+  void grow(const RowFacts& facts) override {
+    ticker_.rethrow();
+    write_facts(facts);
+    const std::scoped_lock lock(mutex_);
+    whole_.resize(facts.end.row);
+  }
 
   // All the space is taken first, so that a full disk leaves no row partly written.
   void write(const Rows& rows) override {
@@ -95,14 +123,14 @@ class NexusSink : public Sink {
       const auto values = (array.holds_errors ? rows.errors : rows.intensity);
       staged.push_back(stores_[index].stage(rows.first, rows.count,
                                             bytes_of(values.subspan(array.first_bin)).data(),
-                                            description_.axes.bins() * sizeof(float)));
+                                            description_.row_bins() * sizeof(float)));
     }
     staged.push_back(stage_causes(rows, first_frame));
     for (size_t index = 0; index < staged.size(); ++index) stores_[index].commit(staged[index]);
-    file_.write(invalid_pixels_at_ + first_frame * sizeof(int32_t), bytes_of(rows.invalid_pixels));
-    file_.write(overloads_at_ + first_frame * sizeof(int32_t), bytes_of(rows.overloads));
-    std::ranges::copy(rows.overloads, &overloads_[first_frame]);
-    write_statuses(rows);
+    column(nexus::invalid_pixels_path).write(first_frame, bytes_of(rows.invalid_pixels));
+    column(nexus::overloads_path).write(first_frame, bytes_of(rows.overloads));
+    overloads_ += std::accumulate(rows.overloads.begin(), rows.overloads.end(), int64_t{0});
+    finish_rows(rows);
   }
 
   void close() override {
@@ -110,8 +138,8 @@ class NexusSink : public Sink {
     ticker_.rethrow();
     file_.expect_in_place();
     growing_.expect_intact();
-    if (rows_written_ + std::ranges::count(done_, true) >= grouping_.rows()) {
-      stores_.back().unshare_blank_text();
+    if (!is_growing_ && rows_written_ + std::ranges::count(done_, true) >= std::ssize(whole_)) {
+      stores_.back().unshare_blank_text(grouping_.frames());
     }
     growing_.trim();
     store_rows();
@@ -120,15 +148,13 @@ class NexusSink : public Sink {
     file_.close();
   }
 
-  int64_t overloads() const override {
-    return std::accumulate(overloads_.begin(), overloads_.end(), int64_t{0});
-  }
+  int64_t overloads() const override { return overloads_; }
 
  private:
-  bool sums_frames() const { return grouping_.frames_per_row > 1; }
+  const ColumnStore& column(std::string_view path) const { return columns_.find(path)->second; }
 
-  void make_room() {
-    uint64_t bytes = 0;
+  void raise_end() {
+    uint64_t bytes = is_growing_ ? description_.capacity.frames * most_name_bytes_per_frame : 0;
     for (const RowLayout& layout : layouts()) bytes += layout.most_bytes();
     growing_.expect(bytes);
   }
@@ -147,7 +173,7 @@ class NexusSink : public Sink {
     lock.unlock();
     file_.sync();
     if (!std::exchange(name_is_stored_, true)) sync_folder_of(file_.location());
-    file_.write(stored_at_, bytes_of(whole));
+    column(nexus::stored_path).write(0, bytes_of(whole));
   }
 
   // In the order of stores_.
@@ -163,81 +189,71 @@ class NexusSink : public Sink {
     for (const RowLayout& layout : layouts()) {
       stores_.emplace_back(growing_, survey.object_header(layout), layout);
     }
-    status_at_ = survey.contiguous_address(nexus::status_path, grouping_.frames);
-    invalid_pixels_at_ =
-        survey.contiguous_address(nexus::invalid_pixels_path, grouping_.frames * sizeof(int32_t));
-    overloads_at_ =
-        survey.contiguous_address(nexus::overloads_path, grouping_.frames * sizeof(int32_t));
-    stored_at_ = survey.contiguous_address(nexus::stored_path, grouping_.rows());
-    if (sums_frames()) {
-      row_status_at_ = survey.contiguous_address(nexus::row_status_path, grouping_.rows());
+    attach_columns(survey, nexus::outcome_columns(description_));
+    if (column(nexus::status_path).capacity() != description_.capacity.frames) {
+      reject_foreign_layout();
     }
   }
 
-  // Returns the statuses that it left.
-  std::vector<FrameStatus> check_earlier_run(const Survey& survey) const {
-    if (survey.numbers<int64_t>(nexus::format_version_path, H5T_NATIVE_INT64, 1) !=
-        std::vector{output_format_version}) {
-      refuse_to_resume(file_.path(), "it is in another version of the output format");
+  void attach_columns(const Survey& survey, const std::vector<nexus::Column>& columns) {
+    for (const nexus::Column& list : columns) {
+      const int64_t bytes = list.element_bytes();
+      columns_.try_emplace(list.path, growing_, survey.object_header(list.path, bytes), bytes);
     }
-    const size_t most = file_.size();
-    RunRecord before;
-    before.fingerprint = survey.texts(nexus::fingerprint_path);
-    before.files = survey.texts(nexus::files_path);
-    before.file_bytes = survey.numbers<int64_t>(nexus::file_bytes_path, H5T_NATIVE_INT64, most);
-    before.file_times = survey.numbers<int64_t>(nexus::file_times_path, H5T_NATIVE_INT64, most);
-    before.source_file = survey.numbers<int32_t>(nexus::source_file_path, H5T_NATIVE_INT32, most);
-    before.source_index = survey.numbers<int64_t>(nexus::source_index_path, H5T_NATIVE_INT64, most);
-    if (survey.has(nexus::monitor_path)) {
-      before.monitor = survey.numbers<double>(nexus::monitor_path, H5T_NATIVE_DOUBLE, most);
-    }
-    auto statuses = survey.numbers<FrameStatus>(nexus::status_path, H5T_NATIVE_UINT8, most);
-    check_same_run(before, description_.record, statuses, file_.path());
-    return statuses;
   }
 
-  std::vector<FrameStatus> row_statuses(std::span<const FrameStatus> of_frames, int64_t first_row,
-                                        int64_t rows) const {
-    std::vector<FrameStatus> statuses(rows);
-    for (int64_t row = 0; row < rows; ++row) {
-      statuses[row] = row_status(
-          of_frames.subspan(row * grouping_.frames_per_row, grouping_.frames_in(first_row + row)));
+  // The statuses are lengthened last, so a reader that takes them first finds all else as long.
+  void write_facts(const RowFacts& facts) {
+    const ListPlaces shown = lengths_shown(description_, facts);
+    std::vector<nexus::Column> columns = nexus::input_columns(description_, facts);
+    std::erase_if(columns,
+                  [&](const nexus::Column& list) { return !columns_.contains(list.path); });
+    for (const nexus::Column& list : columns) list.write_to(column(list.path), facts.first);
+    for (RowStore& store : stores_) {
+      store.set_rows(&store == &stores_.back() ? shown.frame : shown.row);
     }
-    return statuses;
-  }
-
-  void find_rows_done(const Survey& survey, const std::vector<FrameStatus>& of_frames) {
-    const std::vector<FrameStatus> of_rows = row_statuses(of_frames, 0, grouping_.rows());
-    whole_ = survey.numbers<uint8_t>(nexus::stored_path, H5T_NATIVE_UINT8, done_.size());
-    for (size_t row = 0; row < done_.size(); ++row) {
-      whole_[row] = done_[row] = whole_[row] == 1 && of_rows[row] == FrameStatus::integrated;
+    for (const auto& lists : {columns, nexus::outcome_columns(description_)}) {
+      for (const nexus::Column& list : lists) column(list.path).set_length(shown.*list.per);
     }
+    is_growing_ = !facts.is_last;
   }
 
   // A row that is about to be written again must not pass for whole meanwhile.
-  void withdraw_rows_to_do(std::vector<FrameStatus> statuses) const {
-    for (int64_t frame = 0; frame < grouping_.frames; ++frame) {
-      if (statuses[frame] == FrameStatus::integrated && !done_[frame / grouping_.frames_per_row]) {
-        statuses[frame] = FrameStatus::not_yet_done;
+  void take_over_rows(const nexus::EarlierRun& earlier) {
+    std::vector<FrameStatus> statuses = earlier.statuses;
+    for (int64_t row = 0; row < std::ssize(done_); ++row) {
+      const int64_t first = grouping_.first_frame(row), count = grouping_.frames_in(row);
+      const auto frames = std::span(statuses).subspan(first, count);
+      whole_[row] = done_[row] =
+          earlier.stored[row] == 1 && row_status(frames) == FrameStatus::integrated;
+      if (done_[row]) {
+        const auto overloads = std::span(earlier.overloads).subspan(first, count);
+        overloads_ += std::accumulate(overloads.begin(), overloads.end(), int64_t{0});
+      } else {
+        std::ranges::replace(frames, FrameStatus::integrated, FrameStatus::not_yet_done);
       }
     }
-    file_.write(stored_at_, bytes_of(whole_));
-    if (sums_frames()) {
-      file_.write(row_status_at_, bytes_of(row_statuses(statuses, 0, grouping_.rows())));
-    }
-    file_.write(status_at_, bytes_of(statuses));
+    column(nexus::stored_path).write(0, bytes_of(whole_));
+    write_statuses(statuses);
   }
 
-  void refresh_input_columns(const Survey& survey) const {
-    const std::vector<nexus::InputColumn> columns = nexus::input_columns(description_);
-    std::vector<std::pair<uint64_t, Bytes>> writes;
-    for (const nexus::InputColumn& column : columns) {
-      // A motor that only the newly arrived files have gets no place.
-      if (!survey.has(column.path)) continue;
-      const Bytes bytes = column.values.bytes();
-      writes.emplace_back(survey.contiguous_address(column.path, bytes.size()), bytes);
+  // Of the first frames. Rows that have not arrived are not yet done.
+  void write_statuses(const std::vector<FrameStatus>& of_frames) const {
+    if (grouping_.sums_frames()) {
+      const Rows rows = {0, std::ssize(done_), {}, {}, of_frames, {}, {}};
+      std::vector<FrameStatus> of_rows = row_statuses(rows);
+      of_rows.resize(description_.capacity.rows, FrameStatus::not_yet_done);
+      column(nexus::row_status_path).write(0, bytes_of(of_rows));
     }
-    for (const auto& [address, bytes] : writes) file_.write(address, bytes);
+    column(nexus::status_path).write(0, bytes_of(of_frames));
+  }
+
+  std::vector<FrameStatus> row_statuses(const Rows& rows) const {
+    std::vector<FrameStatus> statuses(rows.count);
+    for (int64_t row = 0; row < rows.count; ++row) {
+      statuses[row] = row_status(rows.statuses_of(rows.first + row, grouping_));
+    }
+    return statuses;
   }
 
   RowStore::Staged stage_causes(const Rows& rows, int64_t first_frame) {
@@ -251,10 +267,12 @@ class NexusSink : public Sink {
     return store.stage(first_frame, frames, slots.data(), cause_bytes);
   }
 
-  void write_statuses(const Rows& rows) {
-    const std::vector<FrameStatus> of_rows = row_statuses(rows.statuses, rows.first, rows.count);
-    file_.write(status_at_ + grouping_.first_frame(rows.first), bytes_of(rows.statuses));
-    if (sums_frames()) file_.write(row_status_at_ + rows.first, bytes_of(of_rows));
+  void finish_rows(const Rows& rows) {
+    const std::vector<FrameStatus> of_rows = row_statuses(rows);
+    column(nexus::status_path).write(grouping_.first_frame(rows.first), bytes_of(rows.statuses));
+    if (grouping_.sums_frames()) {
+      column(nexus::row_status_path).write(rows.first, bytes_of(of_rows));
+    }
     const std::scoped_lock lock(mutex_);
     for (int64_t row = 0; row < rows.count; ++row) {
       whole_[rows.first + row] = of_rows[row] == FrameStatus::integrated;
@@ -265,22 +283,19 @@ class NexusSink : public Sink {
   OutputLock lock_;
   File file_;
   GrowingHdf5 growing_;
-  const Description& description_;
+  Description description_;
   Grouping grouping_;
   std::vector<nexus::ResultArray> arrays_;
   std::deque<RowStore> stores_;  // one for each array, and then the causes
-  uint64_t status_at_ = 0;
-  uint64_t invalid_pixels_at_ = 0;
-  uint64_t overloads_at_ = 0;
-  uint64_t row_status_at_ = 0;
-  uint64_t stored_at_ = 0;
+  std::map<std::string, ColumnStore, std::less<>> columns_;  // those that are still to be written
   std::vector<bool> done_;
   bool name_is_stored_ = false;
 
   std::mutex mutex_;            // guards the next two
   std::vector<uint8_t> whole_;  // for each row
   int64_t rows_written_ = 0;
-  std::vector<int32_t> overloads_;
+  std::atomic<int64_t> overloads_ = 0;
+  bool is_growing_;
   Ticker ticker_;
 };
 
@@ -298,11 +313,13 @@ void check_nothing_is_added(const fs::path& path) try {
   refuse_to_replace(path, error.what());
 }
 
-std::unique_ptr<Sink> resume(OutputLock lock, File file, const Description& description) {
+std::unique_ptr<Sink> resume(OutputLock lock, File file, Description description,
+                             const RowFacts& first) {
   const fs::path path = file.path();
   try {
-    auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file), description);
-    sink->resume();
+    auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file),
+                                            std::move(description), first);
+    sink->resume(first);
     return sink;
   } catch (const hdf5::Error& error) {
     refuse_to_resume(path, error.what());
@@ -311,16 +328,20 @@ std::unique_ptr<Sink> resume(OutputLock lock, File file, const Description& desc
   }
 }
 
-std::unique_ptr<Sink> create(OutputLock lock, const fs::path& path, const Description& description,
-                             bool replace) try {
+std::unique_ptr<Sink> create(OutputLock lock, const fs::path& path, Description description,
+                             const RowFacts& first, bool replace) try {
   File file = File::draft(path, Permissions::of(path));
   file.keep_writers_off();
+  std::unique_ptr<NexusSink> sink;
   {
     const hdf5::Lock library;
-    file.write(0, nexus::skeleton(description));
+    const Survey skeleton(nexus::skeleton(description, first));
+    file.write(0, skeleton.image());
+    sink = std::make_unique<NexusSink>(std::move(lock), std::move(file), std::move(description),
+                                       first);
+    sink->lay_out(skeleton, first);
   }
-  auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file), description);
-  sink->start(replace);
+  sink->start(first, replace);
   return sink;
 } catch (const hdf5::Error& error) {
   throw RunError(fmt::format("cannot write {}: {}", path.string(), error.what()));
@@ -335,22 +356,22 @@ bool is_nexus_output(const fs::path& path) try {
   return false;
 }
 
-std::unique_ptr<Sink> open_nexus_sink(const fs::path& path, const Description& description,
-                                      IfPresent if_present) {
+std::unique_ptr<Sink> open_nexus_sink(const fs::path& path, Description description,
+                                      const RowFacts& first, IfPresent if_present) {
   OutputLock lock(path);
   if (if_present == IfPresent::refuse || !fs::exists(path)) {
-    return create(std::move(lock), path, description, false);
+    return create(std::move(lock), path, std::move(description), first, false);
   }
   File earlier = File::existing(path);
   earlier.keep_writers_off();
   if (earlier.size() > 0) {
     check_is_output(path);
     if (if_present == IfPresent::resume) {
-      return resume(std::move(lock), std::move(earlier), description);
+      return resume(std::move(lock), std::move(earlier), std::move(description), first);
     }
     check_nothing_is_added(path);
   }
-  return create(std::move(lock), path, description, true);
+  return create(std::move(lock), path, std::move(description), first, true);
 }
 
 }  // namespace ringsum

@@ -8,7 +8,7 @@ namespace ringsum {
 // Of any release. The user may have added to it.
 bool is_nexus_output(const std::filesystem::path& path);
 
-std::unique_ptr<Sink> open_nexus_sink(const std::filesystem::path& path,
-                                      const Description& description, IfPresent if_present);
+std::unique_ptr<Sink> open_nexus_sink(const std::filesystem::path& path, Description description,
+                                      const RowFacts& first, IfPresent if_present);
 
 }  // namespace ringsum

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "output/column_store.hpp"
+
 namespace ringsum::nexus {
 namespace {
 
@@ -51,6 +53,20 @@ bool is_in_layout(std::string path) {
   });
 }
 
+uint64_t address_of(hid_t object, const std::string& path) {
+#if H5_VERSION_GE(1, 12, 0)
+  H5O_info2_t info;
+  check(H5Oget_info3(object, &info, H5O_INFO_BASIC), path);
+  haddr_t address = 0;
+  check(H5VLnative_token_to_addr(object, info.token, &address), path);
+  return address;
+#else
+  H5O_info_t info;
+  check(H5Oget_info2(object, &info, H5O_INFO_BASIC), path);
+  return info.addr;
+#endif
+}
+
 }  // namespace
 
 bool Survey::has(const std::string& path) const {
@@ -74,27 +90,34 @@ std::string Survey::first_addition() const {
   return found;
 }
 
-uint64_t Survey::contiguous_address(const std::string& path, size_t bytes) const {
+uint64_t Survey::object_header(const std::string& path, size_t element_bytes) const {
   const Handle dataset = open(path);
-  const haddr_t address = H5Dget_offset(dataset);
-  if (address == HADDR_UNDEF || H5Dget_storage_size(dataset) != bytes) reject_foreign_layout();
-  return address;
+  const Handle type(H5Dget_type(dataset), path);
+  const bool is_text = H5Tis_variable_str(type) > 0;
+  if ((is_text ? ColumnStore::text_bytes : H5Tget_size(type)) != element_bytes) {
+    reject_foreign_layout();
+  }
+  return address_of(dataset, path);
 }
 
 uint64_t Survey::object_header(const RowLayout& layout) const {
   const Handle dataset = open(layout.path);
-  if (hdf5::dimensions(dataset) != layout.shape) reject_foreign_layout();
-#if H5_VERSION_GE(1, 12, 0)
-  H5O_info2_t info;
-  check(H5Oget_info3(dataset, &info, H5O_INFO_BASIC), layout.path);
-  haddr_t address = 0;
-  check(H5VLnative_token_to_addr(dataset, info.token, &address), layout.path);
-  return address;
-#else
-  H5O_info_t info;
-  check(H5Oget_info2(dataset, &info, H5O_INFO_BASIC), layout.path);
-  return info.addr;
-#endif
+  const Handle space(H5Dget_space(dataset), layout.path);
+  std::vector<hsize_t> most(check(H5Sget_simple_extent_ndims(space), layout.path));
+  check(H5Sget_simple_extent_dims(space, nullptr, most.data()), layout.path);
+  if (!std::ranges::equal(most, layout.shape,
+                          [](hsize_t found, hsize_t wanted) { return found == wanted; })) {
+    reject_foreign_layout();
+  }
+  return address_of(dataset, layout.path);
+}
+
+std::vector<std::byte> Survey::image() const {
+  const char* what = "laying out the output";
+  check(H5Fflush(file_, H5F_SCOPE_LOCAL), what);
+  std::vector<std::byte> bytes(check(H5Fget_file_image(file_, nullptr, 0), what));
+  check(H5Fget_file_image(file_, bytes.data(), bytes.size()), what);
+  return bytes;
 }
 
 Handle Survey::open(const std::string& path) const {

@@ -14,6 +14,7 @@ namespace ringsum::nexus {
 class Survey {
  public:
   explicit Survey(const std::filesystem::path& path) : file_(hdf5::open_read_only(path)) {}
+  explicit Survey(hdf5::Handle file) : file_(std::move(file)) {}
 
   bool has(const std::string& path) const;
   bool is_result() const;
@@ -33,8 +34,14 @@ class Survey {
     return values;
   }
 
-  uint64_t contiguous_address(const std::string& path, size_t bytes) const;
+  size_t stored_bytes(const char* path) const { return H5Dget_storage_size(open(path)); }
+
+  // Both check that the dataset is as expected.
+  uint64_t object_header(const std::string& path, size_t element_bytes) const;
   uint64_t object_header(const RowLayout& layout) const;
+
+  // The bytes of a file that is in memory.
+  std::vector<std::byte> image() const;
 
  private:
   hdf5::Handle open(const std::string& path) const;

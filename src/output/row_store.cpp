@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t chunk_target_bytes = 128 << 10;
 
 std::vector<std::byte> blank_chunk(const RowLayout& layout) {
-  std::vector<std::byte> chunk(layout.grid().rows_per_chunk * layout.row_bytes());
+  std::vector<std::byte> chunk(layout.chunking().rows_per_chunk * layout.row_bytes());
   if (layout.element == RowLayout::Element::float32) {
     const float nan = std::numeric_limits<float>::quiet_NaN();
     for (size_t at = 0; at < chunk.size(); at += sizeof nan) {
@@ -50,35 +50,36 @@ int64_t RowLayout::row_bytes() const {
   return bytes;
 }
 
-ChunkGrid RowLayout::grid() const {
+Chunking RowLayout::chunking() const {
   const int64_t rows =
       compressed ? 1 : std::clamp<int64_t>(chunk_target_bytes / row_bytes(), 1, shape[0]);
   return {static_cast<int>(shape.size()), (shape[0] + rows - 1) / rows, rows};
 }
 
 uint64_t RowLayout::most_bytes() const {
-  const uint64_t plain = grid().rows_per_chunk * row_bytes();
+  const uint64_t plain = chunking().rows_per_chunk * row_bytes();
   // LZ4 can grow its input by 1/255 and 16 bytes, for each block of 8 kB.
-  return grid().chunks * (compressed ? plain + plain / 128 + 64 : plain);
+  return chunking().chunks * (compressed ? plain + plain / 128 + 64 : plain);
 }
 
 void RowStore::create(GrowingHdf5& file, uint64_t object_header, const RowLayout& layout) {
-  ChunkIndex::create(file, object_header, layout.grid(), stored_blank_chunk(layout));
+  ChunkTree::create(file, object_header, layout.chunking(), stored_blank_chunk(layout));
 }
 
 RowStore::RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout)
     : file_(file),
+      object_header_(object_header),
       layout_(std::move(layout)),
-      grid_(layout_.grid()),
-      index_(file, object_header, grid_) {
-  if (grid_.rows_per_chunk > 1) blank_ = blank_chunk(layout_);
+      chunking_(layout_.chunking()),
+      index_(file, object_header, chunking_) {
+  if (chunking_.rows_per_chunk > 1) blank_ = blank_chunk(layout_);
 }
 
 RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* rows,
                                  int64_t stride) {
   const auto row = [&](int64_t index) { return Bytes(rows + index * stride, layout_.row_bytes()); };
   Staged staged;
-  if (grid_.rows_per_chunk == 1) {
+  if (chunking_.rows_per_chunk == 1) {
     for (int64_t index = 0; index < count; ++index) {
       staged.chunks.emplace_back(
           first + index, layout_.compressed ? append_chunk(file_, bytes_of(compress(row(index))))
@@ -87,9 +88,9 @@ RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* 
     return staged;
   }
   for (int64_t index = 0; index < count;) {
-    const int64_t chunk = (first + index) / grid_.rows_per_chunk;
-    const int64_t within = (first + index) % grid_.rows_per_chunk;
-    const int64_t end = std::min(count, index + grid_.rows_per_chunk - within);
+    const int64_t chunk = (first + index) / chunking_.rows_per_chunk;
+    const int64_t within = (first + index) % chunking_.rows_per_chunk;
+    const int64_t end = std::min(count, index + chunking_.rows_per_chunk - within);
     std::vector<std::byte> piece;
     piece.reserve((end - index) * layout_.row_bytes());
     for (; index < end; ++index) piece.insert(piece.end(), row(index).begin(), row(index).end());
@@ -111,8 +112,8 @@ void RowStore::commit(const Staged& staged) {
 
 bool RowStore::is_blank(int64_t first, int64_t count) {
   const std::scoped_lock lock(placing_);
-  const int64_t last_chunk = (first + count - 1) / grid_.rows_per_chunk;
-  for (int64_t chunk = first / grid_.rows_per_chunk; chunk <= last_chunk; ++chunk) {
+  const int64_t last_chunk = (first + count - 1) / chunking_.rows_per_chunk;
+  for (int64_t chunk = first / chunking_.rows_per_chunk; chunk <= last_chunk; ++chunk) {
     if (index_.address(chunk) != 0) return false;
   }
   return true;
@@ -123,9 +124,9 @@ uint64_t RowStore::drop_lost_chunks() const {
 }
 
 // Zeros are a hole in the file, so this takes no space.
-void RowStore::unshare_blank_text() {
-  const uint64_t bytes = grid_.rows_per_chunk * layout_.row_bytes();
-  for (int64_t chunk = 0; chunk < grid_.chunks; ++chunk) {
+void RowStore::unshare_blank_text(int64_t rows) {
+  const uint64_t bytes = chunking_.rows_per_chunk * layout_.row_bytes();
+  for (int64_t chunk = 0; chunk * chunking_.rows_per_chunk < rows; ++chunk) {
     if (index_.address(chunk) == 0) index_.set(chunk, {file_.append_zeros(bytes), bytes});
   }
 }

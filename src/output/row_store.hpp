@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "output/chunk_index.hpp"
+#include "output/chunk_tree.hpp"
 
 namespace ringsum {
 
@@ -17,19 +17,19 @@ struct RowLayout {
   enum class Element { float32, cause };  // blank as NaN and as empty text
 
   std::string path;
-  std::vector<int64_t> shape;  // rows first
+  std::vector<int64_t> shape;  // the most rows, and then the axes
   Element element = Element::float32;
   bool compressed = false;  // with bitshuffle-LZ4
 
   int64_t row_bytes() const;
-  ChunkGrid grid() const;
+  Chunking chunking() const;
   // That its chunks can take, each written once.
   uint64_t most_bytes() const;
 };
 
 class RowStore {
  public:
-  // Rows that have their room in the file but cannot be seen yet.
+  // Rows that have their space in the file but cannot be seen yet.
   struct Staged {
     struct Piece {
       uint64_t address = 0;
@@ -49,18 +49,22 @@ class RowStore {
   // Whether none of these rows can have been written.
   bool is_blank(int64_t first, int64_t count);
 
-  // As ChunkIndex's.
+  void set_rows(int64_t rows) const { file_.set_length(object_header_, rows, false); }
+
+  // As ChunkTree's.
   uint64_t drop_lost_chunks() const;
-  // Gives each blank chunk of text a place of its own, so that libhdf5 can write to it.
-  void unshare_blank_text();
+  // Gives each blank chunk of these rows of text a place of its own, so that libhdf5 can write to
+  // it.
+  void unshare_blank_text(int64_t rows);
 
  private:
   uint64_t place_chunk(int64_t chunk);
 
   GrowingHdf5& file_;
+  uint64_t object_header_;
   RowLayout layout_;
-  ChunkGrid grid_;
-  ChunkIndex index_;
+  Chunking chunking_;
+  ChunkTree index_;
   std::vector<std::byte> blank_;  // where a chunk has several rows
   std::mutex placing_;
 };

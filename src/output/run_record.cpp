@@ -67,6 +67,18 @@ std::string frame_difference(const RunRecord& before, const RunRecord& now,
 
 }  // namespace
 
+void InputRecord::append(const InputRecord& more, size_t file, size_t frame) {
+  const auto add = [](auto& list, const auto& values, size_t from) {
+    list.insert(list.end(), values.begin() + std::min(from, values.size()), values.end());
+  };
+  add(files, more.files, file);
+  add(file_bytes, more.file_bytes, file);
+  add(file_times, more.file_times, file);
+  add(source_file, more.source_file, frame);
+  add(source_index, more.source_index, frame);
+  add(monitor, more.monitor, frame);
+}
+
 void check_same_run(const RunRecord& before, const RunRecord& now,
                     std::span<const FrameStatus> statuses, const std::filesystem::path& output) {
   const auto refuse_if = [&](const std::string& difference) {

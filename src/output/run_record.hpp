@@ -11,10 +11,7 @@
 
 namespace ringsum {
 
-struct RunRecord {
-  // Lines of "name: value" for all that decides the numbers, apart from the frames.
-  std::vector<std::string> fingerprint;
-
+struct InputRecord {
   // For each input file.
   std::vector<std::string> files;
   std::vector<int64_t> file_bytes;  // -1 if it is absent
@@ -24,6 +21,14 @@ struct RunRecord {
   std::vector<int32_t> source_file;  // a place in `files`
   std::vector<int64_t> source_index;
   std::vector<double> monitor;  // empty without one
+
+  // Adds the entries of `more` from this file and this frame on.
+  void append(const InputRecord& more, size_t file = 0, size_t frame = 0);
+};
+
+struct RunRecord : InputRecord {
+  // Lines of "name: value" for all that decides the numbers, apart from the frames.
+  std::vector<std::string> fingerprint;
 };
 
 // Throws InputError, naming the first difference, unless the frames that `statuses` calls

@@ -30,9 +30,10 @@ OutputFormat output_format(const fs::path& path) {
                   path.string()));
 }
 
-std::vector<fs::path> output_files(const fs::path& path, const Description& description) {
+std::vector<fs::path> output_files(const fs::path& path, const Description& description,
+                                   const RowFacts& facts) {
   if (output_format(path) == OutputFormat::nexus) return {path};
-  return text_files(path, description);
+  return text_files(path, description, facts);
 }
 
 std::vector<fs::path> earlier_output_files(const fs::path& path) {
@@ -64,13 +65,14 @@ void check_writable(const fs::path& file, IfPresent if_present) {
   if (access(file.c_str(), W_OK) != 0) refuse("it is read-only");
 }
 
-std::unique_ptr<Sink> open_sink(const fs::path& path, const Description& description,
-                                IfPresent if_present) {
-  for (const fs::path& file : output_files(path, description)) check_writable(file, if_present);
+std::unique_ptr<Sink> open_sink(const fs::path& path, Description description,
+                                const RowFacts& first, IfPresent if_present) {
+  for (const fs::path& file : output_files(path, description, first))
+    check_writable(file, if_present);
   if (output_format(path) == OutputFormat::nexus) {
-    return open_nexus_sink(path, description, if_present);
+    return open_nexus_sink(path, std::move(description), first, if_present);
   }
-  return open_text_sink(path, description, if_present);
+  return open_text_sink(path, std::move(description), first, if_present);
 }
 
 }  // namespace ringsum

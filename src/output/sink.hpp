@@ -13,7 +13,7 @@
 
 namespace ringsum {
 
-// Consecutive rows, laid out as Axes says, and what became of their frames.
+// Consecutive rows, each with the bins of all the reductions, and what became of their frames.
 struct Rows {
   int64_t first = 0;
   int64_t count = 0;
@@ -25,13 +25,23 @@ struct Rows {
   std::span<const int32_t> invalid_pixels;
   std::span<const std::string> causes;   // empty if every frame was integrated
   std::span<const int32_t> overloads{};  // of flagged frames too
+
+  // `row` counts in the job.
+  std::span<const FrameStatus> statuses_of(int64_t row, const Grouping& grouping) const {
+    return statuses.subspan(grouping.first_frame(row) - grouping.first_frame(first),
+                            grouping.frames_in(row));
+  }
 };
 
 class Sink {
  public:
   virtual ~Sink() = default;
-  // For each row, whether an earlier run integrated it.
+  // For each row that it was opened with, whether an earlier run integrated it.
   virtual std::vector<bool> rows_done() const = 0;
+  // Adds rows, which may be written once it returns. One thread calls it, while others write
+  // earlier rows; the last call may add none. Throws RunError, or InputError if a file is in the
+  // way.
+  virtual void grow(const RowFacts& /*facts*/) {}
   // Called by many threads at once, for different rows. When it returns, the rows outlive the
   // process; if it is cut short, no row that is not whole counts as done. Throws RunError.
   virtual void write(const Rows& rows) = 0;
@@ -49,9 +59,10 @@ enum class OutputFormat { nexus, xy, xye, dat, csv };
 // By the extension. Throws InputError.
 OutputFormat output_format(const std::filesystem::path& path);
 
-// Every file that the output consists of.
+// Every file that these rows go to.
 std::vector<std::filesystem::path> output_files(const std::filesystem::path& path,
-                                                const Description& description);
+                                                const Description& description,
+                                                const RowFacts& facts);
 
 // Those that an earlier run left under that name, if any.
 std::vector<std::filesystem::path> earlier_output_files(const std::filesystem::path& path);
@@ -62,9 +73,9 @@ std::string_view assumed_unit(OutputFormat format);
 // Throws InputError if `file` cannot be a new or replaced file, or exists and must not.
 void check_writable(const std::filesystem::path& file, IfPresent if_present);
 
-// Replaces only what ringsum wrote, or an empty file. `description` outlives the sink. Throws
-// InputError, having changed nothing, or RunError.
-std::unique_ptr<Sink> open_sink(const std::filesystem::path& path, const Description& description,
-                                IfPresent if_present);
+// Opens it with its first rows, which are all of a finished job's. Replaces only what ringsum
+// wrote, or an empty file. Throws InputError, having changed nothing, or RunError.
+std::unique_ptr<Sink> open_sink(const std::filesystem::path& path, Description description,
+                                const RowFacts& first, IfPresent if_present);
 
 }  // namespace ringsum

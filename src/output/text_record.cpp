@@ -47,43 +47,38 @@ RunRecord record_from(const Json& json) {
   return record;
 }
 
-std::vector<std::string> suffixes_for(const Grouping& grouping,
-                                      const std::vector<int64_t>& number) {
-  if (grouping.rows() <= 1) return {""};
-  const size_t digits = std::max<size_t>(4, std::to_string(number.back()).size());
-  std::vector<std::string> suffixes(grouping.rows());
-  for (int64_t row = 0; row < grouping.rows(); ++row) {
-    suffixes[row] = fmt::format("_{:0{}}", number[grouping.first_frame(row)], digits);
-  }
-  return suffixes;
-}
-
 // For a record that does not list its rows: they follow from --frames and --sum.
 std::vector<std::string> implied_suffixes(const RunRecord& run) {
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
   const auto number_at = [&](const std::string& line, size_t at) {
     return std::clamp<int64_t>(std::strtoll(line.c_str() + at + 1, nullptr, 10), -most, most);
   };
-  Grouping grouping = {std::ssize(run.source_index), 1};
-  int64_t first = 0, step = 1;
+  const int64_t frames = std::ssize(run.source_index);
+  int64_t first = 0, step = 1, frames_per_row = 1;
   for (const std::string& line : run.fingerprint) {
     if (line.starts_with("--sum: ")) {
-      grouping.frames_per_row = std::max<int64_t>(1, number_at(line, line.find(' ')));
+      frames_per_row = std::max<int64_t>(1, number_at(line, line.find(' ')));
     } else if (line.starts_with("--frames: ")) {
       first = number_at(line, line.find(' '));
       step = std::max<int64_t>(1, number_at(line, line.rfind(':')));
     }
   }
+  const Grouping grouping = Grouping::even(frames_per_row, frames);
   if (first < 0 && grouping.rows() > 1) {
     // Counted from the end, which is known for one stack, or for files of one frame each.
     const bool is_stack = run.files.size() == 1;
-    if (!is_stack && std::ranges::count(run.source_index, 0) < grouping.frames) return {};
+    if (!is_stack && std::ranges::count(run.source_index, 0) < frames) return {};
     first = is_stack ? std::clamp<int64_t>(run.source_index[0], 0, most)
                      : std::max<int64_t>(0, std::ssize(run.files) + first);
   }
-  std::vector<int64_t> number(grouping.frames);
-  for (int64_t frame = 0; frame < grouping.frames; ++frame) number[frame] = first + frame * step;
-  return suffixes_for(grouping, number);
+  Description earlier;
+  earlier.grouping = grouping;
+  earlier.capacity = {frames, grouping.rows()};
+  earlier.first_number = first;
+  earlier.step = step;
+  std::vector<std::string> suffixes(grouping.rows());
+  for (int64_t row = 0; row < grouping.rows(); ++row) suffixes[row] = row_suffix(earlier, row);
+  return suffixes;
 }
 
 // So that a record can name no file but a row's.
@@ -100,18 +95,32 @@ fs::path row_file(const fs::path& output, const std::string& suffix) {
   return output.parent_path() / (output.stem().string() + suffix + output.extension().string());
 }
 
-std::vector<std::string> row_suffixes(const Description& description) {
-  return suffixes_for(description.grouping, description.number);
+std::string row_suffix(const Description& description, int64_t row) {
+  const Capacity& capacity = description.capacity;
+  if (capacity.rows <= 1) return "";
+  const auto number = [&](int64_t frame) {
+    return description.first_number + frame * description.step;
+  };
+  const int64_t last = number(capacity.is_promised ? capacity.frames - 1 : 0);
+  return fmt::format("_{:0{}}", number(description.grouping.first_frame(row)),
+                     std::max<size_t>(4, std::to_string(last).size()));
 }
 
 TextRecord new_text_record(const Description& description) {
   TextRecord record;
-  record.run = description.record;
-  record.run.fingerprint = as_read_back(record.run.fingerprint);
-  record.run.files = as_read_back(record.run.files);
+  record.run.fingerprint = as_read_back(description.fingerprint);
   record.series = as_read_back(description.series);
-  record.overloads.resize(description.grouping.frames);
   return record;
+}
+
+void add_to_record(const Description& description, const RowFacts& facts, TextRecord& record) {
+  InputRecord inputs = facts.inputs;
+  inputs.files = as_read_back(inputs.files);
+  record.run.append(inputs);
+  record.overloads.resize(facts.end.frame);
+  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
+    record.rows.insert(row_suffix(description, row));
+  }
 }
 
 std::optional<TextRecord> read_text_record(const fs::path& output) {

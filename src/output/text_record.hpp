@@ -25,11 +25,12 @@ struct TextRecord {
 std::filesystem::path record_file(const std::filesystem::path& output);
 std::filesystem::path row_file(const std::filesystem::path& output, const std::string& suffix);
 
-// For each row. It is numbered by its first frame, in the input series.
-std::vector<std::string> row_suffixes(const Description& description);
+// A row is numbered by its first frame, in the input series.
+std::string row_suffix(const Description& description, int64_t row);
 
-// A record with no rows, as it would read back from a file.
+// These make a record as it would read back from a file. A new one has no rows.
 TextRecord new_text_record(const Description& description);
+void add_to_record(const Description& description, const RowFacts& facts, TextRecord& record);
 
 // Nothing if the file is absent or empty. Throws InputError if it is no record of ringsum's.
 std::optional<TextRecord> read_text_record(const std::filesystem::path& output);

@@ -37,7 +37,7 @@ std::string row_text(OutputFormat format, const Description& description,
   const bool is_csv = format == OutputFormat::csv;
   const bool for_rietveld = format == OutputFormat::xy || format == OutputFormat::xye;
   const bool with_errors = !errors.empty() && format != OutputFormat::xy;
-  std::string text = heading(format, description.unit.name, with_errors);
+  std::string text = heading(format, description.radial().unit, with_errors);
   const auto out = std::back_inserter(text);
   const auto add = [&](float value) {
     text += is_csv ? ',' : ' ';
@@ -50,7 +50,7 @@ std::string row_text(OutputFormat format, const Description& description,
   for (size_t bin = 0; bin < intensity.size(); ++bin) {
     if (for_rietveld && !std::isfinite(intensity[bin])) continue;
     if (for_rietveld && with_errors && !can_weigh(intensity[bin], errors[bin])) continue;
-    fmt::format_to(out, "{:.10g}", description.axes.radial.centres[bin]);
+    fmt::format_to(out, "{:.10g}", description.radial().centres[bin]);
     add(intensity[bin]);
     if (with_errors) add(errors[bin]);
     text += '\n';

@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 
 // Up to here each file is synced by itself. More share a sync of their whole file system, which
 // also waits for other programs' files.
-constexpr size_t most_files_synced_singly = 16;
+constexpr int64_t most_files_synced_singly = 16;
 constexpr std::chrono::seconds text_sync_pause(5);
 constexpr uintmax_t most_row_bytes = 1 << 30;
 
@@ -70,14 +70,14 @@ void check_own_row(const fs::path& file, const std::string& suffix, const TextRe
 
 class TextSink : public Sink {
  public:
-  TextSink(const fs::path& path, const Description& description)
+  TextSink(const fs::path& path, Description description, const RowFacts& first)
       : path_(fs::absolute(path)),
         format_(output_format(path)),
-        description_(description),
-        suffixes_(row_suffixes(description)),
-        record_(new_text_record(description)),
-        done_(suffixes_.size()) {
-    record_.rows.insert(suffixes_.begin(), suffixes_.end());
+        description_(std::move(description)),
+        record_(new_text_record(description_)),
+        done_(first.end.row) {
+    add_to_record(description_, first, record_);
+    own_ = record_.rows;
   }
 
   void start(IfPresent if_present) {
@@ -97,20 +97,36 @@ class TextSink : public Sink {
 
   std::vector<bool> rows_done() const override { return done_; }
 
+  // The earlier run's rows went at the start, so a file that is in the way now is somebody else's.
+  void grow(const RowFacts& facts) override {
+    const std::scoped_lock changing(record_mutex_);
+    for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
+      const std::string suffix = row_suffix(description_, row);
+      check_writable(row_file(path_, suffix), IfPresent::refuse);
+      own_.insert(suffix);
+    }
+    const OutputLock turn(record_file(path_), OutputLock::IfHeld::wait);
+    follow_other_runs();
+    {
+      const std::scoped_lock lock(mutex_);
+      add_to_record(description_, facts, record_);
+    }
+    write_record();
+  }
+
   void write(const Rows& rows) override {
     ticker_.rethrow();
     const Grouping& grouping = description_.grouping;
-    const int64_t bins = description_.axes.bins();
+    const int64_t bins = description_.row_bins();
     {
       const std::scoped_lock lock(mutex_);
       std::ranges::copy(rows.overloads, &record_.overloads[grouping.first_frame(rows.first)]);
     }
     for (int64_t row = 0; row < rows.count; ++row) {
-      const auto frames = rows.statuses.subspan(row * grouping.frames_per_row,
-                                                grouping.frames_in(rows.first + row));
+      const auto frames = rows.statuses_of(rows.first + row, grouping);
       if (std::ranges::count(frames, FrameStatus::integrated) != std::ssize(frames)) continue;
       const auto errors = rows.errors.empty() ? rows.errors : rows.errors.subspan(row * bins, bins);
-      write_row(suffixes_[rows.first + row],
+      write_row(row_suffix(description_, rows.first + row),
                 row_text(format_, description_, rows.intensity.subspan(row * bins, bins), errors));
     }
   }
@@ -141,13 +157,11 @@ class TextSink : public Sink {
     throw RunError(fmt::format("{} was deleted, moved or replaced during the run", file.string()));
   }
 
-  bool is_own(const std::string& suffix) const {
-    return std::ranges::binary_search(suffixes_, suffix);
-  }
+  bool is_own(const std::string& suffix) const { return own_.contains(suffix); }
 
   // The rows that are listed and not yet stored are those that the other runs are still to write.
   void join_runs(const std::optional<TextRecord>& theirs) {
-    if (!theirs || !is_same_series(*theirs, record_) || suffixes_.size() == 1 ||
+    if (!theirs || !is_same_series(*theirs, record_) || description_.capacity.rows == 1 ||
         theirs->rows.contains("")) {
       refuse_as_busy(path_);
     }
@@ -176,24 +190,27 @@ class TextSink : public Sink {
 
   // The row's number may have fewer digits than this run's.
   bool takes_frame_of(const std::string& suffix) const {
-    return std::ranges::binary_search(description_.number, std::strtoll(&suffix[1], nullptr, 10));
+    const int64_t offset = std::strtoll(&suffix[1], nullptr, 10) - description_.first_number;
+    return offset >= 0 && offset % description_.step == 0 &&
+           offset / description_.step < description_.capacity.frames;
   }
 
   void take_over_rows(const std::optional<TextRecord>& before) {
-    for (size_t row = 0; row < suffixes_.size(); ++row) {
-      if (!fs::exists(row_file(path_, suffixes_[row]))) continue;
+    for (int64_t row = 0; row < std::ssize(done_); ++row) {
+      const std::string suffix = row_suffix(description_, row);
+      if (!fs::exists(row_file(path_, suffix))) continue;
       if (!before) {
         refuse_to_resume(path_,
                          fmt::format("its record, {}, is gone", record_file(path_).string()));
       }
-      const auto stored = before->stored.find(suffixes_[row]);
+      const auto stored = before->stored.find(suffix);
       done_[row] = stored != before->stored.end();
       if (done_[row]) record_.stored.insert(*stored);
     }
     if (!before) return;
-    std::vector<FrameStatus> statuses(description_.grouping.frames);
-    for (size_t frame = 0; frame < statuses.size(); ++frame) {
-      const bool is_done = done_[frame / description_.grouping.frames_per_row];
+    std::vector<FrameStatus> statuses(record_.overloads.size());
+    for (int64_t frame = 0; frame < std::ssize(statuses); ++frame) {
+      const bool is_done = done_[description_.grouping.row_of(frame)];
       statuses[frame] = is_done ? FrameStatus::integrated : FrameStatus::missing;
     }
     check_same_run(before->run, record_.run, statuses, path_);
@@ -213,7 +230,7 @@ class TextSink : public Sink {
   // All or none: those of the earlier run and those in this run's way, unless they are kept.
   void remove_rows(const TextRecord& before) {
     std::set<std::string> suffixes = before.rows;
-    suffixes.insert(suffixes_.begin(), suffixes_.end());
+    suffixes.insert(own_.begin(), own_.end());
     for (const std::string& suffix : suffixes) {
       const fs::path file = row_file(path_, suffix);
       const bool is_kept =
@@ -238,7 +255,7 @@ class TextSink : public Sink {
     return (own == permissions_.end() ? permissions_.begin() : own)->second;
   }
 
-  bool syncs_singly() const { return suffixes_.size() <= most_files_synced_singly; }
+  bool syncs_singly() const { return description_.capacity.rows <= most_files_synced_singly; }
 
   void write_row(const std::string& suffix, const std::string& text) {
     const fs::path path = row_file(path_, suffix);
@@ -255,6 +272,7 @@ class TextSink : public Sink {
   }
 
   void store_rows(bool is_last) {
+    const std::scoped_lock changing(record_mutex_);
     {
       const std::scoped_lock lock(mutex_);
       for (; rows_stored_ < written_.size(); ++rows_stored_) {
@@ -283,8 +301,9 @@ class TextSink : public Sink {
   std::optional<OutputLock> lock_;
   fs::path path_;
   OutputFormat format_;
-  const Description& description_;
-  std::vector<std::string> suffixes_;  // for each row, and so sorted
+  Description description_;
+  std::mutex record_mutex_;    // guards the next two, once the rows are being written
+  std::set<std::string> own_;  // the suffixes of this run's rows
   TextRecord record_;
   std::vector<bool> done_;
   std::map<std::string, std::optional<Permissions>> permissions_;  // of the rows removed
@@ -297,10 +316,11 @@ class TextSink : public Sink {
 
 }  // namespace
 
-std::vector<fs::path> text_files(const fs::path& path, const Description& description) {
+std::vector<fs::path> text_files(const fs::path& path, const Description& description,
+                                 const RowFacts& facts) {
   std::vector<fs::path> files;
-  for (const std::string& suffix : row_suffixes(description)) {
-    files.push_back(row_file(path, suffix));
+  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
+    files.push_back(row_file(path, row_suffix(description, row)));
   }
   files.push_back(record_file(path));
   return files;
@@ -318,9 +338,12 @@ std::vector<fs::path> earlier_text_files(const fs::path& path) try {
   return {};
 }
 
-std::unique_ptr<Sink> open_text_sink(const fs::path& path, const Description& description,
-                                     IfPresent if_present) {
-  auto sink = std::make_unique<TextSink>(path, description);
+std::unique_ptr<Sink> open_text_sink(const fs::path& path, Description description,
+                                     const RowFacts& first, IfPresent if_present) {
+  if (if_present == IfPresent::resume && !first.is_last && fs::exists(record_file(path))) {
+    refuse_to_resume(path, "text can be resumed only once all the frames have arrived");
+  }
+  auto sink = std::make_unique<TextSink>(path, std::move(description), first);
   sink->start(if_present);
   return sink;
 }

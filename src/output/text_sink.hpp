@@ -7,11 +7,12 @@ namespace ringsum {
 
 // A file for each row, and then the record.
 std::vector<std::filesystem::path> text_files(const std::filesystem::path& path,
-                                              const Description& description);
+                                              const Description& description,
+                                              const RowFacts& facts);
 // The same, as the record of an earlier run lists them.
 std::vector<std::filesystem::path> earlier_text_files(const std::filesystem::path& path);
 
-std::unique_ptr<Sink> open_text_sink(const std::filesystem::path& path,
-                                     const Description& description, IfPresent if_present);
+std::unique_ptr<Sink> open_text_sink(const std::filesystem::path& path, Description description,
+                                     const RowFacts& first, IfPresent if_present);
 
 }  // namespace ringsum

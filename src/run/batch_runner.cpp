@@ -22,7 +22,7 @@ EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) 
   // Opened first: where a file is missing, so is its monitor, and the file is the cause.
   EncodedFrame encoded = job.source->open_frame(job.number(frame), rules);
   if (!job.exposure(frame)) {
-    throw FrameError(FrameStatus::bad_monitor, monitor_fault(job.monitor.values[frame]));
+    throw FrameError(FrameStatus::bad_monitor, monitor_fault(job.monitor(frame)));
   }
   return encoded;
 }

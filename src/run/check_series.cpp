@@ -87,8 +87,8 @@ void check_series(const Options& options, const Job& job) {
   if (!options.trust.scans && (options.sum > 1 || options.map)) {
     const std::vector<ScanSpan> scans = job.source->scan_spans();
     const std::vector<Share> shares = shares_of(scans, job.selection());
-    check_sums(shares, job.grouping.frames_per_row);
-    if (options.map) check_lines(shares, *options.map, job.grouping.frames_per_row);
+    check_sums(shares, job.grouping.longest_row());
+    if (options.map) check_lines(shares, *options.map, job.grouping.longest_row());
   }
   if (options.trust.geometry) return;
   for (const GeometryChange& change : job.source->geometry_changes(job.selection())) {

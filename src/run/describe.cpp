@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <sstream>
 #include <unordered_map>
@@ -33,23 +34,15 @@ std::string checksum_line(const char* name, const T& values) {
                      crc32_z(0, bytes, values.size() * sizeof values[0]));
 }
 
-// Distinct texts, numbered as they first come.
-class Numbering {
- public:
-  explicit Numbering(std::vector<std::string>& texts) : texts_(texts) {}
+// Numbers distinct names as they first come, and adds those that are new to `fresh`.
+int32_t place_of(const std::string& name, std::unordered_map<std::string, int32_t>& places,
+                 std::vector<std::string>& fresh) {
+  const auto [entry, is_new] = places.try_emplace(name, static_cast<int32_t>(places.size()));
+  if (is_new) fresh.push_back(name);
+  return entry->second;
+}
 
-  int32_t place_of(const std::string& text) {
-    const auto [entry, is_new] = places_.try_emplace(text, static_cast<int32_t>(texts_.size()));
-    if (is_new) texts_.push_back(text);
-    return entry->second;
-  }
-
- private:
-  std::vector<std::string>& texts_;
-  std::unordered_map<std::string, int32_t> places_;
-};
-
-void stamp_files(RunRecord& record) {
+void stamp_files(InputRecord& record) {
   for (const std::string& file : record.files) {
     struct stat status = {};
     const bool exists = stat(file.c_str(), &status) == 0;
@@ -66,83 +59,41 @@ fs::path tidied(const fs::path& file) {
   return error ? file : folder / file.filename();
 }
 
-void describe_frames(const Job& job, Description& description) {
-  RunRecord& record = description.record;
-  Numbering files(record.files);
-  Numbering datasets(description.datasets);
-  const fs::path folder = fs::current_path();
-  const auto place_of = [&](const fs::path& file) { return files.place_of(tidied(folder / file)); };
-  for (const fs::path& file : job.source->files()) place_of(file);
-  std::vector<std::pair<int32_t, int32_t>> places;
-  for (const SourcePart& part : job.source->parts()) {
-    places.emplace_back(place_of(part.file), datasets.place_of(part.dataset));
-  }
-  stamp_files(record);
-
-  for (int64_t frame = 0; frame < job.grouping.frames; ++frame) {
-    const FrameOrigin origin = job.source->origin(job.number(frame));
-    description.number.push_back(job.number(frame));
-    record.source_file.push_back(places[origin.part].first);
-    description.source_dataset.push_back(places[origin.part].second);
-    record.source_index.push_back(origin.index);
-  }
-}
-
-void describe_scans(const Job& job, Description& description) {
-  const FrameSelection taken = {job.first_number, job.step, job.grouping.frames};
-  const std::vector<ScanSpan> spans = job.source->scan_spans();
-  Scans& scans = description.scans;
-  scans.of_frame.assign(taken.count, -1);
-  scans.point.assign(taken.count, -1);
-  std::vector<size_t> spans_taken;
-  for (size_t at = 0; at < spans.size(); ++at) {
-    const int64_t first = taken.before(spans[at].first_frame);
-    const int64_t end = taken.before(spans[at].first_frame + spans[at].frames);
-    if (first == end) continue;
-    for (int64_t frame = first; frame < end; ++frame) {
-      scans.of_frame[frame] = static_cast<int32_t>(spans_taken.size());
-      scans.point[frame] = job.number(frame) - spans[at].first_frame;
+void add_row_facts(const Job& job, RowFacts& facts) {
+  const Grouping& grouping = job.grouping;
+  facts.monitor_units = job.monitor_units();
+  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
+    const int64_t first = grouping.first_frame(row), count = grouping.frames_in(row);
+    if (grouping.sums_frames()) {
+      facts.row_first_frame.push_back(first);
+      facts.row_frame_count.push_back(count);
+      facts.row.insert(facts.row.end(), count, row);
     }
-    spans_taken.push_back(at);
-    scans.names.push_back(spans[at].name);
-    scans.first_frame.push_back(first);
-    scans.frame_count.push_back(end - first);
-  }
-  description.record.fingerprint.push_back(fmt::format("scans: {}", spans_taken.size()));
-
-  for (FrameValues& found : job.source->motors_and_counters()) {
-    Motor motor = {std::move(found.name), std::move(found.units), {}, {}};
-    if (!found.values.empty()) motor.values = job.select(found.values);
-    if (!found.standing.empty()) {
-      for (const size_t at : spans_taken) motor.standing.push_back(found.standing.at(at));
+    if (!job.has_monitor()) continue;
+    std::vector<double>& monitor = facts.inputs.monitor;
+    for (int64_t frame = first; frame < first + count; ++frame) {
+      monitor.push_back(job.monitor(frame));
     }
-    description.motors.push_back(std::move(motor));
+    facts.row_monitor.push_back(std::accumulate(monitor.end() - count, monitor.end(), 0.0));
   }
 }
 
-void describe_monitor(const Job& job, Description& description) {
-  const std::vector<double>& values = job.monitor.values;
-  if (values.empty()) return;
-  description.record.monitor = values;
-  description.monitor_units = job.monitor.units;
-  for (int64_t row = 0; row < job.grouping.rows(); ++row) {
-    description.row_monitor.push_back(
-        std::accumulate(values.begin() + job.grouping.first_frame(row),
-                        values.begin() + job.grouping.first_frame(row + 1), 0.0));
+bool compresses(Compression compression, const ResultLayout& layout) {
+  int64_t row_bytes = 0;
+  for (const Reduction& reduction : layout.reductions) {
+    if (reduction.axes.size() > 1) row_bytes += reduction.bins() * int64_t{sizeof(float)};
   }
-}
-
-bool compresses(Compression compression, const Description& description) {
-  const int64_t row_bytes = description.axes.cake_bins() * int64_t{sizeof(float)};
   if (row_bytes == 0 || compression == Compression::none) return false;
   return compression == Compression::bitshuffle_lz4 ||
-         description.grouping.rows() > compress_from_bytes / row_bytes;
+         layout.capacity.rows > compress_from_bytes / row_bytes;
 }
 
 void extend_fingerprint(const Recipe& recipe, Description& description) {
-  std::vector<std::string>& lines = description.record.fingerprint;
+  std::vector<std::string>& lines = description.fingerprint;
+  const Capacity& capacity = description.capacity;
   lines.push_back(fmt::format("version: {}", program_version));
-  lines.push_back(fmt::format("frames: {}", description.grouping.frames));
+  lines.push_back(
+      fmt::format("frames: {}{}", capacity.is_promised ? "" : "up to ", capacity.frames));
   lines.push_back(fmt::format("compression: {}", description.compress_cakes ? "on" : "off"));
   std::istringstream poni(description.poni);
   for (std::string line; std::getline(poni, line);) lines.push_back(line);
@@ -163,15 +114,24 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
     lines.push_back(checksum_line("spline along x", detector.spline->along_x.coefficients));
     lines.push_back(checksum_line("spline along y", detector.spline->along_y.coefficients));
   }
-  lines.push_back(checksum_line("radial bins", description.axes.radial.edges));
-  lines.push_back(checksum_line("azimuthal bins", description.axes.azimuthal.edges));
+  const std::vector<Axis>& axes = description.reductions.front().axes;
+  lines.push_back(checksum_line("radial bins", axes.back().edges));
+  lines.push_back(
+      checksum_line("azimuthal bins", axes.size() > 1 ? axes[0].edges : std::vector<double>()));
+}
+
+int64_t scans_taken(const Job& job) {
+  const FrameSelection taken = {job.first_number, job.step, job.capacity().frames};
+  return std::ranges::count_if(job.source->scan_spans(), [&](const ScanSpan& scan) {
+    return taken.before(scan.first_frame) < taken.before(scan.first_frame + scan.frames);
+  });
 }
 
 // Two scans of one file may differ in nothing else.
-void fingerprint_datasets(const Options& options, RunRecord& record) {
+void fingerprint_datasets(const Options& options, std::vector<std::string>& lines) {
   for (const std::string& input : options.inputs) {
     const std::string path = split_input(plain_reference(input)).path;
-    if (!path.empty()) record.fingerprint.push_back("dataset: " + path);
+    if (!path.empty()) lines.push_back("dataset: " + path);
   }
 }
 
@@ -191,18 +151,23 @@ std::vector<std::string> series_fingerprint(const Options& options, const Job& j
 
 }  // namespace
 
-Description describe(const Options& options, const Job& job, const Plan& plan) {
-  const Recipe& recipe = plan.recipe;
-  Description description{};
-  description.axes = plan.axes;
-  description.unit = recipe.binning.unit;
-  description.has_errors = recipe.statistics.errors != ErrorModel::none;
-  description.grouping = job.grouping;
+ResultLayout describe_layout(const Options& options, const Job& job, const Recipe& recipe,
+                             const Plan& plan) {
+  ResultLayout layout = {
+      plan.reductions, job.grouping, job.capacity(), {}, recipe.geometry.wavelength};
+  if (options.map) layout.map = {options.map->slow, options.map->fast, options.snake};
+  return layout;
+}
+
+Description describe(const Options& options, const Job& job, const Recipe& recipe,
+                     const Plan& plan) {
+  Description description;
+  static_cast<ResultLayout&>(description) = describe_layout(options, job, recipe, plan);
   description.compress_cakes = compresses(options.compression, description);
-  if (options.map) description.map = {options.map->slow, options.map->fast, options.snake};
+  description.first_number = job.first_number;
+  description.step = job.step;
 
   description.detector = recipe.geometry.detector.name;
-  description.wavelength = recipe.geometry.wavelength;
   description.solid_angle_applied = recipe.corrections.solid_angle;
   description.polarization_applied = recipe.corrections.polarization.has_value();
   description.poni = format_poni(recipe.geometry);
@@ -210,16 +175,102 @@ Description describe(const Options& options, const Job& job, const Plan& plan) {
   RecordedOptions recorded = record_options(options);
   description.settings = std::move(recorded.settings);
   description.arguments = std::move(recorded.arguments);
-  description.record.fingerprint = std::move(recorded.fingerprint);
+  description.fingerprint = std::move(recorded.fingerprint);
   extend_fingerprint(recipe, description);
-  fingerprint_datasets(options, description.record);
+  fingerprint_datasets(options, description.fingerprint);
   if (output_format(options.output) != OutputFormat::nexus) {
-    description.series = series_fingerprint(options, job, description.record.fingerprint);
+    description.series = series_fingerprint(options, job, description.fingerprint);
   }
-  describe_frames(job, description);
-  describe_scans(job, description);
-  describe_monitor(job, description);
+  if (job.capacity().is_promised) {
+    description.fingerprint.push_back(fmt::format("scans: {}", scans_taken(job)));
+  }
   return description;
+}
+
+RowFacts RowDescriber::next(const Job& job) {
+  RowFacts facts;
+  facts.first = end_;
+  facts.is_last = job.is_final();
+  end_.row = job.grouping.rows();
+  end_.frame = job.grouping.frames();
+  const FrameSelection taken = job.selection({facts.first.row, end_.row - facts.first.row});
+  FrameFacts frames = job.source->facts(taken);
+  facts.number.resize(taken.count);
+  for (int64_t at = 0; at < taken.count; ++at) facts.number[at] = taken.number(at);
+  add_origins(job, frames, facts);
+  const std::vector<int32_t> scans = add_scans(job, frames, facts);
+  add_motors(frames, scans, facts);
+  facts.end = end_;
+  add_row_facts(job, facts);
+  return facts;
+}
+
+void RowDescriber::add_origins(const Job& job, const FrameFacts& frames, RowFacts& facts) {
+  InputRecord& inputs = facts.inputs;
+  const fs::path folder = fs::current_path();
+  const auto place_of_file = [&](const fs::path& file) {
+    return place_of(tidied(folder / file), files_, inputs.files);
+  };
+  const std::vector<fs::path> files = job.source->files();
+  for (; source_files_ < files.size(); ++source_files_) place_of_file(files[source_files_]);
+  for (const SourcePart& part : std::span(job.source->parts()).subspan(parts_.size())) {
+    parts_.emplace_back(place_of_file(part.file),
+                        place_of(part.dataset, datasets_, facts.datasets));
+  }
+  stamp_files(inputs);
+  end_.file = std::ssize(files_);
+  end_.dataset = std::ssize(datasets_);
+
+  for (const FrameOrigin& origin : frames.origins) {
+    inputs.source_file.push_back(parts_[origin.part].first);
+    facts.source_dataset.push_back(parts_[origin.part].second);
+    inputs.source_index.push_back(origin.index);
+  }
+}
+
+// Returns the places of the scans that it adds, among the source's.
+std::vector<int32_t> RowDescriber::add_scans(const Job& job, FrameFacts& frames, RowFacts& facts) {
+  const std::vector<ScanSpan> spans = job.source->scan_spans();
+  const FrameSelection taken = job.selection();
+  std::vector<int32_t> places;
+  if (!frames.scans.empty() && frames.scans[0] == last_scan_) facts.first.scan = --end_.scan;
+  for (const int32_t place : frames.scans) {
+    if (places.empty() || place != places.back()) {
+      const ScanSpan& span = spans[place];
+      const int64_t first = taken.before(span.first_frame);
+      facts.scans.names.push_back(span.name);
+      facts.scans.first_frame.push_back(first);
+      facts.scans.frame_count.push_back(taken.before(span.first_frame + span.frames) - first);
+      places.push_back(last_scan_ = place);
+      ++end_.scan;
+    }
+    facts.scan.push_back(static_cast<int32_t>(end_.scan - 1));
+  }
+  facts.point = std::move(frames.points);
+  return places;
+}
+
+// The first rows decide which motors have lists. Later ones get NaN where they have no value.
+void RowDescriber::add_motors(FrameFacts& frames, const std::vector<int32_t>& scans,
+                              RowFacts& facts) {
+  if (facts.first.row == 0) {
+    for (const FrameValues& found : frames.values) {
+      motors_.push_back({found.name, found.units, !found.values.empty(), !found.standing.empty()});
+    }
+  }
+  for (const KnownMotor& known : motors_) {
+    Motor motor = {known.name, known.units, {}, {}};
+    const auto found = std::ranges::lower_bound(frames.values, known.name, {}, &FrameValues::name);
+    if (found != frames.values.end() && found->name == known.name) {
+      motor.values = std::move(found->values);
+      for (size_t at = 0; at < scans.size() && !found->standing.empty(); ++at) {
+        motor.standing.push_back(found->standing.at(scans[at]));
+      }
+    }
+    motor.values.resize(known.has_values ? facts.number.size() : 0, NAN);
+    motor.standing.resize(known.stands ? scans.size() : 0, NAN);
+    facts.motors.push_back(std::move(motor));
+  }
 }
 
 }  // namespace ringsum

@@ -46,7 +46,7 @@ PlanKey key_of(const Options& options, const Job& job) {
   const Source& source = *job.source;
   PlanKey key{options.unit,
               source.shape(),
-              job.grouping.frames_per_row,
+              job.grouping.longest_row(),
               source.pixel_mask().values,
               file_flat_of(options, source),
               {}};
@@ -77,7 +77,7 @@ std::shared_ptr<const Plan> plan_for(Options options, const Job& job, int thread
   std::optional<Geometry> geometry;
   if (options.geometry) geometry = *options.geometry;
   Recipe recipe = load_recipe(options, geometry, *job.source, notify);
-  recipe.frames_per_row = job.grouping.frames_per_row;
+  recipe.frames_per_row = job.grouping.longest_row();
   return build_plan(std::move(recipe), threads);
 }
 

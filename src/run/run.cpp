@@ -98,7 +98,7 @@ OpenedRun open_run(const Options& options, Pipeline& pipeline, const Observer& o
   pipeline.expect(job);
 
   Recipe recipe = load_recipe(options, geometry, *source, notify);
-  recipe.frames_per_row = job.grouping.frames_per_row;
+  recipe.frames_per_row = job.grouping.longest_row();
   pipeline.open(build_plan(std::move(recipe), pipeline.threads()), observer.warn);
   return {std::move(source), std::move(job)};
 }
@@ -106,8 +106,9 @@ OpenedRun open_run(const Options& options, Pipeline& pipeline, const Observer& o
 Summary write_output(const Options& options, const Job& job, const Plan& plan,
                      const Observer& observer, const std::function<Summary(Sink&)>& fill) {
   const Clock::time_point start = Clock::now();
-  const Description description = describe(options, job, plan);
-  std::vector<std::filesystem::path> outputs = output_files(options.output, description);
+  const Description description = describe(options, job, plan.recipe, plan);
+  const RowFacts first = RowDescriber().next(job);
+  std::vector<std::filesystem::path> outputs = output_files(options.output, description, first);
   const bool is_present = std::filesystem::exists(outputs.back());
   if (output_format(options.output) != OutputFormat::nexus) {
     for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
@@ -118,7 +119,8 @@ Summary write_output(const Options& options, const Job& job, const Plan& plan,
   }
 
   // Last, so that a run which is refused leaves an earlier output as it was.
-  const std::unique_ptr<Sink> sink = open_sink(options.output, description, if_present(options));
+  const std::unique_ptr<Sink> sink =
+      open_sink(options.output, description, first, if_present(options));
   announce_output(options, description, observer.notify);
   const double setup_seconds = seconds_since(start);
 

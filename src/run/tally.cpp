@@ -40,7 +40,7 @@ void append_failure(std::vector<Failure>& failures, Failure next, int64_t step) 
 Summary begin_summary(const Job& job, const Sink& sink, RowQueue& pending) {
   const std::vector<bool> done = sink.rows_done();
   Summary summary;
-  summary.frames = job.grouping.frames;
+  summary.frames = job.grouping.frames();
   summary.rows = job.grouping.rows();
   for (int64_t first = 0, end = 0; first < summary.rows; first = end) {
     while (end < summary.rows && done[end] == done[first]) ++end;

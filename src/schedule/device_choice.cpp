@@ -205,7 +205,8 @@ void DeviceChoice::start_search(GpuApi api) {
 
 void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
   if (!list_.is_automatic) return;
-  const double pixels = static_cast<double>(grouping.frames) * static_cast<double>(frame.pixels());
+  const double pixels =
+      static_cast<double>(grouping.frames()) * static_cast<double>(frame.pixels());
   const auto workers =
       static_cast<double>(std::min<int64_t>(search_->crew.threads(), grouping.rows()));
   const double seconds = pixels * cost_per_pixel_ / pixels_per_core_second / workers;

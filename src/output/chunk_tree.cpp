@@ -1,4 +1,4 @@
-#include "output/chunk_index.hpp"
+#include "output/chunk_tree.hpp"
 
 #include <algorithm>
 #include <array>
@@ -25,7 +25,7 @@ struct Trailer {
   uint64_t blank_chunk = 0;
 };
 
-int entry_words(const ChunkGrid& grid) { return grid.rank + 3; }
+int entry_words(const Chunking& chunking) { return chunking.rank + 3; }
 
 // Nodes on each level, from the leaves up.
 std::vector<int64_t> level_sizes(int64_t chunks) {
@@ -47,7 +47,7 @@ struct Level {
   uint64_t child_stride = 0;
 };
 
-Node make_node(const ChunkGrid& grid, const Level& level, int64_t index, StoredChunk blank) {
+Node make_node(const Chunking& chunking, const Level& level, int64_t index, StoredChunk blank) {
   const int64_t first = index * fan_out;
   const int64_t entries = std::min(fan_out, level.children - first);
   const uint64_t address = level.address + index * page_bytes;
@@ -55,12 +55,12 @@ Node make_node(const ChunkGrid& grid, const Level& level, int64_t index, StoredC
                index > 0 ? address - page_bytes : no_sibling,
                index + 1 < level.nodes ? address + page_bytes : no_sibling};
   for (int64_t entry = 0; entry <= entries; ++entry) {
-    uint64_t* words = &node[header_words + entry * entry_words(grid)];
+    uint64_t* words = &node[header_words + entry * entry_words(chunking)];
     const int64_t child = first + entry;
-    words[1] = std::min(child * level.chunks_per_child, grid.chunks) * grid.rows_per_chunk;
+    words[1] = std::min(child * level.chunks_per_child, chunking.chunks) * chunking.rows_per_chunk;
     if (entry == entries) break;
     words[0] = blank.bytes;
-    words[entry_words(grid) - 1] = level.first_child + child * level.child_stride;
+    words[entry_words(chunking) - 1] = level.first_child + child * level.child_stride;
   }
   node[node.size() - 2] = Trailer().mark;
   node[node.size() - 1] = blank.address;
@@ -69,16 +69,16 @@ Node make_node(const ChunkGrid& grid, const Level& level, int64_t index, StoredC
 
 }  // namespace
 
-void ChunkIndex::create(GrowingHdf5& file, uint64_t object_header, ChunkGrid grid, Bytes blank) {
+void ChunkTree::create(GrowingHdf5& file, uint64_t object_header, Chunking chunking, Bytes blank) {
   const StoredChunk stored = {file.append(blank), blank.size()};
   const uint64_t first_leaf =
       (stored.address + stored.bytes + page_bytes - 1) / page_bytes * page_bytes;
-  Level level = {.address = first_leaf, .children = grid.chunks, .first_child = stored.address};
+  Level level = {.address = first_leaf, .children = chunking.chunks, .first_child = stored.address};
   uint64_t root = 0;
-  for (const int64_t nodes : level_sizes(grid.chunks)) {
+  for (const int64_t nodes : level_sizes(chunking.chunks)) {
     level.nodes = nodes;
     for (int64_t index = 0; index < nodes; ++index) {
-      root = file.append(bytes_of(make_node(grid, level, index, stored)), page_bytes);
+      root = file.append(bytes_of(make_node(chunking, level, index, stored)), page_bytes);
     }
     level = {.height = level.height + 1,
              .address = root + page_bytes,
@@ -90,9 +90,9 @@ void ChunkIndex::create(GrowingHdf5& file, uint64_t object_header, ChunkGrid gri
   file.store(file.index_pointer(object_header), root);
 }
 
-ChunkIndex::ChunkIndex(const GrowingHdf5& file, uint64_t object_header, ChunkGrid grid)
-    : file_(file), grid_(grid) {
-  const std::vector<int64_t> sizes = level_sizes(grid.chunks);
+ChunkTree::ChunkTree(const GrowingHdf5& file, uint64_t object_header, Chunking chunking)
+    : file_(file), chunking_(chunking) {
+  const std::vector<int64_t> sizes = level_sizes(chunking.chunks);
   const uint64_t tree_bytes = std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) * page_bytes;
   const uint64_t end = file.load<uint64_t>(file.index_pointer(object_header)) + page_bytes;
   if (end % page_bytes != 0 || end < tree_bytes || end > file.file().size()) {
@@ -107,27 +107,27 @@ ChunkIndex::ChunkIndex(const GrowingHdf5& file, uint64_t object_header, ChunkGri
   blank_ = first.blank_chunk;
 }
 
-uint64_t ChunkIndex::address(int64_t chunk) const {
+uint64_t ChunkTree::address(int64_t chunk) const {
   const auto stored =
-      file_.load<uint64_t>(entry_address(chunk) + (entry_words(grid_) - 1) * sizeof(uint64_t));
+      file_.load<uint64_t>(entry_address(chunk) + (entry_words(chunking_) - 1) * sizeof(uint64_t));
   return stored == blank_ ? 0 : stored;
 }
 
-void ChunkIndex::set(int64_t chunk, StoredChunk stored) const {
-  std::vector<uint64_t> entry(entry_words(grid_));
+void ChunkTree::set(int64_t chunk, StoredChunk stored) const {
+  std::vector<uint64_t> entry(entry_words(chunking_));
   entry[0] = stored.bytes;
-  entry[1] = chunk * grid_.rows_per_chunk;
+  entry[1] = chunk * chunking_.rows_per_chunk;
   entry.back() = stored.address;
   file_.file().write(entry_address(chunk), bytes_of(entry));
 }
 
-uint64_t ChunkIndex::drop_lost_chunks(uint64_t blank_bytes) const {
+uint64_t ChunkTree::drop_lost_chunks(uint64_t blank_bytes) const {
   uint64_t used = 0;
   Node leaf = {};
-  for (int64_t chunk = 0; chunk < grid_.chunks; ++chunk) {
+  for (int64_t chunk = 0; chunk < chunking_.chunks; ++chunk) {
     if (chunk % fan_out == 0) leaf = file_.load<Node>(first_leaf_ + chunk / fan_out * page_bytes);
-    const uint64_t* entry = &leaf[header_words + chunk % fan_out * entry_words(grid_)];
-    const uint64_t start = entry[entry_words(grid_) - 1];
+    const uint64_t* entry = &leaf[header_words + chunk % fan_out * entry_words(chunking_)];
+    const uint64_t start = entry[entry_words(chunking_) - 1];
     const uint64_t bytes = static_cast<uint32_t>(entry[0]);
     if (start > file_.end() || bytes > file_.end() - start) {
       set(chunk, {blank_, blank_bytes});
@@ -138,8 +138,8 @@ uint64_t ChunkIndex::drop_lost_chunks(uint64_t blank_bytes) const {
   return used;
 }
 
-uint64_t ChunkIndex::entry_address(int64_t chunk) const {
-  const uint64_t word = header_words + chunk % fan_out * entry_words(grid_);
+uint64_t ChunkTree::entry_address(int64_t chunk) const {
+  const uint64_t word = header_words + chunk % fan_out * entry_words(chunking_);
   return first_leaf_ + chunk / fan_out * page_bytes + word * sizeof(uint64_t);
 }
 

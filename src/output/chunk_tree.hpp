@@ -11,7 +11,7 @@
 
 namespace ringsum {
 
-struct ChunkGrid {
+struct Chunking {
   int rank = 0;  // of the dataset; 3 at most
   int64_t chunks = 0;
   int64_t rows_per_chunk = 0;
@@ -22,13 +22,13 @@ struct StoredChunk {
   uint64_t bytes = 0;
 };
 
-class ChunkIndex {
+class ChunkTree {
  public:
   // Gives an empty dataset its tree. Nothing else may append to the file meanwhile.
-  static void create(GrowingHdf5& file, uint64_t object_header, ChunkGrid grid, Bytes blank);
+  static void create(GrowingHdf5& file, uint64_t object_header, Chunking chunking, Bytes blank);
 
   // Throws RunError unless the tree is one that create() wrote.
-  ChunkIndex(const GrowingHdf5& file, uint64_t object_header, ChunkGrid grid);
+  ChunkTree(const GrowingHdf5& file, uint64_t object_header, Chunking chunking);
 
   // 0 for a chunk that is still blank.
   uint64_t address(int64_t chunk) const;
@@ -42,7 +42,7 @@ class ChunkIndex {
   uint64_t entry_address(int64_t chunk) const;
 
   const GrowingHdf5& file_;
-  ChunkGrid grid_;
+  Chunking chunking_;
   uint64_t first_leaf_ = 0;
   uint64_t blank_ = 0;
 };

@@ -1,0 +1,36 @@
+// A contiguous list in an HDF5 file, written and lengthened without libhdf5.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "output/growing_hdf5.hpp"
+
+namespace ringsum {
+
+// Throws RunError, also for a dataset of another kind.
+class ColumnStore {
+ public:
+  // A text of variable length is stored as a reference to the file's heap.
+  static constexpr int64_t text_bytes = 16;
+
+  // Gives the dataset its space, a hole in the file, if libhdf5 has not.
+  ColumnStore(GrowingHdf5& file, uint64_t object_header, int64_t element_bytes);
+
+  int64_t capacity() const { return capacity_; }
+
+  // Thread-safe. Readers see only what lies within the length.
+  void write(int64_t first, Bytes values) const;
+  void write_texts(int64_t first, std::span<const std::string> texts) const;
+  void set_length(int64_t length) const { file_.set_length(object_header_, length, true); }
+
+ private:
+  GrowingHdf5& file_;
+  uint64_t object_header_;
+  int64_t element_bytes_;
+  uint64_t address_ = 0;
+  int64_t capacity_ = 0;
+};
+
+}  // namespace ringsum
