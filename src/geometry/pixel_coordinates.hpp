@@ -19,10 +19,7 @@ struct Polarization {
 struct RowRequest {
   bool centres = false;
   bool corners = false;
-  union {
-    bool second = false;
-    bool chi;
-  };  // that coordinate too, of whichever of the two above is asked for
+  bool second = false;  // that coordinate too, of whichever of the two above is asked for
   bool solid_angle = false;
   std::optional<Polarization> polarization = {};
 };
@@ -42,8 +39,6 @@ struct PixelRow {
   std::vector<float> polarization;
   // With the corners, if a coordinate jumps at the missing wedge: 1 where the jump cuts the pixel.
   std::vector<uint8_t> across_wedge;
-  std::vector<double>&radial = first.centres, &chi = second.centres;
-  std::vector<std::array<float, 4>>&corner_radial = first.corners, &corner_chi = second.corners;
 };
 
 // The corners of the equal parts of one pixel, line by line from corner A.
@@ -52,7 +47,6 @@ struct PixelMesh {
   std::vector<double> second;
   // If a coordinate jumps at the missing wedge: it does so where qxgi is 0. In 1/nm.
   std::vector<double> qxgi, qygi, qzgi;
-  std::vector<double>&radial = first, &chi = second;
 };
 
 // Not thread-safe: each thread makes its own, which is cheap.

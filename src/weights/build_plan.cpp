@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "geometry/pixel_locator.hpp"
 #include "plan/plan.hpp"
 #include "weights/grid.hpp"
 #include "weights/split_pixels.hpp"

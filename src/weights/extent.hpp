@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "geometry/pixel_locator.hpp"
+#include "geometry/pixel_coordinates.hpp"
 #include "weights/recipe.hpp"
 
 namespace ringsum {
@@ -17,7 +17,7 @@ inline RowRequest request_for(Split split, bool chi) {
   RowRequest request;
   request.centres = split != Split::full;
   request.corners = split != Split::none;
-  request.chi = chi;
+  request.second = chi;
   return request;
 }
 
@@ -28,20 +28,20 @@ Range corner_extent(const std::array<T, 4>& corners) {
 }
 
 inline Range radial_extent(const PixelRow& row, size_t column, Split split) {
-  if (split == Split::full) return corner_extent(row.corner_radial[column]);
-  const double centre = row.radial[column];
+  if (split == Split::full) return corner_extent(row.first.corners[column]);
+  const double centre = row.first.centres[column];
   if (split == Split::none) return {centre, centre};
-  const Range corners = corner_extent(row.corner_radial[column]);
+  const Range corners = corner_extent(row.first.corners[column]);
   const double reach = std::max(std::abs(corners.low - centre), std::abs(corners.high - centre));
   return {centre - reach, centre + reach};
 }
 
 inline Range chi_extent(const PixelRow& row, size_t column, Split split) {
-  if (split == Split::full) return corner_extent(row.corner_chi[column]);
-  const double centre = row.chi[column];
+  if (split == Split::full) return corner_extent(row.second.corners[column]);
+  const double centre = row.second.centres[column];
   double reach = 0;
   if (split == Split::bbox) {
-    for (const float corner : row.corner_chi[column]) {
+    for (const float corner : row.second.corners[column]) {
       const double apart = std::abs(corner - centre);
       reach = std::max(reach, std::min(apart, std::abs(full_turn - apart)));
     }

@@ -9,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "geometry/pixel_locator.hpp"
 #include "weights/extent.hpp"
 
 namespace ringsum {
@@ -44,8 +45,8 @@ void cover(Coverage& seen, const PixelRow& row, std::span<const uint8_t> masked,
   constexpr size_t columns_at_once = 64;
   for (size_t first = 0; first < masked.size(); first += columns_at_once) {
     const size_t count = std::min(columns_at_once, masked.size() - first);
-    if (split == Split::full && all_within({&row.corner_radial[first], count}, seen.radial) &&
-        (!with_chi || all_within({&row.corner_chi[first], count}, seen.chi))) {
+    if (split == Split::full && all_within({&row.first.corners[first], count}, seen.radial) &&
+        (!with_chi || all_within({&row.second.corners[first], count}, seen.chi))) {
       continue;
     }
     for (size_t column = first; column < first + count; ++column) {

@@ -7,7 +7,7 @@
 #include "common/image.hpp"
 #include "common/pixel_rules.hpp"
 #include "geometry/geometry.hpp"
-#include "geometry/pixel_locator.hpp"  // Polarization
+#include "geometry/pixel_coordinates.hpp"  // Polarization
 #include "geometry/unit.hpp"
 #include "plan/reduction.hpp"
 #include "plan/shared_image.hpp"

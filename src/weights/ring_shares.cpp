@@ -76,8 +76,8 @@ inline void RingShares::find_doubtful() {
 
 void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
                          const GridAxis& rings, SeamTest seam) {
-  std::copy_n(&row.corner_radial[first_column], pixels, radial_);
-  std::copy_n(&row.corner_chi[first_column], pixels, chi_);
+  std::copy_n(&row.first.corners[first_column], pixels, radial_);
+  std::copy_n(&row.second.corners[first_column], pixels, chi_);
   with_widest_vectors([&] {
     find_sides(rings, seam);
     int span = 0;

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "geometry/pixel_locator.hpp"
+#include "geometry/pixel_coordinates.hpp"
 #include "weights/grid.hpp"
 #include "weights/quadrilateral.hpp"
 

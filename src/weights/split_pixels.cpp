@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "common/parallel.hpp"
+#include "geometry/pixel_locator.hpp"
 #include "weights/splitting.hpp"
 
 namespace ringsum {

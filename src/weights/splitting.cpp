@@ -100,7 +100,7 @@ Corners widened(const std::array<float, 4>& corners) {
 
 }  // namespace
 
-Splitter::Splitter(const Grid& grid, const Recipe& recipe, PixelLocator& locator)
+Splitter::Splitter(const Grid& grid, const Recipe& recipe, PixelCoordinates& locator)
     : grid_(grid),
       split_(recipe.binning.split),
       seam_{locator.mirrored() ? -1.0 : 1.0, recipe.like_pyfai ? full_turn : 0},
@@ -152,7 +152,7 @@ void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
   Range chi;
   if (grid_.chi) {
     chi = chi_extent(row, column, split_);
-    const double turns = turns_towards_range(row.chi[column]);
+    const double turns = turns_towards_range(row.second.centres[column]);
     chi = {chi.low + turns, chi.high + turns};
   }
   if (has_cake_) {
@@ -173,8 +173,8 @@ void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
 }
 
 bool Splitter::split_quadrilateral_by_azimuth(const PixelRow& row, size_t column, WeightList& out) {
-  const Corners radial = widened(row.corner_radial[column]);
-  Corners chi = widened(row.corner_chi[column]);
+  const Corners radial = widened(row.first.corners[column]);
+  Corners chi = widened(row.second.corners[column]);
   if (!std::isfinite((radial[0] + radial[1]) + (radial[2] + radial[3]))) return false;
   close_discontinuity(radial, chi, seam_);
   const double turns = turns_towards_range((chi[0] + chi[1] + chi[2] + chi[3]) / 4);
@@ -203,7 +203,7 @@ inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t colum
                                                WeightList& out) {
   if (ring_shares_.has_no_area(pixel)) [[unlikely]] {
     // It is shared out by length instead.
-    Overlap(corner_extent(row.corner_radial[column]), grid_.radial).append(out, first_pattern_bin_);
+    Overlap(corner_extent(row.first.corners[column]), grid_.radial).append(out, first_pattern_bin_);
   } else {
     out.append(first_pattern_bin_ + ring_shares_.first_ring(pixel), ring_shares_.span(),
                [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
@@ -214,7 +214,7 @@ void Splitter::mend_pattern(const PixelRow& row, size_t column, int pixel, Weigh
                             size_t first) {
   if (!ring_shares_.is_doubtful(pixel)) return;
   const double spread = ring_shares_.chi_spread(pixel);
-  const Corners radial = widened(row.corner_radial[column]);
+  const Corners radial = widened(row.first.corners[column]);
   if (!is_under_the_beam(radial, spread) && mend_rounding(out, first)) return;
   out.shorten(first);
   true_shares_.measure(column, spread, grid_.radial, nullptr);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "geometry/pixel_locator.hpp"
+#include "geometry/pixel_coordinates.hpp"
 #include "weights/grid.hpp"
 #include "weights/quadrilateral.hpp"
 #include "weights/recipe.hpp"
@@ -18,7 +18,7 @@ namespace ringsum {
 class Splitter {
  public:
   // `locator` is the one that gives the rows.
-  Splitter(const Grid& grid, const Recipe& recipe, PixelLocator& locator);
+  Splitter(const Grid& grid, const Recipe& recipe, PixelCoordinates& locator);
 
   // What `split` needs in a row.
   static RowRequest request(const Grid& grid, Split split);

@@ -107,11 +107,11 @@ bool TrueShares::measure(size_t column, double chi_spread, const GridAxis& rings
   areas_.clear();
   const auto add = [&](std::array<int, 3> corners) {
     Polygon triangle;
-    const double middle = mesh_.chi[corners[0]];
+    const double middle = mesh_.second[corners[0]];
     for (const int corner : corners) {
-      const double ring = rings.position(mesh_.radial[corner]);
+      const double ring = rings.position(mesh_.first[corner]);
       if (!std::isfinite(ring)) return;  // d or log q on the beam
-      const double chi = middle + std::remainder(mesh_.chi[corner] - middle, full_turn);
+      const double chi = middle + std::remainder(mesh_.second[corner] - middle, full_turn);
       const auto [down, across] = std::div(corner, steps + 1);
       triangle.add({double(down) / steps, double(across) / steps, ring,
                     sectors == nullptr ? 0 : sectors->position(chi)});

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <map>
 
-#include "geometry/pixel_locator.hpp"
+#include "geometry/pixel_coordinates.hpp"
 #include "weights/grid.hpp"
 #include "weights/weight_list.hpp"
 
@@ -13,7 +13,7 @@ namespace ringsum {
 
 class TrueShares {
  public:
-  explicit TrueShares(PixelLocator& locator) : locator_(locator) {}
+  explicit TrueShares(PixelCoordinates& locator) : locator_(locator) {}
 
   // For a pixel of the row that was located last, whose corners are `chi_spread` radians apart.
   // `sectors` is null for a pattern. Returns whether any of the pixel lies in a bin.
@@ -23,7 +23,7 @@ class TrueShares {
   void append(WeightList& out, int64_t bin_zero) const;
 
  private:
-  PixelLocator& locator_;
+  PixelCoordinates& locator_;
   PixelMesh mesh_;
   std::map<int64_t, double> areas_;  // by bin
 };
