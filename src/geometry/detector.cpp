@@ -39,7 +39,7 @@ const DetectorModel& find_detector_model(std::string_view name) {
 
 std::optional<Shape> binning_that_fits(const Detector& detector, Shape frame) {
   const Shape whole = detector.unbinned;
-  if (detector.file || frame.pixels() <= 0) return std::nullopt;
+  if (detector.file || detector.panels || frame.pixels() <= 0) return std::nullopt;
   const Shape factor{whole.rows / frame.rows, whole.columns / frame.columns};
   if (factor.pixels() == 0) return std::nullopt;
   const bool fits = frame == Shape{whole.rows / factor.rows, whole.columns / factor.columns};
@@ -76,8 +76,10 @@ Detector named_detector(std::string_view name) {
   const DetectorModel& model = find_detector_model(name);
   const DetectorFamily& family = model.family;
   if (family.grid == PixelPattern::curved) {
-    throw InputError(fmt::format(
-        "the detector {} is not flat, and only flat detectors are supported", model.name));
+    throw InputError(
+        fmt::format("the detector {} is curved; save it from pyFAI with Detector.save, and name "
+                    "that file as the Detector",
+                    model.name));
   }
   Detector detector;
   detector.name = model.name;

@@ -1,4 +1,4 @@
-// A detector: where its pixels lie in its own plane, and which of them are gaps.
+// A detector: where its pixels lie in its own frame, and which of them are gaps.
 #pragma once
 
 #include <filesystem>
@@ -14,6 +14,7 @@
 namespace ringsum {
 
 struct DetectorModel;
+struct PanelSet;
 struct Spline;
 
 struct Sensor {
@@ -34,6 +35,7 @@ struct DetectorFile {
   // For each pixel, corners A to D, each as (height, along axis 1, along axis 2) in metres. Empty
   // for a plain grid.
   std::vector<float> corners;
+  bool has_heights = false;  // some corner's is not 0
 };
 
 // Pixel sizes and the shape are those of the frames, that is, after binning.
@@ -52,7 +54,10 @@ struct Detector {
   Shape binning{1, 1};
   std::shared_ptr<const Spline> spline;
   std::shared_ptr<const DetectorFile> file;
+  std::shared_ptr<const PanelSet> panels;
   std::optional<Sensor> sensor;
+
+  bool is_flat() const { return !panels && !(file && file->has_heights); }
 };
 
 // A detector that pyFAI names, as it comes. Case, spaces and punctuation do not count. Throws

@@ -4,6 +4,7 @@
 
 #include "geometry/detector.hpp"
 #include "geometry/detector_model.hpp"
+#include "geometry/panels.hpp"
 #include "geometry/pixel_layout.hpp"
 #include "geometry/spline.hpp"
 
@@ -134,6 +135,7 @@ Mask outside_jungfrau_8m_chips(const Detector& detector, Shape frame) {
 
 Mask gap_mask(const Detector& detector, Shape frame) {
   require_fit(detector, frame);
+  if (detector.panels) return detector.panels->mask;
   if (detector.file) return detector.file->mask;
   if (detector.model == nullptr) return {};
   const DetectorFamily& family = detector.model->family;

@@ -7,6 +7,14 @@
 
 namespace ringsum {
 
+// How a film or a fibre lies in the beam. Only the fibre units depend on it, and no PONI file has
+// it.
+struct SampleAngles {
+  double incident_angle = 0;
+  double tilt_angle = 0;
+  int orientation = 1;  // 1 to 8, as in pyFAI; 1 has the surface's normal towards higher pixel rows
+};
+
 struct Geometry {
   Detector detector;
   double distance = 1;
@@ -17,6 +25,7 @@ struct Geometry {
   double rot3 = 0;
   std::optional<double> wavelength;
   bool parallax = false;  // needs the wavelength and the detector's sensor
+  SampleAngles sample = {};
 };
 
 }  // namespace ringsum

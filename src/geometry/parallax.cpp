@@ -33,6 +33,9 @@ Parallax::Parallax(const Geometry& geometry) : distance_(geometry.distance) {
   if (!sensor || !geometry.wavelength) {
     throw InputError("the parallax correction needs the wavelength and the detector's sensor");
   }
+  if (!geometry.detector.is_flat()) {
+    throw InputError("the parallax correction needs a flat detector");
+  }
   const double mu = attenuation(sensor->material, *geometry.wavelength);
   const double opacity = mu * sensor->thickness.value_or(INFINITY);
   Ray below{0, 0};

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "geometry/detector_model.hpp"
+#include "geometry/panels.hpp"
 #include "geometry/spline.hpp"
 
 namespace ringsum {
@@ -156,30 +157,89 @@ class SplineLayout : public PixelLayout {
   SplineSampler y_at_centres_;
 };
 
+void resize(DetectorPoints& points, int64_t count, bool with_height) {
+  points.along1.resize(count);
+  points.along2.resize(count);
+  points.height.resize(with_height ? count : 0);
+}
+
+void store(DetectorPoints& points, int64_t index, Vector3 point) {
+  points.along1[index] = point.y;
+  points.along2[index] = point.x;
+  if (!points.height.empty()) points.height[index] = point.z;
+}
+
 // Each pixel's corners, as a detector file lists them.
 class CornerArrayLayout : public PixelLayout {
  public:
-  CornerArrayLayout(const DetectorFile& file, int64_t columns)
-      : corners_(file.corners), columns_(columns) {}
+  CornerArrayLayout(const DetectorFile& file, int64_t columns) : file_(file), columns_(columns) {}
   bool contiguous() const override { return false; }
 
   void points(int64_t y, Spot spot, DetectorPoints& out) override {
-    out.along1.resize(columns_);
-    out.along2.resize(columns_);
-    for (int64_t column = 0; column < columns_; ++column) {
-      const float* pixel = &corners_[(y * columns_ + column) * 12];
-      out.along1[column] = coordinate(pixel + 1, spot);
-      out.along2[column] = coordinate(pixel + 2, spot);
+    resize(out, columns_, file_.has_heights);
+    for (int64_t x = 0; x < columns_; ++x) {
+      const auto at = [&](Spot which) { return corner(y, x, which); };
+      store(out, x,
+            spot == Spot::centre ? (at(Spot::a) + at(Spot::b) + at(Spot::c) + at(Spot::d)) * 0.25
+                                 : at(spot));
+    }
+  }
+
+  // All of length 1: as on a flat detector, a wide pixel gets no extra weight.
+  void normals(int64_t y, DetectorPoints& out) override {
+    resize(out, columns_, true);
+    for (int64_t x = 0; x < columns_; ++x) {
+      const auto at = [&](Spot which) { return corner(y, x, which); };
+      const Vector3 normal = (at(Spot::c) - at(Spot::a)).cross(at(Spot::d) - at(Spot::b));
+      store(out, x, normal * (1 / normal.length()));
     }
   }
 
  private:
-  static double coordinate(const float* of_a, Spot spot) {
-    if (spot != Spot::centre) return of_a[3 * static_cast<int>(spot)];
-    return (double{of_a[0]} + of_a[3] + of_a[6] + of_a[9]) / 4;
+  Vector3 corner(int64_t y, int64_t x, Spot spot) const {
+    const float* values = &file_.corners[((y * columns_ + x) * 4 + static_cast<int>(spot)) * 3];
+    return {values[2], values[1], values[0]};
   }
 
-  const std::vector<float>& corners_;
+  const DetectorFile& file_;
+  int64_t columns_;
+};
+
+// Pixels that are in no panel lie at NaN, and so in no bin.
+class PanelLayout : public PixelLayout {
+ public:
+  PanelLayout(const Detector& detector, int64_t columns) : detector_(detector), columns_(columns) {}
+  bool contiguous() const override { return false; }
+
+  void points(int64_t y, Spot spot, DetectorPoints& out) override {
+    const double down = spot == Spot::centre ? 0.5 : spot == Spot::b || spot == Spot::c;
+    const double across = spot == Spot::centre ? 0.5 : spot == Spot::c || spot == Spot::d;
+    fill_row(y, out, [&](const Panel& panel) {
+      const Vector3 start = panel.corner + panel.slow * (y - panel.origin.rows + down);
+      return [=, fast = panel.fast](int x) { return start + fast * (x + across); };
+    });
+  }
+
+  void normals(int64_t y, DetectorPoints& out) override {
+    fill_row(y, out, [&](const Panel& panel) {
+      const double nominal_area = detector_.pixel1 * detector_.pixel2;
+      return [normal = panel.slow.cross(panel.fast) * (1 / nominal_area)](int) { return normal; };
+    });
+  }
+
+ private:
+  // `formula_for(panel)` gives a function of the column within that panel.
+  template <class FormulaFor>
+  void fill_row(int64_t y, DetectorPoints& out, FormulaFor formula_for) const {
+    for (auto* values : {&out.along1, &out.along2, &out.height}) values->assign(columns_, NAN);
+    for (const Panel& panel : detector_.panels->panels) {
+      if (y < panel.origin.rows || y >= panel.origin.rows + panel.size.rows) continue;
+      const auto formula = formula_for(panel);
+      for (int x = 0; x < panel.size.columns; ++x) store(out, panel.origin.columns + x, formula(x));
+    }
+  }
+
+  const Detector& detector_;
   int64_t columns_;
 };
 
@@ -207,6 +267,7 @@ std::vector<ShiftedLayout::Shift> strip_shifts(const Detector& detector, int64_t
 }  // namespace
 
 std::unique_ptr<PixelLayout> make_pixel_layout(const Detector& detector, Shape frame) {
+  if (detector.panels) return std::make_unique<PanelLayout>(detector, frame.columns);
   if (detector.file && !detector.file->corners.empty()) {
     return std::make_unique<CornerArrayLayout>(*detector.file, frame.columns);
   }

@@ -1,4 +1,4 @@
-// Where the pixels lie in the detector's own plane, a row at a time.
+// Where the pixels lie in the detector's own frame, a pixel row at a time.
 #pragma once
 
 #include <memory>
@@ -16,6 +16,7 @@ enum class Spot { a, b, c, d, centre };
 struct DetectorPoints {
   std::vector<double> along1;
   std::vector<double> along2;
+  std::vector<double> height;  // away from the sample; empty on a flat detector
 };
 
 class PixelLayout {
@@ -28,6 +29,10 @@ class PixelLayout {
 
   // That spot of each pixel in the row, with the detector's orientation applied.
   virtual void points(int64_t y, Spot spot, DetectorPoints& out) = 0;
+
+  // On a detector that is not flat: the pixels' normals, pointing either way. Their lengths are the
+  // areas that the solid angle counts, over the nominal one.
+  virtual void normals(int64_t /*y*/, DetectorPoints& /*out*/) {}
 
   // Multiplies by the pixels' areas over the nominal one, where a distortion changes them.
   virtual void scale_by_area(int64_t /*y*/, std::span<float> /*values*/) {}

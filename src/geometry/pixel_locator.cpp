@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "common/error.hpp"
 #include "geometry/parallax.hpp"
 #include "geometry/pixel_layout.hpp"
@@ -24,11 +26,15 @@ bool is_on_fast_path(Quantity quantity) {
 
 void check_locatable(const Geometry& geometry, Shape frame, const UnitPair& units) {
   require_fit(geometry.detector, frame);
+  if (geometry.sample.orientation < 1 || geometry.sample.orientation > 8) {
+    throw InputError("the sample orientation must be from 1 to 8");
+  }
   for (const Unit& unit : {units.first, units.second}) {
     if (!unit.needs_wavelength() || geometry.wavelength) continue;
     throw InputError(
         fmt::format("the unit {} needs a wavelength, and the geometry has none; add a line such as "
-                    "'Wavelength: 1e-10' (in metres) to the PONI file, or use --unit 2th_deg",
+                    "'Wavelength: 1e-10' (in metres) to the PONI file, give --wavelength, or use "
+                    "--unit 2th_deg",
                     unit.name));
   }
 }
@@ -39,6 +45,15 @@ void interleave(const float* a, const float* b, const float* c, const float* d, 
   for (size_t i = 0; i < count; ++i) out[i] = {a[i], b[i], c[i], d[i]};
 }
 
+void find_sign_changes(const std::vector<std::array<float, 4>>& pixels, std::vector<uint8_t>& out) {
+  out.resize(pixels.size());
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    int negative = 0;
+    for (const float corner : pixels[i]) negative += std::signbit(corner);
+    out[i] = negative % 4 != 0;
+  }
+}
+
 }  // namespace
 
 struct PixelLocator::State {
@@ -46,18 +61,20 @@ struct PixelLocator::State {
   Shape frame;
   Quantity first = Quantity::q;
   Quantity second = Quantity::chi;
+  const RowCoordinate* jumping = nullptr;  // one of `result` that jumps at the missing wedge
   bool flip_rows = false;
   RowRequest request;
   std::unique_ptr<PixelLayout> layout;
   std::optional<Parallax> parallax;
 
   DetectorPoints on_detector;
+  DetectorPoints normals;
   LabPoints laboratory;
   std::vector<double> values;
   std::array<CornerLine, 4> corners;
   PixelRow result;
   int64_t located = -1;
-  std::array<DetectorPoints, 4> outline;  // corners A to D of the y `outlined`
+  std::array<DetectorPoints, 4> outline;  // corners A to D of the pixel row `outlined`
   int64_t outlined = -1;
 
   void place(int64_t y, Spot spot);
@@ -92,12 +109,15 @@ void PixelLocator::State::project() {
 }
 
 void PixelLocator::State::evaluate(Quantity quantity, std::vector<double>& out) const {
-  coordinate_values(laboratory, quantity, geometry.wavelength.value_or(1), out);
+  coordinate_values(laboratory, quantity, geometry, out);
 }
 
 void PixelLocator::State::locate_centres(int64_t y) {
   place(y, Spot::centre);
-  if (request.solid_angle) {
+  if (request.solid_angle && !on_detector.height.empty()) {
+    layout->normals(y, normals);
+    solid_angles(on_detector, normals, geometry.distance, result.solid_angle);
+  } else if (request.solid_angle) {
     solid_angles(on_detector, geometry.distance, result.solid_angle);
     layout->scale_by_area(y, result.solid_angle);
   }
@@ -137,6 +157,7 @@ void PixelLocator::State::locate_corners(int64_t y) {
   };
   gather(&CornerLine::first, result.first.corners);
   if (request.second) gather(&CornerLine::second, result.second.corners);
+  if (jumping) find_sign_changes(jumping->corners, result.across_wedge);
 }
 
 PixelLocator::PixelLocator(const Geometry& geometry, Shape frame, const UnitPair& units,
@@ -147,6 +168,8 @@ PixelLocator::PixelLocator(const Geometry& geometry, Shape frame, const UnitPair
   state_->frame = frame;
   state_->first = units.first.quantity;
   state_->second = units.second.quantity;
+  if (units.second.jumps_at_wedge() && request.second) state_->jumping = &state_->result.second;
+  if (units.first.jumps_at_wedge()) state_->jumping = &state_->result.first;
   state_->flip_rows = flip_rows;
   state_->request = request;
   state_->layout = make_pixel_layout(state_->geometry.detector, frame);
@@ -188,9 +211,14 @@ void PixelLocator::subdivide(size_t column, int steps, PixelMesh& mesh) {
   };
   interpolate(&DetectorPoints::along1, state.geometry.poni1);
   interpolate(&DetectorPoints::along2, state.geometry.poni2);
+  if (!state.outline[0].height.empty()) interpolate(&DetectorPoints::height, 0);
   state.project();
   state.evaluate(state.first, mesh.first);
   state.evaluate(state.second, mesh.second);
+  if (!state.jumping) return;
+  state.evaluate(Quantity::qxgi, mesh.qxgi);
+  state.evaluate(Quantity::qygi, mesh.qygi);
+  state.evaluate(Quantity::qzgi, mesh.qzgi);
 }
 
 bool PixelLocator::mirrored() const {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "geometry/arctangent.hpp"
+#include "geometry/vector3.hpp"
 #include "geometry/widest_vectors.hpp"
 
 namespace ringsum {
@@ -24,14 +25,6 @@ void for_each_point(const LabPoints& points, std::vector<Value>& out, Formula fo
   fill(out, points.x.size(),
        [formula, x = points.x.data(), y = points.y.data(), z = points.z.data()](size_t i) {
          return formula(x[i], y[i], z[i]);
-       });
-}
-
-template <class Value, class Formula>
-void for_each_point(const DetectorPoints& points, std::vector<Value>& out, Formula formula) {
-  fill(out, points.along1.size(),
-       [formula, u = points.along1.data(), v = points.along2.data()](size_t i) {
-         return formula(u[i], v[i]);
        });
 }
 
@@ -68,6 +61,67 @@ void convert_from_q(Quantity quantity, std::vector<double>& values) {
   }
 }
 
+// From the laboratory to the sample's axes: x across the beam, y along the surface's normal and z
+// along the beam. The orientation comes first, then the incident angle, then the tilt.
+struct SampleAxes {
+  Vector3 x, y, z;
+
+  explicit SampleAxes(const SampleAngles& sample) {
+    constexpr Vector3 right{1, 0, 0}, left{-1, 0, 0}, up{0, 1, 0}, down{0, -1, 0}, beam{0, 0, 1};
+    constexpr Vector3 horizontals[] = {right, left, left, right, down, down, up, up};
+    constexpr Vector3 verticals[] = {up, up, down, down, left, right, right, left};
+    const Vector3 across = horizontals[sample.orientation - 1];
+    const Vector3 vertical = verticals[sample.orientation - 1];
+    const double ca = std::cos(sample.incident_angle), sa = std::sin(sample.incident_angle);
+    const double ct = std::cos(sample.tilt_angle), st = std::sin(sample.tilt_angle);
+    const Vector3 normal = vertical * ca - beam * sa;
+    x = across * ct + normal * st;
+    y = normal * ct - across * st;
+    z = beam * ca + vertical * sa;
+  }
+
+  Vector3 operator()(Vector3 v) const { return {x.dot(v), y.dot(v), z.dot(v)}; }
+};
+
+// `k` is the wave number, in 1/nm.
+void fibre_values(const LabPoints& points, Quantity quantity, SampleAngles sample, double k,
+                  std::vector<double>& out) {
+  if (quantity >= Quantity::scattering_angle_vertical) sample = {0, 0, sample.orientation};
+  const SampleAxes turn(sample);
+  const auto of_ray = [&](auto formula) {
+    for_each_point(points, out, [=](double x, double y, double z) {
+      return formula(turn({x, y, z}));
+    });
+  };
+  const auto of_q = [&](auto formula) {
+    for_each_point(points, out, [=](double x, double y, double z) {
+      const double scale = k / std::sqrt(x * x + y * y + z * z);
+      return formula(turn({x * scale, y * scale, z * scale - k}));
+    });
+  };
+  const auto in_plane = [](Vector3 q) {
+    const double size = std::sqrt(q.x * q.x + q.z * q.z);
+    return q.x > 0 ? size : -size;
+  };
+  switch (quantity) {
+    case Quantity::qxgi:
+      return of_q([](Vector3 q) { return q.x; });
+    case Quantity::qygi:
+      return of_q([](Vector3 q) { return q.y; });
+    case Quantity::qzgi:
+      return of_q([](Vector3 q) { return q.z; });
+    case Quantity::qip:
+      return of_q(in_plane);
+    case Quantity::chigi:
+      return of_q([=](Vector3 q) { return arctangent(in_plane(q), q.y); });
+    case Quantity::exit_angle_vertical:
+    case Quantity::scattering_angle_vertical:
+      return of_ray([](Vector3 p) { return arctangent(p.y, std::sqrt(p.x * p.x + p.z * p.z)); });
+    default:
+      return of_ray([](Vector3 p) { return arctangent(p.x, p.z); });
+  }
+}
+
 }  // namespace
 
 // The terms are in pyFAI's order, so that a point on the azimuth's cut falls on the same side.
@@ -75,27 +129,53 @@ void to_laboratory(const Geometry& geometry, const DetectorPoints& points, LabPo
   const double c1 = std::cos(geometry.rot1), s1 = std::sin(geometry.rot1);
   const double c2 = std::cos(geometry.rot2), s2 = std::sin(geometry.rot2);
   const double c3 = std::cos(geometry.rot3), s3 = std::sin(geometry.rot3);
-  const double distance = geometry.distance;
-  for_each_point(points, out.x, [=](double u, double v) {
-    return u * c2 * s3 + v * (c1 * c3 + s1 * s2 * s3) - distance * (c1 * s2 * s3 - c3 * s1);
+  const auto each_point = [&](std::vector<double>& values, auto formula) {
+    const double *u = points.along1.data(), *v = points.along2.data(), *h = points.height.data();
+    const double distance = geometry.distance;
+    if (points.height.empty()) {
+      fill(values, points.along1.size(), [=](size_t i) { return formula(u[i], v[i], distance); });
+    } else {
+      fill(values, points.along1.size(),
+           [=](size_t i) { return formula(u[i], v[i], distance + h[i]); });
+    }
+  };
+  each_point(out.x, [=](double u, double v, double w) {
+    return u * c2 * s3 + v * (c1 * c3 + s1 * s2 * s3) - w * (c1 * s2 * s3 - c3 * s1);
   });
-  for_each_point(points, out.y, [=](double u, double v) {
-    return u * c2 * c3 + v * (c3 * s1 * s2 - c1 * s3) - distance * (c1 * c3 * s2 + s1 * s3);
+  each_point(out.y, [=](double u, double v, double w) {
+    return u * c2 * c3 + v * (c3 * s1 * s2 - c1 * s3) - w * (c1 * c3 * s2 + s1 * s3);
   });
-  for_each_point(points, out.z,
-                 [=](double u, double v) { return u * s2 - v * c2 * s1 + distance * c1 * c2; });
+  each_point(out.z,
+             [=](double u, double v, double w) { return u * s2 - v * c2 * s1 + w * c1 * c2; });
 }
 
 void solid_angles(const DetectorPoints& points, double distance, std::vector<float>& out) {
-  for_each_point(points, out, [=](double u, double v) {
-    const double cosine = distance / std::sqrt(distance * distance + (u * u + v * v));
+  const double *u = points.along1.data(), *v = points.along2.data();
+  fill(out, points.along1.size(), [=](size_t i) {
+    const double cosine = distance / std::sqrt(distance * distance + (u[i] * u[i] + v[i] * v[i]));
     return cosine * cosine * cosine;
   });
 }
 
-void coordinate_values(const LabPoints& points, Quantity quantity, double wavelength,
+void solid_angles(const DetectorPoints& points, const DetectorPoints& normals, double distance,
+                  std::vector<float>& out) {
+  const double *u = points.along1.data(), *v = points.along2.data(), *h = points.height.data();
+  const double *nu = normals.along1.data(), *nv = normals.along2.data();
+  const double* nh = normals.height.data();
+  fill(out, points.along1.size(), [=](size_t i) {
+    const double w = distance + h[i];
+    const double range_squared = u[i] * u[i] + v[i] * v[i] + w * w;
+    return std::abs(nu[i] * u[i] + nv[i] * v[i] + nh[i] * w) * distance * distance /
+           (range_squared * std::sqrt(range_squared));
+  });
+}
+
+void coordinate_values(const LabPoints& points, Quantity quantity, const Geometry& geometry,
                        std::vector<double>& out) {
-  const double largest_q = 4e-9 * pi / wavelength;
+  const double largest_q = 4e-9 * pi / geometry.wavelength.value_or(1);
+  if (quantity > Quantity::qtot) {
+    return fibre_values(points, quantity, geometry.sample, largest_q / 2, out);
+  }
   switch (quantity) {
     case Quantity::two_theta:
       return for_each_point(points, out, [](double x, double y, double z) {

@@ -10,10 +10,12 @@
 namespace ringsum {
 namespace {
 
+constexpr double degrees = 180 / std::numbers::pi;
+
 constexpr Unit units[] = {
     {"q_nm^-1", "q", "1/nm", Quantity::q, 1, true},
     {"q_A^-1", "q", "1/angstrom", Quantity::q, 0.1, true},
-    {"2th_deg", "2theta", "degrees", Quantity::two_theta, 180 / std::numbers::pi, true},
+    {"2th_deg", "2theta", "degrees", Quantity::two_theta, degrees, true},
     {"2th_rad", "2theta", "rad", Quantity::two_theta, 1, true},
     {"r_mm", "r", "mm", Quantity::r, 1000, true},
     {"r_m", "r", "m", Quantity::r, 1, true},
@@ -30,17 +32,44 @@ constexpr Unit units[] = {
     {"arcsinh(q.A)_None", "arcsinh(q.A)", "", Quantity::arcsinh_q_angstrom, 1, true},
     {"qx_nm^-1", "qx", "1/nm", Quantity::qx, 1, false},
     {"qy_nm^-1", "qy", "1/nm", Quantity::qy, 1, false},
+    {"chi_deg", "chi", "degrees", Quantity::chi, degrees, false},
+    chi_radians,
+    {"qip_nm^-1", "qip", "1/nm", Quantity::qip, 1, false},
+    {"qip_A^-1", "qip", "1/angstrom", Quantity::qip, 0.1, false},
+    {"qoop_nm^-1", "qoop", "1/nm", Quantity::qygi, 1, false},
+    {"qoop_A^-1", "qoop", "1/angstrom", Quantity::qygi, 0.1, false},
+    {"qtot_nm^-1", "qtot", "1/nm", Quantity::qtot, 1, true},
+    {"qtot_A^-1", "qtot", "1/angstrom", Quantity::qtot, 0.1, true},
+    {"qxgi_nm^-1", "qxgi", "1/nm", Quantity::qxgi, 1, false},
+    {"qxgi_A^-1", "qxgi", "1/angstrom", Quantity::qxgi, 0.1, false},
+    {"qygi_nm^-1", "qygi", "1/nm", Quantity::qygi, 1, false},
+    {"qygi_A^-1", "qygi", "1/angstrom", Quantity::qygi, 0.1, false},
+    {"qzgi_nm^-1", "qzgi", "1/nm", Quantity::qzgi, 1, false},
+    {"qzgi_A^-1", "qzgi", "1/angstrom", Quantity::qzgi, 0.1, false},
+    {"chigi_deg", "chigi", "degrees", Quantity::chigi, degrees, false},
+    {"chigi_rad", "chigi", "rad", Quantity::chigi, 1, false},
+    {"exit_angle_vert_deg", "exit_angle_vert", "degrees", Quantity::exit_angle_vertical, degrees,
+     false},
+    {"exit_angle_vert_rad", "exit_angle_vert", "rad", Quantity::exit_angle_vertical, 1, false},
+    {"exit_angle_horz_deg", "exit_angle_horz", "degrees", Quantity::exit_angle_horizontal, degrees,
+     false},
+    {"exit_angle_horz_rad", "exit_angle_horz", "rad", Quantity::exit_angle_horizontal, 1, false},
+    {"scattering_angle_vert_deg", "scattering_angle_vert", "degrees",
+     Quantity::scattering_angle_vertical, degrees, false},
+    {"scattering_angle_vert_rad", "scattering_angle_vert", "rad",
+     Quantity::scattering_angle_vertical, 1, false},
+    {"scattering_angle_horz_deg", "scattering_angle_horz", "degrees",
+     Quantity::scattering_angle_horizontal, degrees, false},
+    {"scattering_angle_horz_rad", "scattering_angle_horz", "rad",
+     Quantity::scattering_angle_horizontal, 1, false},
 };
 
-bool is_fibre_unit(std::string_view name) {
-  for (std::string_view prefix : {"qip_", "qoop_", "qtot_", "qxgi_", "qygi_", "qzgi_", "chigi_",
-                                  "scattering_angle_", "exit_angle_"}) {
-    if (name.starts_with(prefix)) return true;
-  }
-  return false;
-}
-
 }  // namespace
+
+bool Unit::needs_wavelength() const {
+  return quantity != Quantity::two_theta && quantity != Quantity::r && quantity != Quantity::chi &&
+         quantity < Quantity::exit_angle_vertical;
+}
 
 const Unit& find_unit(std::string_view name) {
   std::string known;
@@ -48,17 +77,7 @@ const Unit& find_unit(std::string_view name) {
     if (unit.name == name) return unit;
     known += fmt::format("{}{}", known.empty() ? "" : ", ", unit.name);
   }
-  if (name == "chi_deg" || name == "chi_rad") {
-    throw InputError(
-        fmt::format("{} is the azimuth, not a radial unit; for a profile around a ring, use "
-                    "--bins 1 --azimuthal-bins N --radial-range LO HI",
-                    name));
-  }
-  throw InputError(fmt::format("the unit '{}' is {}; the units are {}", name,
-                               is_fibre_unit(name)
-                                   ? "for fibre and grazing-incidence work, which is not supported"
-                                   : "unknown",
-                               known));
+  throw InputError(fmt::format("the unit '{}' is unknown; the units are {}", name, known));
 }
 
 }  // namespace ringsum

@@ -22,6 +22,17 @@ enum class Quantity {
   qx,
   qy,
   chi,
+  // From here on, the quantities of fibres and grazing incidence.
+  qtot,
+  qxgi,
+  qygi,
+  qzgi,
+  qip,
+  chigi,
+  exit_angle_vertical,
+  exit_angle_horizontal,
+  scattering_angle_vertical,
+  scattering_angle_horizontal,
 };
 
 struct Unit {
@@ -32,11 +43,14 @@ struct Unit {
   double scale;   // from the base unit, in which pixels are located and binned, to this one
   bool positive;  // never below 0
 
-  bool needs_wavelength() const {
-    return quantity != Quantity::two_theta && quantity != Quantity::r && quantity != Quantity::chi;
-  }
+  bool needs_wavelength() const;
   // With a period of 2 pi in the base unit.
-  bool periodic() const { return quantity == Quantity::chi; }
+  bool periodic() const { return quantity == Quantity::chi || quantity == Quantity::chigi; }
+  // Whether it goes with SampleAngles.
+  bool is_fibre() const { return quantity >= Quantity::qtot; }
+  // These have the sign of qxgi, and do not pass through 0 with it. Where it is 0 they are
+  // negative.
+  bool jumps_at_wedge() const { return quantity == Quantity::qip || quantity == Quantity::chigi; }
 };
 
 constexpr Unit chi_radians{"chi_rad", "chi", "rad", Quantity::chi, 1, false};

@@ -114,9 +114,7 @@ void check_corners(DetectorFile& file, Shape shape) {
       file.mask.values[pixel] = 1;
       std::fill(first, first + 12, 0);
     }
-    if (first[0] != 0 || first[3] != 0 || first[6] != 0 || first[9] != 0) {
-      throw Error("its pixels are not in one plane, and only flat detectors are supported");
-    }
+    file.has_heights |= first[0] != 0 || first[3] != 0 || first[6] != 0 || first[9] != 0;
   }
 }
 

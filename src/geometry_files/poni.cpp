@@ -42,6 +42,9 @@ bool read_parallax(Settings& poni, const Geometry& geometry) {
   const std::string word = lower_case(poni.text("Parallax").value_or("false"));
   if (word == "false" || word == "0") return false;
   if (word != "true") poni.refuse("Parallax", "write True or False");
+  if (!geometry.detector.is_flat()) {
+    poni.refuse("Parallax", "the correction needs a flat detector; write False");
+  }
   if (!geometry.detector.sensor) {
     poni.refuse(
         "Parallax",
