@@ -1,7 +1,8 @@
 // Dumps what ringsum makes of a PONI file, for the tests to compare with pyFAI.
 //
-//     geometry_probe PONI FOLDER ROWS COLUMNS UNIT FLIP_ROWS [ROW...]
+//     geometry_probe PONI FOLDER ROWS COLUMNS UNITS FLIP_ROWS [ROW...]
 //
+// UNITS is FIRST,SECOND,INCIDENT_ANGLE,TILT_ANGLE,SAMPLE_ORIENTATION, with angles in radians.
 // ROWS 0 stands for the detector's own shape. Prints the shape, whether the detector flags invalid
 // pixels, and the geometry as a PONI file. FOLDER gets raw arrays: the mask, and the listed rows.
 #include <fmt/format.h>
@@ -10,6 +11,7 @@
 #include <string>
 
 #include "common/error.hpp"
+#include "common/text.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/poni.hpp"
 
@@ -24,7 +26,7 @@ void append(const std::filesystem::path& path, const std::vector<Value>& values)
 }
 
 void probe(const std::vector<std::string>& words) {
-  const Geometry geometry =
+  Geometry geometry =
       read_poni(words.at(1), [](const std::string& notice) { fmt::print(stderr, "{}\n", notice); });
   const std::filesystem::path folder = words.at(2);
   Shape frame{std::stoll(words.at(3)), std::stoll(words.at(4))};
@@ -34,7 +36,11 @@ void probe(const std::vector<std::string>& words) {
   append(folder / "mask", gap_mask(geometry.detector, frame).values);
 
   const RowRequest everything{true, true, true, true, Polarization{0.9, 0.3}};
-  PixelLocator locator(geometry, frame, find_unit(words.at(5)), words.at(6) == "1", everything);
+  const std::vector<std::string_view> units = split(words.at(5), ',');
+  const auto number = [&](size_t place) { return std::stod(std::string(units.at(place))); };
+  geometry.sample = {number(2), number(3), static_cast<int>(number(4))};
+  PixelLocator locator(geometry, frame, {find_unit(units[0]), find_unit(units[1])},
+                       words.at(6) == "1", everything);
   for (size_t i = 7; i < words.size(); ++i) {
     const PixelRow& row = locator.locate(std::stoll(words[i]));
     append(folder / "radial", row.first.centres);
@@ -43,6 +49,7 @@ void probe(const std::vector<std::string>& words) {
     append(folder / "corner_chi", row.second.corners);
     append(folder / "solid_angle", row.solid_angle);
     append(folder / "polarization", row.polarization);
+    append(folder / "across_wedge", row.across_wedge);
   }
 }
 

@@ -19,6 +19,7 @@ ARRAYS = {
     "corner_chi": np.float32,
     "solid_angle": np.float32,
     "polarization": np.float32,
+    "across_wedge": np.uint8,
 }
 
 
@@ -26,12 +27,16 @@ class Refused(Exception):
     """The probe's message."""
 
 
-def probe(poni, rows=(), shape=(0, 0), unit="2th_rad", flip_rows=False):
+def probe(
+    poni, rows=(), shape=(0, 0), unit="2th_rad", flip_rows=False, second="chi_rad", sample=(0, 0, 1)
+):
+    """`radial` and `chi` are the values of `unit` and `second`, in their base units."""
     if not PROBE.is_file():
         pytest.skip(f"{PROBE} is not built; configure with -DRINGSUM_TESTS=ON")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        words = [PROBE, poni, folder, *shape, unit, int(flip_rows), *rows]
+        units = ",".join(map(str, [unit, second, *sample]))
+        words = [PROBE, poni, folder, *shape, units, int(flip_rows), *rows]
         done = subprocess.run(list(map(str, words)), capture_output=True, errors="replace")
         if done.returncode == 2:
             raise Refused(done.stderr)

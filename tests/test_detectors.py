@@ -97,7 +97,7 @@ def test_configured_models(tmp_path, name, config):
 @pytest.mark.parametrize(
     ("name", "config", "words"),
     [
-        *[(name, {}, f"{name} is not flat") for name in CURVED],
+        *[(name, {}, f"{name} is curved") for name in CURVED],
         ("Pilatus3 1M", {}, "'Pilatus3 1M' is unknown.*Pilatus1M"),
         ("Eiger2 Si 4M", {}, "Eiger2_4M"),
         ("Eiger2", {}, "max_shape"),
@@ -162,12 +162,10 @@ def test_corners_that_are_not_finite_are_masked(tmp_path):
 
 
 def test_unusable_detector_files_are_refused(tmp_path):
-    save_bent_detector(tmp_path / "raised.h5", 1e-3)
     save_bent_detector(tmp_path / "bent.h5")
     h5py.File(tmp_path / "empty.h5", "w").close()
     (tmp_path / "text.h5").write_text("not HDF5")
     for name, config, words in [
-        ("raised.h5", {}, "not in one plane"),
         ("bent.h5", {"orientation": 2}, "ambiguous"),
         ("empty.h5", {}, "no NXdetector"),
         ("text.h5", {}, "detector file .*text.h5"),

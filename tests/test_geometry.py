@@ -70,9 +70,7 @@ def test_every_radial_unit(tmp_path, unit):
     np.testing.assert_allclose(found.corner_radial, corners[..., 0], 2e-7)
 
 
-@pytest.mark.parametrize(
-    ("unit", "words"), [("q", "q_A\\^-1"), ("qip_nm^-1", "fibre"), ("chi_deg", "--azimuthal-bins")]
-)
+@pytest.mark.parametrize(("unit", "words"), [("q", "q_A\\^-1"), ("qip", "qip_nm")])
 def test_other_units_are_refused(tmp_path, unit, words):
     with pytest.raises(Refused, match=words):
         probe(write_poni(tmp_path / "a.poni"), unit=unit)
