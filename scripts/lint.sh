@@ -31,6 +31,7 @@ check clang-format "$clang_format" --dry-run --Werror "${code[@]}"
 check "ruff format" "$python" -m ruff format --check
 check "ruff check" "$python" -m ruff check
 check includes "$python" scripts/check_includes.py
-check mypy "$python" -m mypy "${typed[@]}"
+check "keywords' types" cmake --build "$build" -j "$(nproc)" --target ringsum_stub
+check mypy env MYPYPATH="$build/python" "$python" -m mypy "${typed[@]}"
 check clang-tidy "$python" scripts/tidy.py "$build" "${compiled[@]}"
 exit $status

@@ -319,7 +319,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 
 
 def test_the_manual_and_the_help_name_the_same_flags(ringsum):
-    manual = set(re.findall(r"--[a-z][a-z0-9-]+", (support.ROOT / "docs/usage.md").read_text()))
+    pages = [(support.ROOT / "docs" / name).read_text() for name in ("usage.md", "flags.md")]
+    manual = set(re.findall(r"--[a-z][a-z0-9-]+", "".join(pages)))
     helps = [ringsum(command, "--help").stdout for command in ("integrate", "synth", "devices")]
     offered = set(re.findall(r"--[a-z][a-z0-9-]+", "".join(helps) + ringsum("--help").stdout))
     assert manual == offered

@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tracemalloc
-import typing
 
 import h5py
 import hdf5plugin
@@ -16,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ringsum
 import support
-from ringsum import _keywords
 
 pytestmark = pytest.mark.filterwarnings("error::ringsum.FrameWarning", "error::ringsum.RunWarning")
 
@@ -86,12 +84,6 @@ def test_keywords_mirror_the_flags(keywords):
         assert_array_equal(result.azimuthal, expected.azimuthal)
         assert_array_equal(result.status, expected.status)
         assert_array_equal(result.invalid_pixels, expected.invalid_pixels)
-
-
-def test_every_typed_keyword_is_taken_and_no_other():
-    taken = {*_keywords._CALL, *_keywords._FIXED, *_keywords._IMAGES}
-    assert taken == set(typing.get_type_hints(_keywords.Keywords))
-    assert [name for name in taken if f"{name}=" not in ringsum.Integrator.__doc__] == []
 
 
 def test_images_are_arrays_or_files_and_are_copied():
@@ -428,7 +420,7 @@ def test_xarray_has_units_and_shares_memory(ai):
         ({"bins": 2.5}, TypeError, "`bins` cannot be 2.5"),
         ({"bins": 0}, ValueError, "`bins` must be 1 or more"),
         ({"bins": 2**70}, ValueError, "out of range"),
-        ({"split": "some"}, ValueError, "none, bbox, full"),
+        ({"split": "some"}, ValueError, r"none\|bbox\|full"),
         ({"unit": "furlong"}, ValueError, "q_nm"),
         ({"solid_angle": "no"}, TypeError, "True or False"),
         ({"with_1d": True}, ValueError, "`with_1d` needs `azimuthal_bins`"),

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -45,6 +46,8 @@ struct Call {
   std::optional<Compression> compression{};
   std::optional<bool> overwrite{};
   std::optional<bool> resume{};
+  // Then sets any other option that may differ from call to call, as the list of flags says.
+  std::function<void(Options&)> change{};
 
   // The caller's memory to fill, which may overlap no frame. Without it the result has its own.
   Table intensity{};

@@ -41,27 +41,16 @@ class Integrator:
     """Integrates frames with one geometry and one set of options.
 
     `poni` is a PONI file or its text, a dict with the keys of pyFAI's get_config, or a pyFAI
-    integrator. Without it, files must state their own geometry. The keywords mirror the flags of
-    `ringsum integrate`; these are their defaults:
-
-        bins=1000, unit=None, split="full", radial_range=None, azimuth_range=None,
-        azimuthal_bins=None, with_1d=False, centre_sectors=False,
-        mask=None, dark=None, flat=None, absorption=None,    # files or arrays
-        flip_mask=False, invert_mask=False, file_mask=True, detector_gaps=True,
-        flip_rows=False, solid_angle=True, overloads="flag", trust=(), like_pyfai=False,
-        polarization=None, polarization_offset=0, dummy=None, dummy_tolerance=0,
-        errors="none", variance=None, sigma_clip=None, clip_iterations=5, percentile=None,
-        empty=nan, config=None, device="auto", threads=None, kernel=None
-
-    With no `unit`, results are in q_nm^-1, and text outputs in the unit that their readers assume.
-    These can also be given to each call:
-
-        frames=None, sum=1, monitor=None, normalization=1, map=None, snake=False, channel=None,
-        progress=None
+    integrator. Without it, files must state their own geometry.
 
     An Integrator never changes. Threads can share it, and it can be pickled. It builds its plan in
     the first call, so keep it for the next.
+
+    The keywords mirror the flags of `ringsum integrate`, and None stands for the default. Images
+    are files or arrays.
     """
+
+    __doc__ = f"{__doc__}{_keywords.reference()}"
 
     def __init__(self, poni: GeometryLike | None = None, **keywords: Unpack[Keywords]) -> None:
         self._configure(poni, keywords, {}, {})
@@ -231,7 +220,7 @@ class Integrator:
         buffers = self._add_buffers(settings, out=out, out_sigma=out_sigma)
         if isinstance(settings.get("monitor"), np.ndarray):
             grid = leading if leading and len(leading) > 1 else settings.get("map")
-            settings["monitor_values"] = _in_frame_order(settings.pop("monitor"), grid)
+            settings["monitor"] = _in_frame_order(settings["monitor"], grid)
         with Listener(settings.get("progress")) as listener:
             fields = self._core.integrate(source, settings, listener)
             listener.progress(fields["status"].size, fields["status"].size)

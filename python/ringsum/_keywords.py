@@ -1,73 +1,75 @@
-"""The keywords of an Integrator and its calls, and their way into the core's settings."""
+"""The keywords of an Integrator and its calls, and their way into the core's settings.
+
+The core's table declares them. Their types are checked here, and their values in the core.
+"""
 
 import difflib
 import math
+import numbers
 import operator
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict  # noqa: F401
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike  # noqa: F401  (the table's types name it, and Literal)
 
 from ringsum import _core
-from ringsum._errors import InputError
+from ringsum._errors import InputError, reword
 from ringsum._listener import Progress
 
 Path = str | bytes | os.PathLike[str]
-ImageLike = Path | ArrayLike
-Pair = Sequence[float]
 
 
-class CallKeywords(TypedDict, total=False):
-    """What each call can set, and an Integrator can hold defaults for."""
-
-    frames: slice | range | None
-    sum: int
-    monitor: str | ArrayLike | None
-    normalization: float
-    map: Sequence[int] | None
-    snake: bool
-    channel: str | int | None
-    progress: Progress
+class Option(NamedTuple):
+    keyword: str
+    flag: str  # without its dashes
+    taken_by: Literal["integrator", "call", "output"]
+    words: tuple[str, ...]  # the kind of each value in one use
+    uses: Literal["one", "repeated", "listed", "named"]
+    type: str
+    default: str
+    help: str
 
 
-class Keywords(CallKeywords, total=False):
-    config: Path | None
-    flip_rows: bool
-    bins: int
-    unit: str | None
-    split: Literal["none", "bbox", "full"]
-    azimuthal_bins: int | None
-    with_1d: bool
-    radial_range: Pair | None
-    azimuth_range: Pair | None
-    centre_sectors: bool
-    mask: ImageLike | Sequence[ImageLike] | None
-    flip_mask: bool
-    invert_mask: bool
-    file_mask: bool
-    detector_gaps: bool
-    dark: ImageLike | Sequence[ImageLike] | None
-    flat: ImageLike | Sequence[ImageLike] | None
-    absorption: ImageLike | None
-    solid_angle: bool
-    polarization: float | None
-    polarization_offset: float
-    dummy: float | None
-    dummy_tolerance: float
-    overloads: Literal["flag", "skip", "keep"]
-    trust: str | Sequence[str]
-    like_pyfai: bool
-    errors: Literal["none", "poisson", "azimuthal", "hybrid", "variance"] | None
-    variance: ImageLike | None
-    sigma_clip: float | None
-    clip_iterations: int
-    percentile: Pair | None
-    empty: float
-    device: str | Sequence[str]
-    threads: int | None
-    kernel: str | None
+OPTIONS = {option.keyword: option for option in map(Option._make, _core.option_table())}
+# Where the core holds the arrays, under names that stand in the settings.
+_HELD = {"mask": "masks_in_memory", "image": "images_in_memory"}
+_IMAGES = [option for option in OPTIONS.values() if option.words[0] in _HELD]
+
+
+def _types(*takers: str) -> dict[str, Any]:
+    types = {name: option.type for name, option in OPTIONS.items() if option.taken_by in takers}
+    return types | {"progress": Progress}
+
+
+if TYPE_CHECKING:  # the build writes this stub
+    from ringsum._keyword_types import CallKeywords as CallKeywords
+    from ringsum._keyword_types import FileKeywords as FileKeywords
+    from ringsum._keyword_types import Keywords as Keywords
+else:
+    CallKeywords = TypedDict("CallKeywords", _types("call"), total=False)
+    FileKeywords = TypedDict("FileKeywords", _types("call", "output"), total=False)
+    Keywords = TypedDict("Keywords", _types("call", "integrator"), total=False)
+
+
+def reference() -> str:
+    """The list of keywords in Integrator's docstring."""
+    headings = {
+        "integrator": "For the whole Integrator:",
+        "call": "Also for each call, as is `progress`:",
+        "output": "For `integrate_files`:",
+    }
+    lines = []
+    for taker, heading in headings.items():
+        lines += ["", f"    {heading}", ""]
+        for option in (option for option in OPTIONS.values() if option.taken_by == taker):
+            text = f"If False: {option.help}" if option.flag.startswith("no-") else option.help
+            text += f"; default: {option.default}" if option.default else ""
+            lines.append(f"        {option.keyword}: {option.type}")
+            lines += [" " * 12 + line for line in textwrap.wrap(reword(text), 80)]
+    return "\n".join(lines) + "\n"
 
 
 def is_path(value: object) -> bool:
@@ -83,15 +85,11 @@ def absolute(path: Path) -> str:
     return name if is_url else os.path.join(os.getcwd(), name)
 
 
-def _whole(value: Any, limit: int = 2**62) -> int:
+def _whole(value: Any) -> int:
     number = operator.index(value)
-    if abs(number) >= limit:
+    if abs(number) >= 2**62:
         raise ValueError("it is out of range")
     return number
-
-
-def _small_whole(value: Any) -> int:
-    return _whole(value, 2**31)
 
 
 def _real(value: Any) -> float:
@@ -112,98 +110,71 @@ def _text(value: Any) -> str:
     return value
 
 
-def _pair_of(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def pair(value: Any) -> tuple[Any, Any]:
-        if len(value) != 2:
-            raise ValueError("it must be two numbers")
-        return convert(value[0]), convert(value[1])
-
-    return pair
-
-
-def _choice(names: list[str]) -> Callable[[Any], int]:
-    def place(value: Any) -> int:
-        if value not in names:
-            raise ValueError(f"choose from {', '.join(names)}")
-        return names.index(value)
-
-    return place
-
-
-def _optional(convert: Callable[[Any], Any], absent: Any = None) -> Callable[[Any], Any]:
-    return lambda value: absent if value is None else convert(value)
-
-
-def _threads(value: Any) -> int:
-    if _small_whole(value) < 1:
-        raise ValueError("it must be 1 or more, or None for the cores allowed")
-    return int(value)
-
-
-def _names(value: Any) -> list[str]:
-    names = value.split(",") if isinstance(value, str) else value
-    return [_text(name).strip() for name in names]
-
-
-def _slice(value: Any) -> tuple[int, int | None, int]:
+def _slice(value: Any) -> str:
     if not isinstance(value, slice | range):
         raise TypeError("it must be a slice or a range")
     if isinstance(value, range) and min(value.start, value.stop) < 0:
         raise ValueError("only a slice counts from the end")
-    start = _optional(_whole, 0)(value.start)
-    return start, _optional(_whole)(value.stop), _optional(_whole, 1)(value.step)
+    ends = (value.start, value.stop, value.step)
+    return ":".join("" if end is None else str(_whole(end)) for end in ends)
 
 
-def _monitor(value: Any) -> Any:
-    if isinstance(value, str):
-        return absolute(value) if "::" in value else value
-    values = np.ma.filled(np.ma.array(value, np.float64, copy=True), math.nan)
+def _numbers(value: Any) -> str | np.ndarray:
+    if is_path(value):
+        return absolute(value)
+    values = np.ma.filled(np.ma.array(value, np.float64, copy=True, order="C"), math.nan)
     if values.size == 0:
         raise ValueError("it has no values")
     return values
 
 
-_CALL: dict[str, Callable[[Any], Any]] = {
-    "frames": _optional(_slice),
-    "sum": _whole,
-    "monitor": _optional(_monitor, ""),
-    "normalization": _real,
-    "map": _optional(_pair_of(_whole)),
-    "snake": truth,
-    "channel": _optional(str),
-    "progress": lambda value: value,
+def _source(value: Any) -> str | float | np.ndarray:
+    if isinstance(value, str) and not _core.source_is_file(value):
+        return value
+    return _real(value) if isinstance(value, numbers.Real) else _numbers(value)
+
+
+_WORDS: dict[str, Callable[[Any], Any]] = {
+    "truth": truth,
+    "whole": _whole,
+    "real": _real,
+    "text": _text,
+    "whole_or_text": lambda value: value if isinstance(value, str) else _whole(value),
+    "choice": _text,
+    "slice": _slice,
+    "source": _source,
+    "path": absolute,
+    "numbers": _numbers,
 }
 
-_OUTPUT: dict[str, Callable[[Any], Any]] = {
-    "output": _optional(absolute),
-    "overwrite": truth,
-    "resume": truth,
-    "compression": _choice(_core.compressions),
-}
 
-_FIXED: dict[str, Callable[[Any], Any]] = {
-    "config": _optional(absolute, ""),
-    "bins": _whole,
-    "unit": _optional(_text, ""),
-    "split": _choice(_core.splits),
-    "azimuthal_bins": _optional(_whole, 0),
-    "errors": _optional(_choice(_core.error_models), 0),
-    "clip_iterations": _small_whole,
-    "overloads": _choice(_core.overloads),
-    "trust": _optional(_names, []),
-    "device": _names,
-    "threads": _optional(_threads, 0),
-    "kernel": _optional(_text, ""),
-    **dict.fromkeys(["flip_rows", "with_1d", "centre_sectors"], truth),
-    **dict.fromkeys(["flip_mask", "invert_mask", "like_pyfai"], truth),
-    **dict.fromkeys(["file_mask", "detector_gaps", "solid_angle"], truth),
-    **dict.fromkeys(["radial_range", "azimuth_range", "percentile"], _optional(_pair_of(_real))),
-    **dict.fromkeys(["polarization", "dummy", "sigma_clip"], _optional(_real)),
-    **dict.fromkeys(["polarization_offset", "dummy_tolerance", "empty"], _real),
-}
+def _one_use(words: Sequence[str], value: Any) -> Any:
+    if len(words) == 1:
+        return _WORDS[words[0]](value)
+    if is_path(value) or len(value) != len(words):
+        raise ValueError(f"it must be {len(words)} values")
+    return tuple(_WORDS[word](item) for word, item in zip(words, value, strict=True))
 
-_IMAGE_LISTS = ("mask", "dark", "flat")
-_IMAGES = (*_IMAGE_LISTS, "absorption", "variance")
+
+def _is_one_use(option: Option, value: Any) -> bool:
+    if len(option.words) > 1:
+        return len(value) > 0 and (is_path(value[0]) or np.isscalar(value[0]))
+    # A list of numbers is one array.
+    return not isinstance(value, list | tuple) or not any(map(is_path, value))
+
+
+def _all_uses(option: Option, value: Any) -> Any:
+    if value is None and option.words != ("truth",):
+        return None
+    if option.uses == "listed":
+        names = value.split(",") if isinstance(value, str) else value
+        return [_text(name).strip() for name in names]
+    if option.uses != "one" and isinstance(value, Mapping):
+        is_pair = len(option.words) == 2
+        value = [(name, item) if is_pair else (name, *item) for name, item in value.items()]
+    elif option.uses == "one" or _is_one_use(option, value):
+        return _one_use(option.words, value)
+    return [_one_use(option.words, use) for use in value]
 
 
 def _converted(name: str, value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -215,22 +186,29 @@ def _converted(name: str, value: Any, convert: Callable[[Any], Any]) -> Any:
         raise kind(f"`{name}` cannot be {shown}: {error}") from None
 
 
-def _refuse(name: str, known: Sequence[str]) -> TypeError:
-    if name in _FIXED or name in _IMAGES:
-        return TypeError(f"`{name}` is set for a whole Integrator; `replace` makes another")
-    nearest = difflib.get_close_matches(name, known, n=1)
+def _setting(name: str, value: Any, *takers: str) -> Any:
+    """The keyword's value as the core takes it."""
+    if name == "progress":
+        return value
+    option = OPTIONS.get(name)
+    if option is not None and option.taken_by in takers:
+        return _converted(name, value, lambda given: _all_uses(option, given))
+    if option is not None and option.taken_by == "integrator":
+        raise TypeError(f"`{name}` is set for a whole Integrator; `replace` makes another")
+    if option is not None:
+        raise TypeError(f"`{name}` is a keyword of `integrate_files`")
+    nearest = difflib.get_close_matches(name, list(_types(*takers)), n=1)
     advice = f"; did you mean `{nearest[0]}`?" if nearest else ""
-    return TypeError(f"there is no keyword `{name}`{advice}")
+    raise TypeError(f"there is no keyword `{name}`{advice}")
 
 
 def call_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    for name in keywords.keys() - _CALL.keys():
-        raise _refuse(name, list(_CALL))
-    return {name: _converted(name, value, _CALL[name]) for name, value in keywords.items()}
+    return {name: _setting(name, value, "call") for name, value in keywords.items()}
 
 
 def output_settings(**keywords: Any) -> dict[str, Any]:
-    return {name: _converted(name, value, _OUTPUT[name]) for name, value in keywords.items()}
+    """Of a call that may write a file: FileKeywords."""
+    return {name: _setting(name, value, "call", "output") for name, value in keywords.items()}
 
 
 def _pixels(value: Any, is_mask: bool) -> np.ndarray:
@@ -249,9 +227,10 @@ def _several(value: Any) -> Sequence[Any]:
     return [value]
 
 
-def _set_images(settings: dict[str, Any], role: str, value: Any) -> None:
-    held = settings.setdefault("masks_in_memory" if role == "mask" else "images_in_memory", {})
-    images = [] if value is None else _several(value) if role in _IMAGE_LISTS else [value]
+def _set_images(settings: dict[str, Any], option: Option, value: Any) -> None:
+    role, is_mask, is_list = option.keyword, option.words == ("mask",), option.uses != "one"
+    held = settings.setdefault(_HELD[option.words[0]], {})
+    images = [] if value is None else _several(value) if is_list else [value]
     for name in [name for name in held if name.startswith(f"<mean {role} ")]:
         del held[name]
     names = []
@@ -262,8 +241,14 @@ def _set_images(settings: dict[str, Any], role: str, value: Any) -> None:
         else:
             # The core records a name of this form as it is, and not as a file's.
             names.append(f"<array {role} {number}>")
-            held[names[-1]] = _converted(role, image, lambda v: _pixels(v, role == "mask"))
-    settings[role] = names if role in _IMAGE_LISTS else "".join(names)
+            held[names[-1]] = _converted(role, image, lambda v: _pixels(v, is_mask))
+    settings[role] = names
+
+
+def _image_names(settings: Mapping[str, Any]) -> Iterable[str]:
+    for option in _IMAGES:
+        names = settings.get(option.keyword) or []
+        yield from [names] if isinstance(names, str) else names
 
 
 def apply_keywords(
@@ -271,25 +256,20 @@ def apply_keywords(
 ) -> None:
     """Sorts an Integrator's keywords into the core's settings and the defaults for its calls."""
     for name, value in keywords.items():
-        if name in _CALL:
-            call_defaults[name] = _converted(name, value, _CALL[name])
-        elif name in _FIXED:
-            settings[name] = _converted(name, value, _FIXED[name])
-        elif name in _IMAGES:
-            _set_images(settings, name, value)
+        option = OPTIONS.get(name)
+        if option in _IMAGES:
+            _set_images(settings, OPTIONS[name], value)
+        elif option is not None and option.taken_by == "integrator":
+            settings[name] = _setting(name, value, "integrator")
         else:
-            raise _refuse(name, [*_CALL, *_FIXED, *_IMAGES])
-    named = {name for role in _IMAGE_LISTS for name in settings.get(role, [])}
-    named |= {settings.get(role) for role in _IMAGES if role not in _IMAGE_LISTS}
-    for key in settings.keys() & {"masks_in_memory", "images_in_memory"}:
+            call_defaults[name] = _setting(name, value, "call", "integrator")
+    named = set(_image_names(settings))
+    for key in settings.keys() & _HELD.values():
         kept = [name for name in settings[key] if name in named or name.startswith("<mean ")]
         settings[key] = {name: settings[key][name] for name in kept}
 
 
 def flags_of(keywords: Mapping[str, Any]) -> set[str]:
     """The flags that the keywords stand for, which a configuration file must leave alone."""
-    flags = {name.replace("_", "-") for name in keywords}
-    flags -= {name for name in ("config", "unit") if keywords.get(name) is None}
-    if "solid-angle" in flags:
-        flags.add("no-solid-angle")
-    return flags
+    unset = {name for name in ("config", "unit") if keywords.get(name) is None}
+    return {OPTIONS[name].flag for name in keywords.keys() & OPTIONS.keys() - unset}

@@ -1,15 +1,18 @@
 // Every subcommand's flags. They share a file because CLI11 is slow to compile.
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
 #include "options/config.hpp"
-#include "options/record.hpp"
+#include "options/table.hpp"
 #include "output/description.hpp"  // program_version
+#include "run/info.hpp"
 #include "run/run.hpp"
+#include "synth/synth.hpp"
 
 namespace ringsum {
 namespace {
@@ -18,7 +21,6 @@ using Words = std::vector<std::string>;
 
 constexpr const char* input_help =
     "Files, file.h5::/path, folders or quoted patterns. Frames follow this order";
-constexpr const char* channel_help = "Of frames that have several; default: the file's own choice";
 constexpr const char* integrate_footer = R"(Examples:
   ringsum integrate scan_*.h5 --poni geometry.poni -o result.h5
   ringsum integrate master.h5 --poni geometry.poni --azimuthal-bins 36 --with-1d -o cakes.h5
@@ -27,98 +29,83 @@ constexpr const char* integrate_footer = R"(Examples:
 Exit status: 0 every frame integrated; 1 the run failed or was interrupted; 2 the arguments or
 inputs were refused before any work; 3 finished, but some frames were flagged.)";
 
-// Stricter than CLI11, which reads 010 as 8 and nothing at all as 0.
-template <class Number>
-Number parse_number(std::string_view text, const std::string& flag) {
-  const std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
-  const char* end = digits.data() + digits.size();
-  Number number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
-  if (error == std::errc() && stop == end) return number;
-  throw InputError(flag + ": '" + std::string(text) + "' is " +
-                   (error == std::errc::result_out_of_range ? "out of range"
-                    : std::is_integral_v<Number>            ? "not a whole number"
-                                                            : "not a number"));
-}
-
-FrameSlice parse_slice(const std::string& text) {
-  const Words parts = CLI::detail::split(text + ":", ':');
-  if (parts.size() != 2 && parts.size() != 3) {
-    throw InputError("--frames takes A:B or A:B:STEP, as a Python slice; 5:6 is frame 5 alone");
-  }
-  FrameSlice slice;
-  if (!parts[0].empty()) slice.start = parse_number<int64_t>(parts[0], "--frames");
-  if (!parts[1].empty()) slice.stop = parse_number<int64_t>(parts[1], "--frames");
-  if (parts.size() == 3 && !parts[2].empty()) {
-    slice.step = parse_number<int64_t>(parts[2], "--frames");
-  }
-  return slice;
-}
-
 // One heading of a command's help. A target changes only if its flag is given.
-class Section {
+class Heading {
  public:
-  Section(CLI::App& command, std::string title) : command_(command), title_(std::move(title)) {}
+  Heading(CLI::App& command, std::string_view title) : command_(command), title_(title) {}
 
-  CLI::Option* words(const std::string& flag, const std::string& shown, int count,
+  CLI::Option* words(const std::string& flags, std::string_view shown, size_t count,
                      const std::string& help, std::function<void(const Words&)> take) const {
-    const auto callback = [flag, take = std::move(take)](const Words& given) {
+    const auto callback = [flags, take = std::move(take)](const Words& given) {
       // An unset shell variable must not turn a correction off.
-      if (std::ranges::count(given, "") > 0) throw InputError(flag + " is given an empty value");
+      if (std::ranges::count(given, "") > 0) throw InputError(flags + " is given an empty value");
       take(given);
       return true;
     };
-    return command_.add_option(flag, CLI::callback_t(callback), help)
-        ->type_size(count)
-        ->type_name(shown)
+    return command_.add_option(flags, CLI::callback_t(callback), help)
+        ->type_size(static_cast<int>(count))
+        ->type_name(std::string(shown))
         ->group(title_);
   }
 
+  // Takes one word, which is a number if the target is.
   template <class Target>
-  CLI::Option* text(const char* flag, const char* shown, Target& target, const char* help) const {
-    return words(flag, shown, 1, help, [&target](const Words& given) { target = given[0]; });
-  }
-
-  CLI::Option* list(const char* flag, const char* shown, Words& target, const char* help) const {
-    return words(flag, shown, 1, help, [&target](const Words& given) { target = given; })
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  }
-
-  template <class Number, class Target>
-  void number(const char* flag, const char* shown, Target& target, const char* help) const {
-    words(flag, shown, 1, help,
-          [flag, &target](const Words& given) { target = parse_number<Number>(given[0], flag); });
-  }
-
-  template <class Number, class Pair>
-  void pair(const char* flag, const char* shown, std::optional<Pair>& target,
-            const char* help) const {
-    words(flag, shown, 2, help, [flag, &target](const Words& given) {
-      target = Pair{parse_number<Number>(given[0], flag), parse_number<Number>(given.at(1), flag)};
-    });
-  }
-
-  template <class Enum, size_t Count>
-  void choice(const char* flag, const std::array<const char*, Count>& names, Enum& target,
-              const char* help) const {
-    const std::string shown = CLI::detail::join(names, "|");
-    words(flag, shown, 1, help, [flag, shown, &names, &target](const Words& given) {
-      const auto found = std::find(names.begin(), names.end(), given[0]);
-      if (found == names.end()) {
-        throw InputError(std::string(flag) + " takes " + shown + ", not '" + given[0] + "'");
+  CLI::Option* value(const char* flag, const char* shown, Target& target, const char* help) const {
+    return words(flag, shown, 1, help, [=, &target](const Words& given) {
+      if constexpr (std::is_unsigned_v<Target>) {
+        const int64_t number = whole_number(given[0], flag);
+        if (number < 0) throw InputError(std::string(flag) + " must not be negative");
+        target = number;
+      } else if constexpr (std::is_integral_v<Target>) {
+        target = Target(whole_number(given[0], flag, std::numeric_limits<Target>::max()));
+      } else if constexpr (std::is_floating_point_v<Target>) {
+        target = real_number(given[0], flag);
+      } else {
+        target = given[0];
       }
-      target = static_cast<Enum>(found - names.begin());
     });
   }
 
-  void flag(const char* flag, bool& target, const char* help, bool value = true) const {
-    command_
-        .add_flag_callback(
-            flag, [&target, value] { target = value; }, help)
-        ->group(title_);
+  void flag(const std::string& flags, const std::string& help, std::function<void()> take) const {
+    command_.add_flag_callback(flags, std::move(take), help)->group(title_);
+  }
+
+  void flag(const char* flags, bool& target, const char* help) const {
+    flag(flags, help, [&target] { target = true; });
+  }
+
+  void option(const Option& option, Options& options) const {
+    std::string flags = option.flag();
+    if (!option.alias.empty()) flags += "," + std::string(option.alias);
+    std::string help(option.help);
+    if (option.uses == Uses::repeated || option.uses == Uses::named) help += "; may be repeated";
+    if (const std::string usual = option.default_text(); !usual.empty())
+      help += "; default: " + usual;
+    if (option.is_switch()) {
+      return flag(flags, help, [&] { option.set(options, {!option.is_negated()}); });
+    }
+    const size_t count = option.uses == Uses::named ? 1 : option.words.size();
+    CLI::Option* added = words(flags, option.shown, count, help, [&](const Words& given) {
+      option.set(options, values_typed(option, given));
+    });
+    if (option.uses != Uses::one) added->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    if (option.uses == Uses::listed) added->delimiter(',');
   }
 
  private:
+  static Values values_typed(const Option& option, const Words& given) {
+    if (option.uses != Uses::named) return {given.begin(), given.end()};
+    Values values;
+    for (const std::string& word : given) {
+      const size_t sign = word.find('=');
+      if (sign == 0 || sign == std::string::npos || sign + 1 == word.size()) {
+        throw InputError(fmt::format("{} takes {}, not '{}'", option.flag(), option.shown, word));
+      }
+      values.insert(values.end(), {word.substr(0, sign), word.substr(sign + 1)});
+    }
+    return values;
+  }
+
   CLI::App& command_;
   std::string title_;
 };
@@ -131,130 +118,20 @@ std::set<std::string> flags_given(const CLI::App& command) {
   return given;
 }
 
-void add_geometry_flags(const Section& main, Options& options) {
-  main.text("--config", "FILE", options.config, "A pyFAI-integrate JSON; flags override it");
-  main.text("--poni", "FILE", options.poni, "The geometry; default: the input's own");
-  main.flag("--flip-rows", options.flip_rows,
-            "Geometry and --mask are upside down (Dioptas before 0.7)");
-}
-
-void add_main_flags(CLI::App& command, Options& options) {
-  const Section main(command, "Main");
-  command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
-  main.text("-o,--output", "FILE", options.output,
-            "NeXus (.h5, .nxs), or text (.xy, .xye, .dat, .csv)")
-      ->required();
-  add_geometry_flags(main, options);
-}
-
-void add_bin_flags(const Section& bins, Options& options) {
-  bins.number<int64_t>("--bins", "N", options.bins, "Radial bins; default 1000");
-  bins.text("--unit", "U", options.unit,
-            "q_nm^-1, q_A^-1, 2th_deg, r_mm, ...; default: 2th_deg in .xy and .xye, q_A^-1 in "
-            ".dat, else q_nm^-1");
-  bins.choice("--split", split_names, options.split, "Pixel splitting; default full");
-  bins.pair<double>("--radial-range", "LO HI", options.radial_range, "In the radial unit");
-  bins.pair<double>("--azimuth-range", "LO HI", options.azimuth_range,
-                    "In degrees; wraps, so 170 190 works");
-  bins.number<int64_t>("--azimuthal-bins", "N", options.azimuthal_bins, "Make cakes of N sectors");
-  bins.flag("--centre-sectors,--center-sectors", options.centre_sectors,
-            "Centre a sector on 0 degrees, and on 90 if 4 divides N");
-  bins.flag("--with-1d", options.with_1d, "Keep the 1D pattern beside the cake");
-}
-
-void add_correction_flags(const Section& corrections, Options& options) {
-  corrections.list("--mask", "FILE", options.masks, "Exclude its non-zero pixels; may be repeated");
-  corrections.flag("--flip-mask", options.flip_mask, "--mask alone is upside down");
-  corrections.flag("--invert-mask", options.invert_mask, "--mask marks the pixels to keep");
-  corrections.flag("--no-file-mask", options.use_file_mask, "Ignore the input's own pixel mask",
-                   false);
-  corrections.flag("--no-detector-gaps", options.detector_gaps,
-                   "Do not mask the gaps between the detector's modules", false);
-  corrections.list("--dark", "FILE", options.darks, "Subtract it; several are averaged");
-  corrections.list("--flat", "FILE", options.flats, "Divide by it; several are averaged");
-  corrections.text("--absorption", "FILE", options.absorption, "Divide by it");
-  corrections.number<double>("--polarization", "F", options.polarization,
-                             "The factor, from -1 to 1; default: no correction");
-  corrections.number<double>("--polarization-offset", "DEG", options.polarization_offset,
-                             "The angle of the polarization plane; default 0");
-  corrections.flag("--no-solid-angle", options.solid_angle, "Do not correct for solid angle",
-                   false);
-  corrections.number<double>("--dummy", "V", options.dummy,
-                             "The value of invalid pixels; default: the detector's");
-  corrections.number<double>("--dummy-tolerance", "D", options.dummy_tolerance,
-                             "Values this near --dummy are invalid too");
-  corrections.choice("--overloads", overloads_names, options.overloads,
-                     "Default flag: leave them out, and flag frames where they spoil a ring");
-  corrections.text("--monitor", "PATH", options.monitor,
-                   "Divide by a counter, a dataset or file.h5::/path, frame by frame");
-  corrections.number<double>("--normalization", "F", options.normalization, "Divide by a constant");
-}
-
-void add_statistics_flags(const Section& statistics, Options& options) {
-  statistics.choice("--errors", error_model_names, options.errors, "Error model; default none");
-  statistics.text("--variance", "FILE", options.variance, "Take errors from each pixel's variance");
-  statistics.number<double>("--sigma-clip", "T", options.sigma_clip,
-                            "Reject pixels over T standard deviations from their bin's mean");
-  statistics.number<int>("--clip-iterations", "N", options.clip_iterations,
-                         "Passes of --sigma-clip; default 5");
-  statistics.pair<double>("--percentile", "LO HI", options.percentile,
-                          "Keep the pixels between these; 50 50 is the median");
-  statistics.number<float>("--empty", "V", options.empty,
-                           "The value of a bin with no valid pixel; default nan");
-  statistics.flag("--like-pyfai", options.like_pyfai,
-                  "pyFAI's errors, clipping, dummies and weights, to compare with it");
-}
-
-void add_trust_flag(const Section& section, Trust& trust) {
-  const auto take = [&trust](const Words& given) {
-    for (const std::string& name : given) set_trust(trust, name);
-  };
-  section
-      .words(
-          "--trust", "LIST", 1,
-          "Take as meant what looks like a slip: order, numbering, scans, geometry, mask, pixels",
-          take)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->delimiter(',');
-}
-
-void add_scan_flags(const Section& scans, Options& options) {
-  scans.words("--frames", "A:B[:STEP]", 1, "A Python slice of the frames",
-              [&](const Words& given) { options.frames = parse_slice(given[0]); });
-  scans.number<int64_t>("--sum", "N", options.sum, "Add up each N frames into one row");
-  scans.text("--channel", "C", options.channel, channel_help);
-  scans.pair<int64_t>("--map", "SLOW FAST", options.map, "Also show the rows as a map");
-  scans.flag("--snake", options.snake, "Every second line of the map runs backwards");
-  add_trust_flag(scans, options.trust);
-}
-
-void add_running_flags(const Section& running, Options& options) {
-  running.list("--device", "LIST", options.devices, "auto (default), or cpu, cuda, opencl:0, ...")
-      ->delimiter(',');
-  running.words("--threads", "N", 1, "Default: the cores allowed", [&](const Words& given) {
-    options.threads = parse_number<int>(given[0], "--threads");
-    if (options.threads < 1) throw InputError("--threads must be 1 or more");
-  });
-  running.text("--kernel", "NAME", options.kernel,
-               "avx512, avx2, portable or reference; implies --device cpu");
-  running.choice("--compression", compression_names, options.compression,
-                 "Of cakes; auto compresses those over 256 MiB in all");
+void add_options(CLI::App& command, Options& options, bool (*is_taken)(const Option&)) {
+  for (const Section& section : option_sections()) {
+    for (const Option& option : section.options) {
+      if (is_taken(option)) Heading(command, section.title).option(option, options);
+    }
+  }
 }
 
 CLI::App* add_integrate(CLI::App& app, Options& options, bool& quiet) {
   CLI::App& command = *app.add_subcommand("integrate", "Turn frames into patterns or cakes");
-  add_main_flags(command, options);
-  add_bin_flags({command, "Bins"}, options);
-  add_correction_flags({command, "Corrections"}, options);
-  add_statistics_flags({command, "Errors and outliers"}, options);
-  add_scan_flags({command, "Scans"}, options);
-  const Section running(command, "Running");
-  add_running_flags(running, options);
-  running.flag("--overwrite", options.overwrite, "Replace an earlier output of ringsum");
-  running.flag("--resume", options.resume, "Finish an output, and retry its flagged frames");
-  running.text("--report", "FILE", options.report,
-               "Write counts, times, energy and failures as JSON");
-  running.flag("-q,--quiet", quiet, "Print only warnings and errors");
+  command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
+  add_options(command, options, [](const Option&) { return true; });
+  command.get_option("--output")->required();
+  Heading(command, "Running").flag("-q,--quiet", quiet, "Print only warnings and errors");
   return command.footer(integrate_footer);
 }
 
@@ -262,49 +139,59 @@ CLI::App* add_bench(CLI::App& app, Options& options, BenchOptions& bench, bool& 
   CLI::App& command = *app.add_subcommand("bench", "Measure each stage and device on this machine");
   command.add_option("INPUT", options.inputs, "As for integrate; default: a synthetic stack")
       ->type_name("");
-  const Section main(command, "Main");
-  main.text("--workload", "NAME", bench.workload,
-            "Without INPUT: ramp, powder (default) or sparse");
-  main.number<double>("--seconds", "S", bench.seconds, "Of measuring, for each device; default 5");
-  main.text("--scratch", "DIR", bench.scratch, "Where to write for a while; default: $TMPDIR");
+  const Heading main(command, "Main");
+  main.value("--workload", "NAME", bench.workload,
+             "Without INPUT: ramp, powder (default) or sparse");
+  main.value("--seconds", "S", bench.seconds, "Of measuring, for each device; default 5");
+  main.value("--scratch", "DIR", bench.scratch, "Where to write for a while; default: $TMPDIR");
   main.flag("--json", json, "Print JSON in place of the tables");
-  main.text("--report", "FILE", options.report, "Write the JSON to a file");
+  main.value("--report", "FILE", options.report, "Write the JSON to a file");
   main.flag("-q,--quiet", quiet, "Print no notes");
-  add_geometry_flags(main, options);
-  add_bin_flags({command, "Bins"}, options);
-  add_correction_flags({command, "Corrections"}, options);
-  add_statistics_flags({command, "Errors and outliers"}, options);
-  add_scan_flags({command, "Scans"}, options);
-  add_running_flags({command, "Running"}, options);
+  add_options(command, options, [](const Option& option) {
+    return option.scope != Scope::output || option.name == "compression";
+  });
   return &command;
 }
 
-CLI::App* add_info(CLI::App& app, SourceOptions& options, bool& json) {
+CLI::App* add_info(CLI::App& app, Options& options, bool& json) {
   CLI::App& command = *app.add_subcommand("info", "Say what the inputs hold");
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
-  const Section flags(command, "Options");
-  flags.text("--channel", "C", options.channel, channel_help);
-  add_trust_flag(flags, options.trust);
+  const Heading flags(command, "Options");
+  for (const char* name : {"channel", "trust"}) flags.option(find_option(name), options);
   flags.flag("--json", json, "Print JSON");
   return &command;
+}
+
+int run_info(const Options& options, bool json) {
+  const SourceOptions inputs = {
+      .inputs = options.inputs, .channel = options.channel, .trust = options.trust};
+  fmt::print("{}", describe_inputs(inputs, json ? InfoFormat::json : InfoFormat::text));
+  return exit_ok;
+}
+
+int run_synth(const SynthOptions& options) {
+  const SyntheticStack stack = write_synthetic_stack(options);
+  for (const std::filesystem::path& file : stack.files) fmt::print("{}\n", file.string());
+  fmt::print("{}\n", stack.poni.string());
+  return exit_ok;
 }
 
 CLI::App* add_devices(CLI::App& app, bool& json) {
   CLI::App& command =
       *app.add_subcommand("devices", "List the CPU's layout and kernels, and the GPUs");
-  Section(command, "Options").flag("--json", json, "Print JSON");
+  Heading(command, "Options").flag("--json", json, "Print JSON");
   return &command;
 }
 
 CLI::App* add_synth(CLI::App& app, SynthOptions& options) {
   CLI::App& command = *app.add_subcommand("synth", "Write a synthetic stack and its PONI file");
-  const Section flags(command, "Options");
-  flags.text("DIR", "", options.folder, "Made if absent")->required();
-  flags.text("--workload", "NAME", options.workload, "ramp, powder (default) or sparse");
-  flags.number<int64_t>("--frames", "N", options.frames, "In each file; default 64");
-  flags.number<int64_t>("--files", "N", options.files, "Default 1");
-  flags.number<uint64_t>("--seed", "N", options.seed, "Default 0");
-  flags.number<int>("--threads", "N", options.threads, "Default: the cores allowed");
+  const Heading flags(command, "Options");
+  flags.value("DIR", "", options.folder, "Made if absent")->required();
+  flags.value("--workload", "NAME", options.workload, "ramp, powder (default) or sparse");
+  flags.value("--frames", "N", options.frames, "In each file; default 64");
+  flags.value("--files", "N", options.files, "Default 1");
+  flags.value("--seed", "N", options.seed, "Default 0");
+  flags.value("--threads", "N", options.threads, "Default: the cores allowed");
   flags.flag("--overwrite", options.overwrite, "Replace an earlier synthetic stack");
   return &command;
 }
@@ -317,13 +204,12 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   app.set_version_flag("--version", std::string("ringsum ") + program_version);
   app.require_subcommand(0, 1);
   Options options;
-  SourceOptions source_options;
   SynthOptions synth_options;
   BenchOptions bench_options;
   bool json = false;
   bool quiet = false;
   const CLI::App* integrate = add_integrate(app, options, quiet);
-  const CLI::App* info = add_info(app, source_options, json);
+  const CLI::App* info = add_info(app, options, json);
   const CLI::App* devices = add_devices(app, json);
   const CLI::App* synth = add_synth(app, synth_options);
   const CLI::App* bench = add_bench(app, options, bench_options, json, quiet);
@@ -343,7 +229,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   }
   settle_options(options);
   if (integrate->parsed()) return run(options, console);
-  if (info->parsed()) return run_info(source_options, json);
+  if (info->parsed()) return run_info(options, json);
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);
   if (bench->parsed()) return run_bench(options, bench_options, json, console);

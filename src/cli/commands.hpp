@@ -6,9 +6,7 @@
 
 #include "bench/bench.hpp"
 #include "cli/console.hpp"
-#include "cli/info.hpp"
 #include "ringsum/options.hpp"
-#include "synth/synth.hpp"
 
 namespace ringsum {
 
@@ -26,7 +24,6 @@ int conclude(const Options& options, const Summary& summary, Console& console,
 
 int run_devices(bool json);
 int run_bench(const Options& options, const BenchOptions& bench, bool json, Console& console);
-int run_synth(const SynthOptions& options);
 // Replaces this process with the Python package's `plot`, which reads the arguments itself.
 int run_plot(std::span<const char* const> arguments);
 

@@ -98,34 +98,6 @@ void read_named_files(Options& options, const Notify& notify) {
   hold_mean(options, "flat", options.flats);
 }
 
-Options options_of(Options options, const Call& call) {
-  const auto replace = [](auto& option, const auto& given) {
-    if (given) option = *given;
-  };
-  replace(options.channel, call.channel);
-  replace(options.frames, call.frames);
-  replace(options.sum, call.sum);
-  replace(options.map, call.map);
-  replace(options.snake, call.snake);
-  if (call.monitor || call.monitor_values) {
-    options.monitor = call.monitor.value_or("");
-    options.monitor_values = call.monitor_values.value_or(std::vector<double>());
-  }
-  replace(options.normalization, call.normalization);
-  replace(options.output, call.output);
-  replace(options.compression, call.compression);
-  replace(options.overwrite, call.overwrite);
-  replace(options.resume, call.resume);
-  if (options.output.empty() && (options.overwrite || options.resume)) {
-    throw InputError("--overwrite and --resume need --output");
-  }
-  if (!options.output.empty() && (call.intensity.data != nullptr || call.sigma.data != nullptr)) {
-    throw InputError("the result goes either to --output or to a buffer, not to both");
-  }
-  check_settings(options);
-  return options;
-}
-
 // Each frame is checked as it is fetched, since fetching it twice may be costly.
 Frames apart_from_buffers(const Frames& frames, const Call& call) {
   if (!frames.get) return frames;
@@ -228,7 +200,7 @@ void Integrator::prepare(Shape frame, const Observer& observer) const {
 
 Result Integrator::integrate(const Frames& frames, const Call& call) const {
   const Watch watch(call.observer);
-  Options options = options_of(state_->options, call);
+  Options options = options_for_call(state_->options, call);
   if (!options.output.empty()) throw InputError("only frames from files can go to --output");
   if (options.channel) throw InputError("frames in memory have no --channel to choose");
   settle_options(options);
@@ -241,7 +213,7 @@ Result Integrator::integrate(const Frames& frames, const Call& call) const {
 
 Result Integrator::integrate_files(const std::vector<std::string>& inputs, const Call& call) const {
   const Watch watch(call.observer);
-  Options options = options_of(state_->options, call);
+  Options options = options_for_call(state_->options, call);
   if (!inputs.empty()) options.inputs = inputs;
   if (options.inputs.empty()) throw InputError("no input is given");
   settle_options(options);

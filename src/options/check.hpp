@@ -1,13 +1,16 @@
-// What can be refused from the options alone, before any file is opened.
+// What can be refused from the options alone, before any file is opened. All throw InputError,
+// naming the flag.
 #pragma once
 
-#include "ringsum/options.hpp"
+#include "ringsum/integrator.hpp"
 
 namespace ringsum {
 
-// Throws InputError, naming the flag.
 void check_options(const Options& options);
-// Likewise, but with no regard to the inputs and the output.
+// With no regard to the inputs and the output.
 void check_settings(const Options& options);
+
+// An Integrator's options, as one call changes them; checked.
+Options options_for_call(const Options& integrators, const Call& call);
 
 }  // namespace ringsum

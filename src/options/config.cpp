@@ -8,8 +8,8 @@
 #include <numbers>
 
 #include "common/error.hpp"
+#include "common/input_name.hpp"
 #include "common/limits.hpp"
-#include "common/reference.hpp"
 #include "common/text.hpp"
 #include "geometry_files/settings.hpp"
 #include "options/config_geometry.hpp"

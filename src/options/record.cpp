@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <zlib.h>
 
 #include <algorithm>
 
-#include "common/error.hpp"
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
+#include "options/table.hpp"
 
 namespace ringsum {
 namespace {
@@ -16,173 +17,101 @@ using Words = std::vector<std::string>;
 // What the recorded arguments call the recorded geometry.
 constexpr const char* geometry_file = "geometry.poni";
 
-class Recorder {
- public:
-  void flag(const std::string& name, bool on) {
-    setting(name, on);
-    recorded.fingerprint.push_back(fmt::format("--{}: {}", name, on ? "on" : "off"));
-    if (on) argument(name, {});
-  }
-
-  template <class T>
-  void value(const std::string& name, const std::optional<T>& value) {
-    if (!value) return absent(name);
-    setting(name, *value);
-    given(name, {fmt::format("{}", *value)});
-  }
-
-  template <class T>
-  void value(const std::string& name, const T& plain) {
-    value(name, std::optional(plain));
-  }
-
-  template <class T>
-  void pair(const std::string& name, T first, T second) {
-    setting(name, std::vector{first, second});
-    given(name, {fmt::format("{}", first), fmt::format("{}", second)});
-  }
-
-  void range(const std::string& name, const std::optional<Range>& range) {
-    range ? pair(name, range->low, range->high) : absent(name);
-  }
-
-  void absent(const std::string& name) {
-    recorded.fingerprint.push_back(fmt::format("--{}: none", name));
-  }
-
-  void files(const std::string& name, Words inputs) {
-    std::erase(inputs, "");
-    if (inputs.empty()) return;
-    std::ranges::transform(inputs, inputs.begin(), absolute_input);
-    for (const std::string& input : inputs) argument(name, {input});
-    setting(name, std::move(inputs));
-  }
-
-  void setting(std::string name, Setting::Value value) {
-    // NeXus reserves the endings _mask and _offset.
-    if (name == "no-file-mask") name = "file_mask_ignored";
-    if (name == "flip-mask") name = "mask_flipped";
-    if (name == "invert-mask") name = "mask_inverted";
-    if (name == "polarization-offset") name = "polarization_angle";
-    std::ranges::replace(name, '-', '_');
-    recorded.settings.push_back({std::move(name), std::move(value)});
-  }
-
-  void argument(const std::string& name, const Words& words) {
-    recorded.arguments.push_back("--" + name);
-    recorded.arguments.insert(recorded.arguments.end(), words.begin(), words.end());
-  }
-
-  RecordedOptions recorded;
-
- private:
-  void given(const std::string& name, const Words& words) {
-    argument(name, words);
-    recorded.fingerprint.push_back(fmt::format("--{}: {}", name, fmt::join(words, " ")));
-  }
-};
-
-void record_inputs(const Options& options, Recorder& recorder) {
-  Words inputs = options.inputs;
-  std::ranges::transform(inputs, inputs.begin(), absolute_input);
-  recorder.recorded.arguments = inputs;
-  recorder.setting("inputs", std::move(inputs));
-  if (!options.poni.empty()) recorder.setting("poni", absolute_input(options.poni));
-  if (!options.config.empty()) recorder.setting("config", absolute_input(options.config));
-  if (!options.poni.empty() || options.geometry) recorder.argument("poni", {geometry_file});
-  recorder.flag("flip-rows", options.flip_rows);
+// NeXus reserves the endings _mask and _offset.
+std::string setting_name(const Option& option) {
+  if (option.name == "no-file-mask") return "file_mask_ignored";
+  if (option.name == "flip-mask") return "mask_flipped";
+  if (option.name == "invert-mask") return "mask_inverted";
+  if (option.name == "polarization-offset") return "polarization_angle";
+  return (option.is_negated() ? "no_" : "") + option.python_name();
 }
 
-void record_scan(const Options& options, Recorder& recorder) {
-  const FrameSlice& slice = options.frames;
-  recorder.value("channel", options.channel);
-  recorder.value("frames", fmt::format("{}:{}:{}", slice.start,
-                                       slice.stop ? std::to_string(*slice.stop) : "", slice.step));
-  recorder.value("sum", options.sum);
-  options.map ? recorder.pair("map", options.map->slow, options.map->fast) : recorder.absent("map");
-  recorder.flag("snake", options.snake);
-  if (const Words names = trusted(options.trust); !names.empty()) {
-    recorder.value("trust", fmt::format("{}", fmt::join(names, ",")));
+template <class T>
+std::optional<Setting::Value> setting_if_all(const Values& values) {
+  std::vector<T> all;
+  for (const Value& value : values) {
+    if (!std::holds_alternative<T>(value)) return std::nullopt;
+    all.push_back(std::get<T>(value));
   }
+  return all.size() == 1 ? Setting::Value(all[0]) : Setting::Value(all);
 }
 
-void record_binning(const Options& options, Recorder& recorder) {
-  recorder.value("unit", options.unit);
-  recorder.value("bins", options.bins);
-  recorder.value("azimuthal-bins", options.azimuthal_bins);
-  recorder.flag("with-1d", options.with_1d);
-  recorder.value("split", std::string(split_names[static_cast<int>(options.split)]));
-  recorder.range("radial-range", options.radial_range);
-  recorder.range("azimuth-range", options.azimuth_range);
-  recorder.flag("centre-sectors", options.centre_sectors);
+Setting::Value setting_of(const Option& option, const Values& values, const Words& words) {
+  if (const auto wholes = setting_if_all<int64_t>(values)) return *wholes;
+  if (const auto reals = setting_if_all<double>(values)) return *reals;
+  const bool is_image = option.words[0] == Word::image || option.words[0] == Word::mask;
+  return words.size() == 1 && !is_image ? Setting::Value(words[0]) : Setting::Value(words);
 }
 
-void record_corrections(const Options& options, Recorder& recorder) {
-  recorder.files("mask", options.masks);
-  recorder.flag("flip-mask", options.flip_mask);
-  recorder.flag("invert-mask", options.invert_mask);
-  recorder.flag("no-file-mask", !options.use_file_mask);
-  if (!options.detector_gaps) recorder.flag("no-detector-gaps", true);
-  recorder.files("dark", options.darks);
-  recorder.files("flat", options.flats);
-  recorder.files("absorption", {options.absorption});
-  recorder.flag("no-solid-angle", !options.solid_angle);
-  recorder.value("polarization", options.polarization);
-  recorder.value("polarization-offset", options.polarization_offset);
-  recorder.value("dummy", options.dummy);
-  recorder.value("dummy-tolerance", options.dummy_tolerance);
-  recorder.value("overloads", std::string(overloads_names[static_cast<int>(options.overloads)]));
-  if (!options.monitor_values.empty()) {
-    recorder.value("monitor", std::string("<array>"));
-  } else if (options.monitor.empty()) {
-    recorder.absent("monitor");
-  } else {
-    const bool names_file = plain_reference(options.monitor).find("::") != std::string::npos;
-    recorder.value("monitor", names_file ? absolute_input(options.monitor) : options.monitor);
+// As they would be typed, with files by their whole names.
+Words recorded_words(const Option& option, const Values& values) {
+  Words words;
+  for (size_t at = 0; at < values.size(); ++at) {
+    const bool is_file = names_a_file(option.words[at % option.words.size()], values[at]);
+    const std::string word = is_file ? absolute_input(to_word(values[at])) : to_word(values[at]);
+    if (option.uses == Uses::listed && at > 0) {
+      words.back() += ',' + word;
+    } else if (option.uses == Uses::named && at % 2 == 1) {
+      words.back() += '=' + word;
+    } else {
+      words.push_back(word);
+    }
   }
-  recorder.value("normalization", options.normalization);
+  return words;
 }
 
-void record_statistics(const Options& options, Recorder& recorder) {
-  const ErrorModel errors = options.variance.empty() ? options.errors : ErrorModel::variance;
-  recorder.value("errors", std::string(error_model_names[static_cast<int>(errors)]));
-  recorder.files("variance", {options.variance});
-  recorder.value("sigma-clip", options.sigma_clip);
-  recorder.value("clip-iterations", int64_t{options.clip_iterations});
-  recorder.range("percentile", options.percentile);
-  recorder.value("empty", double{options.empty});
-  recorder.flag("like-pyfai", options.like_pyfai);
+std::string fingerprint_line(const Option& option, const Values& values, const Words& words) {
+  std::string line = fmt::format("{}: {}", option.flag(), fmt::join(words, " "));
+  // An output holds the monitor's values, and those of frames not yet integrated may change.
+  if (option.name == "monitor") return line;
+  for (const Value& value : values) {
+    if (const auto* array = std::get_if<std::vector<double>>(&value)) {
+      const auto* bytes = reinterpret_cast<const Bytef*>(array->data());
+      line += fmt::format(", CRC-32 {:08x}", crc32_z(0, bytes, array->size() * sizeof(double)));
+    }
+  }
+  return line;
+}
+
+void record_option(const Option& option, const Options& options, RecordedOptions& recorded) {
+  const bool is_set = option.is_set(options);
+  if (!is_set && option.recording != Recording::always) return;
+  if (option.is_switch()) {
+    recorded.settings.push_back({setting_name(option), is_set});
+    recorded.fingerprint.push_back(option.flag() + (is_set ? ": on" : ": off"));
+    if (is_set) recorded.arguments.push_back(option.flag());
+    return;
+  }
+  const Values values = option.get(options);
+  if (values.empty()) return recorded.fingerprint.push_back(option.flag() + ": none");
+  const Words words = recorded_words(option, values);
+  recorded.settings.push_back({setting_name(option), setting_of(option, values, words)});
+  if (option.recording != Recording::by_content) {
+    recorded.fingerprint.push_back(fingerprint_line(option, values, words));
+  }
+  // The other arguments say all that these two files did.
+  if (option.name == "poni" || option.name == "config") return;
+  const size_t words_in_use = option.uses == Uses::named ? 1 : option.words.size();
+  for (size_t at = 0; at < words.size(); ++at) {
+    if (at % words_in_use == 0) recorded.arguments.push_back(option.flag());
+    recorded.arguments.push_back(words[at]);
+  }
 }
 
 }  // namespace
 
-RecordedOptions record_options(const Options& options) {
-  Recorder recorder;
-  record_inputs(options, recorder);
-  record_scan(options, recorder);
-  record_binning(options, recorder);
-  record_corrections(options, recorder);
-  record_statistics(options, recorder);
-  return std::move(recorder.recorded);
-}
-
-void set_trust(Trust& trust, const std::string& name) {
-  Words known;
-  for (const auto& [its_name, field] : trust_names) {
-    known.emplace_back(its_name);
-    if (name == its_name) trust.*field = true;
+RecordedOptions record_options(Options options) {
+  if (!options.variance.empty()) options.errors = ErrorModel::variance;
+  RecordedOptions recorded;
+  std::ranges::transform(options.inputs, std::back_inserter(recorded.arguments), absolute_input);
+  recorded.settings.push_back({"inputs", recorded.arguments});
+  if (!options.poni.empty() || options.geometry) {
+    recorded.arguments.insert(recorded.arguments.end(), {"--poni", geometry_file});
   }
-  if (std::ranges::count(known, name) == 0) {
-    throw InputError(fmt::format("--trust takes {}, not '{}'", fmt::join(known, ", "), name));
-  }
-}
-
-std::vector<std::string> trusted(const Trust& trust) {
-  Words names;
-  for (const auto& [name, field] : trust_names) {
-    if (trust.*field) names.emplace_back(name);
-  }
-  return names;
+  for_each_option([&](const Option& option) {
+    if (option.decides_numbers()) record_option(option, options, recorded);
+  });
+  return recorded;
 }
 
 std::string absolute_input(const std::string& input) {

@@ -25,3 +25,12 @@ if(NOT SKBUILD)
   endforeach()
   file(CREATE_LINK ../../ringsum ${package}/ringsum SYMBOLIC)
 endif()
+
+# The types of the keywords, for type checkers.
+set(stub ${package}/_keyword_types.pyi)
+add_custom_command(OUTPUT ${stub} COMMAND option_reference python > ${stub} DEPENDS option_reference)
+add_custom_target(ringsum_stub ALL DEPENDS ${stub})
+add_dependencies(ringsum_python ringsum_stub)
+if(SKBUILD)
+  install(FILES ${stub} DESTINATION ringsum)
+endif()

@@ -32,9 +32,10 @@ inline nb::capsule keeper(std::shared_ptr<const void> owner) {
 // `settings` has Python's keywords as keys; those that it lacks keep their defaults.
 Options options_from(const nb::dict& settings);
 Call call_from(const nb::dict& settings);
-// The inverse of options_from, for the fields that a Call cannot replace or a config can set.
+// The inverse of options_from.
 nb::dict settings_of(const Options& options);
 
+void bind_options(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
 void bind_pyfai(nb::module_& module);
 

@@ -261,10 +261,6 @@ void bind_library(nb::module_& module) {
   // Integrators that a daemon thread or a traceback holds at exit are no leak worth a report.
   nb::set_leak_warnings(false);
   module.attr("version") = to_str(std::string(version()));
-  module.attr("splits") = to_list(split_names);
-  module.attr("overloads") = to_list(overloads_names);
-  module.attr("error_models") = to_list(error_model_names);
-  module.attr("compressions") = to_list(compression_names);
   module.def("describe_inputs", inputs_as_json, nb::arg(), nb::arg().none());
   module.def("unit_names", unit_names);
   module.def("wait_for_starting_gpus", wait_for_starting_gpus,
@@ -282,6 +278,7 @@ void bind_library(nb::module_& module) {
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_library(module);
+  ringsum::python::bind_options(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
 }

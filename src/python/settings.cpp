@@ -1,160 +1,117 @@
-// Options to and from dictionaries of plain Python values.
+// Options to and from dictionaries of plain Python values, by way of the table.
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
-#include <type_traits>
+#include <map>
 
 #include "geometry_files/poni.hpp"
-#include "options/record.hpp"
+#include "options/table.hpp"
 #include "python/binding.hpp"
 
 namespace ringsum::python {
 namespace {
 
 template <class T>
-concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
-template <class T>
-using Number = std::conditional_t<std::is_enum_v<T>, int, T>;
-template <class T>
 using Images = std::map<std::string, std::shared_ptr<const Image<T>>>;
 
-// Members of a class, so that each overload can call any other.
-struct Reader {
-  const nb::dict& settings;
+// In the order of the enumerations, as ringsum._keywords knows them.
+constexpr const char* word_names[] = {"truth",         "whole",   "real",  "text",
+                                      "whole_or_text", "choice",  "slice", "source",
+                                      "path",          "numbers", "image", "mask"};
+constexpr const char* uses_names[] = {"one", "repeated", "listed", "named"};
+constexpr const char* taker_names[] = {"none", "integrator", "call", "output"};
 
-  template <class T>
-  void operator()(const char* key, T& field) const {
-    if (settings.contains(key)) read(settings[key], field);
+// Lists and tuples are flattened.
+void add_values(nb::handle given, Values& values) {
+  if (given.is_none()) return;
+  if (nb::isinstance<nb::list>(given) || nb::isinstance<nb::tuple>(given)) {
+    for (const nb::handle item : given) add_values(item, values);
+  } else if (nb::isinstance<nb::bool_>(given)) {
+    values.emplace_back(nb::cast<bool>(given));
+  } else if (nb::isinstance<nb::int_>(given)) {
+    values.emplace_back(nb::cast<int64_t>(given));
+  } else if (nb::isinstance<nb::float_>(given)) {
+    values.emplace_back(nb::cast<double>(given));
+  } else if (nb::isinstance<nb::str>(given)) {
+    values.emplace_back(from_str(given));
+  } else {
+    const auto array = nb::cast<nb::ndarray<const double, nb::c_contig>>(given);
+    values.emplace_back(std::vector<double>(array.data(), array.data() + array.size()));
   }
+}
 
-  template <Plain T>
-  static void read(nb::handle value, T& field) {
-    field = static_cast<T>(nb::cast<Number<T>>(value));
-  }
-  static void read(nb::handle value, std::string& field) { field = from_str(value); }
-  static void read(nb::handle value, std::filesystem::path& field) { field = from_str(value); }
-  static void read(nb::handle value, Range& field) { read_each(value, field.low, field.high); }
-  static void read(nb::handle value, MapShape& field) { read_each(value, field.slow, field.fast); }
-  static void read(nb::handle value, FrameSlice& field) {
-    read_each(value, field.start, field.stop, field.step);
-  }
-  static void read(nb::handle value, std::shared_ptr<const Geometry>& field) {
-    field = value.is_none() ? nullptr : parse_geometry(from_str(value));
-  }
-  static void read(nb::handle value, std::vector<std::string>& field) {
-    for (const nb::handle item : value) field.push_back(from_str(item));
-  }
-  static void read(nb::handle value, Trust& field) {
-    for (const nb::handle item : value) set_trust(field, from_str(item));
-  }
-  static void read(nb::handle value, std::vector<double>& field) {
-    const auto array = nb::cast<nb::ndarray<const double, nb::ndim<1>, nb::c_contig>>(value);
-    field.assign(array.data(), array.data() + array.size());
-  }
-  template <class T>
-  static void read(nb::handle value, Images<T>& field) {
-    for (const auto [name, pixels] : nb::cast<nb::dict>(value)) {
-      const auto array = nb::cast<nb::ndarray<const T, nb::ndim<2>, nb::c_contig>>(pixels);
-      const Shape shape{int64_t(array.shape(0)), int64_t(array.shape(1))};
-      field[from_str(name)] = std::make_shared<Image<T>>(
-          Image<T>{shape, std::vector<T>(array.data(), array.data() + array.size())});
-    }
-  }
-  template <class T>
-  static void read(nb::handle value, std::optional<T>& field) {
-    if (!value.is_none()) read(value, field.emplace());
-  }
-  template <class... Parts>
-  static void read_each(nb::handle value, Parts&... parts) {
-    int index = 0;
-    (read(value[index++], parts), ...);
-  }
-};
+nb::object object_of(const Value& value) {
+  if (const auto* truth = std::get_if<bool>(&value)) return nb::cast(*truth);
+  if (const auto* whole = std::get_if<int64_t>(&value)) return nb::cast(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return nb::cast(*real);
+  if (const auto* text = std::get_if<std::string>(&value)) return to_str(*text);
+  const auto held = std::make_shared<std::vector<double>>(std::get<std::vector<double>>(value));
+  return nb::cast(nb::ndarray<nb::numpy, double>(held->data(), {held->size()}, keeper(held)));
+}
 
-struct Writer {
-  nb::dict& settings;
+// None, the one value, or a flat list.
+nb::object object_of(const Option& option, const Values& values) {
+  if (values.empty()) return nb::none();
+  if (values.size() == 1 && option.uses == Uses::one) return object_of(values[0]);
+  nb::list list;
+  for (const Value& value : values) list.append(object_of(value));
+  return list;
+}
 
-  template <class T>
-  void operator()(const char* key, const T& field) const {
-    settings[key] = object(field);
-  }
+using Changes = std::vector<std::pair<const Option*, Values>>;
 
-  template <Plain T>
-  static nb::object object(T field) {
-    return nb::cast(static_cast<Number<T>>(field));
+// Keys that name no option are their caller's.
+Changes changes_in(const nb::dict& settings) {
+  static const auto by_keyword = [] {
+    std::map<std::string, const Option*> options;
+    for_each_option([&](const Option& option) { options[option.python_name()] = &option; });
+    return options;
+  }();
+  Changes changes;
+  for (const auto [key, value] : settings) {
+    const auto found = by_keyword.find(from_str(key));
+    if (found != by_keyword.end())
+      add_values(value, changes.emplace_back(found->second, Values()).second);
   }
-  static nb::object object(const std::string& field) { return to_str(field); }
-  static nb::object object(const std::filesystem::path& field) { return to_str(field); }
-  static nb::object object(const Range& field) { return nb::make_tuple(field.low, field.high); }
-  static nb::object object(const std::shared_ptr<const Geometry>& field) {
-    return field ? object(format_poni(*field)) : nb::none();
-  }
-  static nb::object object(const std::vector<std::string>& field) {
-    nb::list list;
-    for (const std::string& item : field) list.append(to_str(item));
-    return list;
-  }
-  static nb::object object(const Trust& field) { return object(trusted(field)); }
-  // Read-only views, each of which keeps its image alive.
-  template <class T>
-  static nb::object object(const Images<T>& field) {
-    nb::dict arrays;
-    for (const auto& [name, image] : field) {
-      const auto rows = size_t(image->shape.rows);
-      arrays[to_str(name)] = nb::cast(nb::ndarray<nb::numpy, const T>(
-          image->values.data(), {rows, image->values.size() / rows}, keeper(image)));
-    }
-    return arrays;
-  }
-  template <class T>
-  static nb::object object(const std::optional<T>& field) {
-    return field ? object(*field) : nb::none();
-  }
-};
+  return changes;
+}
 
-template <class MaybeConstOptions, class Visitor>
-void visit_settings(MaybeConstOptions& options, const Visitor& visit) {
-  visit("poni", options.poni);
-  visit("config", options.config);
-  visit("geometry", options.geometry);
-  visit("flip_rows", options.flip_rows);
-  visit("unit", options.unit);
-  visit("bins", options.bins);
-  visit("azimuthal_bins", options.azimuthal_bins);
-  visit("with_1d", options.with_1d);
-  visit("split", options.split);
-  visit("radial_range", options.radial_range);
-  visit("azimuth_range", options.azimuth_range);
-  visit("centre_sectors", options.centre_sectors);
-  visit("mask", options.masks);
-  visit("flip_mask", options.flip_mask);
-  visit("invert_mask", options.invert_mask);
-  visit("file_mask", options.use_file_mask);
-  visit("detector_gaps", options.detector_gaps);
-  visit("dark", options.darks);
-  visit("flat", options.flats);
-  visit("absorption", options.absorption);
-  visit("solid_angle", options.solid_angle);
-  visit("polarization", options.polarization);
-  visit("polarization_offset", options.polarization_offset);
-  visit("dummy", options.dummy);
-  visit("dummy_tolerance", options.dummy_tolerance);
-  visit("overloads", options.overloads);
-  visit("trust", options.trust);
-  visit("like_pyfai", options.like_pyfai);
-  visit("monitor", options.monitor);
-  visit("normalization", options.normalization);
-  visit("errors", options.errors);
-  visit("variance", options.variance);
-  visit("sigma_clip", options.sigma_clip);
-  visit("clip_iterations", options.clip_iterations);
-  visit("percentile", options.percentile);
-  visit("empty", options.empty);
-  visit("masks_in_memory", options.masks_in_memory);
-  visit("images_in_memory", options.images_in_memory);
-  visit("device", options.devices);
-  visit("threads", options.threads);
-  visit("kernel", options.kernel);
+template <class T>
+void read_images(const nb::dict& settings, const char* key, Images<T>& images) {
+  if (!settings.contains(key)) return;
+  for (const auto [name, pixels] : nb::cast<nb::dict>(settings[key])) {
+    const auto array = nb::cast<nb::ndarray<const T, nb::ndim<2>, nb::c_contig>>(pixels);
+    const Shape shape{int64_t(array.shape(0)), int64_t(array.shape(1))};
+    images[from_str(name)] = std::make_shared<Image<T>>(
+        Image<T>{shape, std::vector<T>(array.data(), array.data() + array.size())});
+  }
+}
+
+// Read-only views, each of which keeps its image alive.
+template <class T>
+nb::dict views_of(const Images<T>& images) {
+  nb::dict arrays;
+  for (const auto& [name, image] : images) {
+    const auto rows = size_t(image->shape.rows);
+    arrays[to_str(name)] = nb::cast(nb::ndarray<nb::numpy, const T>(
+        image->values.data(), {rows, image->values.size() / rows}, keeper(image)));
+  }
+  return arrays;
+}
+
+// As ringsum._keywords.Option has them.
+nb::list option_table() {
+  nb::list table;
+  for_each_option([&](const Option& option) {
+    if (option.keyword == Keyword::none) return;
+    nb::list words;
+    for (const Word word : option.words) words.append(word_names[int(word)]);
+    table.append(nb::make_tuple(to_str(option.python_name()), to_str(std::string(option.name)),
+                                taker_names[int(option.keyword)], nb::tuple(words),
+                                uses_names[int(option.uses)], to_str(option.python_type()),
+                                to_str(option.default_text()), to_str(std::string(option.help))));
+  });
+  return table;
 }
 
 }  // namespace
@@ -174,32 +131,39 @@ std::string from_str(nb::handle text) {
 
 Options options_from(const nb::dict& settings) {
   Options options;
-  visit_settings(options, Reader{settings});
+  for (const auto& [option, values] : changes_in(settings)) option->set(options, values);
+  if (settings.contains("geometry") && !settings["geometry"].is_none()) {
+    options.geometry = parse_geometry(from_str(settings["geometry"]));
+  }
+  read_images(settings, "masks_in_memory", options.masks_in_memory);
+  read_images(settings, "images_in_memory", options.images_in_memory);
   return options;
 }
 
 nb::dict settings_of(const Options& options) {
   nb::dict settings;
-  visit_settings(options, Writer{settings});
+  for_each_option([&](const Option& option) {
+    settings[to_str(option.python_name())] = object_of(option, option.get(options));
+  });
+  settings["geometry"] = nb::none();
+  if (options.geometry) settings["geometry"] = to_str(format_poni(*options.geometry));
+  settings["masks_in_memory"] = views_of(options.masks_in_memory);
+  settings["images_in_memory"] = views_of(options.images_in_memory);
   return settings;
 }
 
 Call call_from(const nb::dict& settings) {
-  Call call;
-  const Reader read{settings};
-  read("channel", call.channel);
-  read("frames", call.frames);
-  read("sum", call.sum);
-  read("map", call.map);
-  read("snake", call.snake);
-  read("monitor", call.monitor);
-  read("monitor_values", call.monitor_values);
-  read("normalization", call.normalization);
-  read("output", call.output);
-  read("compression", call.compression);
-  read("overwrite", call.overwrite);
-  read("resume", call.resume);
-  return call;
+  Changes changes = changes_in(settings);
+  if (changes.empty()) return {};
+  return {.change = [changes = std::move(changes)](Options& options) {
+    for (const auto& [option, values] : changes) option->set(options, values);
+  }};
+}
+
+void bind_options(nb::module_& module) {
+  module.def("option_table", option_table);
+  module.def("source_is_file",
+             [](nb::handle source) { return names_a_file(Word::source, from_str(source)); });
 }
 
 }  // namespace ringsum::python

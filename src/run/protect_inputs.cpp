@@ -8,6 +8,7 @@
 
 #include "common/error.hpp"
 #include "common/reference.hpp"
+#include "options/table.hpp"
 #include "output/destination.hpp"
 #include "output/sink.hpp"
 
@@ -22,19 +23,6 @@ std::string identity(const fs::path& file) {
   if (stat(file.c_str(), &status) == 0) return fmt::format("{}:{}", status.st_dev, status.st_ino);
   std::error_code ignored;
   return fs::weakly_canonical(behind_links(file), ignored);
-}
-
-std::vector<std::string> named_inputs(const Options& options) {
-  std::vector<std::string> inputs = {options.poni, options.config, options.absorption,
-                                     options.variance};
-  for (const auto* list : {&options.inputs, &options.masks, &options.darks, &options.flats}) {
-    inputs.insert(inputs.end(), list->begin(), list->end());
-  }
-  if (plain_reference(options.monitor).find("::") != std::string::npos) {
-    inputs.push_back(options.monitor);
-  }
-  std::erase(inputs, "");
-  return inputs;
 }
 
 }  // namespace
@@ -53,7 +41,7 @@ void drop_output_from_inputs(Options& options) {
 void protect_inputs(const Options& options, const std::vector<std::string>& files_read,
                     const std::vector<fs::path>& outputs) {
   std::unordered_set<std::string> inputs;
-  for (const std::string& input : named_inputs(options)) {
+  for (const std::string& input : files_named(options)) {
     // The names of folders and files can hold "::" too, so every reading counts.
     const std::string name = plain_reference(input) + "::";
     for (size_t at = name.find("::"); at != std::string::npos; at = name.find("::", at + 1)) {
