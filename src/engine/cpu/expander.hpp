@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/buffer.hpp"
-#include "engine/cpu/segment_reader.hpp"
+#include "engine/cpu/segment_decoder.hpp"
 
 namespace ringsum::cpu {
 

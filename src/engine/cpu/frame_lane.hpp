@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/cpu/kernel.hpp"
-#include "engine/cpu/segment_reader.hpp"
+#include "engine/cpu/segment_decoder.hpp"
 #include "engine/engine.hpp"
 #include "plan/plan.hpp"
 

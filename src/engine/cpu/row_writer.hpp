@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/cpu/frame_lane.hpp"
-#include "engine/cpu/invalid_ledger.hpp"
+#include "engine/cpu/valid_totals.hpp"
 #include "engine/engine.hpp"
 #include "engine/error_rules.hpp"
 

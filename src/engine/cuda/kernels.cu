@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "engine/cuda/kernels.hpp"
-#include "engine/gpu/kernel_list.hpp"
+#include "engine/gpu/entry_points.hpp"
 
 #define GLOBAL
 #define LOCAL

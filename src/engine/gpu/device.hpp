@@ -9,7 +9,7 @@
 #include <string>
 
 #include "engine/devices.hpp"
-#include "engine/gpu/kernel_list.hpp"
+#include "engine/gpu/entry_points.hpp"
 #include "engine/gpu/layout.hpp"
 
 namespace ringsum::gpu {

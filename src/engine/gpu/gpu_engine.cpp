@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/damage.hpp"
-#include "engine/gpu/lane.hpp"
+#include "engine/gpu/workspace.hpp"
 
 namespace ringsum::gpu {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/parallel.hpp"
-#include "engine/gpu/lane.hpp"
+#include "engine/gpu/workspace.hpp"
 
 namespace ringsum {
 namespace {

@@ -1,4 +1,4 @@
-#include "engine/gpu/lane.hpp"
+#include "engine/gpu/workspace.hpp"
 
 #include <algorithm>
 #include <chrono>

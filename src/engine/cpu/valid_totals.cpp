@@ -1,4 +1,4 @@
-#include "engine/cpu/invalid_ledger.hpp"
+#include "engine/cpu/valid_totals.hpp"
 
 #include <bit>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "engine/cpu/segment_reader.hpp"
+#include "engine/cpu/segment_decoder.hpp"
 
 #include <algorithm>
 #include <cstring>
