@@ -4,6 +4,7 @@
 
 #include "codec/memory_bytes.hpp"
 #include "engine/devices.hpp"
+#include "weights/build_plan.hpp"
 
 using namespace ringsum;
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int64_t bins = 4;
 
-std::shared_ptr<const Plan> make_plan() {
+std::shared_ptr<const Plan> small_plan() {
   Recipe recipe;
   recipe.frame = {47, 51};
   recipe.geometry.detector.pixel1 = recipe.geometry.detector.pixel2 = 1e-4;
@@ -28,7 +29,7 @@ struct Subject {
 
 // The reference comes first.
 std::vector<Subject> open_subjects() {
-  const auto plan = make_plan();
+  const auto plan = small_plan();
   std::vector<Subject> subjects;
   for (const CpuKernel& kernel : cpu_kernels()) {
     if (!kernel.runs_here) continue;

@@ -1,5 +1,5 @@
 // The GPU's LZ4 parser, compiled for the host, against liblz4. Teams copy what it lists without any
-// check, and so does this, into buffers with no room to spare. The first byte picks the block size.
+// check, and so does this, into buffers of the exact size. The first byte picks the block size.
 #include <lz4.h>
 
 #include <algorithm>

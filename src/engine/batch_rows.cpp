@@ -7,32 +7,29 @@
 
 namespace ringsum {
 
-bool is_single_pass(const Recipe& recipe) {
-  const Statistics& statistics = recipe.statistics;
-  return recipe.frames_per_row == 1 && statistics.errors != ErrorModel::azimuthal &&
-         !statistics.sigma_clip && !statistics.percentile;
+bool is_linear(const Statistics& statistics) {
+  return statistics.errors != ErrorModel::azimuthal && !statistics.sigma_clip &&
+         !statistics.percentile;
 }
 
-int64_t row_count(const Plan& plan, const Batch& batch) {
-  const int64_t frames = std::ssize(batch.outcomes);
-  return frames == 0 ? 0 : (frames - 1) / plan.recipe.frames_per_row + 1;
+bool is_linear(const Plan& plan) {
+  return std::ranges::all_of(plan.reductions,
+                             [](const Reduction& one) { return is_linear(one.statistics); });
 }
 
-RowFrames row_frames(const Plan& plan, const Batch& batch, int64_t row) {
-  RowFrames frames;
-  frames.first = row * plan.recipe.frames_per_row;
-  frames.end = std::min<int64_t>(frames.first + plan.recipe.frames_per_row, batch.outcomes.size());
+RowFrames row_frames(const Batch& batch, int64_t row) {
+  RowFrames frames{batch.first_frame(row), batch.first_frame(row + 1)};
   for (int64_t frame = frames.first; frame < frames.end; ++frame) {
     frames.exposure += batch.exposures[frame];
   }
   return frames;
 }
 
-std::optional<EncodedFrame> open_frame(const Plan& plan, const Batch& batch, int64_t frame) {
+std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64_t frame) {
   batch.outcomes[frame] = {FrameStatus::integrated, 0, {}};
   try {
     EncodedFrame opened = batch.open_frame(frame);
-    const size_t expected = plan.pixels() * pixel_bytes(opened.format.type);
+    const size_t expected = pixels * pixel_bytes(opened.format.type);
     if (opened.encoding == Encoding::raw && opened.bytes->size() != expected) {
       throw FrameError(FrameStatus::damaged, fmt::format("the frame holds {} bytes, not {}",
                                                          opened.bytes->size(), expected));
@@ -48,14 +45,36 @@ void record_failure(FrameOutcome& outcome, const FrameError& error) {
   if (outcome.status == FrameStatus::integrated) outcome = {error.status(), 0, error.what()};
 }
 
+FrameError damaged_block(size_t block) {
+  return {FrameStatus::damaged,
+          fmt::format("LZ4 block {} of the bitshuffle chunk is damaged", block)};
+}
+
+void throw_damaged_block(size_t block) { throw damaged_block(block); }
+
+void throw_chunk_too_short() {
+  throw FrameError(FrameStatus::damaged, "the bitshuffle chunk ends too early");
+}
+
 void blank_failed_rows(const Plan& plan, const Batch& batch) {
-  for (size_t frame = 0; frame < batch.outcomes.size(); ++frame) {
-    if (batch.outcomes[frame].status == FrameStatus::integrated) continue;
-    const int64_t first = frame / plan.recipe.frames_per_row * plan.bins();
-    for (const std::span<float> values : {batch.intensity, batch.errors}) {
-      if (values.empty()) continue;
-      std::fill_n(&values[first], plan.bins(), std::numeric_limits<float>::quiet_NaN());
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  const auto fill = [](auto values, int64_t first, int64_t count, auto value) {
+    if (!values.empty()) std::fill_n(&values[first], count, value);
+  };
+  const int64_t bins = plan.bins();
+  for (int64_t row = 0; row < batch.rows(); ++row) {
+    for (const Reduction& one : plan.reductions) {
+      if (!one.has_errors()) fill(batch.errors, row * bins + one.first_bin, one.bins(), nan);
     }
+    const auto frames = batch.outcomes.begin();
+    if (std::all_of(
+            frames + batch.first_frame(row), frames + batch.first_frame(row + 1),
+            [](const FrameOutcome& one) { return one.status == FrameStatus::integrated; })) {
+      continue;
+    }
+    fill(batch.intensity, row * bins, bins, nan);
+    fill(batch.errors, row * bins, bins, nan);
+    fill(batch.sums, row * bins, bins, BinSums{nan, nan, nan, nan, nan, nan});
   }
 }
 

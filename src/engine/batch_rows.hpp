@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <optional>
 
 #include "common/error.hpp"
@@ -10,9 +12,10 @@
 
 namespace ringsum {
 
-// Whether each result needs only sums that are linear in the pixels, which one pass gives while the
-// frame is decoded. Otherwise an engine builds the image, and then goes through it bin by bin.
-bool is_single_pass(const Recipe& recipe);
+// Whether a frame's result needs only sums that are linear in its pixels, which one pass gives
+// while it is decoded. Otherwise an engine builds the image, and goes through it bin by bin.
+bool is_linear(const Statistics& statistics);
+bool is_linear(const Plan& plan);
 
 // The frames of a batch that make up one row.
 struct RowFrames {
@@ -21,16 +24,38 @@ struct RowFrames {
   double exposure = 0;  // of them all
 };
 
-int64_t row_count(const Plan& plan, const Batch& batch);
-RowFrames row_frames(const Plan& plan, const Batch& batch, int64_t row);
+RowFrames row_frames(const Batch& batch, int64_t row);
 
 // Marks the frame as integrated until something says otherwise, or records why it cannot be had.
-std::optional<EncodedFrame> open_frame(const Plan& plan, const Batch& batch, int64_t frame);
+std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64_t frame);
 
 // Keeps the first failure of a frame.
 void record_failure(FrameOutcome& outcome, const FrameError& error);
 
-// Fills with NaN each row that has a frame that was not integrated.
+// What is wrong with a chunk, in the same words on every engine.
+FrameError damaged_block(size_t block);
+[[noreturn]] void throw_damaged_block(size_t block);
+[[noreturn]] void throw_chunk_too_short();
+
+// Fills with NaN each row that has a frame that was not integrated, and the errors of reductions
+// that have no error model.
 void blank_failed_rows(const Plan& plan, const Batch& batch);
+
+// Made by the first thread that asks, while the others wait.
+template <class T>
+class Lazy {
+ public:
+  // `make` returns a unique_ptr. If it throws, the next caller tries again.
+  template <class Make>
+  const T& get(Make make) const {
+    const std::scoped_lock lock(mutex_);
+    if (!value_) value_ = make();
+    return *value_;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<T> value_;
+};
 
 }  // namespace ringsum

@@ -68,12 +68,24 @@ struct GpuList {
 // Never throws. Starts the driver, which can take a second.
 GpuList find_gpus(GpuApi api);
 
-// Creates the card's context, so that the wait can overlap other set-up. Throws DeviceError.
-void start_gpu(const Gpu& gpu);
+struct StartedGpu {
+  int64_t memory_bytes = 0;  // that it had free
+  // The card's queues, with their pinned and work buffers, which all its engines share. They last
+  // as long as this or one of those engines.
+  std::shared_ptr<void> buffers;
+};
 
-// Each worker reads frames and feeds the card, so it takes many to fill the bus. A card can be
-// opened more than once. Throws DeviceError.
+// Creates the card's context, so that the wait can overlap other set-up. Throws DeviceError.
+StartedGpu start_gpu(const Gpu& gpu);
+
+// Each worker reads frames and feeds the card, so it takes many to fill the bus. Batches are cut
+// and take turns so that this plan's weights and the card's buffers stay within `most_card_bytes`.
+// Only what one row needs may exceed that. Throws DeviceError.
 std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const Gpu& gpu,
-                                        int threads);
+                                        int threads, int64_t most_card_bytes);
+
+// A core's time for each pixel, roughly, where a plain pattern takes 1. It needs no weights, so
+// that a GPU can start while they are built. Several reductions cost the most of any.
+double cost_per_pixel(const Statistics& statistics, int64_t bins, bool adds_frames);
 
 }  // namespace ringsum

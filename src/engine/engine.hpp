@@ -1,6 +1,7 @@
-// The seam between the pipeline and the hardware: a batch of encoded frames in, rows of bins out.
+// The seam between a run and the hardware: a batch of encoded frames in, rows of bins out.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -30,8 +31,40 @@ struct FrameOutcome {
   }
 };
 
-// Frames count from 0 within the batch. Each row takes Recipe::frames_per_row of them in turn; the
-// last row takes what is left.
+// Over the pixels that a bin keeps. Each has a weight w, a signal s = raw - dark, and a norm n that
+// includes the row's exposure. All are exactly 0 if it keeps none.
+struct BinSums {
+  double signal = 0;        // w s
+  double variance = 0;      // of `signal`, by the error model; 0 without one
+  double norm = 0;          // w n
+  double norm_squares = 0;  // (w n)^2
+  double count = 0;         // w
+  // The floor under a Poisson `variance`: one count in a typical pixel. It is kept apart so that
+  // the sums of many dark frames do not add up their floors.
+  double least_variance = 0;
+
+  // Joins other pixels of the bin. Clipping, percentiles and azimuthal errors do not add up so.
+  BinSums& operator+=(const BinSums& other) {
+    signal += other.signal;
+    variance += other.variance;
+    norm += other.norm;
+    norm_squares += other.norm_squares;
+    count += other.count;
+    least_variance = std::max(least_variance, other.least_variance);
+    return *this;
+  }
+};
+
+// What decides an engine's way through a batch, besides the plan.
+struct BatchKind {
+  bool adds_frames = false;
+  bool wants_sums = false;
+  bool has_variances = false;
+
+  bool operator==(const BatchKind&) const = default;
+};
+
+// Frames and rows count from 0 within the batch.
 struct Batch {
   // Called once for each frame, in order, from the worker's thread. Throws FrameError.
   std::function<EncodedFrame(int64_t)> open_frame;
@@ -41,8 +74,28 @@ struct Batch {
 
   // Filled by the worker. A row with a frame that was not integrated is all NaN.
   std::span<FrameOutcome> outcomes;  // for each frame
-  std::span<float> intensity;        // rows x Axes::bins()
-  std::span<float> errors;           // likewise; empty for ErrorModel::none
+  std::span<float> intensity;        // rows x Plan::bins()
+  std::span<float> errors;  // likewise, if any reduction has an error model; NaN in the others
+
+  // For each row, the frame after its last, strictly ascending. Empty if each frame is a row.
+  // Adding frames rounds differently, so a job that adds any lists the ends in all its batches,
+  // even in one that holds only a last row of one frame.
+  std::span<const int64_t> row_ends{};
+  // rows x Plan::bins(). If given, it is filled in place of `intensity` and `errors`.
+  std::span<BinSums> sums{};
+  // rows x Plan::pixels(). If given, it replaces the Poisson or the plan's variance of each pixel
+  // in one frame. A pixel is left out where it is negative or NaN.
+  std::span<const float> variances{};
+
+  BatchKind kind() const { return {!row_ends.empty(), !sums.empty(), !variances.empty()}; }
+  int64_t rows() const { return row_ends.empty() ? std::ssize(outcomes) : std::ssize(row_ends); }
+  // Of any row, or of the one past the last.
+  int64_t first_frame(int64_t row) const {
+    return row_ends.empty() || row == 0 ? row : row_ends[row - 1];
+  }
+  int64_t row_of(int64_t frame) const {
+    return row_ends.empty() ? frame : std::ranges::upper_bound(row_ends, frame) - row_ends.begin();
+  }
 };
 
 // The device is lost, through no fault of the frames: another engine can redo the batch.
@@ -61,13 +114,20 @@ class Worker {
   virtual double seconds_waited() const { return 0; }
 };
 
+// One plan on one device, for batches of any kind. Thread-safe.
 class Engine {
  public:
   virtual ~Engine() = default;
   virtual std::string device() const = 0;  // "cpu", "cuda:0"
   virtual std::string kernel() const = 0;  // "avx2", "reference", "cuda"
-  // Rows in a batch at which the engine reaches its speed.
-  virtual int64_t batch_rows() const = 0;
+  // Puts the weights into the form that such batches need, unless that is done. Otherwise the first
+  // such batch does it, while all other workers wait. Throws DeviceError.
+  virtual void prepare(BatchKind /*kind*/) const {}
+  // Rows in a batch at which the engine reaches its speed. Over 1 frame a row, frames are added.
+  virtual int64_t batch_rows(int64_t frames_per_row) const = 0;
+  // What the weights prepared so far take, beyond Plan::bytes().
+  virtual int64_t host_bytes() const { return 0; }
+  virtual int64_t card_bytes() const { return 0; }
   // The engine outlives the worker. Throws DeviceError.
   virtual std::unique_ptr<Worker> make_worker() const = 0;
 };

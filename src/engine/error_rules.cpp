@@ -68,16 +68,39 @@ double with_steps(double variance, const Moments& all, const Moments& kept) {
 
 }  // namespace
 
-ErrorRules::ErrorRules(const Recipe& recipe) : like_pyfai(recipe.like_pyfai) {
-  const Statistics& statistics = recipe.statistics;
+std::vector<ErrorRules> error_rules(const Plan& plan, BatchKind kind) {
+  std::vector<ErrorRules> all;
+  all.reserve(plan.reductions.size());
+  for (const Reduction& reduction : plan.reductions) all.emplace_back(plan, reduction, kind);
+  return all;
+}
+
+bool has_poisson_errors(const Plan& plan) {
+  return std::ranges::any_of(plan.reductions, [](const Reduction& one) {
+    return one.statistics.errors == ErrorModel::poisson ||
+           one.statistics.errors == ErrorModel::hybrid;
+  });
+}
+
+ErrorRules::ErrorRules(const Plan& plan, const Reduction& reduction, BatchKind kind)
+    : first_bin(reduction.first_bin),
+      end_bin(reduction.end_bin()),
+      empty(reduction.statistics.empty),
+      like_pyfai(plan.pixel_rules.like_pyfai),
+      has_errors(reduction.has_errors()),
+      percentile(reduction.statistics.percentile) {
+  const Statistics& statistics = reduction.statistics;
   const ErrorModel errors = statistics.errors;
-  is_poisson = errors != ErrorModel::variance;
+  is_poisson = errors != ErrorModel::variance && !kind.has_variances;
   reports_spread = errors == ErrorModel::azimuthal;
   clips_by_spread = errors != ErrorModel::poisson && errors != ErrorModel::variance;
   weighs_tails = !clips_by_spread && !like_pyfai;
   widens_errors = statistics.percentile && !like_pyfai;
   least_pixel_variance = like_pyfai ? 1 : 0;
-  if (statistics.sigma_clip) clip_threshold = statistics.sigma_clip->threshold;
+  if (const auto& clip = statistics.sigma_clip) {
+    clip_threshold = clip->threshold;
+    clip_iterations = clip->iterations;
+  }
   if (const auto& window = statistics.percentile) {
     spread_window = {std::min(window->low, 25.0), std::max(window->high, 75.0)};
     clamped_variance = winsorized_variance(spread_window);

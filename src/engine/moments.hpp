@@ -3,6 +3,12 @@
 
 namespace ringsum {
 
+// A pixel's part in a row that is the sum of several frames.
+struct alignas(8) Share {
+  float frames;    // in which the pixel is valid
+  float exposure;  // of those, as a fraction of the row's
+};
+
 struct Moments {
   double signal = 0;          // w s
   double norm = 0;            // w n

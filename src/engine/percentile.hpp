@@ -1,6 +1,6 @@
 // The arithmetic of percentile filtering. The GPU kernels follow it.
 //
-// In order of key, each pixel covers a stretch of the bin's total mass. Engines do not sort: they
+// In order of key, each pixel covers an interval of the bin's total mass. Engines do not sort: they
 // select the pixel at each end of the window, and keep those between.
 #pragma once
 
@@ -9,7 +9,9 @@
 
 namespace ringsum {
 
-// Orders pixels by value, and equal values by their place in the bin.
+// Orders pixels by value, and equal values by their place in the bin. Inverting a negative float
+// and setting the sign of a positive one makes them ascend as integers:
+//   -2: c0000000 -> 3fffffff   -1: bf800000 -> 407fffff   1: 3f800000 -> bf800000
 inline uint64_t rank_key(float signal, float norm, uint32_t place) {
   const float value = signal / norm + 0.0F;  // the sum turns -0 into 0
   uint32_t bits = 0;

@@ -8,7 +8,6 @@
 
 #include "codec/bitshuffle.hpp"
 #include "engine/batch_rows.hpp"
-#include "engine/bin_result.hpp"
 #include "engine/reference_statistics.hpp"
 
 namespace ringsum {
@@ -33,7 +32,7 @@ void add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
     decode_bitshuffle_lz4(stored, sizeof(T),
                           {reinterpret_cast<uint8_t*>(values.data()), values.size() * sizeof(T)});
   }
-  const PixelRules rules = plan.recipe.pixel_rules();
+  const PixelRules rules = plan.pixel_rules;
   for (int64_t index = 0; index < plan.pixels(); ++index) {
     if (plan.weights(index).empty()) continue;
     Pixel& pixel = image[index];
@@ -47,13 +46,16 @@ void add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
   }
 }
 
+// `variances` are the row's own, or empty.
 std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vector<Pixel>& image,
+                                                std::span<const float> variances,
                                                 const ErrorRules& rules, double row_exposure) {
   std::vector<std::vector<Sample>> bins(plan.bins());
   for (int64_t index = 0; index < plan.pixels(); ++index) {
     const Pixel& pixel = image[index];
-    if (pixel.frames == 0) continue;
     const PixelConstants known = plan.pixel_constants(index);
+    const double supplied = variances.empty() ? known.variance : variances[index];
+    if (pixel.frames == 0 || !(supplied >= 0)) continue;
     const double raw = float(pixel.raw);
     for (const Weight weight : plan.weights(index)) {
       bins[weight.bin].push_back({.weight = weight.value,
@@ -61,7 +63,7 @@ std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vec
                                   .norm = double(known.norm) * float(pixel.exposure / row_exposure),
                                   .variance = rules.is_poisson
                                                   ? std::fmax(raw, rules.least_pixel_variance)
-                                                  : pixel.frames * known.variance,
+                                                  : pixel.frames * supplied,
                                   .is_count = raw == std::floor(raw)});
     }
   }
@@ -72,7 +74,7 @@ std::vector<std::vector<Sample>> sort_into_bins(const Plan& plan, const std::vec
 template <class T, class Take>
 void visit_samples(const Plan& plan, const T* values, std::span<const float> variance,
                    const ErrorRules& errors, Take take) {
-  const PixelRules rules = plan.recipe.pixel_rules();
+  const PixelRules rules = plan.pixel_rules;
   for (int64_t index = 0; index < plan.pixels(); ++index) {
     if (judge_pixel(values[index], {}, rules) != PixelState::valid) continue;
     const PixelConstants known = plan.pixel_constants(index);
@@ -101,19 +103,22 @@ void add_to_running_spread(BinSums& sums, const Sample& sample) {
 
 class ReferenceWorker final : public Worker {
  public:
-  explicit ReferenceWorker(const Plan& plan) : plan_(plan), rules_(plan.recipe) {}
+  explicit ReferenceWorker(const Plan& plan) : plan_(plan) {}
 
   void integrate(const Batch& batch) override {
-    for (int64_t row = 0; row < row_count(plan_, batch); ++row) {
-      const RowFrames frames = row_frames(plan_, batch, row);
-      auto bins = sort_into_bins(plan_, add_frames(batch, frames), rules_, frames.exposure);
-      for (int64_t bin = 0; bin < plan_.bins(); ++bin) {
-        const Statistics& statistics = plan_.recipe.statistics;
-        const BinSums sums = sum_bin(std::move(bins[bin]), statistics, rules_);
-        const auto [intensity, error] =
-            divide_sums(sums.signal, sums.variance, sums.norm, frames.exposure, statistics.empty);
-        batch.intensity[row * plan_.bins() + bin] = intensity;
-        if (!batch.errors.empty()) batch.errors[row * plan_.bins() + bin] = error;
+    const std::vector<ErrorRules> all_rules = error_rules(plan_, batch.kind());
+    const size_t variances = batch.variances.empty() ? 0 : plan_.pixels();
+    for (int64_t row = 0; row < batch.rows(); ++row) {
+      const RowFrames frames = row_frames(batch, row);
+      // Reductions agree on a pixel's variance, though not on what they do with it.
+      auto bins = sort_into_bins(plan_, add_frames(batch, frames),
+                                 batch.variances.subspan(row * variances, variances),
+                                 all_rules.front(), frames.exposure);
+      for (const ErrorRules& rules : all_rules) {
+        for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+          store_bin(batch, row * plan_.bins() + bin, reduce_bin(std::move(bins[bin]), rules), rules,
+                    frames.exposure);
+        }
       }
     }
     blank_failed_rows(plan_, batch);
@@ -123,7 +128,7 @@ class ReferenceWorker final : public Worker {
   std::vector<Pixel> add_frames(const Batch& batch, const RowFrames& frames) const {
     std::vector<Pixel> image(plan_.pixels());
     for (int64_t index = frames.first; index < frames.end; ++index) {
-      const std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
+      const std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
       if (!frame) continue;
       try {
         visit_pixel_type(frame->format.type, [&](auto zero) {
@@ -138,7 +143,6 @@ class ReferenceWorker final : public Worker {
   }
 
   const Plan& plan_;
-  const ErrorRules rules_;
 };
 
 class ReferenceEngine final : public Engine {
@@ -146,7 +150,7 @@ class ReferenceEngine final : public Engine {
   explicit ReferenceEngine(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {}
   std::string device() const override { return "cpu"; }
   std::string kernel() const override { return "reference"; }
-  int64_t batch_rows() const override { return 1; }
+  int64_t batch_rows(int64_t /*frames_per_row*/) const override { return 1; }
   std::unique_ptr<Worker> make_worker() const override {
     return std::make_unique<ReferenceWorker>(*plan_);
   }
@@ -163,31 +167,31 @@ std::unique_ptr<Engine> open_reference_engine(std::shared_ptr<const Plan> plan) 
 
 std::vector<BinSums> sum_bins(const Plan& plan, const void* pixels, PixelType type,
                               std::span<const float> variance) {
-  ErrorRules rules(plan.recipe);
-  if (!variance.empty()) rules.is_poisson = false;
+  ErrorRules rules(plan, plan.reductions.front(), {.has_variances = !variance.empty()});
+  rules.has_errors = true;
   const auto visit = [&](auto take) {
     visit_pixel_type(type, [&](auto zero) {
       visit_samples(plan, static_cast<const decltype(zero)*>(pixels), variance, rules, take);
     });
   };
-  const Statistics& statistics = plan.recipe.statistics;
   std::vector<BinSums> sums(plan.bins());
-  const bool is_filtered = statistics.sigma_clip || statistics.percentile;
+  const bool is_filtered = rules.clip_iterations > 0 || rules.percentile;
   if (rules.reports_spread && rules.like_pyfai && !is_filtered) {
     visit([&](int64_t bin, const Sample& sample) { add_to_running_spread(sums[bin], sample); });
   } else if (rules.reports_spread || is_filtered) {
     std::vector<std::vector<Sample>> bins(plan.bins());
     visit([&](int64_t bin, const Sample& sample) { bins[bin].push_back(sample); });
     for (int64_t bin = 0; bin < plan.bins(); ++bin) {
-      sums[bin] = sum_bin(std::move(bins[bin]), statistics, rules);
+      sums[bin] = to_bin_sums(reduce_bin(std::move(bins[bin]), rules), rules, 1);
     }
   } else {
     std::vector<Moments> bins(plan.bins());
     visit([&](int64_t bin, const Sample& sample) { add_sample(bins[bin], sample); });
     std::ranges::transform(bins, sums.begin(), [&](const Moments& bin) {
-      return to_bin_sums(bin, rules.variance(bin, 0, false));
+      return to_bin_sums({bin, rules.variance(bin, 0, false)}, rules, 1);
     });
   }
+  for (BinSums& bin : sums) bin.variance = std::max(bin.variance, bin.least_variance);
   return sums;
 }
 

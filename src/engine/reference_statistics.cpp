@@ -29,8 +29,8 @@ double spread(const std::vector<Sample>& samples) {
              [&](const Sample& s) { return square(s.weight * (s.signal - mean * s.norm)); });
 }
 
-void clip(std::vector<Sample>& samples, int iterations, const ErrorRules& rules, bool are_counts) {
-  for (int pass = 0; pass < iterations && !samples.empty(); ++pass) {
+void clip(std::vector<Sample>& samples, const ErrorRules& rules, bool are_counts) {
+  for (int pass = 0; pass < rules.clip_iterations && !samples.empty(); ++pass) {
     const Moments sums = moments(samples);
     const double reach = rules.clip_reach(sums, spread(samples), are_counts);
     const auto deviation = [&](const Sample& s) {
@@ -59,7 +59,7 @@ struct Selected {
   std::vector<Sample> touched;  // in order of value
 };
 
-// In order of value, each sample covers a stretch of the total weight. Those that lie within the
+// In order of value, each sample covers an interval of the total weight. Those that lie within the
 // window or span it are kept, or failing that, those that it touches.
 Selected select(std::vector<Sample> samples, Range percent) {
   // A negative weight, as pyFAI has under the beam, still gets a place of its own in the order.
@@ -110,23 +110,18 @@ void add_sample(Moments& sums, const Sample& sample) {
   sums.pixels += 1;
 }
 
-BinSums to_bin_sums(const Moments& kept, double variance) {
-  return {kept.signal, kept.pixels > 0 ? variance : 0, kept.norm, kept.norm_squares, kept.weight};
-}
-
-BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics,
-                const ErrorRules& rules) {
+ReducedBin reduce_bin(std::vector<Sample> samples, const ErrorRules& rules) {
   if (samples.empty()) return {};
   const bool are_counts = std::ranges::all_of(samples, &Sample::is_count);
-  if (statistics.sigma_clip) clip(samples, statistics.sigma_clip->iterations, rules, are_counts);
-  if (statistics.percentile && rules.widens_errors) {
-    const Moments kept = moments(select(samples, *statistics.percentile).kept);
+  clip(samples, rules, are_counts);
+  if (rules.percentile && rules.widens_errors) {
+    const Moments kept = moments(select(samples, *rules.percentile).kept);
     const double clamped = rules.reports_spread ? clamped_spread(samples, rules.spread_window) : 0;
-    return to_bin_sums(kept, rules.filtered_variance(moments(samples), kept, clamped, are_counts));
+    return {kept, rules.filtered_variance(moments(samples), kept, clamped, are_counts)};
   }
-  if (statistics.percentile) samples = select(samples, *statistics.percentile).kept;
+  if (rules.percentile) samples = select(samples, *rules.percentile).kept;
   const Moments kept = moments(samples);
-  return to_bin_sums(kept, rules.variance(kept, spread(samples), are_counts));
+  return {kept, rules.variance(kept, spread(samples), are_counts)};
 }
 
 }  // namespace ringsum

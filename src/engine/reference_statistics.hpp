@@ -3,8 +3,7 @@
 
 #include <vector>
 
-#include "engine/error_rules.hpp"
-#include "weights/recipe.hpp"
+#include "engine/bin_result.hpp"
 
 namespace ringsum {
 
@@ -19,18 +18,7 @@ struct Sample {
 
 void add_sample(Moments& sums, const Sample& sample);
 
-// Over the pixels that a bin keeps.
-struct BinSums {
-  double signal = 0;        // w s
-  double variance = 0;      // by the error model; Poisson if there is none
-  double norm = 0;          // w n
-  double norm_squares = 0;  // (w n)^2
-  double count = 0;         // w
-};
-
-BinSums to_bin_sums(const Moments& kept, double variance);
-
 // `samples` are in pixel order.
-BinSums sum_bin(std::vector<Sample> samples, const Statistics& statistics, const ErrorRules& rules);
+ReducedBin reduce_bin(std::vector<Sample> samples, const ErrorRules& rules);
 
 }  // namespace ringsum

@@ -210,7 +210,12 @@ nb::object sums(const Integrator& integrator, nb::handle input,
     found = sum_bins(*PlanAccess::plan(integrator, frames.shape), frame.bytes.data(), frame.type,
                      {variance.data(), variance.size()});
   }
-  return to_array<double>(std::move(found), sizeof(BinSums) / sizeof(double));
+  std::vector<std::array<double, 5>> five;
+  five.reserve(found.size());
+  for (const BinSums& bin : found) {
+    five.push_back({bin.signal, bin.variance, bin.norm, bin.norm_squares, bin.count});
+  }
+  return to_array<double>(std::move(five), 5);
 }
 
 nb::object detector_of(const Integrator& integrator) {

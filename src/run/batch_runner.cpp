@@ -37,6 +37,10 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
   for (int64_t frame = 0; frame < frames; ++frame) {
     exposures_[frame] = job.exposure(first_frame + frame).value_or(1);
   }
+  row_ends_.clear();
+  for (int64_t row = 1; job.grouping.frames_per_row > 1 && row <= rows.count; ++row) {
+    row_ends_.push_back(job.grouping.first_frame(rows.first + row) - first_frame);
+  }
   outcomes_.assign(frames, {});
   intensity_.resize(rows.count * shape.bins);
   errors_.resize(shape.has_errors ? intensity_.size() : 0);
@@ -55,7 +59,8 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
                     .exposures = exposures_,
                     .outcomes = outcomes_,
                     .intensity = intensity_,
-                    .errors = errors_};
+                    .errors = errors_,
+                    .row_ends = row_ends_};
   worker.integrate(batch);
   if (abandoned) return std::nullopt;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {

@@ -39,6 +39,7 @@ class BatchRunner {
   std::unique_ptr<SaturationCheck> saturation_;
   std::vector<PixelFormat> formats_;
   std::vector<double> exposures_;
+  std::vector<int64_t> row_ends_;
   std::vector<FrameOutcome> outcomes_;
   std::vector<float> intensity_;
   std::vector<float> errors_;

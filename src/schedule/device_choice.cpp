@@ -57,8 +57,9 @@ void for_each_at_once(const std::vector<Gpu>& gpus, Body body) {
 
 Member open_member(const std::shared_ptr<const Plan>& plan, const Gpu& gpu, int threads,
                    bool is_named) {
-  Member member = {open_gpu_engine(plan, gpu, threads), is_named,
+  Member member = {open_gpu_engine(plan, gpu, threads, start_gpu(gpu).memory_bytes / 2), is_named,
                    numa_node_of(gpu.pci_address).value_or(-1)};
+  member.engine->prepare({plan->recipe.frames_per_row > 1});
   // Any CUDA card is worth trying with every thread at once. An OpenCL device may be far slower.
   if (gpu.api == GpuApi::cuda) member.pace.feeders = std::max(threads, 2);
   return member;
@@ -216,7 +217,9 @@ void DeviceChoice::weigh_job(const Grouping& grouping, Shape frame) {
 Crew& DeviceChoice::open(const std::shared_ptr<const Plan>& plan) {
   Crew& crew = search_->crew;
   const auto open_cpu = [plan, kernel = kernel_, threads = crew.threads()] {
-    return open_cpu_engine(plan, kernel, threads);
+    auto engine = open_cpu_engine(plan, kernel, threads);
+    engine->prepare({plan->recipe.frames_per_row > 1});
+    return engine;
   };
   if (list_.has_cpu) {
     crew.enlist({open_cpu(), !list_.is_automatic});

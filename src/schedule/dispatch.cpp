@@ -141,8 +141,8 @@ class Dispatcher {
       const Member& member = members[device];
       if (device == uses_.size()) {
         uses_.push_back({member, !member.failure.empty(), !member.failure.empty()});
-        const int64_t most_rows =
-            std::min(member.engine->batch_rows(), batch_result_bytes / row_.bytes());
+        const int64_t most_rows = std::min(member.engine->batch_rows(job_.grouping.frames_per_row),
+                                           batch_result_bytes / row_.bytes());
         balance_.add({member.is_gpu(), member.is_named, std::max<int64_t>(1, most_rows),
                       member.node, member.pace});
       }

@@ -9,6 +9,10 @@ foreach(source ${sources})
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
 
+foreach(program engine_test engine_buffer_test engine_lanes_test engine_upload_test)
+  target_link_libraries(${program} PRIVATE ringsum_weights)
+endforeach()
+
 add_executable(image_probe image_probe.cpp)
 target_link_libraries(image_probe PRIVATE ringsum_images)
 target_compile_options(image_probe PRIVATE -O1)

@@ -15,7 +15,8 @@
 #include "engine/batch_rows.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
-#include "engine/gpu/device.hpp"
+#include "engine/gpu/workspace.hpp"
+#include "weights/build_plan.hpp"
 
 namespace ringsum::cpu::portable64 {
 extern const Kernel kernel;
@@ -24,6 +25,8 @@ extern const Kernel kernel;
 namespace ringsum::conformance {
 
 using SharedPlan = std::shared_ptr<const Plan>;
+
+constexpr int64_t plenty_of_card_bytes = int64_t{1} << 30;
 
 struct Subject {
   std::string name;
@@ -34,10 +37,13 @@ struct Subject {
 inline Subject opencl_subject(const Gpu& gpu, const std::string& variant,
                               gpu::OpenclFeatures features) {
   // Started on first use, and kept: the drivers may be gone at exit.
-  auto* const device = new std::unique_ptr<gpu::Device>();
+  auto* const pool = new std::shared_ptr<gpu::WorkspacePool>();
   return {"opencl" + std::to_string(gpu.index) + variant, false, [=](SharedPlan plan) {
-            if (!*device) *device = gpu::open_opencl_device(gpu.index, features);
-            return gpu::open_engine(std::move(plan), **device, gpu.name(), 1);
+            if (!*pool) {
+              *pool = std::make_shared<gpu::WorkspacePool>(
+                  *gpu::open_opencl_device(gpu.index, features).release());
+            }
+            return gpu::open_engine(std::move(plan), *pool, gpu.name(), 1, plenty_of_card_bytes);
           }};
 }
 
@@ -55,8 +61,10 @@ inline std::vector<Subject> subjects() {
     for (const Gpu& gpu : find_gpus(api).gpus) {
       std::string name = gpu.name();
       std::erase(name, ':');
-      all.push_back({name, false,
-                     [gpu](SharedPlan plan) { return open_gpu_engine(std::move(plan), gpu, 1); }});
+      all.push_back({name, false, [gpu, kept = new StartedGpu](SharedPlan plan) {
+                       *kept = start_gpu(gpu);  // so that one plan's buffers serve the next
+                       return open_gpu_engine(std::move(plan), gpu, 1, plenty_of_card_bytes);
+                     }});
     }
   }
   // As on a device that has less to offer.
@@ -106,6 +114,53 @@ inline Image<float> random_image(Random& random, Shape shape, double low, double
   return image;
 }
 
+inline Statistics random_statistics(Random& random) {
+  Statistics statistics;
+  statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson, ErrorModel::poisson,
+                                   ErrorModel::azimuthal, ErrorModel::hybrid});
+  if (random.chance(0.2)) {
+    statistics.sigma_clip = SigmaClip{random.real(0, 4), int(random.between(1, 5))};
+  } else if (random.chance(0.25)) {
+    statistics.percentile =
+        random.pick<Range>({{50, 50}, {0, 100}, {10, 80}, {49.9, 50.1}, {0, 0}});
+  }
+  if (random.chance(0.3)) statistics.empty = float(-random.between(1, 9));
+  return statistics;
+}
+
+inline Reduction reduction_of(int64_t bins, const Statistics& statistics, std::string name = "") {
+  return {std::move(name), {Axis{.centres = std::vector<double>(bins)}}, statistics};
+}
+
+// No geometry: any pixel in any bin, for up to three reductions, each with its own statistics.
+inline SharedPlan random_csr_plan(Random& random) {
+  const Shape shape{random.between(1, 70), random.between(30, 90)};
+  const bool is_linear = random.chance(0.5);
+  std::vector<Reduction> reductions;
+  std::vector<int32_t> indptr{0}, indices;
+  std::vector<float> data;
+  for (int64_t left = random.between(1, 3); left > 0; --left) {
+    Statistics statistics = random_statistics(random);
+    while (is_linear && !ringsum::is_linear(statistics)) statistics = random_statistics(random);
+    reductions.push_back(reduction_of(random.pick({1, 9, 70}), statistics,
+                                      reductions.empty() ? "" : std::to_string(left)));
+    for (int64_t bin = 0; bin < reductions.back().bins(); ++bin) {
+      const double share = bin % 5 == 4 ? 0 : random.pick({0.002, 0.02, 0.2});
+      for (int32_t pixel = 0; pixel < shape.pixels(); ++pixel) {
+        if (!random.chance(share)) continue;
+        indices.push_back(pixel);
+        data.push_back(float(random.real(0.1, 2)));
+      }
+      indptr.push_back(int32_t(indices.size()));
+    }
+  }
+  PixelTerms terms{Buffer<float>(shape.pixels())};
+  for (float& norm : terms.norm) norm = float(random.real(0.5, 1));
+  if (random.chance(0.3)) terms.dark = random_image(random, shape, 0, 2);
+  terms.pixel_rules.like_pyfai = random.chance(0.2);
+  return make_plan(from_csr({indptr, indices, data}, shape), std::move(terms), reductions, 1);
+}
+
 inline Recipe random_recipe(Random& random) {
   Recipe recipe = plain_recipe({random.between(1, 130), random.between(2, 190)},
                                random.pick<int64_t>({1, 7, 40, 150}));
@@ -132,21 +187,11 @@ inline Recipe random_recipe(Random& random) {
   if (random.chance(0.2)) recipe.dummy = random.pick<Dummy>({{0, 0}, {5, 1}, {-1, 1.5}, {300, 50}});
   recipe.corrections.solid_angle = random.chance(0.7);
 
-  Statistics& statistics = recipe.statistics;
-  statistics.errors =
-      random.pick({ErrorModel::none, ErrorModel::poisson, ErrorModel::poisson,
-                   ErrorModel::azimuthal, ErrorModel::hybrid, ErrorModel::variance});
-  if (statistics.errors == ErrorModel::variance) {
+  recipe.statistics = random_statistics(random);
+  if (random.chance(0.17)) {
+    recipe.statistics.errors = ErrorModel::variance;
     recipe.corrections.variance = random_image(random, shape, 10, 900);
   }
-  if (random.chance(0.2)) {
-    statistics.sigma_clip = SigmaClip{random.real(0, 4), int(random.between(1, 5))};
-  } else if (random.chance(0.25)) {
-    statistics.percentile =
-        random.pick<Range>({{50, 50}, {0, 100}, {10, 80}, {49.9, 50.1}, {0, 0}});
-  }
-  if (random.chance(0.15)) recipe.frames_per_row = random.between(2, 5);
-  if (random.chance(0.3)) statistics.empty = -7;
   recipe.like_pyfai = random.chance(0.2);
   if (random.chance(0.2)) recipe.overloads = Overloads::keep;
   return recipe;
@@ -207,43 +252,77 @@ inline std::vector<EncodedFrame> random_frames(Random& random, int64_t pixels, i
   return frames;
 }
 
-struct Results {
-  std::vector<FrameOutcome> outcomes;
-  std::vector<float> intensity;
-  std::vector<float> errors;
+// As in Batch, for all the frames.
+struct Request {
+  std::vector<int64_t> row_ends{};
+  bool wants_sums = false;
+  std::vector<float> variances{};
+
+  BatchKind kind() const { return {!row_ends.empty(), wants_sums, !variances.empty()}; }
+  int64_t rows(int64_t frames) const { return row_ends.empty() ? frames : std::ssize(row_ends); }
+  int64_t first_frame(int64_t row) const {
+    return row_ends.empty() || row == 0 ? row : row_ends[row - 1];
+  }
 };
 
-// One worker takes all the frames, `batch_rows` rows at a time.
-inline Results integrate(const Engine& engine, const Plan& plan,
-                         const std::vector<EncodedFrame>& frames, int64_t batch_rows) {
+// Rows of 1 to 5 frames.
+inline std::vector<int64_t> random_row_ends(Random& random, int64_t frames) {
+  std::vector<int64_t> ends;
+  for (int64_t end = 0; end < frames;) {
+    ends.push_back(end = std::min(frames, end + random.between(1, 5)));
+  }
+  return ends;
+}
+
+struct Results {
+  std::vector<FrameOutcome> outcomes;
+  std::vector<float> intensity{};
+  std::vector<float> errors{};
+  std::vector<BinSums> sums{};
+};
+
+// `batch_rows` rows at a time. The frames' exposures are 0.5, 0.75 and so on, to 1.5 and round.
+inline Results integrate(Worker& worker, const Plan& plan, const std::vector<EncodedFrame>& frames,
+                         int64_t batch_rows, const Request& request = {}) {
   const int64_t count = std::ssize(frames);
-  const int64_t per_row = plan.recipe.frames_per_row;
-  const int64_t bins = plan.bins();
+  const int64_t rows = request.rows(count);
   std::vector<double> exposures;
   for (int64_t index = 0; index < count; ++index) exposures.push_back(0.5 + 0.25 * (index % 5));
   constexpr float unwritten = -12345;
-  Results results{std::vector<FrameOutcome>(count),
-                  std::vector<float>((count + per_row - 1) / per_row * bins, unwritten),
-                  {}};
-  if (plan.recipe.statistics.errors != ErrorModel::none) results.errors = results.intensity;
+  Results results{std::vector<FrameOutcome>(count)};
+  if (request.wants_sums) {
+    results.sums.assign(rows * plan.bins(), {unwritten, unwritten, unwritten});
+  } else {
+    results.intensity.assign(rows * plan.bins(), unwritten);
+    if (plan.has_errors()) results.errors = results.intensity;
+  }
 
-  const std::unique_ptr<Worker> worker = engine.make_worker();
-  for (int64_t first = 0; first < count; first += batch_rows * per_row) {
-    const int64_t size = std::min(count - first, batch_rows * per_row);
-    const auto rows = [&](std::vector<float>& values) {
-      if (values.empty()) return std::span<float>();
-      return std::span(values).subspan(first / per_row * bins,
-                                       (size + per_row - 1) / per_row * bins);
+  for (int64_t row = 0; row < rows; row += batch_rows) {
+    const int64_t end = std::min(rows, row + batch_rows);
+    const int64_t first = request.first_frame(row);
+    const int64_t size = request.first_frame(end) - first;
+    const auto part = [&](auto& values, int64_t width) {
+      return values.empty() ? std::span(values)
+                            : std::span(values).subspan(row * width, (end - row) * width);
     };
+    std::vector<int64_t> ends;
+    for (const int64_t row_end : part(request.row_ends, 1)) ends.push_back(row_end - first);
     const auto open = [&](int64_t index) {
       if (!frames[first + index].bytes) throw FrameError(FrameStatus::missing, "left out");
       return frames[first + index];
     };
-    worker->integrate({open, std::span(exposures).subspan(first, size),
-                       std::span(results.outcomes).subspan(first, size), rows(results.intensity),
-                       rows(results.errors)});
+    worker.integrate({open, std::span(exposures).subspan(first, size),
+                      std::span(results.outcomes).subspan(first, size),
+                      part(results.intensity, plan.bins()), part(results.errors, plan.bins()), ends,
+                      part(results.sums, plan.bins()), part(request.variances, plan.pixels())});
   }
   return results;
+}
+
+inline Results integrate(const Engine& engine, const Plan& plan,
+                         const std::vector<EncodedFrame>& frames, int64_t batch_rows,
+                         const Request& request = {}) {
+  return integrate(*engine.make_worker(), plan, frames, batch_rows, request);
 }
 
 }  // namespace ringsum::conformance

@@ -12,9 +12,9 @@
 namespace ringsum::conformance {
 namespace {
 
-constexpr int64_t stretch_pixels = 2048;
+constexpr int64_t block_pixels = 2048;
 
-// Counts of at most `bits[stretch]` bits, in patches of varying density, which give LZ4 matches of
+// Counts of at most `bits[block]` bits, in patches of varying density, which give LZ4 matches of
 // every length and offset. The gap is the same in every frame, and the other flags are not.
 template <class T>
 EncodedFrame patchy_frame(Random& random, int64_t pixels, const std::vector<int>& bits,
@@ -25,8 +25,8 @@ EncodedFrame patchy_frame(Random& random, int64_t pixels, const std::vector<int>
     const int64_t period = random.chance(0.3) ? 8 * random.between(1, 40) : pixels;
     const int64_t end = std::min(pixels, pixel + random.between(1, 1500));
     for (; pixel < end; ++pixel) {
-      const int most = std::min(bits[pixel / stretch_pixels], std::numeric_limits<T>::digits);
-      if (pixel % stretch_pixels >= period) {
+      const int most = std::min(bits[pixel / block_pixels], std::numeric_limits<T>::digits);
+      if (pixel % block_pixels >= period) {
         values[pixel] = values[pixel - period];
       } else if (random.chance(lit)) {
         values[pixel] = T(random.bits() >> (64 - most));
@@ -42,7 +42,7 @@ EncodedFrame patchy_frame(Random& random, int64_t pixels, const std::vector<int>
 }
 
 std::vector<EncodedFrame> like_frames(Random& random, int64_t pixels, PixelType type) {
-  std::vector<int> bits(pixels / stretch_pixels + 1);
+  std::vector<int> bits(pixels / block_pixels + 1);
   for (int& most : bits) most = random.pick({1, 2, 3, 4, 5, 8, 8, 9, 10, 11, 12, 13, 16, 17, 23});
   std::vector<EncodedFrame> frames(random.pick({16, 23}));
   for (EncodedFrame& frame : frames) {
@@ -72,13 +72,17 @@ EncodedFrame nearly_dark_frame(Random& random, int64_t pixels, PixelType type, d
 SharedPlan lanes_plan(Random& random, Shape shape) {
   Recipe recipe = plain_recipe(shape, 200);
   recipe.statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson});
-  if (recipe.statistics.errors == ErrorModel::none) recipe.frames_per_row = random.pick({1, 3});
   return build_plan(recipe, 1);
 }
 
-void expect_right_and_alike_in_any_batch(const SharedPlan& plan,
+void expect_right_and_alike_in_any_batch(Random& random, const SharedPlan& plan,
                                          const std::vector<EncodedFrame>& frames) {
-  const Results wanted = integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1);
+  Request request;
+  if (!plan->has_errors() && random.chance(0.5)) {
+    request.row_ends = random_row_ends(random, std::ssize(frames));
+  }
+  const Results wanted =
+      integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1, request);
 
   auto kernels = cpu::built_kernels();
   kernels.push_back({&cpu::portable64::kernel, true});
@@ -86,8 +90,8 @@ void expect_right_and_alike_in_any_batch(const SharedPlan& plan,
     if (!built.runs_here) continue;
     SCOPED_TRACE(built.kernel->name);
     const auto engine = cpu::open_engine(plan, *built.kernel, 1);
-    const Results together = integrate(*engine, *plan, frames, 16);
-    const Results apart = integrate(*engine, *plan, frames, 1);
+    const Results together = integrate(*engine, *plan, frames, 16, request);
+    const Results apart = integrate(*engine, *plan, frames, 1, request);
     for (size_t frame = 0; frame < frames.size(); ++frame) {
       ASSERT_EQ(together.outcomes[frame].status, FrameStatus::integrated);
       ASSERT_EQ(together.outcomes[frame].invalid_pixels, wanted.outcomes[frame].invalid_pixels);
@@ -109,7 +113,7 @@ TEST(Lanes, GiveTheReferencesValuesAndTheBitsOfLoneFrames) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Random random(seed);
     const SharedPlan plan = lanes_plan(random, {200, 211});
-    expect_right_and_alike_in_any_batch(plan,
+    expect_right_and_alike_in_any_batch(random, plan,
                                         like_frames(random, plan->pixels(), PixelType(seed % 6)));
   }
 }
@@ -128,7 +132,7 @@ TEST(Lanes, TakeNearlyDarkFramesPixelByPixelWhateverIsBesideThem) {
                                     random.pick({1e-4, 1e-3, brightest}));
       });
     }
-    expect_right_and_alike_in_any_batch(plan, frames);
+    expect_right_and_alike_in_any_batch(random, plan, frames);
   }
 }
 

@@ -7,12 +7,14 @@
 #include <filesystem>
 
 #include "conformance.hpp"
+#include "engine/bin_result.hpp"
 
 namespace ringsum::conformance {
 namespace {
 
-Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames) {
-  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1);
+Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
+                  const Request& request = {}) {
+  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1, request);
 }
 
 bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
@@ -20,10 +22,9 @@ bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
   return std::ranges::equal(a, b, {}, bits, bits);
 }
 
-// The frames with each value replaced by its size plus a bound on the dark. Their pattern is the
+// The frames with each value replaced by its size plus twice the dark. Their pattern is the
 // scale of the rounding error in a sum whose terms may cancel.
 std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame> frames) {
-  const double dark = plan.recipe.corrections.dark.empty() ? 0 : 2;
   for (EncodedFrame& frame : frames) {
     if (!frame.bytes) continue;
     const int width = pixel_bytes(frame.format.type);
@@ -32,13 +33,14 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
       bytes.resize(plan.pixels() * width);
       decode_bitshuffle_lz4({frame.bytes->data(), frame.bytes->size()}, width, bytes);
     }
-    const PixelRules rules = plan.recipe.pixel_rules();
+    const PixelRules rules = plan.pixel_rules;
     std::vector<uint8_t> sizes(plan.pixels() * sizeof(float));
     visit_pixel_type(frame.format.type, [&]<class T>(T value) {
       for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
         std::memcpy(&value, &bytes[pixel * width], width);
         const bool is_valid = judge_pixel(value, frame.format, rules) == PixelState::valid;
-        const float size = is_valid ? float(std::abs(double(value)) + dark) : NAN;
+        const double dark = plan.pixel_constants(pixel).dark;
+        const float size = is_valid ? float(std::abs(double(value)) + 2 * dark) : NAN;
         std::memcpy(&sizes[pixel * sizeof size], &size, sizeof size);
       }
     });
@@ -47,23 +49,23 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
   return frames;
 }
 
-std::vector<float> rounding_scale(const Plan& plan, const std::vector<EncodedFrame>& frames) {
-  if (!cpu::integrates_while_decoding(plan.recipe) || plan.has_pedestal)
-    return {};  // those sums are float64 throughout
-  Recipe recipe = plan.recipe;
-  recipe.corrections.dark = {};
-  return reference(build_plan(recipe, 1), magnitudes(plan, frames)).intensity;
+std::vector<float> rounding_scale(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
+                                  const Request& request) {
+  // The others' sums are float64 throughout.
+  if (!cpu::takes_single_pass(*plan, request.kind()) || plan->has_pedestal) return {};
+  return reference(plan, magnitudes(*plan, frames), request).intensity;
 }
 
 // A single pass takes the invalid pixels' w^2 from the bin's, which leaves mostly rounding error if
 // only a sliver of the bin is valid. These are the places of such values.
-std::vector<size_t> slivers(const Plan& plan, const std::vector<EncodedFrame>& frames) {
-  if (!cpu::integrates_while_decoding(plan.recipe)) return {};
-  const size_t per_row = plan.recipe.frames_per_row;
-  std::vector<double> valid((frames.size() + per_row - 1) / per_row * plan.bins());
-  size_t number = 0;
+std::vector<size_t> slivers(const Plan& plan, const std::vector<EncodedFrame>& frames,
+                            const Request& request) {
+  if (!cpu::takes_single_pass(plan, request.kind())) return {};
+  std::vector<double> valid(request.rows(std::ssize(frames)) * plan.bins());
+  const Batch rows{{}, {}, {}, {}, {}, request.row_ends};
+  int64_t number = 0;
   for (const EncodedFrame& frame : magnitudes(plan, frames)) {
-    double* const row = &valid[number++ / per_row * plan.bins()];
+    double* const row = &valid[rows.row_of(number++) * plan.bins()];
     for (int64_t pixel = 0; frame.bytes && pixel < plan.pixels(); ++pixel) {
       if (std::isnan(reinterpret_cast<const float*>(frame.bytes->data())[pixel])) continue;
       for (const Weight weight : plan.weights(pixel)) row[weight.bin] += std::abs(weight.value);
@@ -104,48 +106,118 @@ struct Case {
   SharedPlan plan;
   std::vector<EncodedFrame> frames;
   Results wanted;
-  std::vector<float> scale;
+  Request request{};
+  std::vector<float> scale{};
   std::vector<size_t> slivers{};
 };
 
+// Two in three come from a geometry.
 const std::vector<Case>& random_cases() {
   static const std::vector<Case> cases = [] {
     std::vector<Case> made;
-    for (uint64_t seed = 0; seed < 200; ++seed) {
+    for (uint64_t seed = 0; seed < 210; ++seed) {
       Random random(seed);
-      const SharedPlan plan = build_plan(random_recipe(random), 2);
-      const auto frames = random_frames(random, plan->pixels(), random.pick({1, 2, 5, 16, 21}));
-      made.push_back({plan, frames, reference(plan, frames), rounding_scale(*plan, frames),
-                      slivers(*plan, frames)});
+      const SharedPlan plan =
+          seed % 3 == 2 ? random_csr_plan(random) : build_plan(random_recipe(random), 2);
+      const int64_t count = random.pick({1, 2, 5, 16, 21});
+      const auto frames = random_frames(random, plan->pixels(), count);
+      Request request;
+      if (random.chance(0.2)) request.row_ends = random_row_ends(random, count);
+      if (random.chance(0.08)) {
+        request.variances.resize(request.rows(count) * plan->pixels());
+        for (float& variance : request.variances) {
+          variance = random.chance(0.02) ? random.pick({NAN, -1.0F}) : float(random.real(1, 900));
+        }
+      }
+      made.push_back({plan, frames, reference(plan, frames, request), request,
+                      rounding_scale(plan, frames, request), slivers(*plan, frames, request)});
     }
     return made;
   }();
   return cases;
 }
 
+void expect_as_wanted(Results found, const Case& one) {
+  for (size_t frame = 0; frame < one.frames.size(); ++frame) {
+    ASSERT_EQ(found.outcomes[frame].status, one.wanted.outcomes[frame].status);
+    ASSERT_EQ(found.outcomes[frame].invalid_pixels, one.wanted.outcomes[frame].invalid_pixels);
+    expect_same_overloads(found.outcomes[frame], one.wanted.outcomes[frame]);
+  }
+  expect_close(found.intensity, one.wanted.intensity, one.scale, 5e-7);
+  for (const size_t at : one.slivers) {
+    if (!found.errors.empty()) found.errors[at] = one.wanted.errors[at];
+  }
+  expect_close(found.errors, one.wanted.errors, one.wanted.intensity, 1e-12);
+}
+
 class Conformance : public testing::TestWithParam<Subject> {
  protected:
   static Results run(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
-                     int64_t batch_rows = 200) {
-    return integrate(*GetParam().open(plan), *plan, frames, batch_rows);
+                     int64_t batch_rows = 200, const Request& request = {}) {
+    return integrate(*GetParam().open(plan), *plan, frames, batch_rows, request);
   }
 };
 
-TEST_P(Conformance, AgreesWithTheReferenceOnRandomRecipesAndFrames) {
+TEST_P(Conformance, AgreesWithTheReferenceOnRandomPlansAndFrames) {
   int seed = 0;
   for (const Case& one : random_cases()) {
     SCOPED_TRACE("seed " + std::to_string(seed++));
-    Results found = run(one.plan, one.frames);
-    for (size_t frame = 0; frame < one.frames.size(); ++frame) {
-      ASSERT_EQ(found.outcomes[frame].status, one.wanted.outcomes[frame].status);
-      ASSERT_EQ(found.outcomes[frame].invalid_pixels, one.wanted.outcomes[frame].invalid_pixels);
-      expect_same_overloads(found.outcomes[frame], one.wanted.outcomes[frame]);
+    expect_as_wanted(run(one.plan, one.frames, 200, one.request), one);
+  }
+}
+
+// One worker goes from sums to plain rows, and then to the case's own kind of batch.
+TEST_P(Conformance, GivesSumsThatDivideIntoTheRows) {
+  int seed = 0;
+  for (const Case& one : std::span(random_cases()).first(60)) {
+    SCOPED_TRACE("seed " + std::to_string(seed++));
+    const Plan& plan = *one.plan;
+    const auto engine = GetParam().open(one.plan);
+    const auto worker = engine->make_worker();
+    Request request = one.request;
+    request.wants_sums = true;
+    Results found = integrate(*worker, plan, one.frames, 200, request);
+    const std::vector<BinSums> wanted = reference(one.plan, one.frames, request).sums;
+    for (size_t at = 0; at < wanted.size(); ++at) {
+      const int64_t bin = int64_t(at) % plan.bins();
+      const Reduction& reduction =
+          *std::ranges::upper_bound(plan.reductions, bin, {}, &Reduction::end_bin);
+      const BinResult result = divide_sums(found.sums[at], reduction.statistics.empty);
+      found.intensity.push_back(result.intensity);
+      if (plan.has_errors()) found.errors.push_back(reduction.has_errors() ? result.error : NAN);
+      if (std::isnan(wanted[at].count)) continue;
+      const double rounding = wanted[at].count == 0 ? 0 : 1e-9;
+      for (const auto sum :
+           {&BinSums::norm, &BinSums::norm_squares, &BinSums::count, &BinSums::least_variance}) {
+        ASSERT_NEAR(found.sums[at].*sum, wanted[at].*sum,
+                    2e-7 * std::abs(wanted[at].*sum) + rounding)
+            << "value " << at;
+      }
     }
-    expect_close(found.intensity, one.wanted.intensity, one.scale, 5e-7);
-    for (const size_t at : one.slivers) {
-      if (!found.errors.empty()) found.errors[at] = one.wanted.errors[at];
-    }
-    expect_close(found.errors, one.wanted.errors, one.wanted.intensity, 1e-12);
+    expect_as_wanted(found, one);
+    if (one.request.kind() == BatchKind{}) continue;
+    integrate(*worker, plan, one.frames, 200);
+    expect_as_wanted(integrate(*worker, plan, one.frames, 200, one.request), one);
+  }
+}
+
+TEST_P(Conformance, GivesTheSumsThatAreWorkedOutByHand) {
+  // Bin 0 has pixels 0 and 1; bin 1 has 1, 2 and the invalid 3; bin 2 has 3; bin 3 has the dark 4.
+  const std::vector<int32_t> indptr{0, 2, 5, 6, 7}, indices{0, 1, 1, 2, 3, 3, 4};
+  const std::vector<float> data{1, 0.5, 0.5, 2, 1, 1, 0.5};
+  PixelTerms terms{Buffer<float>(5)};
+  std::ranges::copy(std::array{1.0F, 2.0F, 4.0F, 8.0F, 1.0F}, terms.norm.begin());
+  const SharedPlan plan = make_plan(from_csr({indptr, indices, data}, {1, 5}), std::move(terms),
+                                    {reduction_of(4, {ErrorModel::poisson})}, 1);
+  const EncodedFrame frame = frame_of({10, 20, 3, 255, 0}, Encoding::raw, {PixelType::uint8});
+  const Results found = run(plan, {frame}, 1, {.wants_sums = true});
+  // The exposure is a half.
+  const std::vector<std::array<double, 6>> wanted{{20, 15, 1, 0.5, 1.5, 0.625},
+                                                  {16, 17, 4.5, 16.25, 2.5, 2.125},
+                                                  {0, 0, 0, 0, 0, 0},
+                                                  {0, 0, 0.25, 0.0625, 0.5, 0.25}};
+  for (size_t bin = 0; bin < wanted.size(); ++bin) {
+    EXPECT_EQ((std::bit_cast<std::array<double, 6>>(found.sums[bin])), wanted[bin]) << bin;
   }
 }
 
@@ -154,13 +226,28 @@ TEST_P(Conformance, GivesTheSameBitsHoweverFramesFallIntoBatches) {
   int seed = 0;
   for (const Case& one : std::span(random_cases()).first(80)) {
     SCOPED_TRACE("seed " + std::to_string(seed++));
-    const Results together = run(one.plan, one.frames);
+    const Results together = run(one.plan, one.frames, 200, one.request);
     for (const int64_t batch_rows : {1, 7}) {
-      const Results apart = run(one.plan, one.frames, batch_rows);
+      const Results apart = run(one.plan, one.frames, batch_rows, one.request);
       ASSERT_TRUE(same_bits(apart.intensity, together.intensity));
       ASSERT_TRUE(same_bits(apart.errors, together.errors));
     }
   }
+}
+
+TEST_P(Conformance, PreparesOnlyTheWeightsThatBatchesNeed) {
+  Recipe recipe = plain_recipe({40, 50}, 9);
+  recipe.statistics.errors = ErrorModel::poisson;
+  const auto engine = GetParam().open(build_plan(recipe, 1));
+  const auto bytes = [&] { return engine->host_bytes() + engine->card_bytes(); };
+  EXPECT_EQ(bytes(), 0);
+  engine->prepare({});
+  const int64_t for_plain_rows = bytes();
+  EXPECT_GT(for_plain_rows, 2000 * 6);
+  engine->prepare({});
+  EXPECT_EQ(bytes(), for_plain_rows);
+  engine->prepare({.adds_frames = true});
+  EXPECT_GT(bytes(), for_plain_rows + 2000 * 12);
 }
 
 // Engines read in pieces and fill buffers of a few MB, which small frames never outgrow.
@@ -176,7 +263,7 @@ TEST_P(Conformance, AgreesOnChunksOfManyPiecesAndGrowingSize) {
           frames.end(), bits == 30 ? 4 : 1,
           frame_of(encode_bitshuffle_lz4(pixels, 4, block), Encoding::bitshuffle_lz4, {}));
     }
-    return Case{plan, frames, reference(plan, frames), {}};
+    return Case{plan, frames, reference(plan, frames)};
   }();
   expect_close(run(one.plan, one.frames).intensity, one.wanted.intensity, {}, 0);
 }
@@ -327,7 +414,7 @@ TEST(Plan, DoesNotDependOnTheNumberOfThreads) {
   recipe.corrections.dark = random_image(random, recipe.frame, -1, 2);
   const SharedPlan one = build_plan(recipe, 1);
   const SharedPlan five = build_plan(recipe, 5);
-  EXPECT_EQ(one->axes.radial.edges, five->axes.radial.edges);
+  EXPECT_EQ(one->reductions[0].axes[0].edges, five->reductions[0].axes[0].edges);
   // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the bits must be the same
   EXPECT_EQ(std::memcmp(one->constants.data(), five->constants.data(), 300 * sizeof(BinConstants)),
             0);

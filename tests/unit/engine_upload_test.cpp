@@ -13,11 +13,11 @@ namespace {
 // A host on simulated time, which lies far beyond any real clock's.
 struct Host {
   // Returns the share of the time for which copies were direct.
-  double run(double seconds, double direct_rate, double detour_rate) {
+  double run(double seconds, double direct_rate, double bypass_rate) {
     constexpr size_t bytes = 1 << 21;
     double direct_seconds = 0;
     for (const double end = now + seconds; now < end;) {
-      const double taken = bytes / (choice.is_direct() ? direct_rate : detour_rate);
+      const double taken = bytes / (choice.is_direct() ? direct_rate : bypass_rate);
       if (choice.is_direct()) direct_seconds += taken;
       now += taken;
       choice.count(bytes, now);
@@ -112,12 +112,13 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
   if (gpus.empty()) GTEST_SKIP() << "there is no CUDA or OpenCL device";
   for (const Gpu& gpu : gpus) {
     for (const bool direct : {true, false}) {
-      SCOPED_TRACE(gpu.name() + (direct ? ", direct" : ", by the detour"));
+      SCOPED_TRACE(gpu.name() + (direct ? ", direct" : ", past the cache"));
       Host host;
       host.run(1, direct ? 2e9 : 1e9, 1.5e9);
       const gpu::Device& device = gpu::start_device(gpu);
       const auto queue = device.make_queue();
-      gpu::Uploader uploader(*plan, device, *queue, host.choice);
+      gpu::Uploader uploader(device, *queue, host.choice);
+      uploader.begin(*plan, true);
       int64_t delivered = 0;
       const auto send = [&] {
         const gpu::Upload upload = uploader.send();
@@ -127,7 +128,7 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
         }
       };
       for (uint32_t index = 0; index < frames.size(); ++index) {
-        if (!uploader.has_room(frames[index])) send();
+        if (!uploader.fits(frames[index])) send();
         if (is_cut[index]) {
           EXPECT_THROW(uploader.add(frames[index], index), FrameError);
         } else {

@@ -84,7 +84,7 @@ struct FakeEngine : Engine {
 
   std::string device() const override { return name; }
   std::string kernel() const override { return "fake"; }
-  int64_t batch_rows() const override { return 16; }
+  int64_t batch_rows(int64_t /*frames_per_row*/) const override { return 16; }
   std::unique_ptr<Worker> make_worker() const override {
     ++workers_made;
     return std::make_unique<FakeWorker>(*this);

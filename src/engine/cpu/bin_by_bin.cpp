@@ -1,7 +1,10 @@
 // The CPU path for statistics that need a bin's pixels more than once. A bin is gathered from the
 // image once, and its later passes run in cache.
 #include <algorithm>
+#include <limits>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/bin_result.hpp"
@@ -19,85 +22,86 @@ class BinByBinWorker final : public Worker {
  public:
   BinByBinWorker(const Plan& plan, const BinWeights& weights, const Kernel& kernel)
       : plan_(plan),
-        statistics_(plan.recipe.statistics),
-        rules_(plan.recipe),
         weights_(weights),
         kernel_(kernel),
         image_(plan, kernel),
         // The odd multiple keeps the four arrays out of each other's cache sets.
         capacity_((weights.largest_bin / 512 + 1) * 512 + 9 * term_padding),
         arrays_(4 * capacity_),
-        ranking_(statistics_.percentile ? capacity_ : 0),
-        raw_(std::max(capacity_, entries_gathered_together)) {
-    if (!image_.shares() && plan.recipe.corrections.dark.empty() && statistics_.variance.empty()) {
-      return;
-    }
-    dark_.resize(raw_.size(), 0);
-    variance_.resize(raw_.size(), -1);
-    shares_.resize(raw_.size(), {1, 1});
-  }
+        ranking_(capacity_),
+        raw_(std::max(capacity_, entries_gathered_together)) {}
 
   void integrate(const Batch& batch) override {
-    const int64_t bins = plan_.bins();
-    for (int64_t row = 0; row < row_count(plan_, batch); ++row) {
-      const RowFrames frames = row_frames(plan_, batch, row);
+    prepare(batch.kind());
+    const std::vector<ErrorRules> all_rules = error_rules(plan_, batch.kind());
+    for (int64_t row = 0; row < batch.rows(); ++row) {
+      const RowFrames frames = row_frames(batch, row);
       if (!image_.build(batch, frames)) continue;
-      for (int64_t bin = 0, gathered = 0; bin < bins; ++bin) {
-        if (bin == gathered) gathered = gather(bin);
-        const BinResult result = reduce(bin, frames.exposure);
-        batch.intensity[row * bins + bin] = result.intensity;
-        if (!batch.errors.empty()) batch.errors[row * bins + bin] = result.error;
+      const float* const variances =
+          batch.variances.empty() ? nullptr : &batch.variances[row * plan_.pixels()];
+      int64_t gathered = 0;
+      for (const ErrorRules& rules : all_rules) {
+        for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+          if (bin == gathered) gathered = gather(bin, variances);
+          store_bin(batch, row * plan_.bins() + bin, reduce(bin, rules), rules, frames.exposure);
+        }
       }
     }
     blank_failed_rows(plan_, batch);
   }
 
  private:
-  BinResult reduce(int64_t bin, double exposure) {
-    const Gathered pixels = pixels_of(bin);
+  // Arrays that this kind of batch does not gather hold what Gathered takes for none.
+  void prepare(BatchKind kind) {
+    kind.wants_sums = false;
+    if (std::exchange(kind_, kind) == kind) return;
+    const bool is_plain =
+        !kind.adds_frames && !kind.has_variances && plan_.dark.empty() && plan_.variance.empty();
+    const size_t size = is_plain ? 0 : raw_.size();
+    dark_.assign(size, 0);
+    variance_.assign(size, -1);
+    shares_.assign(size, {1, 1});
+  }
+
+  ReducedBin reduce(int64_t bin, const ErrorRules& rules) {
+    const Gathered pixels = pixels_of(bin, rules);
     double* const first = arrays_.data();
     Terms terms{first, first + capacity_, first + 2 * capacity_, first + 3 * capacity_,
                 weights_.first[bin + 1] - weights_.first[bin]};
     const bool are_counts = kernel_.make_terms(pixels, terms);
-    if (statistics_.percentile) ranking_.rank(pixels, terms, plan_.magnitudes[bin].norm);
+    if (rules.percentile) ranking_.rank(pixels, terms, plan_.magnitudes[bin].norm);
     for (; terms.count % term_padding != 0; ++terms.count) clear_term(terms, terms.count);
 
-    Moments sums{};
-    double variance = 0;
-    if (rules_.widens_errors && has_errors()) {
+    if (rules.percentile && rules.widens_errors && rules.has_errors) {
       const Moments all = kernel_.sum_terms(terms);
       const double spread =
-          rules_.reports_spread ? ranking_.clamped_spread(terms, rules_.spread_window) : 0;
-      sums = filter(terms);
-      variance = rules_.filtered_variance(all, sums, spread, are_counts);
-    } else {
-      sums = statistics_.percentile ? filter(terms) : clip(terms, are_counts);
-      variance = rules_.variance(sums, spread_if(rules_.reports_spread, terms, sums), are_counts);
+          rules.reports_spread ? ranking_.clamped_spread(terms, rules.spread_window) : 0;
+      const Moments kept = filter(terms, *rules.percentile);
+      return {kept, rules.filtered_variance(all, kept, spread, are_counts)};
     }
-    return divide_sums(sums.signal, variance, sums.norm, exposure, statistics_.empty);
+    const Moments kept =
+        rules.percentile ? filter(terms, *rules.percentile) : clip(terms, rules, are_counts);
+    return {kept, rules.variance(kept, spread_if(rules.reports_spread, terms, kept), are_counts)};
   }
-
-  bool has_errors() const { return statistics_.errors != ErrorModel::none; }
 
   double spread_if(bool wanted, const Terms& terms, const Moments& sums) const {
     return wanted ? kernel_.sum_spread(terms, sums.signal / sums.norm) : 0;
   }
 
   // Both return the sums of the pixels that they keep.
-  Moments filter(const Terms& terms) {
-    ranking_.keep(terms, statistics_.percentile.value_or(Range{0, 100}));
+  Moments filter(const Terms& terms, Range percentile) {
+    ranking_.keep(terms, percentile);
     return kernel_.sum_terms(terms);
   }
 
-  Moments clip(const Terms& terms, bool are_counts) const {
+  Moments clip(const Terms& terms, const ErrorRules& rules, bool are_counts) const {
     Moments sums = kernel_.sum_terms(terms);
-    const int passes = statistics_.sigma_clip ? statistics_.sigma_clip->iterations : 0;
-    for (int pass = 0; pass < passes && sums.norm != 0; ++pass) {
+    for (int pass = 0; pass < rules.clip_iterations && sums.norm != 0; ++pass) {
       const double mean = sums.signal / sums.norm;
       const double reach =
-          rules_.clip_reach(sums, spread_if(rules_.clips_by_spread, terms, sums), are_counts);
+          rules.clip_reach(sums, spread_if(rules.clips_by_spread, terms, sums), are_counts);
       Deviations kept{-reach, reach};
-      if (rules_.weighs_tails) {
+      if (rules.weighs_tails) {
         const Tails tails = kernel_.sum_tails(terms, mean, reach);
         if (tails.below + tails.above == 0) break;
         kept = ErrorRules::clip_window(reach, tails);
@@ -109,20 +113,27 @@ class BinByBinWorker final : public Worker {
   }
 
   // Gathers as many bins from `first_bin` on as the buffers hold, and returns the bin after them.
-  int64_t gather(int64_t first_bin) {
+  // `variances` are the row's own, or null.
+  int64_t gather(int64_t first_bin, const float* variances) {
     const std::span<const uint32_t> first = std::span(weights_.first).subspan(first_bin);
     const auto end = std::upper_bound(first.begin(), first.end(), first[0] + raw_.size());
     const std::span<const uint32_t> bounds(first.begin(), end);
     gathered_from_ = first[0];
     gather(bounds, image_.raw(), raw_);
-    gather(bounds, values_of(plan_.recipe.corrections.dark), dark_);
-    gather(bounds, values_of(statistics_.variance), variance_);
+    gather(bounds, values_of(plan_.dark), dark_);
+    gather(bounds, variances != nullptr ? variances : values_of(plan_.variance), variance_);
     gather(bounds, image_.shares(), shares_);
+    for (size_t at = 0; variances != nullptr && at < bounds.back() - bounds[0]; ++at) {
+      if (variance_[at] >= 0) continue;
+      raw_[at] = std::numeric_limits<float>::quiet_NaN();
+      variance_[at] = 0;
+    }
     return first_bin + std::ssize(bounds) - 1;
   }
 
-  // A ring crosses thousands of rows, each on its own page. Neighbouring rings are therefore taken
-  // together, a stripe of the image at a time, so that they share cache lines and page look-ups.
+  // A ring crosses thousands of pixel rows, each on its own page. Neighbouring rings are therefore
+  // taken together, a stripe of the image at a time, so that they share cache lines and page
+  // look-ups.
   template <class T>
   void gather(std::span<const uint32_t> bounds, const T* image, std::vector<T>& out) {
     if (image == nullptr) return;
@@ -146,7 +157,7 @@ class BinByBinWorker final : public Worker {
     }
   }
 
-  Gathered pixels_of(int64_t bin) const {
+  Gathered pixels_of(int64_t bin, const ErrorRules& rules) const {
     const size_t first = weights_.first[bin];
     const auto part = [&](const auto& all) {
       return all.empty() ? nullptr : all.data() + (first - gathered_from_);
@@ -157,7 +168,7 @@ class BinByBinWorker final : public Worker {
             part(dark_),
             part(variance_),
             part(shares_),
-            rules_.least_pixel_variance};
+            rules.least_pixel_variance};
   }
 
   static const float* values_of(const SharedImage<float>& image) {
@@ -165,10 +176,9 @@ class BinByBinWorker final : public Worker {
   }
 
   const Plan& plan_;
-  const Statistics& statistics_;
-  const ErrorRules rules_;
   const BinWeights& weights_;
   const Kernel& kernel_;
+  std::optional<BatchKind> kind_;  // of the last batch
   RowImage image_;
   size_t capacity_;
   Buffer<double> arrays_;

@@ -3,61 +3,111 @@
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 #include <utility>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
 
 #include "common/error.hpp"
-#include "engine/batch_rows.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
+#include "engine/error_rules.hpp"
 #include "engine/reference.hpp"
 
 namespace ringsum {
 namespace cpu {
 namespace {
 
+// Hands each batch to the worker for its kind.
+class CpuWorker final : public Worker {
+ public:
+  CpuWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
+      : plan_(plan), forms_(forms), kernel_(kernel) {}
+
+  void integrate(const Batch& batch) override {
+    const bool single_pass = takes_single_pass(plan_, batch.kind());
+    std::unique_ptr<Worker>& worker = single_pass ? single_pass_ : bin_by_bin_;
+    if (!worker) {
+      worker = single_pass ? make_single_pass_worker(plan_, forms_, kernel_)
+                           : make_bin_by_bin_worker(plan_, forms_.by_bin(), kernel_);
+    }
+    worker->integrate(batch);
+  }
+
+ private:
+  const Plan& plan_;
+  const WeightForms& forms_;
+  const Kernel& kernel_;
+  std::unique_ptr<Worker> single_pass_;
+  std::unique_ptr<Worker> bin_by_bin_;
+};
+
 class CpuEngine final : public Engine {
  public:
   CpuEngine(std::shared_ptr<const Plan> plan, const Kernel& kernel, int threads)
-      : plan_(std::move(plan)), kernel_(kernel) {
-    if (integrates_while_decoding(plan_->recipe)) {
-      tiled_.emplace(*plan_, tile_pixels, threads);
-    } else {
-      by_bin_.emplace(*plan_, threads);
-    }
-  }
+      : plan_(std::move(plan)), kernel_(kernel), forms_(*plan_, threads) {}
 
   std::string device() const override { return "cpu"; }
   std::string kernel() const override { return kernel_.name; }
-  int64_t batch_rows() const override {
-    if (!tiled_) return 1;
+  int64_t host_bytes() const override { return forms_.bytes(); }
+
+  void prepare(BatchKind kind) const override {
+    if (takes_single_pass(*plan_, kind)) {
+      forms_.by_tile();
+      if (kind.wants_sums) forms_.sizes();
+    } else {
+      forms_.by_bin();
+    }
+  }
+
+  int64_t batch_rows(int64_t frames_per_row) const override {
+    if (!takes_single_pass(*plan_, {frames_per_row > 1})) return 1;
     // Enough rows to leave no lane empty, or few of them.
-    const int64_t frames = plan_->recipe.frames_per_row;
-    return std::min(lanes / std::gcd<int64_t>(lanes, frames), 1 + 8 * lanes / frames);
+    return std::min(lanes / std::gcd<int64_t>(lanes, frames_per_row),
+                    1 + 8 * lanes / frames_per_row);
   }
 
   std::unique_ptr<Worker> make_worker() const override {
-    return tiled_ ? make_single_pass_worker(*plan_, *tiled_, kernel_)
-                  : make_bin_by_bin_worker(*plan_, *by_bin_, kernel_);
+    return std::make_unique<CpuWorker>(*plan_, forms_, kernel_);
   }
 
  private:
   std::shared_ptr<const Plan> plan_;
   const Kernel& kernel_;
-  std::optional<TiledWeights> tiled_;
-  std::optional<BinWeights> by_bin_;
+  WeightForms forms_;
 };
 
 }  // namespace
 
-bool integrates_while_decoding(const Recipe& recipe) {
-  const Statistics& statistics = recipe.statistics;
-  const bool linear =
-      statistics.errors == ErrorModel::none || statistics.errors == ErrorModel::variance;
-  return is_single_pass(recipe) || (linear && !statistics.sigma_clip && !statistics.percentile);
+bool takes_single_pass(const Plan& plan, BatchKind kind) {
+  if (kind.adds_frames && (kind.wants_sums || has_poisson_errors(plan))) return false;
+  return is_linear(plan) && !kind.has_variances;
+}
+
+const TiledWeights& WeightForms::by_tile() const {
+  return by_tile_.get([&] {
+    auto made = std::make_unique<TiledWeights>(plan_, tile_pixels, threads_);
+    for (const TiledWeights::Tile& tile : made->tiles()) {
+      bytes_ += int64_t(tile.runs.size_bytes() + tile.quads.size_bytes());
+    }
+    return made;
+  });
+}
+
+const BinWeights& WeightForms::by_bin() const {
+  return by_bin_.get([&] {
+    auto made = std::make_unique<BinWeights>(plan_, threads_);
+    bytes_ += int64_t(sizeof(float) * (made->first.size() + 3 * made->pixel.size()));
+    return made;
+  });
+}
+
+const PlanSizes& WeightForms::sizes() const {
+  return sizes_.get([&] {
+    auto made = std::make_unique<PlanSizes>(plan_);
+    bytes_ += 2 * plan_.bins() * int64_t{sizeof(BinSizes)};
+    return made;
+  });
 }
 
 std::vector<BuiltKernel> built_kernels() {
@@ -83,6 +133,15 @@ std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kern
 }
 
 }  // namespace cpu
+
+double cost_per_pixel(const Statistics& statistics, int64_t bins, bool adds_frames) {
+  constexpr int64_t bins_of_a_cake = 20000;
+  if (statistics.percentile) return 20;
+  const bool is_poisson =
+      statistics.errors == ErrorModel::poisson || statistics.errors == ErrorModel::hybrid;
+  if (!is_linear(statistics) || (adds_frames && is_poisson)) return 8;
+  return bins >= bins_of_a_cake ? 3 : 1;
+}
 
 std::vector<CpuKernel> cpu_kernels() {
   std::vector<CpuKernel> kernels;

@@ -15,27 +15,28 @@ void Expander::expand(std::span<const EncodedFrame> frames) {
 }
 
 void Expander::expand_alike(std::span<const EncodedFrame> frames) {
-  for (size_t lane = 0; lane < frames.size(); ++lane) readers_[lane].start(frames[lane], pixels_);
+  for (size_t lane = 0; lane < frames.size(); ++lane) decoders_[lane].start(frames[lane], pixels_);
   const size_t step = segment_pixels(frames[0].format.type);
   for (int64_t first = 0; first < pixels_; first += int64_t(step)) {
     std::array<StoredBlock, lanes> blocks{};
     for (size_t lane = 0; lane < frames.size(); ++lane) {
-      SegmentReader& reader = readers_[lane];
+      SegmentDecoder& decoder = decoders_[lane];
       if (frames[lane].encoding == Encoding::raw) {
-        reader.read_values(scratch_[lane]);
-      } else if (reader.next_is_one_block()) {
-        blocks[lane] = reader.take_block();
+        decoder.read_values(scratch_[lane]);
+      } else if (decoder.next_is_one_block()) {
+        blocks[lane] = decoder.take_block();
       } else {
-        reader.read_planes(kernel_, scratch_[lane]);
+        decoder.read_planes(kernel_, scratch_[lane]);
       }
     }
     std::array<size_t, lanes> written{};
     kernel_.expand_lz4_lanes(blocks.data(), step / 8, scratch_.data(), written.data());
     for (size_t lane = 0; lane < frames.size(); ++lane) {
-      if (blocks[lane].bytes != nullptr) readers_[lane].accept_block(scratch_[lane], written[lane]);
+      if (blocks[lane].bytes != nullptr)
+        decoders_[lane].accept_block(scratch_[lane], written[lane]);
     }
   }
-  for (SegmentReader& reader : readers_) reader.finish();
+  for (SegmentDecoder& decoder : decoders_) decoder.finish();
 }
 
 }  // namespace ringsum::cpu

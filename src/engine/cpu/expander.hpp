@@ -22,7 +22,7 @@ class Expander {
 
   const Kernel& kernel_;
   int64_t pixels_;
-  std::array<SegmentReader, lanes> readers_;
+  std::array<SegmentDecoder, lanes> decoders_;
   Buffer<SegmentScratch> scratch_{lanes};
 };
 

@@ -38,19 +38,19 @@ void FrameLane::start(const Plan& plan, const Kernel& kernel, EncodedFrame frame
   plan_ = &plan;
   kernel_ = &kernel;
   outcome_ = &outcome;
-  validity_ = make_validity(frame.format, plan.recipe.pixel_rules());
+  validity_ = make_validity(frame.format, plan.pixel_rules);
   encoding_ = frame.encoding;
   lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
   invalid_.clear();
-  attempt([&] { reader_.start(std::move(frame), plan.pixels()); });
+  attempt([&] { decoder_.start(std::move(frame), plan.pixels()); });
 }
 
 StoredBlock FrameLane::next_block() {
   StoredBlock block{};
   attempt([&] {
-    if (reader_.next_is_one_block()) block = reader_.take_block();
+    if (decoder_.next_is_one_block()) block = decoder_.take_block();
   });
   return block;
 }
@@ -58,15 +58,15 @@ StoredBlock FrameLane::next_block() {
 void FrameLane::advance(SegmentScratch& scratch) {
   begin_segment();
   if (encoding_ == Encoding::raw) {
-    attempt([&] { values_ = reader_.read_values(scratch); });
-  } else if (attempt([&] { planes_ = reader_.read_planes(*kernel_, scratch); })) {
+    attempt([&] { values_ = decoder_.read_values(scratch); });
+  } else if (attempt([&] { planes_ = decoder_.read_planes(*kernel_, scratch); })) {
     screen_planes();
   }
 }
 
 void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
   begin_segment();
-  if (attempt([&] { planes_ = reader_.accept_block(scratch, written); })) screen_planes();
+  if (attempt([&] { planes_ = decoder_.accept_block(scratch, written); })) screen_planes();
 }
 
 int FrameLane::list_lit(LitPixel* out) {

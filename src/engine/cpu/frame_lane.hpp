@@ -1,4 +1,4 @@
-// One frame on its way through a worker: its reader, its current segment and its invalid pixels.
+// One frame on its way through a worker: its decoder, its current segment and its invalid pixels.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ using PixelSet = std::vector<PixelWord>;
 class FrameLane {
  public:
   void start(const Plan& plan, const Kernel& kernel, EncodedFrame frame, FrameOutcome& outcome);
-  void finish() { reader_.finish(); }
+  void finish() { decoder_.finish(); }
 
   void advance(SegmentScratch& scratch);
   // The same in two steps, if the segment is stored as one block. Between them the caller expands
@@ -38,8 +38,8 @@ class FrameLane {
 
   PixelType type() const { return validity_.type; }
   Encoding encoding() const { return encoding_; }
-  // Whether listing its lit pixels has paid so far. The choice moves the last bit of a result, so
-  // nothing but the frame itself may sway it.
+  // Whether listing its lit pixels has paid so far. The choice changes the last bit of a result, so
+  // it must depend on this frame alone.
   bool is_nearly_dark() const { return lit_allowed_ > 0; }
   const PixelSet& invalid() const { return invalid_; }
 
@@ -68,7 +68,7 @@ class FrameLane {
   const Plan* plan_ = nullptr;
   const Kernel* kernel_ = nullptr;
   FrameOutcome* outcome_ = nullptr;
-  SegmentReader reader_;
+  SegmentDecoder decoder_;
   Validity validity_;
   Encoding encoding_ = Encoding::raw;
   double lit_allowed_ = 0;

@@ -11,7 +11,6 @@
 
 #include "common/pixel_type.hpp"
 #include "engine/moments.hpp"
-#include "engine/share.hpp"
 #include "engine/validity.hpp"
 #include "plan/quad.hpp"
 
@@ -27,7 +26,7 @@ constexpr size_t lz4_padding = 128;
 constexpr size_t segment_bytes = 8192;
 constexpr size_t segment_pixels(PixelType type) { return segment_bytes / pixel_bytes(type); }
 
-// Four detector rows or so: enough pixels for each bin to pay for its loop, within the L2 cache.
+// Four rows of pixels or so: enough pixels for each bin to pay for its loop, within the L2 cache.
 constexpr size_t tile_pixels = 8192;
 
 // Where a segment is expanded. The odd size keeps neighbours out of each other's cache sets.
@@ -94,11 +93,10 @@ struct Records {
 };
 
 // What is summed over each bin's pixels.
-struct BinSums {
-  double* raw;  // w raw
-  double*
-      excess;   // w^2 max(raw - floor, 0), the Poisson variance above its floor; null if not wanted
-  float floor;  // as ErrorRules::least_pixel_variance
+struct Accumulators {
+  double* raw;      // w raw
+  double* excess;   // w^2 max(raw - floor, 0), for Poisson errors; null without them
+  float floor;      // as ErrorRules::least_pixel_variance
   bool in_float64;  // every step of `raw`, at a third of the speed
 };
 
@@ -157,8 +155,8 @@ struct Kernel {
   void (*halves_to_floats)(const Halves& halves, PixelType type, float* out);
 
   // Both add to `sums`, [bin * lanes + lane] and [bin], and give a frame the very same bits.
-  void (*integrate_lanes)(TileWeights weights, Records records, BinSums sums);
-  void (*integrate_single)(TileWeights weights, const float* values, BinSums sums);
+  void (*integrate_lanes)(TileWeights weights, Records records, Accumulators sums);
+  void (*integrate_single)(TileWeights weights, const float* values, Accumulators sums);
 
   // Returns whether all the valid pixels hold whole numbers.
   bool (*make_terms)(const Gathered& pixels, const Terms& terms);

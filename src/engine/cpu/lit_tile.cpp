@@ -22,7 +22,7 @@ bool LitTile::list(FrameLane& frame, size_t lane, int64_t first_pixel) {
   return true;
 }
 
-void LitTile::integrate(BinSums sums, size_t stride) {
+void LitTile::integrate(Accumulators sums, size_t stride) {
   for (const Lit& lit : lit_) __builtin_prefetch(plan_.weights(lit.pixel).data());
   for (const auto [pixel, value, lane] : lit_) {
     for (const Weight weight : plan_.weights(pixel)) {

@@ -20,7 +20,7 @@ class LitTile {
   }
 
   // Adds what was taken to sums[bin * stride + lane], in float64, and forgets it.
-  void integrate(BinSums sums, size_t stride);
+  void integrate(Accumulators sums, size_t stride);
 
  private:
   struct Lit {

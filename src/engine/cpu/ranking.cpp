@@ -13,7 +13,7 @@ using Candidate = Ranking::Candidate;
 RankedPixel select(std::span<Candidate> candidates, uint64_t unit) {
   uint64_t before = 0;
   for (uint64_t seed = 1;;) {
-    seed = seed * 6364136223846793005 + 1442695040888963407;  // pivots that no order defeats
+    seed = seed * 6364136223846793005 + 1442695040888963407;  // sorted input gets good pivots too
     std::swap(candidates[(seed >> 32) * candidates.size() >> 32], candidates.back());
     const Candidate pivot = candidates.back();
     size_t lower = 0;
@@ -92,6 +92,7 @@ void Ranking::keep(const Terms& terms, Range percent) {
   const auto [first, last] = ends_of(window);
   const KeyRange kept = window.kept(first, last);
   for (size_t index = 0; index < pixels_; ++index) {
+    // A key below the first wraps round, so one comparison tests both ends.
     if (keys_[index] - kept.first > kept.last - kept.first) clear_term(terms, index);
   }
 }

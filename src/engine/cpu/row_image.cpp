@@ -20,29 +20,30 @@ void for_each_pixel(PixelWord word, Visit visit) {
 }  // namespace
 
 RowImage::RowImage(const Plan& plan, const Kernel& kernel)
-    : plan_(plan), kernel_(kernel), raw_(plan.pixels() + segment_bytes) {
-  if (plan.recipe.frames_per_row == 1) return;
-  shares_ = Buffer<Share>(plan.pixels());
-  sums_ = Buffer<double>(raw_.size());
-  absences_ = Buffer<Absence>(plan.pixels());
-  is_absent_ = Buffer<uint64_t>(plan.active.size());
-}
+    : plan_(plan), kernel_(kernel), raw_(plan.pixels() + segment_bytes) {}
 
 bool RowImage::build(const Batch& batch, const RowFrames& frames) {
+  is_sum_ = batch.kind().adds_frames;
+  if (is_sum_ && sums_.empty()) {
+    shares_ = Buffer<Share>(plan_.pixels());
+    absences_ = Buffer<Absence>(plan_.pixels());
+    is_absent_ = Buffer<uint64_t>(plan_.active.size());
+    sums_ = Buffer<double>(raw_.size());
+  }
   bool whole = true;
   for (int64_t index = frames.first; index < frames.end; ++index) {
-    if (std::optional<EncodedFrame> frame = open_frame(plan_, batch, index)) {
+    if (std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index)) {
       lane_.start(plan_, kernel_, std::move(*frame), batch.outcomes[index]);
-      if (sums_.empty()) {
-        decode_single();
-      } else {
+      if (is_sum_) {
         add_frame(batch.exposures[index]);
+      } else {
+        decode_single();
       }
       lane_.finish();
     }
     whole &= batch.outcomes[index].status == FrameStatus::integrated;
   }
-  if (!sums_.empty()) finish_sum(frames);
+  if (is_sum_) finish_sum(frames);
   return whole;
 }
 

@@ -19,8 +19,8 @@ class RowImage {
   // For each active pixel: its sum over the frames in which it is valid, or NaN if there are none.
   const float* raw() const { return raw_.data(); }
 
-  // For each pixel; null for rows of one frame.
-  const Share* shares() const { return shares_.data(); }
+  // For each pixel; null unless the batch adds frames.
+  const Share* shares() const { return is_sum_ ? shares_.data() : nullptr; }
 
  private:
   struct Absence {
@@ -34,6 +34,7 @@ class RowImage {
 
   const Plan& plan_;
   const Kernel& kernel_;
+  bool is_sum_ = false;
   FrameLane lane_;
   SegmentScratch scratch_{};
   Buffer<float> raw_;

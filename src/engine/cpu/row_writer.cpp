@@ -6,49 +6,64 @@
 
 namespace ringsum::cpu {
 
-RowWriter::RowWriter(const Plan& plan) : plan_(plan), rules_(plan.recipe), ledger_(plan) {}
+RowWriter::RowWriter(const Plan& plan)
+    : plan_(plan), rules_(error_rules(plan, {})), valid_(plan, plan.constants, plan.magnitudes) {}
+
+void RowWriter::start_batch(const PlanSizes* sizes) {
+  open_row_ = -1;  // an exception may have left one unfinished
+  if (sizes != nullptr && !valid_sizes_) {
+    valid_sizes_.emplace(plan_, sizes->totals, sizes->magnitudes);
+  }
+}
 
 void RowWriter::add(const Batch& batch, const SummedFrames& summed) {
-  const PixelSet& invalid = summed.lanes.front().invalid();
-  if (summed.lanes.size() > 1) {
-    ledger_.rebase(invalid, summed.lanes.back().invalid());
-  } else {
-    ledger_.rebase(invalid, last_lone_invalid_);
-    last_lone_invalid_ = invalid;
-  }
-  if (plan_.recipe.frames_per_row == 1) {
+  const size_t count = summed.lanes.size();
+  const PixelSet& one = summed.lanes.front().invalid();
+  const PixelSet& another = count > 1 ? summed.lanes.back().invalid() : last_lone_invalid_;
+  valid_.rebase(one, another);
+  if (valid_sizes_ && !batch.sums.empty()) {
+    ValidTotals<BinSizes>& sizes = *valid_sizes_;
+    sizes.rebase(one, another);
+    for (size_t lane = 0; lane < count; ++lane) write_sums(batch, summed, lane, sizes);
+  } else if (batch.row_ends.empty()) {
     write_frames(batch, summed);
   } else {
-    for (size_t lane = 0; lane < summed.lanes.size(); ++lane) add_to_row(batch, summed, lane);
+    for (size_t lane = 0; lane < count; ++lane) add_to_row(batch, summed, lane);
   }
+  if (count == 1) last_lone_invalid_ = one;
 }
 
 // All rows are first written with the baseline's invalid pixels, in one sweep; the few bins in
 // which a frame differs are then written again.
 void RowWriter::write_frames(const Batch& batch, const SummedFrames& summed) {
   constexpr int64_t bins_in_cache = 64;
-  for (int64_t first = 0; first < plan_.bins(); first += bins_in_cache) {
-    const int64_t end = std::min(first + bins_in_cache, plan_.bins());
-    for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
-      write_bins(batch, summed, lane, first, end);
+  for (const ErrorRules& rules : rules_) {
+    for (int64_t first = rules.first_bin; first < rules.end_bin; first += bins_in_cache) {
+      const int64_t end = std::min(first + bins_in_cache, rules.end_bin);
+      for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
+        write_bins(batch, summed, lane, rules, first, end);
+      }
     }
   }
   for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
-    ledger_.move_to(summed.lanes[lane].invalid());
-    for (const int64_t bin : ledger_.changed_bins()) write_bins(batch, summed, lane, bin, bin + 1);
+    valid_.move_to(summed.lanes[lane].invalid());
+    for (const int64_t bin : valid_.changed_bins()) {
+      const auto rules = std::ranges::upper_bound(rules_, bin, {}, &ErrorRules::end_bin);
+      write_bins(batch, summed, lane, *rules, bin, bin + 1);
+    }
   }
 }
 
 inline void RowWriter::write_bins(const Batch& batch, const SummedFrames& summed, size_t lane,
-                                  int64_t first, int64_t end) const {
+                                  const ErrorRules& rules, int64_t first, int64_t end) const {
   const int64_t row_start = summed.frames[lane] * plan_.bins();
   const double exposure = batch.exposures[summed.frames[lane]];
-  const float empty = plan_.recipe.statistics.empty;
-  const BinSums sums = summed.sums;
+  const float empty = rules.empty;
+  const Accumulators sums = summed.sums;
   const auto result = [&](int64_t bin) {
     const size_t at = bin * summed.stride + lane;
     return finish_single_pass(sums.raw[at], sums.excess == nullptr ? 0 : sums.excess[at],
-                              ledger_.valid(bin), rules_, exposure, empty);
+                              valid_[bin], rules, exposure, empty);
   };
   float* const intensity = &batch.intensity[row_start];
   if (batch.errors.empty()) {
@@ -62,16 +77,44 @@ inline void RowWriter::write_bins(const Batch& batch, const SummedFrames& summed
   }
 }
 
+void RowWriter::write_sums(const Batch& batch, const SummedFrames& summed, size_t lane,
+                           ValidTotals<BinSizes>& sizes) {
+  valid_.move_to(summed.lanes[lane].invalid());
+  sizes.move_to(summed.lanes[lane].invalid());
+  const double exposure = batch.exposures[summed.frames[lane]];
+  BinSums* const row = &batch.sums[summed.frames[lane] * plan_.bins()];
+  for (const ErrorRules& rules : rules_) {
+    const bool is_poisson = rules.has_errors && rules.is_poisson;
+    for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+      const size_t at = bin * summed.stride + lane;
+      const BinConstants valid = valid_[bin];
+      const BinSizes size = sizes[bin];
+      // Taking the invalid pixels' squares away can leave a rounding error below 0.
+      const double squares = std::max(valid.variance, 0.0);
+      const double variance =
+          is_poisson ? summed.sums.excess[at] + rules.least_pixel_variance * squares : squares;
+      const Moments kept{.signal = summed.sums.raw[at] - valid.dark,
+                         .norm = valid.norm,
+                         .weight = size.count,
+                         .variance = variance,
+                         .norm_squares = std::max(size.norm_squares, 0.0),
+                         .weight_squares = squares,
+                         .pixels = valid.weights};
+      row[bin] = to_bin_sums({kept, variance}, rules, exposure);
+    }
+  }
+}
+
 void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_t lane) {
   const int64_t frame = summed.frames[lane];
-  if (const int64_t row = frame / plan_.recipe.frames_per_row; row != open_row_) {
+  if (const int64_t row = batch.row_of(frame); row != open_row_) {
     close_row(batch);
     open_row_ = row;
     row_sums_.assign(plan_.bins(), {});
   }
-  ledger_.move_to(summed.lanes[lane].invalid());
-  for (int64_t bin = 0; bin < plan_.bins(); ++bin) {
-    const BinConstants valid = ledger_.valid(bin);
+  valid_.move_to(summed.lanes[lane].invalid());
+  for (int64_t bin = 0; bin < std::ssize(row_sums_); ++bin) {
+    const BinConstants valid = valid_[bin];
     if (valid.weights == 0) continue;
     RowSums& sums = row_sums_[bin];
     sums.signal += summed.sums.raw[bin * summed.stride + lane] - valid.dark;
@@ -82,12 +125,14 @@ void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_
 
 void RowWriter::close_row(const Batch& batch) {
   if (open_row_ < 0) return;
-  for (int64_t bin = 0; bin < plan_.bins(); ++bin) {
-    const RowSums& sums = row_sums_[bin];
-    const BinResult result =
-        divide_sums(sums.signal, sums.variance, sums.norm, 1, plan_.recipe.statistics.empty);
-    batch.intensity[open_row_ * plan_.bins() + bin] = result.intensity;
-    if (!batch.errors.empty()) batch.errors[open_row_ * plan_.bins() + bin] = result.error;
+  const int64_t row_start = open_row_ * plan_.bins();
+  for (const ErrorRules& rules : rules_) {
+    for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+      const RowSums& sums = row_sums_[bin];
+      const BinResult result = divide_sums(sums.signal, sums.variance, sums.norm, 1, rules.empty);
+      batch.intensity[row_start + bin] = result.intensity;
+      if (!batch.errors.empty()) batch.errors[row_start + bin] = result.error;
+    }
   }
   open_row_ = -1;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,7 +16,7 @@ namespace ringsum::cpu {
 struct SummedFrames {
   std::span<const FrameLane> lanes;
   std::span<const int64_t> frames;  // of the batch, for each lane
-  BinSums sums;                     // [bin * stride + lane]
+  Accumulators sums;                // [bin * stride + lane]
   size_t stride;
 };
 
@@ -23,17 +24,19 @@ class RowWriter {
  public:
   explicit RowWriter(const Plan& plan);
 
+  // `sizes` is needed only for Batch::sums.
+  void start_batch(const PlanSizes* sizes);
   // Takes a batch's frames in order. The last row is written by close_row.
   void add(const Batch& batch, const SummedFrames& summed);
   void close_row(const Batch& batch);
-  // Forgets a row that an exception left unfinished.
-  void start_batch() { open_row_ = -1; }
-  const ErrorRules& rules() const { return rules_; }
+  float least_pixel_variance() const { return rules_.front().least_pixel_variance; }
 
  private:
   void write_frames(const Batch& batch, const SummedFrames& summed);
-  void write_bins(const Batch& batch, const SummedFrames& summed, size_t lane, int64_t first,
-                  int64_t end) const;
+  void write_bins(const Batch& batch, const SummedFrames& summed, size_t lane,
+                  const ErrorRules& rules, int64_t first, int64_t end) const;
+  void write_sums(const Batch& batch, const SummedFrames& summed, size_t lane,
+                  ValidTotals<BinSizes>& sizes);
   void add_to_row(const Batch& batch, const SummedFrames& summed, size_t lane);
 
   struct RowSums {
@@ -41,10 +44,11 @@ class RowWriter {
   };
 
   const Plan& plan_;
-  const ErrorRules rules_;
-  InvalidLedger ledger_;
+  const std::vector<ErrorRules> rules_;  // for each reduction
+  ValidTotals<BinConstants> valid_;
+  std::optional<ValidTotals<BinSizes>> valid_sizes_;
   PixelSet last_lone_invalid_;
-  // Only for rows of several frames.
+  // Only where frames are added.
   std::vector<RowSums> row_sums_;
   int64_t open_row_ = -1;
 };

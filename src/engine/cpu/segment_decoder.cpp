@@ -6,7 +6,7 @@
 
 #include "codec/byte_order.hpp"
 #include "codec/transpose.hpp"
-#include "engine/damage.hpp"
+#include "engine/batch_rows.hpp"
 
 namespace ringsum::cpu {
 namespace {
@@ -16,7 +16,7 @@ constexpr size_t window_bytes = size_t{128} << 10;
 
 }  // namespace
 
-void SegmentReader::start(EncodedFrame frame, int64_t pixels) {
+void SegmentDecoder::start(EncodedFrame frame, int64_t pixels) {
   frame_ = std::move(frame);
   pixel_bytes_ = pixel_bytes(frame_.format.type);
   pixels_left_ = pixels;
@@ -28,7 +28,7 @@ void SegmentReader::start(EncodedFrame frame, int64_t pixels) {
   }
 }
 
-void SegmentReader::refill(size_t count) {
+void SegmentDecoder::refill(size_t count) {
   const size_t buffered = window_first_ + window_size_ - position_;
   const size_t left = frame_.bytes->size() - position_;
   if (count > left) throw_chunk_too_short();
@@ -41,7 +41,7 @@ void SegmentReader::refill(size_t count) {
   window_size_ = size;
 }
 
-const uint8_t* SegmentReader::read_values(SegmentScratch& scratch) {
+const uint8_t* SegmentDecoder::read_values(SegmentScratch& scratch) {
   const size_t count = std::min(segment_bytes, pixels_left_ * pixel_bytes_);
   pixels_left_ -= count / pixel_bytes_;
   const uint8_t* values = frame_.bytes->data();
@@ -55,26 +55,26 @@ const uint8_t* SegmentReader::read_values(SegmentScratch& scratch) {
   return scratch.bytes;
 }
 
-StoredBlock SegmentReader::take_block() {
+StoredBlock SegmentDecoder::take_block() {
   const size_t length = load_big_endian(take(4), 4);
   return {take(length), length};
 }
 
-Planes SegmentReader::accept_block(SegmentScratch& scratch, size_t written) {
+Planes SegmentDecoder::accept_block(SegmentScratch& scratch, size_t written) {
   if (written == 0) throw_damaged_block(blocks_done_);
   ++blocks_done_;
   pixels_left_ -= header_.block_elements;
   return {scratch.bytes, int(written * 8 * pixel_bytes_ / segment_bytes)};
 }
 
-Planes SegmentReader::read_planes(const Kernel& kernel, SegmentScratch& scratch) {
+Planes SegmentDecoder::read_planes(const Kernel& kernel, SegmentScratch& scratch) {
   if (!next_is_one_block()) return join_odd_blocks(kernel, scratch);
   const StoredBlock block = take_block();
   return accept_block(scratch, kernel.expand_lz4(block.bytes, block.size, scratch.bytes,
                                                  segment_bytes, header_.block_elements / 8));
 }
 
-Planes SegmentReader::join_odd_blocks(const Kernel& kernel, SegmentScratch& scratch) {
+Planes SegmentDecoder::join_odd_blocks(const Kernel& kernel, SegmentScratch& scratch) {
   const size_t planes = 8 * pixel_bytes_;
   const size_t plane_bytes = segment_bytes / planes;
   // Blocks hold multiples of 8 pixels, so their planes can be cut and joined at whole bytes.
@@ -94,7 +94,7 @@ Planes SegmentReader::join_odd_blocks(const Kernel& kernel, SegmentScratch& scra
   return {scratch.bytes, int(planes)};
 }
 
-void SegmentReader::load_odd_block(const Kernel& kernel) {
+void SegmentDecoder::load_odd_block(const Kernel& kernel) {
   size_t elements = blocks_done_ == header_.full_blocks ? header_.last_block_elements : 0;
   if (blocks_done_ < header_.full_blocks) elements = header_.block_elements;
   odd_plane_bytes_ = std::max<size_t>(elements / 8, 1);

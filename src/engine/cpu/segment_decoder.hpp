@@ -11,7 +11,7 @@
 namespace ringsum::cpu {
 
 // Throws FrameError. Past the frame's last pixel a segment holds zeros.
-class SegmentReader {
+class SegmentDecoder {
  public:
   void start(EncodedFrame frame, int64_t pixels);
   // Lets go of the frame.

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engine/batch_rows.hpp"
-#include "engine/bin_result.hpp"
 #include "engine/cpu/frame_lane.hpp"
 #include "engine/cpu/lane_tile.hpp"
 #include "engine/cpu/lit_tile.hpp"
@@ -23,9 +22,10 @@ constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
 
 class SinglePassWorker final : public Worker {
  public:
-  SinglePassWorker(const Plan& plan, const TiledWeights& weights, const Kernel& kernel)
+  SinglePassWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
       : plan_(plan),
-        weights_(weights),
+        forms_(forms),
+        weights_(forms.by_tile()),
         kernel_(kernel),
         most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
         lanes_(most_frames_),
@@ -33,15 +33,15 @@ class SinglePassWorker final : public Worker {
         lit_(plan),
         values_(tile_pixels),
         raw_sums_(plan.bins() * most_frames_),
-        excess_sums_(reports_poisson(plan.recipe.statistics.errors) ? raw_sums_.size() : 0),
+        excess_sums_(has_poisson_errors(plan) ? raw_sums_.size() : 0),
         writer_(plan) {}
 
   void integrate(const Batch& batch) override {
     frames_.clear();
-    writer_.start_batch();
+    writer_.start_batch(batch.sums.empty() ? nullptr : &forms_.sizes());
     size_t held_bytes = 0;
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
-      std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
+      std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
       if (!frame) continue;
       if (!frames_.empty() &&
           (frame->format.type != lanes_[0].type() || frame->encoding != lanes_[0].encoding())) {
@@ -77,8 +77,8 @@ class SinglePassWorker final : public Worker {
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
-  BinSums sums() {
-    return {raw_sums_.data(), excess_sums_.data(), writer_.rules().least_pixel_variance,
+  Accumulators sums() {
+    return {raw_sums_.data(), excess_sums_.data(), writer_.least_pixel_variance(),
             plan_.has_pedestal};
   }
 
@@ -127,6 +127,7 @@ class SinglePassWorker final : public Worker {
   }
 
   const Plan& plan_;
+  const WeightForms& forms_;
   const TiledWeights& weights_;
   const Kernel& kernel_;
   const size_t most_frames_;
@@ -143,9 +144,9 @@ class SinglePassWorker final : public Worker {
 
 }  // namespace
 
-std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const TiledWeights& weights,
+std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel) {
-  return std::make_unique<SinglePassWorker>(plan, weights, kernel);
+  return std::make_unique<SinglePassWorker>(plan, forms, kernel);
 }
 
 }  // namespace ringsum::cpu

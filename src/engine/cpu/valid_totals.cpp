@@ -1,6 +1,8 @@
 #include "engine/cpu/valid_totals.hpp"
 
 #include <bit>
+#include <cmath>
+#include <type_traits>
 #include <utility>
 
 namespace ringsum::cpu {
@@ -18,12 +20,38 @@ void for_each_word(const PixelSet& a, const PixelSet& b, const Visit& visit) {
   for (; next != a.end(); ++next) visit(next->index, next->bits, 0);
 }
 
+template <class Totals>
+Totals term_of(const PixelConstants& known, double weight) {
+  if constexpr (std::is_same_v<Totals, BinSizes>) {
+    return {weight, weight * known.norm * (weight * known.norm)};
+  } else {
+    return known.times(weight);
+  }
+}
+
 }  // namespace
 
-InvalidLedger::InvalidLedger(const Plan& plan)
-    : plan_(plan), removed_(plan.bins()), is_changed_(plan.bins()) {}
+PlanSizes::PlanSizes(const Plan& plan) : totals(plan.bins()), magnitudes(plan.bins()) {
+  for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
+    const PixelConstants known{plan.norm[pixel], 0, 0};
+    for (const auto [bin, weight] : plan.weights(pixel)) {
+      totals[bin] = totals[bin] + term_of<BinSizes>(known, weight);
+      magnitudes[bin] = magnitudes[bin] + term_of<BinSizes>(known, std::abs(weight));
+    }
+  }
+}
 
-void InvalidLedger::rebase(const PixelSet& one, const PixelSet& another) {
+template <class Totals>
+ValidTotals<Totals>::ValidTotals(const Plan& plan, std::span<const Totals> totals,
+                                 std::span<const Totals> magnitudes)
+    : plan_(plan),
+      totals_(totals),
+      magnitudes_(magnitudes),
+      removed_(plan.bins()),
+      is_changed_(plan.bins()) {}
+
+template <class Totals>
+void ValidTotals<Totals>::rebase(const PixelSet& one, const PixelSet& another) {
   PixelSet shared;
   for_each_word(one, another, [&](int64_t index, uint64_t a, uint64_t b) {
     if ((a & b) != 0) shared.push_back({index, a & b});
@@ -33,7 +61,8 @@ void InvalidLedger::rebase(const PixelSet& one, const PixelSet& another) {
   forget_changes();
 }
 
-void InvalidLedger::move_to(const PixelSet& invalid) {
+template <class Totals>
+void ValidTotals<Totals>::move_to(const PixelSet& invalid) {
   for (size_t at = 0; at < changed_bins_.size(); ++at) {
     removed_[changed_bins_[at]] = removed_by_baseline_[at];
   }
@@ -55,32 +84,38 @@ void InvalidLedger::move_to(const PixelSet& invalid) {
       __builtin_prefetch(&plan_.norm[pixel]);
       __builtin_prefetch(plan_.weights(changes_[at + ahead].pixel).data());
     }
-    book(changes_[at]);
+    apply(changes_[at]);
   }
 }
 
-void InvalidLedger::forget_changes() {
+template <class Totals>
+void ValidTotals<Totals>::forget_changes() {
   for (const uint32_t bin : changed_bins_) is_changed_[bin] = 0;
   changed_bins_.clear();
   removed_by_baseline_.clear();
 }
 
-inline void InvalidLedger::book(Change change) {
+template <class Totals>
+inline void ValidTotals<Totals>::apply(Change change) {
   const PixelConstants known = plan_.pixel_constants(change.pixel);
   for (const Weight weight : plan_.weights(change.pixel)) {
-    BinConstants& removed = removed_[weight.bin];
+    Totals& removed = removed_[weight.bin];
     if (!is_changed_[weight.bin]) {
       is_changed_[weight.bin] = 1;
       changed_bins_.push_back(weight.bin);
       removed_by_baseline_.push_back(removed);
     }
     // Adding and taking away a number above any sum of this bin rounds the term to a grid on which
-    // every such sum is exact.
-    const BinConstants& magnitude = plan_.magnitudes[weight.bin];
-    const BinConstants large = (magnitude + magnitude) + (magnitude + magnitude);
-    const BinConstants term = (known.times(weight.value) + large) - large;
+    // every such sum is exact. With 4 digits, (1.234 + 100) - 100 is 1.2, and tenths add up
+    // exactly.
+    const Totals& magnitude = magnitudes_[weight.bin];
+    const Totals large = (magnitude + magnitude) + (magnitude + magnitude);
+    const Totals term = (term_of<Totals>(known, weight.value) + large) - large;
     removed = change.to_invalid ? removed + term : removed - term;
   }
 }
+
+template class ValidTotals<BinConstants>;
+template class ValidTotals<BinSizes>;
 
 }  // namespace ringsum::cpu

@@ -1,7 +1,8 @@
-// What the invalid pixels of a frame take away from each bin's constants.
+// Each bin's constant sums, less the terms of a frame's invalid pixels.
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "common/buffer.hpp"
@@ -10,18 +11,40 @@
 
 namespace ringsum::cpu {
 
-// Gaps and dead pixels are the same in every frame, so the ledger keeps them as a baseline, and
-// books only how a frame differs from it. Its arithmetic is exact: a frame's result cannot depend
-// on the baseline, nor on the frames before it.
-class InvalidLedger {
+// The constants that only BinSums need.
+struct alignas(16) BinSizes {
+  double count = 0;         // w
+  double norm_squares = 0;  // (w n)^2
+
+  BinSizes operator+(const BinSizes& other) const {
+    return {count + other.count, norm_squares + other.norm_squares};
+  }
+  BinSizes operator-(const BinSizes& other) const {
+    return {count - other.count, norm_squares - other.norm_squares};
+  }
+};
+
+// As Plan::constants and Plan::magnitudes.
+struct PlanSizes {
+  explicit PlanSizes(const Plan& plan);
+
+  std::vector<BinSizes> totals;
+  std::vector<BinSizes> magnitudes;
+};
+
+// Gaps and dead pixels are the same in every frame, so they are kept as a baseline, and only a
+// frame's differences from it are worked out. The arithmetic is exact: a frame's result cannot
+// depend on the baseline, nor on the frames before it. `Totals` is BinConstants or BinSizes.
+template <class Totals>
+class ValidTotals {
  public:
-  explicit InvalidLedger(const Plan& plan);
+  ValidTotals(const Plan& plan, std::span<const Totals> totals, std::span<const Totals> magnitudes);
 
   // Takes the pixels that two frames share as the baseline, and as the invalid ones.
   void rebase(const PixelSet& one, const PixelSet& another);
   void move_to(const PixelSet& invalid);
 
-  BinConstants valid(int64_t bin) const { return plan_.constants[bin] - removed_[bin]; }
+  Totals operator[](int64_t bin) const { return totals_[bin] - removed_[bin]; }
 
   // The bins in which the invalid pixels differ from the baseline.
   const std::vector<uint32_t>& changed_bins() const { return changed_bins_; }
@@ -33,15 +56,17 @@ class InvalidLedger {
   };
 
   void forget_changes();
-  void book(Change change);
+  void apply(Change change);
 
   const Plan& plan_;
+  std::span<const Totals> totals_;
+  std::span<const Totals> magnitudes_;
   PixelSet baseline_;
-  Buffer<BinConstants> removed_;
+  Buffer<Totals> removed_;
   std::vector<Change> changes_;
   std::vector<uint8_t> is_changed_;
   std::vector<uint32_t> changed_bins_;
-  std::vector<BinConstants> removed_by_baseline_;  // for each of changed_bins_
+  std::vector<Totals> removed_by_baseline_;  // for each of changed_bins_
 };
 
 }  // namespace ringsum::cpu

@@ -2,10 +2,13 @@
 // it.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
+#include "engine/batch_rows.hpp"
 #include "engine/cpu/kernel.hpp"
+#include "engine/cpu/valid_totals.hpp"
 #include "engine/engine.hpp"
 #include "plan/bin_weights.hpp"
 #include "plan/plan.hpp"
@@ -13,14 +16,33 @@
 
 namespace ringsum::cpu {
 
-// Besides what is_single_pass, sums of frames are linear too, unless their errors are Poisson.
-bool integrates_while_decoding(const Recipe& recipe);
+// Otherwise such a batch goes bin by bin. Added frames are linear too, but their Poisson errors and
+// their squared norms are not.
+bool takes_single_pass(const Plan& plan, BatchKind kind);
 
-// For those recipes.
-std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const TiledWeights& weights,
+// A plan's weights in the forms that workers read, each made when it is first asked for.
+class WeightForms {
+ public:
+  WeightForms(const Plan& plan, int threads) : plan_(plan), threads_(threads) {}
+
+  const TiledWeights& by_tile() const;
+  const BinWeights& by_bin() const;
+  const PlanSizes& sizes() const;
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  const Plan& plan_;
+  int threads_;
+  Lazy<TiledWeights> by_tile_;
+  Lazy<BinWeights> by_bin_;
+  Lazy<PlanSizes> sizes_;
+  mutable std::atomic<int64_t> bytes_ = 0;
+};
+
+std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel);
 
-// Builds each row's image, and then goes through it bin by bin. For any recipe.
+// Builds each row's image, and then goes through it bin by bin. For any batch.
 std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const BinWeights& weights,
                                                const Kernel& kernel);
 

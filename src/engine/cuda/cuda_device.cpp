@@ -6,7 +6,6 @@
 
 #include <bit>
 
-#include "engine/cuda/kernels.hpp"
 #include "engine/gpu/device.hpp"
 
 namespace ringsum::gpu {
@@ -62,11 +61,12 @@ class CudaQueue final : public Queue {
     check(cudaMemsetAsync(address(memory, offset), 0, bytes, stream()), "clearing sums");
   }
 
-  void launch(Kernel kernel, Grid grid, const Buffers& buffers, const Launch& launch) override {
+  void launch(EntryPoint entry, LaunchSize size, const Buffers& buffers,
+              const Launch& launch) override {
     std::array<void*, std::tuple_size_v<Buffers> + 1> arguments{};
     for (size_t at = 0; at < buffers.size(); ++at) arguments[at] = const_cast<void**>(&buffers[at]);
     arguments.back() = const_cast<Launch*>(&launch);
-    check(cudaLaunchKernel(cuda_kernel(int(kernel)), grid.groups, grid.threads, arguments.data(), 0,
+    check(cudaLaunchKernel(cuda_function(entry), size.groups, size.threads, arguments.data(), 0,
                            stream()),
           "launching a kernel");
   }
@@ -100,7 +100,7 @@ class CudaDevice final : public Device {
     choose(index);
     check(cudaFree(nullptr), "starting the GPU");
     // Also shows, before any work, that there is code for this card.
-    check(cudaFuncSetAttribute(cuda_kernel(int(Kernel::decode_and_integrate)),
+    check(cudaFuncSetAttribute(cuda_function(EntryPoint::decode_and_integrate),
                                cudaFuncAttributePreferredSharedMemoryCarveout, 100),
           "loading the kernels");
     size_t total = 0;

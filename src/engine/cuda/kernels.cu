@@ -2,7 +2,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "engine/cuda/kernels.hpp"
 #include "engine/gpu/entry_points.hpp"
 
 #define GLOBAL
@@ -64,10 +63,10 @@ FUNCTION uint32_t team_sum(uint32_t term, uint32_t*) {
 
 }  // namespace
 
-const void* cuda_kernel(int kernel) {
+const void* cuda_function(EntryPoint entry) {
 #define ADDRESS(name) reinterpret_cast<const void*>(name),
-  static const void* const kernels[] = {RINGSUM_GPU_KERNELS(ADDRESS)};
-  return kernels[kernel];
+  static const void* const kernels[] = {RINGSUM_ENTRY_POINTS(ADDRESS)};
+  return kernels[int(entry)];
 }
 
 }  // namespace ringsum::gpu

@@ -1,9 +1,9 @@
 // Which way bytes best get from the page cache to pinned memory, found by timing both.
 //
 // Read directly, they may stay in the last-level cache until the card fetches them. If they do not,
-// the host also loads every line before overwriting it, and a detour that stores past the cache is
-// quicker. Either way can lead by a quarter, by the host and by what else runs on it. Readers share
-// the memory, so they all change together.
+// the host also loads every line before overwriting it, and it is quicker to copy them with
+// stores that bypass the cache. Either way can be a quarter faster, depending on the host and its
+// load. All threads share the memory bus, so they change together.
 #pragma once
 
 #include <atomic>

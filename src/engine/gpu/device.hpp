@@ -14,10 +14,6 @@
 
 namespace ringsum::gpu {
 
-#define RINGSUM_ENUMERATOR(name) name,
-enum class Kernel { RINGSUM_GPU_KERNELS(RINGSUM_ENUMERATOR) };
-#undef RINGSUM_ENUMERATOR
-
 // On the card, or pinned on the host. Work that is queued must end before it is released.
 struct Memory {
   std::shared_ptr<void> handle;
@@ -29,7 +25,7 @@ struct Memory {
 // The handles of a kernel's `plan`, `upload`, `index`, `work` and `image`; null where not needed.
 using Buffers = std::array<void*, 5>;
 
-struct Grid {
+struct LaunchSize {
   uint32_t groups;
   uint32_t threads;  // in each
 };
@@ -44,7 +40,8 @@ class Queue {
   virtual void read(const Memory& from, size_t offset, std::span<uint8_t> bytes) = 0;
   // Whole words.
   virtual void clear(const Memory& memory, size_t offset, size_t bytes) = 0;
-  virtual void launch(Kernel kernel, Grid grid, const Buffers& buffers, const Launch& launch) = 0;
+  virtual void launch(EntryPoint entry, LaunchSize size, const Buffers& buffers,
+                      const Launch& launch) = 0;
 
   // Waiting sleeps until the work before the mark is done. A mark that was never set is passed.
   virtual void set_mark(int mark) = 0;
@@ -104,9 +101,5 @@ struct OpenclFeatures {
 
 GpuList find_opencl_gpus();
 std::unique_ptr<Device> open_opencl_device(int index, OpenclFeatures features = {});
-
-// `device` outlives the engine.
-std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Device& device,
-                                    std::string name, int threads);
 
 }  // namespace ringsum::gpu

@@ -6,7 +6,6 @@
 
 #include "common/parallel.hpp"
 #include "engine/batch_rows.hpp"
-#include "engine/error_rules.hpp"
 #include "engine/percentile.hpp"
 #include "plan/bin_weights.hpp"
 #include "plan/tiled_weights.hpp"
@@ -19,7 +18,7 @@ class Contents {
  public:
   template <class T>
   uint64_t reserve(size_t count) {
-    return places_.add<T>(count);
+    return layout_.add<T>(count);
   }
 
   // `values` must last until the upload.
@@ -43,7 +42,7 @@ class Contents {
   }
 
   Memory upload(const Device& device) const {
-    Memory memory = device.allocate(places_.size());
+    Memory memory = device.allocate(layout_.size());
     const std::unique_ptr<Queue> queue = device.make_queue();
     for (const Piece& piece : pieces_) queue->write(memory, piece.place, piece.bytes);
     queue->wait();
@@ -56,7 +55,7 @@ class Contents {
     std::span<const uint8_t> bytes;
   };
 
-  Places places_;
+  BufferLayout layout_;
   std::vector<Piece> pieces_;
   std::vector<std::shared_ptr<void>> owned_;
 };
@@ -81,21 +80,21 @@ void add_by_pixel(const Plan& plan, int threads, Contents& contents, PlanLayout&
   layout.pixel_first = contents.keep(std::move(first));
 }
 
-// Each thread that is free takes the next few quads of one bin. So every row but the last is full,
-// and the bins that a row ends are neighbours in memory.
-void deal_quads(const TiledWeights::Tile& tile, std::span<QuadRow> rows) {
+// Each thread that is free takes the next few quads of one bin. So every step but the last is full,
+// and the bins that a step ends are neighbours in memory.
+void deal_quads(const TiledWeights::Tile& tile, std::span<TeamQuads> steps) {
   constexpr size_t most_quads = 4;
   std::array<size_t, team_size> busy_until{};
   const Quad* quad = tile.quads.data();
   auto run = tile.runs.begin();
   size_t taken = 0;  // of that run
-  for (size_t row = 0; row < rows.size(); ++row) {
+  for (size_t step = 0; step < steps.size(); ++step) {
     for (int thread = 0; thread < team_size; ++thread) {
-      if (busy_until[thread] > row) continue;
+      if (busy_until[thread] > step) continue;
       const bool is_spare = run == tile.runs.end();
       const size_t count =
-          is_spare ? 1 : std::min({most_quads, run->quads - taken, rows.size() - row});
-      for (QuadRow& target : rows.subspan(row, count)) {
+          is_spare ? 1 : std::min({most_quads, run->quads - taken, steps.size() - step});
+      for (TeamQuads& target : steps.subspan(step, count)) {
         // A spare place has no weight, but must read a pixel that is known to be finite.
         const Quad& source = is_spare ? tile.quads.front() : *quad++;
         for (int k = 0; k < 4; ++k) {
@@ -105,8 +104,8 @@ void deal_quads(const TiledWeights::Tile& tile, std::span<QuadRow> rows) {
         target.bins[thread] = no_bin;
       }
       if (is_spare) continue;
-      busy_until[thread] = row + count;
-      rows[row + count - 1].bins[thread] = run->bin;
+      busy_until[thread] = step + count;
+      steps[step + count - 1].bins[thread] = run->bin;
       if ((taken += count) == run->quads) {
         taken = 0;
         ++run;
@@ -121,12 +120,12 @@ void add_by_tile(const Plan& plan, int threads, Contents& contents, PlanLayout& 
   for (const auto& tile : tiled.tiles()) {
     first.push_back(first.back() + (tile.quads.size() + team_size - 1) / team_size);
   }
-  Buffer<QuadRow> rows(first.back());
+  Buffer<TeamQuads> steps(first.back());
   parallel_for(std::ssize(tiled.tiles()), threads, [&](int64_t tile, int) {
-    deal_quads(tiled.tiles()[tile], {rows.data() + first[tile], rows.data() + first[tile + 1]});
+    deal_quads(tiled.tiles()[tile], {steps.data() + first[tile], steps.data() + first[tile + 1]});
   });
   layout.tile_first = contents.keep(std::move(first));
-  layout.quad_rows = contents.keep(std::move(rows));
+  layout.team_quads = contents.keep(std::move(steps));
 }
 
 void add_totals(const Plan& plan, bool float64, Contents& contents, PlanLayout& layout) {
@@ -139,41 +138,22 @@ void add_totals(const Plan& plan, bool float64, Contents& contents, PlanLayout& 
   layout.constants = contents.keep(std::move(totals));
 }
 
-// Returns the number of entries.
-uint32_t add_by_bin(const Plan& plan, int threads, Contents& contents, PlanLayout& layout) {
-  BinWeights weights(plan, threads);
-  const uint32_t entries = weights.pixel.size();
-  layout.bin_first = contents.keep(std::move(weights.first));
-  layout.entry_pixel = contents.keep(std::move(weights.pixel));
-  layout.entry_weight = contents.keep(std::move(weights.weight));
-  layout.entry_norm = contents.keep(std::move(weights.norm));
-  return entries;
+void add_by_bin(int threads, Contents& contents, DevicePlan& on_card) {
+  BinWeights weights(on_card.plan, threads);
+  on_card.entries = weights.pixel.size();
+  for (const Reduction& reduction : on_card.plan.reductions) {
+    on_card.reduction_entries.push_back(weights.first[reduction.end_bin()] -
+                                        weights.first[reduction.first_bin]);
+  }
+  on_card.layout.bin_first = contents.keep(std::move(weights.first));
+  on_card.layout.entry_pixel = contents.keep(std::move(weights.pixel));
+  on_card.layout.entry_weight = contents.keep(std::move(weights.weight));
+  on_card.layout.entry_norm = contents.keep(std::move(weights.norm));
 }
 
-ErrorLayout error_layout(const Recipe& recipe, bool float64) {
-  const ErrorRules rules(recipe);
-  const auto& clip = recipe.statistics.sigma_clip;
-  return {.clip_threshold = to_real(rules.clip_threshold, float64),
-          .clamped_variance = to_real(rules.clamped_variance, float64),
-          .inflation = to_real(rules.inflation, float64),
-          .like_pyfai = rules.like_pyfai,
-          .is_poisson = rules.is_poisson,
-          .reports_spread = rules.reports_spread,
-          .clips_by_spread = rules.clips_by_spread,
-          .weighs_tails = rules.weighs_tails,
-          .widens_errors = rules.widens_errors,
-          .least_pixel_variance = rules.least_pixel_variance,
-          .clip_iterations = clip ? uint32_t(clip->iterations) : 0};
-}
-
-void add_percentiles(const Plan& plan, bool float64, Contents& contents, PlanLayout& layout) {
-  const std::optional<Range>& window = plan.recipe.statistics.percentile;
-  if (!window) return;
-  const Range wide = ErrorRules(plan.recipe).spread_window;
-  layout.has_percentile = 1;
-  std::ranges::transform(
-      std::array{window->low, window->high, wide.low, wide.high}, layout.percentiles,
-      [](double percent) { return std::lround(percent / 100 * int{whole_mass}); });
+void add_mass_scales(const Plan& plan, bool float64, Contents& contents, PlanLayout& layout) {
+  const auto is_ranked = [](const Reduction& one) { return one.statistics.percentile.has_value(); };
+  if (std::ranges::none_of(plan.reductions, is_ranked)) return;
   std::vector<Real> scales;
   scales.reserve(plan.magnitudes.size());
   for (const BinConstants& bin : plan.magnitudes) {
@@ -184,26 +164,54 @@ void add_percentiles(const Plan& plan, bool float64, Contents& contents, PlanLay
 
 }  // namespace
 
-DevicePlan::DevicePlan(const Plan& plan, const Device& card, int threads) : device(card) {
+// Sums would cost the fused kernel registers, and so every other batch time.
+bool takes_single_pass(const Plan& plan, BatchKind kind) {
+  return is_linear(plan) && !kind.adds_frames && !kind.wants_sums && !kind.has_variances;
+}
+
+DevicePlan::DevicePlan(const Plan& host, const Device& device, bool single_pass, int threads)
+    : plan(host), is_single_pass(single_pass) {
   Contents contents;
   layout.pixels = plan.pixels();
   layout.bins = plan.bins();
   layout.has_pedestal = plan.has_pedestal;
-  layout.empty = plan.recipe.statistics.empty;
-  layout.errors = error_layout(plan.recipe, device.has_float64());
   layout.active = contents.add<uint64_t>(plan.active);
-  layout.dark = contents.add<float>(plan.recipe.corrections.dark.values);
-  layout.variance = contents.add<float>(plan.recipe.statistics.variance.values);
-  if (is_single_pass(plan.recipe)) {
+  layout.dark = contents.add<float>(plan.dark.values);
+  layout.variance = contents.add<float>(plan.variance.values);
+  if (single_pass) {
     layout.norm = contents.add<float>(plan.norm);
     add_totals(plan, device.has_float64(), contents, layout);
     add_by_pixel(plan, threads, contents, layout);
     add_by_tile(plan, threads, contents, layout);
   } else {
-    add_percentiles(plan, device.has_float64(), contents, layout);
-    entries = add_by_bin(plan, threads, contents, layout);
+    add_mass_scales(plan, device.has_float64(), contents, layout);
+    add_by_bin(threads, contents, *this);
   }
   memory = contents.upload(device);
+}
+
+ReductionLayout reduction_layout(const ErrorRules& rules, bool float64) {
+  const auto mass = [](double percent) {
+    return uint32_t(std::lround(percent / 100 * int{whole_mass}));
+  };
+  const Range window = rules.percentile.value_or(Range{});
+  return {.errors = {.clip_threshold = to_real(rules.clip_threshold, float64),
+                     .clamped_variance = to_real(rules.clamped_variance, float64),
+                     .inflation = to_real(rules.inflation, float64),
+                     .like_pyfai = rules.like_pyfai,
+                     .is_poisson = rules.is_poisson,
+                     .reports_spread = rules.reports_spread,
+                     .clips_by_spread = rules.clips_by_spread,
+                     .weighs_tails = rules.weighs_tails,
+                     .widens_errors = rules.widens_errors,
+                     .least_pixel_variance = rules.least_pixel_variance,
+                     .clip_iterations = uint32_t(rules.clip_iterations)},
+          .percentiles = {mass(window.low), mass(window.high), mass(rules.spread_window.low),
+                          mass(rules.spread_window.high)},
+          .first_bin = uint32_t(rules.first_bin),
+          .bins = uint32_t(rules.end_bin - rules.first_bin),
+          .has_errors = rules.has_errors,
+          .empty = rules.empty};
 }
 
 }  // namespace ringsum::gpu

@@ -1,18 +1,30 @@
 // A plan's copy on a card, in the form that the kernels read.
 #pragma once
 
+#include <vector>
+
+#include "engine/error_rules.hpp"
 #include "engine/gpu/device.hpp"
 #include "plan/plan.hpp"
 
 namespace ringsum::gpu {
 
-struct DevicePlan {
-  DevicePlan(const Plan& plan, const Device& card, int threads);
+// Otherwise such a batch goes bin by bin.
+bool takes_single_pass(const Plan& plan, BatchKind kind);
 
-  const Device& device;
+// For one of those two ways.
+struct DevicePlan {
+  DevicePlan(const Plan& host, const Device& device, bool single_pass, int threads);
+
+  const Plan& plan;
+  bool is_single_pass;
   Memory memory;
   PlanLayout layout{};
-  uint32_t entries = 0;  // of all bins, if they are taken one by one
+  // Bin by bin: the weights of all reductions, and of each.
+  uint32_t entries = 0;
+  std::vector<uint32_t> reduction_entries;
 };
+
+ReductionLayout reduction_layout(const ErrorRules& rules, bool float64);
 
 }  // namespace ringsum::gpu

@@ -1,15 +1,26 @@
-// The kernels, which each API lists in its own way.
+// The kernels' entry points, which each API lists in its own way.
 #pragma once
 
-#define RINGSUM_GPU_KERNELS(X) \
-  X(parse_blocks)              \
-  X(decode_and_integrate)      \
-  X(finish_rows)               \
-  X(expand_blocks)             \
-  X(write_image)               \
-  X(integrate_image)           \
-  X(add_image)                 \
-  X(finish_sum)                \
-  X(gather_bins)               \
-  X(filter_bins)               \
+#define RINGSUM_ENTRY_POINTS(X) \
+  X(parse_blocks)               \
+  X(decode_and_integrate)       \
+  X(finish_rows)                \
+  X(expand_blocks)              \
+  X(write_image)                \
+  X(integrate_image)            \
+  X(add_image)                  \
+  X(finish_sum)                 \
+  X(gather_bins)                \
+  X(filter_bins)                \
   X(reduce_bins)
+
+namespace ringsum::gpu {
+
+#define RINGSUM_ENUMERATOR(name) name,
+enum class EntryPoint { RINGSUM_ENTRY_POINTS(RINGSUM_ENUMERATOR) };
+#undef RINGSUM_ENUMERATOR
+
+// As nvcc compiled it, for cudaLaunchKernel.
+const void* cuda_function(EntryPoint entry);
+
+}  // namespace ringsum::gpu

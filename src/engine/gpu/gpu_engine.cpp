@@ -1,105 +1,142 @@
 // The engine on one card, through either API.
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <optional>
 #include <utility>
 
-#include "engine/damage.hpp"
+#include "engine/batch_rows.hpp"
 #include "engine/gpu/workspace.hpp"
 
 namespace ringsum::gpu {
 namespace {
 
-class GpuWorker final : public Worker {
+class GpuEngine final : public Engine {
  public:
-  GpuWorker(const Plan& plan, LanePool& lanes, int64_t step)
-      : plan_(plan), lanes_(lanes), step_(step) {}
+  GpuEngine(std::shared_ptr<const Plan> plan, std::shared_ptr<WorkspacePool> pool, std::string name,
+            int threads, int64_t most_card_bytes)
+      : plan_(std::move(plan)),
+        pool_(std::move(pool)),
+        name_(std::move(name)),
+        threads_(threads),
+        most_card_bytes_(most_card_bytes) {}
 
-  void integrate(const Batch& batch) override {
-    refuse_if_forked();
-    LanePool::Loan loan(lanes_, waited_);
-    Lane& lane = loan.lane();
-    const double waited_before = lane.queue->seconds_waited();
+  std::string device() const override { return name_; }
+  std::string kernel() const override { return pool_->device().kernel_name(); }
+  void prepare(BatchKind kind) const override { on_card(kind); }
+  int64_t card_bytes() const override { return card_bytes_; }
+  std::unique_ptr<Worker> make_worker() const override;
 
-    const int64_t rows = row_count(plan_, batch);
-    for (int64_t first = 0; first < rows; first += step_) {
-      integrate_rows(lane, batch, first, std::min(rows, first + step_));
-    }
-    blank_failed_rows(plan_, batch);
-    waited_ += lane.queue->seconds_waited() - waited_before;
-    loan.give_back();
+  int64_t batch_rows(int64_t frames_per_row) const override {
+    return std::max<int64_t>(size_for({frames_per_row > 1}).rows / frames_per_row, 1);
   }
 
+  // Returns the seconds that it waited, for a workspace or for the card.
+  double integrate(const Batch& batch) const {
+    const DevicePlan& weights = on_card(batch.kind());
+    const WorkspaceSize size = size_for(batch.kind());
+    const auto start = std::chrono::steady_clock::now();
+    WorkspacePool::Loan loan(*pool_, size.bytes, most_card_bytes_ - card_bytes_);
+    const std::chrono::duration<double> for_loan = std::chrono::steady_clock::now() - start;
+
+    Workspace& workspace = loan.workspace();
+    const double waited_before = workspace.queue->seconds_waited();
+    std::vector<int64_t> row_ends;
+    for (int64_t first = 0; first < batch.rows(); first += size.rows) {
+      const Batch part = rows_of(batch, first, std::min(batch.rows(), first + size.rows), row_ends);
+      workspace.uploader.begin(*plan_, weights.is_single_pass);
+      workspace.reducer.begin(weights, part, size.rows);
+      upload_frames(workspace, part);
+      workspace.reducer.finish();
+      workspace.reducer.store();
+    }
+    blank_failed_rows(*plan_, batch);
+    loan.give_back();
+    return for_loan.count() + workspace.queue->seconds_waited() - waited_before;
+  }
+
+ private:
+  const DevicePlan& on_card(BatchKind kind) const {
+    refuse_if_forked();
+    const bool single_pass = takes_single_pass(*plan_, kind);
+    return on_card_[single_pass].get([&] {
+      auto made = std::make_unique<DevicePlan>(*plan_, pool_->device(), single_pass, threads_);
+      card_bytes_ += int64_t(made->memory.size);
+      return made;
+    });
+  }
+
+  WorkspaceSize size_for(BatchKind kind) const {
+    return {*plan_, kind, pool_->device(), most_card_bytes_ - card_bytes_};
+  }
+
+  // Some of a batch's rows, as a batch. `row_ends` is filled for it.
+  Batch rows_of(const Batch& batch, int64_t first, int64_t end,
+                std::vector<int64_t>& row_ends) const {
+    const int64_t first_frame = batch.first_frame(first);
+    const int64_t frames = batch.first_frame(end) - first_frame;
+    const auto rows = [&](auto all, int64_t width) {
+      return all.empty() ? all : all.subspan(first * width, (end - first) * width);
+    };
+    row_ends.clear();
+    for (const int64_t row_end : rows(batch.row_ends, 1)) row_ends.push_back(row_end - first_frame);
+    return {[&batch, first_frame](int64_t frame) { return batch.open_frame(first_frame + frame); },
+            batch.exposures.subspan(first_frame, frames),
+            batch.outcomes.subspan(first_frame, frames),
+            rows(batch.intensity, plan_->bins()),
+            rows(batch.errors, plan_->bins()),
+            row_ends,
+            rows(batch.sums, plan_->bins()),
+            rows(batch.variances, plan_->pixels())};
+  }
+
+  void upload_frames(Workspace& workspace, const Batch& batch) const {
+    Uploader& uploader = workspace.uploader;
+    for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
+      const std::optional<EncodedFrame> frame = open_frame(plan_->pixels(), batch, index);
+      if (!frame) continue;
+      if (!uploader.fits(*frame)) workspace.reducer.add(uploader.send());
+      try {
+        uploader.add(*frame, index);
+      } catch (const FrameError& error) {
+        record_failure(batch.outcomes[index], error);
+      }
+    }
+    if (!uploader.empty()) workspace.reducer.add(uploader.send());
+  }
+
+  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<WorkspacePool> pool_;
+  std::string name_;
+  int threads_;
+  int64_t most_card_bytes_;
+  Lazy<DevicePlan> on_card_[2];  // bin by bin, and for a single pass
+  mutable std::atomic<int64_t> card_bytes_ = 0;
+};
+
+class GpuWorker final : public Worker {
+ public:
+  explicit GpuWorker(const GpuEngine& engine) : engine_(engine) {}
+  void integrate(const Batch& batch) override { waited_ += engine_.integrate(batch); }
   double seconds_waited() const override { return waited_; }
 
  private:
-  void integrate_rows(Lane& lane, const Batch& batch, int64_t first_row, int64_t end_row) {
-    const int64_t first = row_frames(plan_, batch, first_row).first;
-    const int64_t frames = row_frames(plan_, batch, end_row - 1).end - first;
-    lane.reducer.begin(batch.exposures.subspan(first, frames));
-    for (int64_t number = 0; number < frames; ++number)
-      add_frame(lane, batch, first + number, number);
-    if (!lane.uploader.empty()) lane.reducer.add(lane.uploader.send());
-
-    const Reduced reduced = lane.reducer.finish();
-    std::ranges::copy(reduced.intensity, &batch.intensity[first_row * plan_.bins()]);
-    if (!batch.errors.empty()) {
-      std::ranges::copy(reduced.errors, &batch.errors[first_row * plan_.bins()]);
-    }
-    for (int64_t number = 0; number < frames; ++number) {
-      const FrameTally tally = reduced.tallies[number];
-      FrameOutcome& outcome = batch.outcomes[first + number];
-      outcome.invalid_pixels = tally.invalid_pixels;
-      if (tally.damage != 0) record_failure(outcome, damaged_block(~tally.damage));
-    }
-    lane.reducer.report_overloads(reduced.tallies, batch.outcomes.subspan(first, frames));
-  }
-
-  void add_frame(Lane& lane, const Batch& batch, int64_t index, uint32_t number) {
-    const std::optional<EncodedFrame> frame = open_frame(plan_, batch, index);
-    if (!frame) return;
-    if (!lane.uploader.has_room(*frame)) lane.reducer.add(lane.uploader.send());
-    try {
-      lane.uploader.add(*frame, number);
-    } catch (const FrameError& error) {
-      record_failure(batch.outcomes[index], error);
-    }
-  }
-
-  const Plan& plan_;
-  LanePool& lanes_;
-  int64_t step_;  // rows at once
+  const GpuEngine& engine_;
   double waited_ = 0;
 };
 
-class GpuEngine final : public Engine {
- public:
-  GpuEngine(std::shared_ptr<const Plan> plan, const Device& device, std::string name, int threads)
-      : plan_(std::move(plan)),
-        name_(std::move(name)),
-        on_card_(*plan_, device, threads),
-        lanes_(*plan_, on_card_) {}
-
-  std::string device() const override { return name_; }
-  std::string kernel() const override { return on_card_.device.kernel_name(); }
-  int64_t batch_rows() const override { return rows_at_once(*plan_, on_card_); }
-
-  std::unique_ptr<Worker> make_worker() const override {
-    refuse_if_forked();
-    return std::make_unique<GpuWorker>(*plan_, lanes_, batch_rows());
-  }
-
- private:
-  std::shared_ptr<const Plan> plan_;
-  std::string name_;
-  DevicePlan on_card_;
-  mutable LanePool lanes_;
-};
+std::unique_ptr<Worker> GpuEngine::make_worker() const {
+  refuse_if_forked();
+  return std::make_unique<GpuWorker>(*this);
+}
 
 }  // namespace
 
-std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Device& device,
-                                    std::string name, int threads) {
-  return std::make_unique<GpuEngine>(std::move(plan), device, std::move(name), threads);
+std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan,
+                                    std::shared_ptr<WorkspacePool> pool, std::string name,
+                                    int threads, int64_t most_card_bytes) {
+  return std::make_unique<GpuEngine>(std::move(plan), std::move(pool), std::move(name), threads,
+                                     most_card_bytes);
 }
 
 }  // namespace ringsum::gpu

@@ -7,14 +7,14 @@
 #include <mutex>
 
 #include "engine/devices.hpp"
-#include "engine/gpu/device.hpp"
+#include "engine/gpu/workspace.hpp"
 
 namespace ringsum {
 namespace gpu {
 namespace {
 
 std::atomic<pid_t> driver_owner = 0;
-std::atomic<int> claims = 0;  // searches under way, and everything that met a device
+std::atomic<int> claims = 0;  // searches under way or successful, and devices started
 
 void claim_drivers() {
   refuse_if_forked();
@@ -31,6 +31,7 @@ GpuList list_gpus(GpuApi api) try {
 struct Started {
   std::mutex mutex;  // held while it starts, which other devices need not wait for
   std::unique_ptr<Device> device;
+  std::weak_ptr<WorkspacePool> pool;
 };
 
 Started& entry_for(const Gpu& gpu) {
@@ -76,6 +77,18 @@ const Device& start_device(const Gpu& gpu) {
   return *started.device;
 }
 
+namespace {
+
+std::shared_ptr<WorkspacePool> pool_of(const Gpu& gpu) {
+  const Device& device = start_device(gpu);
+  Started& started = entry_for(gpu);
+  const std::scoped_lock lock(started.mutex);
+  std::shared_ptr<WorkspacePool> pool = started.pool.lock();
+  if (!pool) started.pool = pool = std::make_shared<WorkspacePool>(device);
+  return pool;
+}
+
+}  // namespace
 }  // namespace gpu
 
 GpuList find_gpus(GpuApi api) try {
@@ -87,11 +100,14 @@ GpuList find_gpus(GpuApi api) try {
   return {{}, error.what()};
 }
 
-void start_gpu(const Gpu& gpu) { gpu::start_device(gpu); }
+StartedGpu start_gpu(const Gpu& gpu) {
+  const std::shared_ptr<gpu::WorkspacePool> pool = gpu::pool_of(gpu);
+  return {int64_t(pool->device().memory_bytes()), pool};
+}
 
 std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const Gpu& gpu,
-                                        int threads) {
-  return gpu::open_engine(std::move(plan), gpu::start_device(gpu), gpu.name(), threads);
+                                        int threads, int64_t most_card_bytes) {
+  return gpu::open_engine(std::move(plan), gpu::pool_of(gpu), gpu.name(), threads, most_card_bytes);
 }
 
 }  // namespace ringsum

@@ -18,8 +18,14 @@ inline Real to_real(double value, bool as_float64) {
   return std::bit_cast<Real>(std::array{high, std::isfinite(high) ? float(value - high) : 0});
 }
 
+inline double from_real(Real value, bool as_float64) {
+  if (as_float64) return std::bit_cast<double>(value);
+  const auto parts = std::bit_cast<std::array<float, 2>>(value);
+  return double{parts[0]} + parts[1];
+}
+
 // Hands out places for arrays in one buffer. None gets 0, which means absent.
-class Places {
+class BufferLayout {
  public:
   template <class T>
   uint64_t add(size_t count) {

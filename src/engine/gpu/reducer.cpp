@@ -1,11 +1,11 @@
 #include "engine/gpu/reducer.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <array>
+#include <bit>
 
 #include "engine/batch_rows.hpp"
 #include "engine/bin_result.hpp"
-#include "engine/share.hpp"
 
 namespace ringsum::gpu {
 namespace {
@@ -13,62 +13,88 @@ namespace {
 enum BufferNumber { plan_buffer, upload_buffer, index_buffer, work_buffer, image_buffer };
 
 uint32_t parts(uint64_t items, uint64_t in_each) { return (items + in_each - 1) / in_each; }
-Grid threads(uint64_t count) { return {parts(count, group_size), group_size}; }
-Grid teams(uint32_t count) { return {count, team_size}; }
+LaunchSize threads(uint64_t count) { return {parts(count, group_size), group_size}; }
+LaunchSize teams(uint32_t count) { return {count, team_size}; }
 
 }  // namespace
 
-Reducer::Reducer(const Plan& plan, const DevicePlan& on_card, Queue& queue, int64_t most_rows)
-    : on_card_(on_card),
-      queue_(queue),
-      single_pass_(is_single_pass(plan.recipe)),
-      frames_per_row_(plan.recipe.frames_per_row) {
-  const ErrorModel errors = plan.recipe.statistics.errors;
-  const size_t values = most_rows * plan.bins();
-  WorkLayout& work = launch_.work;
-  Places places;
-  work.intensity = places.add<float>(values);
-  work.errors = places.add<float>(errors == ErrorModel::none ? 0 : values);
-  work.tallies = places.add<FrameTally>(most_rows * frames_per_row_);
-  work.exposures = places.add<Real>(most_rows);
-  pinned_ = on_card.device.pin(places.size());
-  work.overloaded = places.add<Overload>(most_overloads);
-  if (single_pass_) {
-    work.raw = places.add<Real>(values);
-    work.excess = places.add<Real>(reports_poisson(errors) ? values : 0);
-    work.removed = places.add<BinTotals>(values);
-  }
-  if (frames_per_row_ > 1) {
-    work.pixel_sums = places.add<PixelSum>(plan.pixels());
-    work.shares = places.add<Share>(plan.pixels());
-  }
-  work.gathered = places.add<float>(on_card.entries);
-  work_ = on_card.device.allocate(places.size());
-  launch_.plan = on_card.layout;
-  buffers_[plan_buffer] = on_card.memory.handle.get();
-  buffers_[work_buffer] = work_.handle.get();
-  if (!single_pass_) allocate_image();
-  queue_.clear(work_, 0, work_.size);
+template <class T>
+std::span<T> Reducer::mirror(uint64_t place, size_t count) const {
+  if (place == 0) return {};
+  return {reinterpret_cast<T*>(pinned_.pinned_bytes() + (place - sums_end_)), count};
 }
 
-// Only runs that need whole images pay for them.
-void Reducer::allocate_image() {
-  Places places;
-  places.add<float>(launch_.plan.pixels);  // from 0, and written 8 at a time
-  launch_.planes = places.add<uint32_t>(launch_.plan.pixels);
-  image_ = on_card_.device.allocate(places.size());
-  queue_.clear(image_, 0, image_.size);
+void Reducer::begin(const DevicePlan& on_card, const Batch& batch, int64_t most_rows) {
+  on_card_ = &on_card;
+  batch_ = &batch;
+  rules_ = error_rules(on_card.plan, batch.kind());
+  rows_reduced_ = 0;
+  buffers_ = {on_card.memory.handle.get()};
+  launch_ = {};
+  launch_.plan = on_card.layout;
+  launch_.reduction = reduction_layout(rules_.front(), device_.has_float64());
+  lay_out_work(most_rows);
+  if (!on_card.is_single_pass) lay_out_image();
+  queue_.clear(work_, launch_.work.counts, batch.outcomes.size() * sizeof(FrameCounts));
+}
+
+// For the most rows, so that a plan's batches seldom change the layout.
+void Reducer::lay_out_work(int64_t most_rows) {
+  const Plan& plan = on_card_->plan;
+  const BatchKind kind = batch_->kind();
+  const size_t values = most_rows * plan.bins();
+  WorkLayout& work = launch_.work;
+  BufferLayout layout;
+  if (on_card_->is_single_pass) {
+    work.raw = layout.add<Real>(values);
+    work.excess = layout.add<Real>(has_poisson_errors(plan) ? values : 0);
+    work.removed = layout.add<BinTotals>(values);
+  }
+  work.pixel_sums = layout.add<PixelSum>(kind.adds_frames ? plan.pixels() : 0);
+  const size_t sums_end = layout.size();
+
+  if (kind.wants_sums) {
+    work.moments = layout.add<CardMoments>(values);
+  } else {
+    work.intensity = layout.add<float>(values);
+    work.errors = layout.add<float>(plan.has_errors() ? values : 0);
+  }
+  work.exposures = layout.add<Real>(most_rows);
+  work.counts = layout.add<FrameCounts>(std::bit_ceil(batch_->outcomes.size() | 255));
+  grow(pinned_, layout.size() - sums_end, true);
+
+  work.overloaded = layout.add<Overload>(most_overloads);
+  work.shares = layout.add<Share>(kind.adds_frames ? plan.pixels() : 0);
+  work.variances = layout.add<float>(kind.has_variances ? plan.pixels() : 0);
+  work.gathered = layout.add<float>(on_card_->entries);
+  if (work_.size < layout.size()) sums_end_ = 0;
+  grow(work_, layout.size(), false);
+  if (sums_end > sums_end_) queue_.clear(work_, sums_end_, sums_end - sums_end_);
+  sums_end_ = sums_end;
+  buffers_[work_buffer] = work_.handle.get();
+}
+
+// Only batches that need whole images pay for them.
+void Reducer::lay_out_image() {
+  BufferLayout layout;
+  layout.add<float>(launch_.plan.pixels);  // from 0, and written 8 at a time
+  launch_.planes = layout.add<uint32_t>(launch_.plan.pixels);
+  if (image_.size < layout.size()) {
+    grow(image_, layout.size(), false);
+    queue_.clear(image_, 0, image_.size);
+  }
   buffers_[image_buffer] = image_.handle.get();
 }
 
-void Reducer::launch(Kernel kernel, Grid grid) {
-  if (grid.groups > 0) queue_.launch(kernel, grid, buffers_, launch_);
+// No queued work uses the old buffer: the last batch has ended, and this one has not named it yet.
+void Reducer::grow(Memory& memory, size_t bytes, bool is_pinned) {
+  if (memory.size >= bytes) return;
+  memory = {};  // first, so that both need not fit
+  memory = is_pinned ? device_.pin(bytes) : device_.allocate(bytes);
 }
 
-void Reducer::begin(std::span<const double> exposures) {
-  queue_.clear(work_, launch_.work.tallies, exposures.size() * sizeof(FrameTally));
-  exposures_ = exposures;
-  rows_reduced_ = 0;
+void Reducer::launch(EntryPoint entry, LaunchSize size) {
+  if (size.groups > 0) queue_.launch(entry, size, buffers_, launch_);
 }
 
 void Reducer::add(const Upload& upload) {
@@ -79,7 +105,7 @@ void Reducer::add(const Upload& upload) {
   parse(upload.jobs);
 
   for (auto job = upload.jobs.begin(); job != upload.jobs.end(); job += launch_.count) {
-    if (!single_pass_) reduce_rows_before(job->frame / frames_per_row_);
+    if (!on_card_->is_single_pass) reduce_rows_before(batch_->row_of(job->frame));
     launch_.first = job - upload.jobs.begin();
     launch_.count = 1;
     if (job->is_fused) {
@@ -88,15 +114,15 @@ void Reducer::add(const Upload& upload) {
       };
       launch_.count = std::find_if(job, upload.jobs.end(), differs) - job;
       launch_.blocks = parts(launch_.plan.pixels, job->block_pixels);
-      launch(Kernel::decode_and_integrate, teams(launch_.blocks * launch_.count));
+      launch(EntryPoint::decode_and_integrate, teams(launch_.blocks * launch_.count));
       continue;
     }
     decode_image(*job);
-    if (single_pass_) {
-      launch(Kernel::integrate_image, teams(parts(launch_.plan.pixels, tile_pixels)));
-    } else if (frames_per_row_ > 1) {
-      launch_.exposure = real(exposures_[job->frame]);
-      launch(Kernel::add_image, threads(launch_.plan.pixels));
+    if (on_card_->is_single_pass) {
+      launch(EntryPoint::integrate_image, teams(parts(launch_.plan.pixels, tile_pixels)));
+    } else if (batch_->kind().adds_frames) {
+      launch_.exposure = real(batch_->exposures[job->frame]);
+      launch(EntryPoint::add_image, threads(launch_.plan.pixels));
     }
   }
 }
@@ -105,70 +131,116 @@ void Reducer::parse(std::span<const FrameJob> jobs) {
   launch_.first = 0;
   launch_.count = jobs.size();
   launch_.blocks = std::ranges::max(jobs, {}, &FrameJob::blocks).blocks;
-  launch(Kernel::parse_blocks, threads(uint64_t{launch_.blocks} * launch_.count));
+  launch(EntryPoint::parse_blocks, threads(uint64_t{launch_.blocks} * launch_.count));
 }
 
 void Reducer::decode_image(const FrameJob& job) {
-  if (!image_.handle) allocate_image();
-  launch(Kernel::expand_blocks, teams(job.blocks));
-  launch(Kernel::write_image, threads(parts(launch_.plan.pixels, 8)));
+  if (buffers_[image_buffer] == nullptr) lay_out_image();
+  launch(EntryPoint::expand_blocks, teams(job.blocks));
+  launch(EntryPoint::write_image, threads(parts(launch_.plan.pixels, 8)));
 }
 
 // A row whose frame failed is reduced from whatever the image holds, and blanked later.
 void Reducer::reduce_rows_before(int64_t end) {
-  const uint32_t bins = launch_.plan.bins;
-  // The small bins of a cake would leave most of a large group idle.
-  const Grid each_bin = {bins, on_card_.entries / bins >= 4 * group_size ? group_size : team_size};
+  const size_t pixels = launch_.plan.pixels;
   for (; rows_reduced_ < end; ++rows_reduced_) {
-    const auto rest = exposures_.subspan(rows_reduced_ * frames_per_row_);
-    const auto own = rest.first(std::min(std::ssize(rest), frames_per_row_));
-    launch_.exposure = real(std::accumulate(own.begin(), own.end(), 0.0));
+    launch_.exposure = real(row_frames(*batch_, rows_reduced_).exposure);
     launch_.first = rows_reduced_;
-    launch_.count = on_card_.entries;
-    if (frames_per_row_ > 1) launch(Kernel::finish_sum, threads(launch_.plan.pixels));
-    launch(Kernel::gather_bins, threads(on_card_.entries));
-    launch(launch_.plan.has_percentile ? Kernel::filter_bins : Kernel::reduce_bins, each_bin);
+    launch_.count = on_card_->entries;
+    if (batch_->kind().adds_frames) launch(EntryPoint::finish_sum, threads(pixels));
+    if (batch_->kind().has_variances) {
+      const float* const own = &batch_->variances[rows_reduced_ * pixels];
+      queue_.write(work_, launch_.work.variances,
+                   {reinterpret_cast<const uint8_t*>(own), pixels * sizeof(float)});
+    }
+    launch(EntryPoint::gather_bins, threads(on_card_->entries));
+    for (size_t index = 0; index < rules_.size(); ++index) {
+      launch_.reduction = reduction_layout(rules_[index], device_.has_float64());
+      const uint32_t bins = launch_.reduction.bins;
+      // The small bins of a cake would leave most of a large group idle.
+      const bool are_large = on_card_->reduction_entries[index] / bins >= 4 * group_size;
+      launch(rules_[index].percentile ? EntryPoint::filter_bins : EntryPoint::reduce_bins,
+             {bins, are_large ? group_size : team_size});
+    }
   }
 }
 
-Reduced Reducer::finish() {
+void Reducer::finish() {
   const WorkLayout& work = launch_.work;
-  const uint32_t rows = parts(exposures_.size(), frames_per_row_);
-  const size_t values = size_t{rows} * launch_.plan.bins;
-  uint8_t* const mirror = pinned_.pinned_bytes();
-  if (single_pass_) {
-    std::ranges::transform(exposures_, reinterpret_cast<Real*>(mirror + work.exposures),
+  const size_t rows = batch_->rows();
+  if (on_card_->is_single_pass) {
+    std::ranges::transform(batch_->exposures, mirror<Real>(work.exposures, rows).begin(),
                            [&](double exposure) { return real(exposure); });
-    queue_.write(work_, work.exposures, {mirror + work.exposures, rows * sizeof(Real)});
+    queue_.write(work_, work.exposures, mirror<uint8_t>(work.exposures, rows * sizeof(Real)));
     launch_.count = rows;
-    launch(Kernel::finish_rows, threads(values));
+    for (const ErrorRules& rules : rules_) {
+      launch_.reduction = reduction_layout(rules, device_.has_float64());
+      launch(EntryPoint::finish_rows, threads(rows * launch_.reduction.bins));
+    }
   } else {
-    reduce_rows_before(rows);
+    reduce_rows_before(batch_->rows());
   }
 
-  const auto fetch = [&]<class T>(uint64_t place, size_t count, T /*kind*/) {
-    if (place == 0) return std::span<const T>();
-    queue_.read(work_, place, {mirror + place, count * sizeof(T)});
-    return std::span(reinterpret_cast<const T*>(mirror + place), count);
+  const auto fetch = [&](uint64_t place, size_t bytes) {
+    if (place != 0) queue_.read(work_, place, mirror<uint8_t>(place, bytes));
   };
-  const Reduced reduced = {fetch(work.intensity, values, float{}),
-                           fetch(work.errors, values, float{}),
-                           fetch(work.tallies, exposures_.size(), FrameTally{})};
+  const size_t values = rows * launch_.plan.bins;
+  fetch(work.intensity, values * sizeof(float));
+  fetch(work.errors, values * sizeof(float));
+  fetch(work.moments, values * sizeof(CardMoments));
+  fetch(work.counts, batch_->outcomes.size() * sizeof(FrameCounts));
   queue_.wait();
-  return reduced;
 }
 
-void Reducer::report_overloads(std::span<const FrameTally> tallies,
-                               std::span<FrameOutcome> outcomes) {
+void Reducer::store() {
+  const WorkLayout& work = launch_.work;
+  if (batch_->kind().wants_sums) {
+    store_sums();
+  } else {
+    for (const auto& [place, out] :
+         {std::pair(work.intensity, batch_->intensity), std::pair(work.errors, batch_->errors)}) {
+      std::ranges::copy(mirror<float>(place, out.size()), out.begin());
+    }
+  }
+  const auto counts = mirror<FrameCounts>(work.counts, batch_->outcomes.size());
+  for (size_t frame = 0; frame < counts.size(); ++frame) {
+    FrameOutcome& outcome = batch_->outcomes[frame];
+    outcome.invalid_pixels = counts[frame].invalid_pixels;
+    if (counts[frame].damage != 0) record_failure(outcome, damaged_block(~counts[frame].damage));
+  }
+  store_overloads(counts);
+}
+
+void Reducer::store_sums() {
+  const auto found = mirror<CardMoments>(launch_.work.moments, batch_->sums.size());
+  const auto number = [float64 = device_.has_float64()](Real value) {
+    return from_real(value, float64);
+  };
+  for (int64_t row = 0; row < batch_->rows(); ++row) {
+    const double exposure = row_frames(*batch_, row).exposure;
+    for (const ErrorRules& rules : rules_) {
+      for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+        const int64_t at = row * launch_.plan.bins + bin;
+        std::array<double, moments_count> kept{};
+        std::ranges::transform(found[at].moments, kept.begin(), number);
+        batch_->sums[at] = to_bin_sums({std::bit_cast<Moments>(kept), number(found[at].variance)},
+                                       rules, exposure);
+      }
+    }
+  }
+}
+
+void Reducer::store_overloads(std::span<const FrameCounts> counts) {
   static_assert(most_overloads_of_frame == most_listed_overloads);
+  const std::span<FrameOutcome> outcomes = batch_->outcomes;
   bool is_list_wanted = false;
-  for (size_t frame = 0; frame < tallies.size(); ++frame) {
-    const int64_t count = tallies[frame].overloads;
+  for (size_t frame = 0; frame < counts.size(); ++frame) {
+    const int64_t count = counts[frame].overloads;
     outcomes[frame].overloads = count;
     is_list_wanted |= fewest_harmful_overloads <= count && count <= most_listed_overloads;
   }
   if (!is_list_wanted) return;
-  std::vector<Overload> listed(std::min<uint32_t>(tallies[0].listed, most_overloads));
+  std::vector<Overload> listed(std::min<uint32_t>(counts[0].listed, most_overloads));
   queue_.read(work_, launch_.work.overloaded,
               {reinterpret_cast<uint8_t*>(listed.data()), listed.size() * sizeof(Overload)});
   queue_.wait();

@@ -11,45 +11,54 @@
 
 namespace ringsum::gpu {
 
-// In pinned memory, until the next rows are begun.
-struct Reduced {
-  std::span<const float> intensity;
-  std::span<const float> errors;
-  std::span<const FrameTally> tallies;
+// A bin's part of WorkLayout::moments.
+struct CardMoments {
+  Real moments[moments_count];
+  Real variance;
 };
 
 class Reducer {
  public:
-  Reducer(const Plan& plan, const DevicePlan& on_card, Queue& queue, int64_t most_rows);
+  Reducer(const Device& device, Queue& queue) : device_(device), queue_(queue) {}
 
-  // There is an exposure for each frame of the rows, which jobs number from 0.
-  void begin(std::span<const double> exposures);
+  // The batch has up to `most_rows` rows. It and the plan last until `store` has returned.
+  void begin(const DevicePlan& on_card, const Batch& batch, int64_t most_rows);
   // Frames come in order; those that failed are left out.
   void add(const Upload& upload);
-  // Waits for the card.
-  Reduced finish();
-  // After that, for each frame.
-  void report_overloads(std::span<const FrameTally> tallies, std::span<FrameOutcome> outcomes);
+  // Waits until the results are in pinned memory.
+  void finish();
+  // Copies them into the batch, with what the card found of each frame.
+  void store();
+
+  int64_t card_bytes() const { return int64_t(work_.size + image_.size); }
 
  private:
-  void launch(Kernel kernel, Grid grid);
+  void lay_out_work(int64_t most_rows);
+  void lay_out_image();
+  void grow(Memory& memory, size_t bytes, bool is_pinned);
+  void launch(EntryPoint entry, LaunchSize size);
   void parse(std::span<const FrameJob> jobs);
   void decode_image(const FrameJob& job);
-  void allocate_image();
   void reduce_rows_before(int64_t end);
-  Real real(double value) const { return to_real(value, on_card_.device.has_float64()); }
+  void store_sums();
+  void store_overloads(std::span<const FrameCounts> counts);
+  Real real(double value) const { return to_real(value, device_.has_float64()); }
+  // The pinned copy of an array of `work_`; empty if it is absent.
+  template <class T>
+  std::span<T> mirror(uint64_t place, size_t count) const;
 
-  const DevicePlan& on_card_;
+  const Device& device_;
   Queue& queue_;
-  const bool single_pass_;
-  const int64_t frames_per_row_;
-  Memory work_;
+  Memory work_;  // the sums, the arrays that have a pinned copy, and the rest
   Memory image_;
-  Memory pinned_;  // a mirror of `work_` up to the sums
+  Memory pinned_;
+  size_t sums_end_ = 0;  // up to here `work_` is 0 between batches
   Buffers buffers_{};
   Launch launch_{};
 
-  std::span<const double> exposures_;
+  const DevicePlan* on_card_ = nullptr;
+  const Batch* batch_ = nullptr;
+  std::vector<ErrorRules> rules_;  // for each reduction
   int64_t rows_reduced_ = 0;
 };
 

@@ -11,7 +11,6 @@
 #include "codec/bitshuffle.hpp"
 #include "codec/byte_order.hpp"
 #include "engine/batch_rows.hpp"
-#include "engine/damage.hpp"
 
 namespace ringsum::gpu {
 namespace {
@@ -26,7 +25,7 @@ constexpr size_t most_jobs = 64;
 constexpr size_t length_bytes = 4;
 constexpr int index_mark = 2;  // the slots have 0 and 1
 
-size_t room_for(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) / 64 * 64; }
+size_t padded_size(size_t chunk_bytes) { return (chunk_bytes + chunk_padding + 63) / 64 * 64; }
 
 // Chunks vary in size, and every change of a buffer stalls the card.
 size_t with_margin(size_t bytes) { return (bytes + bytes / 4 + 4095) / 4096 * 4096; }
@@ -64,12 +63,18 @@ FrameJob blank_job(const Validity& validity) {
 
 }  // namespace
 
-Uploader::Uploader(const Plan& plan, const Device& device, Queue& queue, CopyChoice& choice)
-    : plan_(plan), device_(device), queue_(queue), choice_(choice), piece_(piece_bytes) {}
+Uploader::Uploader(const Device& device, Queue& queue, CopyChoice& choice)
+    : device_(device), queue_(queue), choice_(choice), piece_(piece_bytes) {}
 
-bool Uploader::has_room(const EncodedFrame& frame) const {
+void Uploader::begin(const Plan& plan, bool is_single_pass) {
+  pixels_ = plan.pixels();
+  rules_ = plan.pixel_rules;
+  is_single_pass_ = is_single_pass;
+}
+
+bool Uploader::fits(const EncodedFrame& frame) const {
   return jobs_.empty() ||
-         (jobs_.size() < most_jobs && end_ + room_for(frame.bytes->size()) <= on_card_.size);
+         (jobs_.size() < most_jobs && end_ + padded_size(frame.bytes->size()) <= on_card_.size);
 }
 
 // Frames that failed may have left bytes behind, which nothing refers to.
@@ -81,6 +86,7 @@ void Uploader::begin_upload(size_t frame_bytes) {
   };
   if (on_card_.size >= upload_bytes(frame_bytes)) return;
   queue_.wait();
+  on_card_ = {};  // first, so that both need not fit
   on_card_ = device_.allocate(upload_bytes(with_margin(frame_bytes)));
   const size_t slots_bytes = 2 * std::min(on_card_.size, longest_slot_bytes);
   if (slots_.size < slots_bytes) slots_ = device_.pin(slots_bytes);
@@ -89,17 +95,13 @@ void Uploader::begin_upload(size_t frame_bytes) {
 void Uploader::add(const EncodedFrame& frame, uint32_t number) {
   const size_t size = frame.bytes->size();
   // LZ4 can grow a block of 8 bytes to 13 with its length; nothing grows a frame more.
-  if (size > 2 * size_t(plan_.pixels()) * pixel_bytes(frame.format.type) + 4096) {
+  if (size > 2 * size_t(pixels_) * pixel_bytes(frame.format.type) + 4096) {
     throw FrameError(FrameStatus::damaged, "the chunk is larger than any frame of this shape");
   }
-  if (format_ != frame.format) {
-    blank_job_ = blank_job(make_validity(frame.format, plan_.recipe.pixel_rules()));
-    format_ = frame.format;
-  }
-  if (jobs_.empty()) begin_upload(room_for(size));
+  if (jobs_.empty()) begin_upload(padded_size(size));
   skip_to_end();
-  FrameJob job = blank_job_;
-  job.bytes = std::exchange(end_, end_ + room_for(size));
+  FrameJob job = blank_job(make_validity(frame.format, rules_));
+  job.bytes = std::exchange(end_, end_ + padded_size(size));
   job.frame = number;
   if (frame.encoding == Encoding::bitshuffle_lz4) {
     copy_chunk(*frame.bytes, job);
@@ -142,11 +144,10 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
   const size_t size = bytes.size();
   const int width = int(job.pixel_bits / 8);
   std::span<const uint8_t> piece = copy_piece(bytes, 0);
-  const BitshuffleHeader header = parse_bitshuffle_header(piece, plan_.pixels(), width);
+  const BitshuffleHeader header = parse_bitshuffle_header(piece, pixels_, width);
   job.block_pixels = header.block_elements;
   job.blocks = header.full_blocks + (header.last_block_elements > 0);
-  job.is_fused =
-      header.block_elements * width == default_block_bytes && is_single_pass(plan_.recipe);
+  job.is_fused = header.block_elements * width == default_block_bytes && is_single_pass_;
   if (job.blocks > size / length_bytes) throw_chunk_too_short();
 
   job.block_table = tables_.size();
@@ -202,7 +203,10 @@ Upload Uploader::send() {
   if (filled > pinned_index_.size || needed > index_.size) {
     queue_.wait();
     if (filled > pinned_index_.size) pinned_index_ = device_.pin(4 * filled);
-    if (needed > index_.size) index_ = device_.allocate(with_margin(needed));
+    if (needed > index_.size) {
+      index_ = {};
+      index_ = device_.allocate(with_margin(needed));
+    }
   }
   queue_.wait_for_mark(index_mark);
   std::memcpy(pinned_index_.pinned_bytes(), jobs_.data(), block_tables);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,14 +25,17 @@ struct Upload {
 
 class Uploader {
  public:
-  Uploader(const Plan& plan, const Device& device, Queue& queue, CopyChoice& choice);
+  Uploader(const Device& device, Queue& queue, CopyChoice& choice);
 
-  // If not, send what is there first. An empty upload has room for anything.
-  bool has_room(const EncodedFrame& frame) const;
+  // Says what the next frames are for. The upload must be empty.
+  void begin(const Plan& plan, bool is_single_pass);
+  // If not, send what is there first. Anything fits into an empty upload.
+  bool fits(const EncodedFrame& frame) const;
   // Reads the frame and finds its blocks. Throws FrameError, leaving the frame out.
   void add(const EncodedFrame& frame, uint32_t number);
   bool empty() const { return jobs_.empty(); }
   Upload send();
+  int64_t card_bytes() const { return int64_t(on_card_.size + index_.size); }
 
  private:
   void begin_upload(size_t frame_bytes);
@@ -44,13 +46,13 @@ class Uploader {
   std::span<const uint8_t> copy_piece(const FrameBytes& bytes, size_t at);
   void copy_chunk(const FrameBytes& bytes, FrameJob& job);
 
-  const Plan& plan_;
   const Device& device_;
   Queue& queue_;
   CopyChoice& choice_;
   Buffer<uint8_t> piece_;
-  std::optional<PixelFormat> format_;
-  FrameJob blank_job_{};  // of that format
+  int64_t pixels_ = 0;
+  PixelRules rules_;
+  bool is_single_pass_ = false;
 
   Memory slots_;  // pinned: two halves
   int slot_ = 0;  // being filled
@@ -59,7 +61,7 @@ class Uploader {
   size_t used_ = 0;
   Memory on_card_;
   size_t sent_ = 0;  // where the slot will go
-  size_t end_ = 0;   // of the room that frames have been given
+  size_t end_ = 0;   // of the last frame, with its padding
 
   std::vector<FrameJob> jobs_;
   std::vector<FrameJob> sent_jobs_;

@@ -1,54 +1,14 @@
 #include "engine/gpu/workspace.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 namespace ringsum::gpu {
 
-namespace {
-
-constexpr int64_t bytes_for_each_sum = 56;
-
-// The part of a reducer's buffer that does not grow with the batch.
-int64_t fixed_work_bytes(const Plan& plan, const DevicePlan& on_card) {
-  const int64_t for_sums = plan.recipe.frames_per_row > 1 ? sizeof(PixelSum) + 8 : 0;
-  return on_card.entries * int64_t{sizeof(float)} + plan.pixels() * for_sums;
-}
-
-}  // namespace
-
-// A worker reads nothing while it waits for a batch's end, so batches are long. Its sums limit them
-// for cakes.
-int64_t rows_at_once(const Plan& plan) {
-  const int64_t most = is_single_pass(plan.recipe) ? 128 : 16;
-  const int64_t rows = std::min(most, (int64_t{1} << 21) / plan.bins());
-  return std::max<int64_t>(rows / plan.recipe.frames_per_row, 1);
-}
-
-int64_t rows_at_once(const Plan& plan, const DevicePlan& on_card) {
-  constexpr int64_t tallies_and_padding = 4 << 20;
-  const int64_t room = int64_t(on_card.device.most_buffer_bytes()) - tallies_and_padding -
-                       fixed_work_bytes(plan, on_card);
-  return std::clamp<int64_t>(room / (plan.bins() * bytes_for_each_sum), 1, rows_at_once(plan));
-}
-
-int most_lanes(const Plan& plan, const DevicePlan& on_card) {
-  constexpr int64_t enough = 32;  // twice the readers that fill PCIe 5
-  // An upload and its index, at the usual size or for a large frame, and a whole image.
-  int64_t bytes = std::max(int64_t{96} << 20, 12 * plan.pixels()) + 8 * plan.pixels();
-  bytes += rows_at_once(plan, on_card) * plan.bins() * bytes_for_each_sum;
-  bytes += fixed_work_bytes(plan, on_card);
-  const auto room = int64_t(on_card.device.memory_bytes() / 2 - on_card.memory.size);
-  return int(std::clamp<int64_t>(room / bytes, 1, enough));
-}
-
-Lane::Lane(const Plan& plan, const DevicePlan& on_card, CopyChoice& choice)
-    : queue(on_card.device.make_queue()),
-      uploader(plan, on_card.device, *queue, choice),
-      reducer(plan, on_card, *queue, rows_at_once(plan, on_card)) {}
+Workspace::Workspace(const Device& device, CopyChoice& choice)
+    : queue(device.make_queue()), uploader(device, *queue, choice), reducer(device, *queue) {}
 
 // After an exception the card may still be using the buffers.
-Lane::~Lane() {
+Workspace::~Workspace() {
   try {
     if (!is_forked()) queue->wait();
   } catch (const DeviceError&) {
@@ -56,33 +16,59 @@ Lane::~Lane() {
   }
 }
 
-LanePool::LanePool(const Plan& plan, const DevicePlan& on_card)
-    : plan_(plan), on_card_(on_card), available_(most_lanes(plan, on_card)) {
-  idle_.reserve(available_);
+WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, const Device& device,
+                             int64_t spare_bytes) {
+  const bool single_pass = takes_single_pass(plan, kind);
+  // The reducer's work buffer: a part for each row, and a fixed one.
+  const int64_t row_bytes = plan.bins() * int64_t(kind.wants_sums ? sizeof(CardMoments) : 56);
+  int64_t fixed = int64_t{4} << 20;  // the frames' counts and overloads
+  if (kind.adds_frames) fixed += plan.pixels() * int64_t{sizeof(PixelSum) + sizeof(Share)};
+  if (kind.has_variances) fixed += plan.pixels() * int64_t{sizeof(float)};
+  for (const Plan::Band& band : plan.bands) {
+    if (!single_pass) fixed += std::ssize(band.weights) * int64_t{sizeof(float)};
+  }
+  // An upload and its index, at the usual size or for a large frame, and a whole image.
+  const int64_t others = std::max(int64_t{96} << 20, 12 * plan.pixels()) + 8 * plan.pixels();
+
+  // A worker reads nothing while it waits for a batch's end, so batches are long, but for cakes.
+  const int64_t wanted = std::min<int64_t>(single_pass ? 128 : 16, (1 << 21) / plan.bins());
+  const int64_t most = std::min(int64_t(device.most_buffer_bytes()), spare_bytes - others);
+  rows = std::max<int64_t>(std::min(wanted, (most - fixed) / row_bytes), 1);
+  bytes = others + fixed + rows * row_bytes;
 }
 
-LanePool::Loan::Loan(LanePool& pool, double& seconds_waited) : pool_(pool) {
-  const auto start = std::chrono::steady_clock::now();
+WorkspacePool::Loan::Loan(WorkspacePool& pool, int64_t bytes, int64_t most_bytes)
+    : pool_(pool), bytes_(bytes) {
   std::unique_lock lock(pool.mutex_);
-  pool.returned_.wait(lock, [&] { return pool.available_ > 0; });
-  seconds_waited += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  --pool.available_;
-  if (pool.idle_.empty()) return;
-  lane_ = std::move(pool.idle_.back());
-  pool.idle_.pop_back();
+  pool.returned_.wait(lock, [&] {
+    return pool.loans_ == 0 ||
+           (pool.loans_ < most_workspaces && pool.lent_bytes_ + bytes <= most_bytes);
+  });
+  int64_t spare = std::max(most_bytes - pool.lent_bytes_, bytes);
+  while (!workspace_ && !pool.idle_.empty()) {
+    // Another plan may have made it larger than fits.
+    if (pool.idle_.back()->card_bytes() <= spare) workspace_ = std::move(pool.idle_.back());
+    pool.idle_.pop_back();
+  }
+  if (workspace_) bytes_ = std::max(bytes, workspace_->card_bytes());
+  spare -= bytes_;
+  std::erase_if(pool.idle_, [&](const auto& idle) { return (spare -= idle->card_bytes()) < 0; });
+  ++pool.loans_;
+  pool.lent_bytes_ += bytes_;
 }
 
-LanePool::Loan::~Loan() {
-  if (!is_sound_) lane_.reset();
+WorkspacePool::Loan::~Loan() {
+  if (!is_sound_) workspace_.reset();
   const std::scoped_lock lock(pool_.mutex_);
-  if (lane_) pool_.idle_.push_back(std::move(lane_));
-  ++pool_.available_;
-  pool_.returned_.notify_one();
+  if (workspace_) pool_.idle_.push_back(std::move(workspace_));
+  --pool_.loans_;
+  pool_.lent_bytes_ -= bytes_;
+  pool_.returned_.notify_all();
 }
 
-Lane& LanePool::Loan::lane() {
-  if (!lane_) lane_ = std::make_unique<Lane>(pool_.plan_, pool_.on_card_, pool_.choice_);
-  return *lane_;
+Workspace& WorkspacePool::Loan::workspace() {
+  if (!workspace_) workspace_ = std::make_unique<Workspace>(pool_.device_, pool_.choice_);
+  return *workspace_;
 }
 
 }  // namespace ringsum::gpu

@@ -1,65 +1,80 @@
-// One thread's way to a card: a queue, and the buffers that its work uses.
+// A card's queues and buffers, which serve every plan.
 #pragma once
 
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
-#include "engine/batch_rows.hpp"
 #include "engine/gpu/reducer.hpp"
 #include "engine/gpu/uploader.hpp"
 
 namespace ringsum::gpu {
 
-// Fewer where the device allows only small buffers.
-int64_t rows_at_once(const Plan& plan, const DevicePlan& on_card);
-// On a device without that limit.
-int64_t rows_at_once(const Plan& plan);
-// As many as can help, and fit into half of the card's memory.
-int most_lanes(const Plan& plan, const DevicePlan& on_card);
+// One thread's queue, and the buffers that its work uses, which only grow. The card overlaps the
+// copies and kernels of different workspaces.
+struct Workspace {
+  Workspace(const Device& device, CopyChoice& choice);
+  ~Workspace();
 
-// The card overlaps the copies and kernels of different lanes.
-struct Lane {
-  Lane(const Plan& plan, const DevicePlan& on_card, CopyChoice& choice);
-  ~Lane();
+  int64_t card_bytes() const { return uploader.card_bytes() + reducer.card_bytes(); }
 
   std::unique_ptr<Queue> queue;
   Uploader uploader;
   Reducer reducer;
 };
 
-// Workers borrow a lane for each batch, so that a host with many cores cannot exhaust a small card.
-class LanePool {
- public:
-  LanePool(const Plan& plan, const DevicePlan& on_card);
+// How batches of one kind fit into the bytes that a plan's weights leave.
+struct WorkspaceSize {
+  WorkspaceSize(const Plan& plan, BatchKind kind, const Device& device, int64_t spare_bytes);
 
-  // A lane that is not given back is in an unknown state, and is destroyed.
+  int64_t rows;   // at once; at least 1
+  int64_t bytes;  // that a workspace then needs on the card
+};
+
+// Workers borrow a workspace for each batch, so that a host with many cores cannot exhaust a small
+// card. Thread-safe.
+class WorkspacePool {
+ public:
+  static constexpr int most_workspaces = 32;  // twice the threads that fill PCIe 5
+
+  // `device` outlives the pool.
+  explicit WorkspacePool(const Device& device) : device_(device) { idle_.reserve(most_workspaces); }
+  const Device& device() const { return device_; }
+
+  // A workspace that is not given back is in an unknown state, and is destroyed.
   class Loan {
    public:
-    // Adds the time spent waiting for a free lane to `seconds_waited`.
-    Loan(LanePool& pool, double& seconds_waited);
+    // Waits until a workspace of `bytes` fits into `most_bytes` beside those on loan, or none is.
+    // Idle ones that do not fit are freed.
+    Loan(WorkspacePool& pool, int64_t bytes, int64_t most_bytes);
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan();
 
-    Lane& lane();
+    Workspace& workspace();
     void give_back() { is_sound_ = true; }
 
    private:
-    LanePool& pool_;
-    std::unique_ptr<Lane> lane_;
+    WorkspacePool& pool_;
+    std::unique_ptr<Workspace> workspace_;
+    int64_t bytes_;
     bool is_sound_ = false;
   };
 
  private:
-  const Plan& plan_;
-  const DevicePlan& on_card_;
+  const Device& device_;
   CopyChoice choice_;
   std::mutex mutex_;
   std::condition_variable returned_;
-  int available_;
-  std::vector<std::unique_ptr<Lane>> idle_;
+  int loans_ = 0;
+  int64_t lent_bytes_ = 0;
+  std::vector<std::unique_ptr<Workspace>> idle_;
 };
+
+std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan,
+                                    std::shared_ptr<WorkspacePool> pool, std::string name,
+                                    int threads, int64_t most_card_bytes);
 
 }  // namespace ringsum::gpu

@@ -48,7 +48,7 @@ class OpenclQueue final : public Queue {
       : commands_(std::move(commands)), driver_spins_(driver_spins) {
     // A kernel holds its arguments, so threads cannot share one.
 #define RINGSUM_NAME(name) #name,
-    for (const char* name : {RINGSUM_GPU_KERNELS(RINGSUM_NAME)}) {
+    for (const char* name : {RINGSUM_ENTRY_POINTS(RINGSUM_NAME)}) {
       kernels_.emplace_back(create("loading a kernel", cl_.clCreateKernel, program, name));
     }
 #undef RINGSUM_NAME
@@ -78,16 +78,17 @@ class OpenclQueue final : public Queue {
                  "clearing sums");
   }
 
-  void launch(Kernel which, Grid grid, const Buffers& buffers, const Launch& launch) override {
-    cl_kernel kernel = kernels_[int(which)].get();
+  void launch(EntryPoint entry, LaunchSize size, const Buffers& buffers,
+              const Launch& launch) override {
+    cl_kernel kernel = kernels_[int(entry)].get();
     for (size_t at = 0; at < buffers.size(); ++at) {
       check_opencl(cl_.clSetKernelArg(kernel, at, sizeof buffers[at], &buffers[at]),
                    "passing a buffer");
     }
     check_opencl(cl_.clSetKernelArg(kernel, buffers.size(), sizeof launch, &launch),
                  "passing arguments");
-    const size_t in_group = grid.threads;
-    const size_t in_all = in_group * grid.groups;
+    const size_t in_group = size.threads;
+    const size_t in_all = in_group * size.groups;
     check_opencl(cl_.clEnqueueNDRangeKernel(commands_.get(), kernel, 1, nullptr, &in_all, &in_group,
                                             0, nullptr, nullptr),
                  "launching a kernel");

@@ -28,7 +28,8 @@ RINGSUM_INLINE V multiply_add(V a, V b, V sum) {
 #endif
 }
 
-// As integers: compilers will not use the one instruction for floats, for fear of NaN.
+// A negative float is a negative integer too (-1 is 0xbf800000), so an integer maximum does it.
+// Compilers avoid the one for floats, which treats NaN differently.
 template <class V>
 RINGSUM_INLINE V at_least_zero(V values) {
   const auto bits = Vector<int32_t, sizeof(V)>(values);
@@ -89,7 +90,7 @@ struct Partials {
 };
 
 template <Reading reading, bool with_raw, bool with_excess>
-void integrate_lanes_as(TileWeights weights, Records records, BinSums sums) {
+void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums) {
   constexpr size_t vectors = width == 64 ? 1 : 2;
   const Quad* next = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
@@ -146,7 +147,7 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
   }
 }
 
-inline void integrate_lanes(TileWeights weights, Records records, BinSums sums) {
+inline void integrate_lanes(TileWeights weights, Records records, Accumulators sums) {
   with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
     // Only the widest vectors come with enough registers for both sums at once.
     if constexpr (width == 64) {
@@ -193,7 +194,7 @@ inline void integrate_single_in_float64(TileWeights weights, const float* values
   }
 }
 
-inline void integrate_single(TileWeights weights, const float* values, BinSums sums) {
+inline void integrate_single(TileWeights weights, const float* values, Accumulators sums) {
   if (sums.in_float64) {
     integrate_single_in_float64(weights, values, sums.raw);
   } else {

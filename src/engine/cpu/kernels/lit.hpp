@@ -46,7 +46,8 @@ inline int list_lit(Planes planes, const Screen& screen, LitPixel* out) {
     if (count > most) return too_many_lit;
   }
 
-  // A word gives up one bit and is queued again. A loop over its bits would mispredict.
+  // A word gives up its lowest bit and is queued again, as a loop over its bits would mispredict.
+  // The queue 0110, 1000 yields bit 1 and gains 0100, then yields bit 3, and then bit 2.
   for (size_t at = 0; at < count; ++at) {
     const auto [index, bits] = queue[at];
     const auto pixel = uint32_t(64 * index + __builtin_ctzll(bits));

@@ -17,7 +17,8 @@ RINGSUM_INLINE void copy_stride(uint8_t* to, const uint8_t* from) {
   for (size_t at = 0; at < stride; at += sizeof(Piece)) store(to + at, load<Piece>(from + at));
 }
 
-// How to repeat the first `period` bytes of a stride to fill it.
+// How to repeat the first `period` bytes of a stride to fill it. For period 3, from_lower is
+// 0 1 2 0 1 2 ..., and the step 30. A shuffle gives 0 for 0x80, so the two halves can be or-ed.
 struct Repeats {
   alignas(32) uint8_t from_lower[stride + 1][stride] = {};  // 0x80 where the byte is not in the 16
   alignas(32) uint8_t from_upper[stride + 1][stride] = {};
@@ -53,7 +54,8 @@ RINGSUM_INLINE void start_match(uint8_t* to, const uint8_t* from, size_t period)
     store(to, filled);
     store(to + 16, filled);
   } else {
-    // Each copy doubles the part that is right, and the next overwrites the rest.
+    // Each copy doubles the part that is right, and the next overwrites the rest. With period 3:
+    // abc|??? -> abc|abc??? -> abc|abcabcabc???
     for (size_t done = 0; done < stride; done += done + period) {
       __builtin_memmove(to + done, from, stride);
     }
@@ -86,6 +88,7 @@ RINGSUM_INLINE size_t read_length(const uint8_t*& in, const uint8_t* end) {
     in += 8;
     length += 8 * 255;
   }
+  // The bytes ff ff 07 are 00 00 f8 inverted: 19 trailing zeros, so 2 full bytes, and 510 + 7.
   const uint64_t bytes = load<uint64_t>(in);
   const size_t full = __builtin_ctzll(~bytes | uint64_t{1} << 63) / 8;
   in += full + 1;
@@ -153,7 +156,8 @@ struct Lz4Stream {
     uint8_t* const to = out + done;
     start_match(to, to - offset, offset < stride ? offset : stride);
 
-    // One extra length byte is common and unpredictable, so it is read without a branch.
+    // One extra length byte is common and unpredictable, so it is read without a branch: -1 keeps
+    // all of its bits, and -0 none.
     const size_t extended = match_code == 15;
     size_t length = match_code + 4 + (*in & -extended);
     in += extended;
@@ -166,6 +170,8 @@ struct Lz4Stream {
       // The empty high planes are most of a block, and one match. One of them is enough.
       if (done + length + last_literals == size && (offset & (offset - 1)) == 0 &&
           offset <= plane_bytes && ends_with_same_pattern(in, in_end, to, offset, length)) {
+        // With planes of 256 bytes, a match at 600 of offset 1 repeats what starts at 599. The
+        // first plane that holds nothing else starts at 768, and ends at 1024.
         const size_t end = ((done - offset + plane_bytes - 1) & -plane_bytes) + plane_bytes;
         if (end < size) {
           finish_match(to, offset, end - done);

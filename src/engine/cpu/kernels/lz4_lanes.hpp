@@ -2,8 +2,8 @@
 //
 // Within one block each match waits for the stores before it, and the long ones mispredict. Here
 // each round parses a sequence of every block in one vector, and writes one stride of each, with no
-// branch. Unaligned stores are dear, so a match and the literals after it share one.
-// A long sequence takes several rounds. Whatever is unusual, damage included, is left to Lz4Stream.
+// branch. Unaligned stores are slow, so a match and the literals after it share one.
+// A long sequence takes several rounds. Anything unusual, such as damage, is left to Lz4Stream.
 #pragma once
 
 #include "engine/cpu/kernel.hpp"
@@ -17,6 +17,8 @@ namespace {
 
 // Where each byte of a stride comes from, given the period of the match that opens it and that
 // match's length: from a place in 16 bytes of the match's source, or (0x80) from the literals.
+// For period 3 and length 7: 0 1 2 0 1 2 0 80 80 ... The same bytes steer the shuffle and the
+// blend.
 struct StrideSources {
   static constexpr int16_t plain = 16;  // the period of a match that does not overlap itself
   static constexpr int16_t period_step = (stride + 1) * stride;
@@ -39,10 +41,10 @@ inline constexpr StrideSources stride_sources;
 RINGSUM_INLINE void keep_in_memory(void* object) { asm volatile("" : : "r"(object) : "memory"); }
 
 // Hands out the 16-bit elements of an array in turn. Loads are what bounds the decoder, so four
-// elements share one.
-class PlaceReader {
+// elements share one: 0x4444333322221111 yields 0x1111, is shifted by 16, yields 0x2222, and so on.
+class Unpacker {
  public:
-  explicit PlaceReader(const void* array) : array_(static_cast<const uint8_t*>(array)) {}
+  explicit Unpacker(const void* array) : array_(static_cast<const uint8_t*>(array)) {}
 
   // `lane` is a multiple of 4, or one more than the last.
   RINGSUM_INLINE size_t operator()(int lane) {
@@ -163,7 +165,7 @@ class Lockstep {
   }
 
   RINGSUM_INLINE Headers fetch_headers() const {
-    PlaceReader lower(in_), upper(in_);
+    Unpacker lower(in_), upper(in_);
     __m256i pairs[8];
 #pragma GCC unroll 8
     for (int lane = 0; lane < 8; ++lane) {
@@ -178,7 +180,11 @@ class Lockstep {
             Words(_mm256_unpacklo_epi64(_mm256_unpackhi_epi32(a, b), _mm256_unpackhi_epi32(c, d)))};
   }
 
-  // Plans each lane's next stride, and moves it on.
+  // Plans each lane's next stride, and moves it on. A mask is -1, so subtracting it adds a byte.
+  // With match code 15 and the bytes 03 00 02 21 x y at `in`:
+  //   offset 3, second 0x2102, more_length 2, length 15 + 4 + 2 = 21
+  //   token 0x21: 2 literals at in + 4, and the next match's code is 1
+  // The stride is 21 bytes of period 3, and then x y from a load that starts 21 bytes before them.
   RINGSUM_INLINE Progress parse(const Headers& headers, Strides& strides) {
     const Words in = load<Words>(in_), done = load<Words>(done_), code = load<Words>(match_code_);
     const Words last_in = load<Words>(last_in_), running = load<Words>(running_);
@@ -233,8 +239,8 @@ class Lockstep {
   template <int first, int end>
   RINGSUM_INLINE void write(const Strides& strides) {
     SegmentScratch* const scratch = out_;
-    PlaceReader to(&strides.to), lower_from(&strides.lower_from), upper_from(&strides.upper_from);
-    PlaceReader sources_at(&strides.sources), literals_from(&strides.literals_from);
+    Unpacker to(&strides.to), lower_from(&strides.lower_from), upper_from(&strides.upper_from);
+    Unpacker sources_at(&strides.sources), literals_from(&strides.literals_from);
 #pragma GCC unroll 16
     for (int lane = first; lane < end; ++lane) {
       uint8_t* const out = scratch[lane].bytes;

@@ -31,24 +31,29 @@ RINGSUM_INLINE void store_halves(const Bits (&lower)[8], const Bits (&upper)[8],
   }
 }
 
-// A stretch of the planes of several frames. Frames change places before bits do, as there are then
-// only the planes in use to move. A wide vector takes frames 0 to 7 in its lower half and 8 to 15
-// in its upper, so that the cheap shuffles, which stay within 16 bytes, end in whole records.
-struct MixedStretch {
+// The same few bytes of the planes of several frames. Bytes are transposed across frames first and
+// bits across planes second, so that the first step moves only the planes in use. For frames A and
+// B, with x0 and x1 for bits 0 and 1 of pixel x, and two pixels to a byte:
+//   planes    A: [p0 q0] [p1 q1]   B: [P0 Q0] [P1 Q1]
+//   mix       plane 0: [p0 q0][P0 Q0]   plane 1: [p1 q1][P1 Q1]
+//   write     record p: [p0 p1][P0 P1]   record q: [q0 q1][Q0 Q1]
+// A wide vector takes frames 0 to 7 in its lower half and 8 to 15 in its upper, so that the cheap
+// shuffles, which stay within 16 bytes, end in whole records.
+struct InterleavedPlanes {
   static constexpr int frames = width == 16 ? 8 : 16;
   static constexpr size_t bytes = width * 8 / frames;  // of each plane
   static constexpr size_t record_bytes = lanes * sizeof(uint16_t);
 
   RINGSUM_INLINE void mix(int bit, const uint8_t* const* sources, size_t at) {
-    Bits rows[8];
+    Bits lines[8];
 #pragma GCC unroll 8
     for (int lane = 0; lane < 8; ++lane) {
-      rows[lane] = frames == 8 ? load(sources[lane] + at)
-                               : load_two_halves(sources[lane] + at, sources[lane + 8] + at);
+      lines[lane] = frames == 8 ? load(sources[lane] + at)
+                                : load_two_halves(sources[lane] + at, sources[lane + 8] + at);
     }
-    transpose_bytes(rows);
+    transpose_bytes(lines);
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i) planes[i][bit] = rows[i];
+    for (int i = 0; i < 8; ++i) planes[i][bit] = lines[i];
   }
 
   // The records of a pixel and of the next.
@@ -88,12 +93,12 @@ struct MixedStretch {
 template <int live>
 void write_records(const uint8_t* const (&sources)[16][lanes], int count, size_t plane_bytes,
                    uint16_t* records) {
-  MixedStretch mixed;
+  InterleavedPlanes mixed;
   for (int bit = count; bit < live; ++bit) {
-    for (auto& row : mixed.planes) row[bit] = Bits{};
+    for (auto& line : mixed.planes) line[bit] = Bits{};
   }
-  for (size_t at = 0; at < plane_bytes; at += MixedStretch::bytes) {
-    for (int lane = 0; lane < lanes; lane += MixedStretch::frames) {
+  for (size_t at = 0; at < plane_bytes; at += InterleavedPlanes::bytes) {
+    for (int lane = 0; lane < lanes; lane += InterleavedPlanes::frames) {
       for (int bit = 0; bit < count; ++bit) mixed.mix(bit, sources[bit] + lane, at);
       mixed.write<live>(reinterpret_cast<uint8_t*>(records + 8 * at * lanes + lane));
     }

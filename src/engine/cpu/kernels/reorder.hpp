@@ -31,8 +31,9 @@ inline void halves_to_records(const uint16_t* const* halves, size_t pixels, uint
 // How one or two halves make a number.
 enum class Reading { small_half, half, unsigned_wide, signed_wide, floating };
 
-// An integer n below 2^11, taken as a float16, is exactly n / 2^24. One instruction makes a float
-// of that, where an integer needs two. Whoever reads so multiplies by `reading_scale` afterwards.
+// An integer n below 2^11, taken as a float16, is exactly n / 2^24: 0x0005 is the subnormal
+// 5 / 2^24, and 0x0405 is (1 + 5 / 1024) / 2^14 = 1029 / 2^24. One instruction makes a float of
+// that, where an integer needs two. The sum is multiplied by `reading_scale` afterwards.
 inline constexpr int small_half_bits = 11;
 template <Reading reading>
 inline constexpr float reading_scale = reading == Reading::small_half ? 0x1p24F : 1;

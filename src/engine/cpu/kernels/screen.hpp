@@ -39,7 +39,12 @@ struct PatternPlanes {
     return found;
   }
 
-  // Compares from the lowest bit up: a higher bit that differs overrules all below it.
+  // Compares from the lowest bit up: a higher bit that differs overrules all below it. From 2 (010)
+  // to 5 (101), for pixels of 1, 2, 5 and 6:
+  //   bit   set    not_below   above
+  //    0    1010   | 1111      & 0000
+  //    1    0101   & 0101      | 0101
+  //    2    0011   | 0111      & 0001    within: 0110
   Bits within(Validity::Interval interval, size_t column) const {
     Bits not_below = ~Bits{};
     Bits above = Bits{};
@@ -50,7 +55,8 @@ struct PatternPlanes {
     for (int bit = 0; bit < top; ++bit) {
       compare(load(at(bit, column)), interval.low >> bit & 1, interval.high >> bit & 1);
     }
-    // For all the planes that equal the top one, it matters only whether a bound has any 1, any 0.
+    // From `top` up, a pixel's bits are all 0 or all 1. So a bound of 0110 there acts as two bits
+    // would: a 1, as it has some, and then a 0, as it is not all ones.
     const uint32_t ones = uint32_t((uint64_t{1} << bits) - 1) >> top;
     const uint32_t low = interval.low >> top;
     const uint32_t high = interval.high >> top;
@@ -78,6 +84,7 @@ struct PatternPlanes {
     return needed;
   }
 
+  // With top = 2 in a uint16, planes that hold 0, 1 and 1 give 0x3fff, 0x7fff and then 0xfffe.
   RINGSUM_INLINE uint32_t pattern(uint32_t pixel) const {
     const auto bit_of = [&](int bit) { return uint32_t{*at(bit, pixel / 8)} >> pixel % 8 & 1; };
     uint32_t found = bit_of(top) * uint32_t((uint64_t{1} << (bits - top)) - 1);

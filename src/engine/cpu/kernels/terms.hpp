@@ -33,7 +33,7 @@ bool make_terms_of(const Gathered pixels, const Terms terms) {
     double signal = raw;
     double norm = pixels.norm[at];
     double variance = raw > pixels.least_variance ? raw : pixels.least_variance;
-    // Floats from 2^23 on have no fraction, so adding that rounds one away.
+    // Floats from 2^23 on have no fraction, so adding that rounds one away: 2.25 comes back as 2.
     const float size = __builtin_fabsf(raw);
     fractions |= int(size < 0x1p23F) & int((size + 0x1p23F) - 0x1p23F != size);
     if constexpr (!plain) {
@@ -98,6 +98,7 @@ inline double sum_spread(const Terms& terms, double mean) {
 
 // |w n| (s / n - mean), which is compared with |w n| times a limit to spare a division.
 RINGSUM_INLINE Doubles scaled_deviations(const Terms& terms, size_t at, double mean) {
+  // Copying the norm's sign bit into an exclusive or negates where the norm is negative.
   const Bits sign = load(terms.norm + at) & uint64_t{1} << 63;
   return Doubles(Bits(deviations(terms, at, mean)) ^ sign);
 }

@@ -24,6 +24,7 @@ struct Patterns {
         parts[part] = load<Unsigned>(values);
       } else {
         using Stored = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
+        // An int8 of 0xfe goes up to 0xfe000000, and down with its sign to 0xfffffffe.
         constexpr int spare = std::is_signed_v<T> ? 32 - 8 * sizeof(T) : 0;
         const auto widened = Unsigned(load_widened(reinterpret_cast<const Stored*>(values)));
         parts[part] = Unsigned(Integers(widened << spare) >> spare);
@@ -38,7 +39,8 @@ struct Patterns {
     return any(Bits(merged & bits));
   }
 
-  // Zeroes those in the interval, and returns a bit for each of them.
+  // Zeroes those in the interval, and returns a bit for each of them. One comparison tests both
+  // ends: from 5 to 7, 6 - 5 <= 2 holds, while 8 - 5 and 4 - 5, which wraps, are larger.
   RINGSUM_INLINE uint64_t clear(Validity::Interval interval) {
     uint64_t bits = 0;
 #pragma GCC unroll 16
@@ -56,6 +58,7 @@ template <class T, class Write>
 RINGSUM_INLINE void screen_values_of(const uint8_t* values, Screen& screen, const Write& write) {
   const Validity& validity = *screen.validity;
   const int plain_bits = validity.plain_bits;
+  // With plain_bits = 12, 0xfffff000: only a pattern with one of these bits can be invalid.
   const auto doubtful = uint32_t(~uint64_t{0} << (plain_bits < 0 ? 0 : plain_bits));
   screen.invalid_words = screen.overloaded_words = 0;
   for (size_t first = 0; first < segment_bytes / sizeof(T); first += 64) {

@@ -89,6 +89,7 @@ RINGSUM_INLINE Bits zip_indexed(Bits a, Bits b, std::index_sequence<index...> /*
 }
 
 // Within each 16 bytes, alternates the elements of the lower (0) or upper (1) half of `a` and `b`.
+// With 32-bit elements, abcd and ABCD give aAbB or cCdD.
 template <class T, int half>
 RINGSUM_INLINE Bits zip(Bits a, Bits b) {
   return zip_indexed<T, half>(a, b, std::make_index_sequence<width / sizeof(T)>{});
@@ -100,29 +101,34 @@ RINGSUM_INLINE void zip_pair(Bits a, Bits b, Bits& lower, Bits& upper) {
   upper = zip<T, 1>(a, b);
 }
 
-// Three rounds of zipping, each on elements twice as wide as the last.
+// Three rounds of zipping, each on elements twice as wide as the last. Two do for 4 lines of 4:
+//   abcd    ae bf    aeim
+//   efgh -> cg dh -> bfjn
+//   ijkl    im jn    cgko
+//   mnop    ko lp    dhlp
 template <class Single, class Pair, class Four>
-RINGSUM_INLINE void zip_rows(Bits (&rows)[8]) {
+RINGSUM_INLINE void zip_lines(Bits (&lines)[8]) {
   Bits pairs[8];
   Bits fours[8];
 #pragma GCC unroll 4
-  for (int i = 0; i < 8; i += 2) zip_pair<Single>(rows[i], rows[i + 1], pairs[i], pairs[i + 1]);
+  for (int i = 0; i < 8; i += 2) zip_pair<Single>(lines[i], lines[i + 1], pairs[i], pairs[i + 1]);
   zip_pair<Pair>(pairs[0], pairs[2], fours[0], fours[1]);
   zip_pair<Pair>(pairs[1], pairs[3], fours[2], fours[3]);
   zip_pair<Pair>(pairs[4], pairs[6], fours[4], fours[5]);
   zip_pair<Pair>(pairs[5], pairs[7], fours[6], fours[7]);
 #pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) zip_pair<Four>(fours[i], fours[i + 4], rows[2 * i], rows[2 * i + 1]);
+  for (int i = 0; i < 4; ++i)
+    zip_pair<Four>(fours[i], fours[i + 4], lines[2 * i], lines[2 * i + 1]);
 }
 
-// Within each 16 bytes, 16-bit element j of row i becomes element i of row j.
-RINGSUM_INLINE void transpose_halves(Bits (&rows)[8]) {
-  zip_rows<uint16_t, uint32_t, uint64_t>(rows);
+// Within each 16 bytes, 16-bit element j of line i becomes element i of line j.
+RINGSUM_INLINE void transpose_halves(Bits (&lines)[8]) {
+  zip_lines<uint16_t, uint32_t, uint64_t>(lines);
 }
 
-// Within each 16 bytes, byte j of row i becomes byte i + 8 (j % 2) of row j / 2.
-RINGSUM_INLINE void transpose_bytes(Bits (&rows)[8]) {
-  zip_rows<uint8_t, uint16_t, uint32_t>(rows);
+// Within each 16 bytes, byte j of line i becomes byte i + 8 (j % 2) of line j / 2.
+RINGSUM_INLINE void transpose_bytes(Bits (&lines)[8]) {
+  zip_lines<uint8_t, uint16_t, uint32_t>(lines);
 }
 
 // Half a vector from each place.
@@ -170,7 +176,9 @@ RINGSUM_INLINE void store_groups(Bits a, Bits b, Bits c, Bits d, uint8_t* out, s
 #endif
 }
 
-// Exchanges the bits of `b` under `mask` with those of `a` that lie `shift` places higher.
+// Exchanges the bits of `b` under `mask` with those of `a` that lie `shift` places higher. Without
+// a select instruction, both are flipped where they differ. With shift 2 and mask 0011:
+//   a 10 11, b 01 00:  differing = 10 ^ 00 = 10,  b = 01 10,  a = 00 11
 template <int shift, uint64_t mask>
 RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
 #ifdef __AVX512F__
@@ -186,34 +194,34 @@ RINGSUM_INLINE void exchange(Bits& a, Bits& b) {
 #endif
 }
 
-// Within each byte, bit j of row i becomes bit i of row j. The corners of each 2 x 2 square are
-// exchanged, then those of each 4 x 4, and of the whole. With 4 rows, highest bit first:
+// Within each byte, bit j of line i becomes bit i of line j. The corners of each 2 x 2 square are
+// exchanged, then those of each 4 x 4, and of the whole. With 4 lines, highest bit first:
 //   dcba    gcea    miea
 //   hgfe -> hdfb -> njfb
 //   lkji    okmi    okgc
 //   ponm    plnj    plhd
-// Only the first `live` rows, 2, 4 or 8, are read: the others count as 0.
+// Only the first `live` lines, 2, 4 or 8, are read: the others count as 0.
 template <int live>
-RINGSUM_INLINE void transpose_bits(Bits (&rows)[8]) {
+RINGSUM_INLINE void transpose_bits(Bits (&lines)[8]) {
   constexpr uint64_t low_four = 0x0f0f0f0f0f0f0f0f;
 #pragma GCC unroll 4
-  for (int i = 0; i < live; i += 2) exchange<1, 0x5555555555555555>(rows[i], rows[i + 1]);
+  for (int i = 0; i < live; i += 2) exchange<1, 0x5555555555555555>(lines[i], lines[i + 1]);
   if constexpr (live == 2) {
 #pragma GCC unroll 8
-    for (int i = 7; i >= 0; --i) rows[i] = rows[i % 2] >> (i & 6) & 0x0303030303030303;
+    for (int i = 7; i >= 0; --i) lines[i] = lines[i % 2] >> (i & 6) & 0x0303030303030303;
     return;
   }
 #pragma GCC unroll 4
   for (int i = 0; i < live / 2; ++i) {
-    exchange<2, 0x3333333333333333>(rows[i + (i & 2)], rows[i + (i & 2) + 2]);
+    exchange<2, 0x3333333333333333>(lines[i + (i & 2)], lines[i + (i & 2) + 2]);
   }
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {
     if constexpr (live == 8) {
-      exchange<4, low_four>(rows[i], rows[i + 4]);
+      exchange<4, low_four>(lines[i], lines[i + 4]);
     } else {
-      rows[i + 4] = rows[i] >> 4 & low_four;
-      rows[i] &= low_four;
+      lines[i + 4] = lines[i] >> 4 & low_four;
+      lines[i] &= low_four;
     }
   }
 }

@@ -2,20 +2,21 @@
 // contiguous array, and makes the later passes over that, striking pixels out with NaN. A thread
 // always takes the same entries, so its passes need no barrier between them.
 
-#define FOR_EACH_ENTRY(entry)                                                        \
-  for (uint32_t entry = PLAN_ARRAY(uint32_t, bin_first)[get_group_id(0)] + member(), \
-                end = PLAN_ARRAY(uint32_t, bin_first)[get_group_id(0) + 1];          \
+#define OWN_BIN (launch.reduction.first_bin + get_group_id(0))
+#define FOR_EACH_ENTRY(entry)                                                     \
+  for (uint32_t entry = PLAN_ARRAY(uint32_t, bin_first)[OWN_BIN] + local_index(), \
+                end = PLAN_ARRAY(uint32_t, bin_first)[OWN_BIN + 1];               \
        entry < end; entry += get_local_size(0))
 
 // Every thread gets the group's totals. The order of addition is fixed.
 FUNCTION void sum_over_group(Real* values, int count, LOCAL Real* scratch) {
   sync_group();
-  for (int k = 0; k < count; ++k) scratch[k * group_size + member()] = values[k];
+  for (int k = 0; k < count; ++k) scratch[k * group_size + local_index()] = values[k];
   for (uint32_t apart = get_local_size(0) / 2; apart > 0; apart /= 2) {
     sync_group();
-    if (member() < apart) {
+    if (local_index() < apart) {
       for (int k = 0; k < count; ++k) {
-        LOCAL Real* const own = scratch + k * group_size + member();
+        LOCAL Real* const own = scratch + k * group_size + local_index();
         own[0] = plus(own[0], own[apart]);
       }
     }
@@ -38,17 +39,20 @@ FUNCTION bool read_sample(ARGUMENTS, uint32_t entry, Sample* sample) {
   sample->weight = widen(PLAN_ARRAY(float, entry_weight)[entry]);
   sample->signal = widen(raw);
   sample->norm = widen(PLAN_ARRAY(float, entry_norm)[entry]);
-  sample->variance = widen(fmax(raw, launch.plan.errors.least_pixel_variance));
+  sample->variance = widen(fmax(raw, launch.reduction.errors.least_pixel_variance));
   sample->is_count = raw == floor(raw);
-  if (launch.work.shares || launch.plan.dark || launch.plan.variance) {
+  const bool is_supplied = !launch.reduction.errors.is_poisson;
+  if (launch.work.shares || launch.plan.dark || is_supplied) {
     const uint32_t pixel = PLAN_ARRAY(uint32_t, entry_pixel)[entry];
     float2 share = {1, 1};  // as in Share
     if (launch.work.shares) share = WORK_ARRAY(float2, shares)[pixel];
     if (launch.plan.dark) {
       sample->signal = minus(sample->signal, product(share.x, PLAN_ARRAY(float, dark)[pixel]));
     }
-    if (launch.plan.variance) {
-      sample->variance = product(share.x, PLAN_ARRAY(float, variance)[pixel]);
+    if (is_supplied) {
+      const float plans = launch.plan.variance ? PLAN_ARRAY(float, variance)[pixel] : 1;
+      sample->variance =
+          product(share.x, launch.work.variances ? WORK_ARRAY(float, variances)[pixel] : plans);
     }
     sample->norm = times(sample->norm, widen(share.y));
   }
@@ -63,7 +67,9 @@ FUNCTION Real deviation(Sample sample, Real mean) {
 KERNEL gather_bins(ARGUMENTS) {
   const uint32_t entry = thread_index();
   if (entry >= launch.count) return;
-  WORK_ARRAY(float, gathered)[entry] = image[PLAN_ARRAY(uint32_t, entry_pixel)[entry]];
+  const uint32_t pixel = PLAN_ARRAY(uint32_t, entry_pixel)[entry];
+  const bool has_variance = !launch.work.variances || WORK_ARRAY(float, variances)[pixel] >= 0;
+  WORK_ARRAY(float, gathered)[entry] = has_variance ? image[pixel] : NAN;
 }
 
 // tail_below, tail_above or between_tails.
@@ -120,15 +126,22 @@ FUNCTION void sum_tails(ARGUMENTS, Real mean, Real reach, Real* tails) {
 }
 
 FUNCTION void store_bin(ARGUMENTS, const Real* sums, Real variance) {
-  if (member() != 0) return;
-  store_result(PASSED, (size_t)launch.first * launch.plan.bins + get_group_id(0), sums[of_signal],
-               variance, sums[of_norm], launch.exposure);
+  if (local_index() != 0) return;
+  const size_t at = (size_t)launch.first * launch.plan.bins + OWN_BIN;
+  if (launch.work.moments) {
+    GLOBAL Real* const out = WORK_ARRAY(Real, moments) + at * (moments_count + 1);
+#pragma unroll
+    for (int k = 0; k < moments_count; ++k) out[k] = sums[k];
+    out[moments_count] = variance;
+  } else {
+    store_result(PASSED, at, sums[of_signal], variance, sums[of_norm], launch.exposure);
+  }
 }
 
-// Row `first`, from the gathered pixels.
+// The reduction's part of row `first`, from the gathered pixels. A group takes a bin.
 KERNEL reduce_bins(ARGUMENTS) {
   SHARED Real scratch[totals_count * group_size];
-  const ErrorLayout rules = launch.plan.errors;
+  const ErrorLayout rules = launch.reduction.errors;
   Real sums[totals_count];
   Real mean = widen(0);
   Real reach = widen(0);

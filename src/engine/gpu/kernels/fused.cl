@@ -19,11 +19,12 @@ KERNEL parse_blocks(ARGUMENTS) {
   const uint2 head =
       parse_lz4(upload, bounds[0] + 4, bounds[1], size, may_stop ? pixels / 8 : 0, list);
   list[0] = head;
-  if (head.x == 0) atomic_max(&WORK_ARRAY(FrameTally, tallies)[job->frame].damage, ~index);
+  if (head.x == 0) atomic_max(&WORK_ARRAY(FrameCounts, counts)[job->frame].damage, ~index);
 }
 
-// Expanding stopped at `stop`, hoping that all later planes repeat the last. They do if the block's
-// last literals fit in; otherwise the rest is copied too. Returns the bytes now in place.
+// Expanding stopped at `stop`, as the last match makes all later planes repeat the one before. That
+// holds if the block's last literals repeat it too; otherwise the rest of the match is copied after
+// all. Returns the bytes now in place.
 FUNCTION uint32_t settle_tail(LOCAL uint32_t* words, uint32_t stop, uint32_t plane_bytes) {
   LOCAL uint8_t* const bytes = (LOCAL uint8_t*)words;
   if (words[stop / 4 - 1] == words[default_block_bytes / 4 - 1] &&
@@ -48,7 +49,7 @@ FUNCTION void remove_invalid(ARGUMENTS, GLOBAL const FrameJob* job, Planes block
   }
   invalid &= active;
   if (invalid == 0) return;
-  atomic_add(&WORK_ARRAY(FrameTally, tallies)[job->frame].invalid_pixels, popcount(invalid));
+  atomic_add(&WORK_ARRAY(FrameCounts, counts)[job->frame].invalid_pixels, popcount(invalid));
   note_overloads(PASSED, job->frame, first_pixel + column * 32, overloaded & active);
 #pragma unroll 1
   for (uint32_t bit = 0; bit < block.distinct; ++bit) {
@@ -90,11 +91,11 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
 
   GLOBAL const uint32_t* const active = PLAN_ARRAY(uint32_t, active) + first_pixel / 32;
   GLOBAL const uint2* const list = SEQUENCES + list_place(table[index]);
-  // Each of these would otherwise be waited for in its turn.
+  // Prefetched together, or each load would stall the team in turn.
   if (pixels > 0) {
-    const uint32_t own = table[index] + member() * 128;
+    const uint32_t own = table[index] + local_index() * 128;
     if (own < table[index + 1]) prefetch(upload + own, 1);
-    if (member() * team_size < block.columns) prefetch(active + member() * team_size, 1);
+    if (local_index() * team_size < block.columns) prefetch(active + local_index() * team_size, 1);
   }
 
   // A last block of loose pixels alone has no sequences.
@@ -107,7 +108,7 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
     block.distinct =
         settle_tail(words, head.y, block.columns * 4) * block.bits / default_block_bytes;
   }
-  if (member() == 0) listed = 0;
+  if (local_index() == 0) listed = 0;
   sync_team();
 
   // A negative number has the top stored bit set, and at_least always looks at that.
@@ -117,7 +118,7 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
   bool is_sparse = true;
   uint32_t large = 0;
 #pragma unroll 1
-  for (uint32_t column = member(); column < block.columns; column += team_size) {
+  for (uint32_t column = local_index(); column < block.columns; column += team_size) {
     const uint32_t own = active[column];
     if (own & (plain_bits < 0 ? ~0U : at_least(block, plain_bits, column))) {
       remove_invalid(PASSED, job, block, column, first_pixel, own);
@@ -126,9 +127,11 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
         is_sparse && list_lit(column, at_least(block, 0, column) & own, lit_pixels, &listed);
     large |= at_least(block, 16, column) & own;
   }
-  const uint32_t census = team_sum(!is_sparse | (large != 0) << 16, &team.ballot);
-  if ((census & 0xffff) == 0) {
-    for (uint32_t place = member(); place < listed; place += team_size) {
+  // Two counts in one sum: threads with unlisted pixels in the low half, and above them those with
+  // values over 16 bits.
+  const uint32_t votes = team_sum(!is_sparse | (large != 0) << 16, &team.ballot);
+  if ((votes & 0xffff) == 0) {
+    for (uint32_t place = local_index(); place < listed; place += team_size) {
       const uint32_t pixel = lit_pixels[place];
       const uint32_t pattern = pattern_at(block, pixel / 32, pixel % 32);
       add_pixel(PASSED, first_sum, first_pixel + pixel,
@@ -138,16 +141,16 @@ TEAM_KERNEL decode_and_integrate(ARGUMENTS) {
   }
 
   const bool is_plain =
-      block.bits == 32 ? census >> 16 == 0 && !job->is_float : block.bits == 16 && !block.is_signed;
+      block.bits == 32 ? votes >> 16 == 0 && !job->is_float : block.bits == 16 && !block.is_signed;
   transpose_block(block, block.bits < 32 || !is_plain);
   sync_team();
-  TileReader reader = {(LOCAL const uint8_t*)words, is_plain, 0, block.bits, block.is_signed,
-                       job->is_float != 0};
+  TileView view = {(LOCAL const uint8_t*)words, is_plain, 0, block.bits, block.is_signed,
+                   job->is_float != 0};
   const uint32_t end = min(first_pixel + block_pixels, launch.plan.pixels);
 #pragma unroll 1
   for (uint32_t pixel = first_pixel; pixel < end; pixel += tile_pixels) {
-    add_tile(PASSED, first_sum, pixel / tile_pixels, reader);
-    reader.shift += block.bits;
-    if (is_plain) reader.block += upper_half_bytes;
+    add_tile(PASSED, first_sum, pixel / tile_pixels, view);
+    view.shift += block.bits;
+    if (is_plain) view.block += upper_half_bytes;
   }
 }

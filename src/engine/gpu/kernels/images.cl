@@ -16,7 +16,11 @@ TEAM_KERNEL expand_blocks(ARGUMENTS) {
   expand_lz4_globally(upload, list, list[0], out, &team);
 }
 
-// Bit j of byte i becomes bit i of byte j.
+// Bit j of byte i becomes bit i of byte j. Each step exchanges two corners of every square, of
+// 2, 4 and then 8 bits a side, by flipping both where they differ. In the first, b and c lie 7 bits
+// apart, and `moved` is b ^ c:
+//   byte 0: ..ba -> ..ca
+//   byte 1: ..dc -> ..db
 FUNCTION uint64_t transpose_bytes(uint64_t bits) {
   uint64_t moved = (bits ^ bits >> 7) & 0x00aa00aa00aa00aaUL;
   bits ^= moved | moved << 7;
@@ -86,7 +90,7 @@ KERNEL write_image(ARGUMENTS) {
   const float4 high = {out[4], out[5], out[6], out[7]};
   ((GLOBAL float4*)(image + first))[0] = low;
   ((GLOBAL float4*)(image + first))[1] = high;
-  if (invalid > 0) atomic_add(&WORK_ARRAY(FrameTally, tallies)[job->frame].invalid_pixels, invalid);
+  if (invalid > 0) atomic_add(&WORK_ARRAY(FrameCounts, counts)[job->frame].invalid_pixels, invalid);
   note_overloads(PASSED, job->frame, first, overloaded);
 }
 
@@ -95,7 +99,7 @@ TEAM_KERNEL integrate_image(ARGUMENTS) {
   SHARED uint16_t halves[2 * tile_pixels];
   const size_t first_sum = (size_t)JOBS[launch.first].frame * launch.plan.bins;
   const uint32_t tile = get_group_id(0);
-  for (uint32_t index = member(); index < tile_pixels; index += team_size) {
+  for (uint32_t index = local_index(); index < tile_pixels; index += team_size) {
     const uint32_t pixel = tile * tile_pixels + index;
     float value = is_active(PASSED, pixel) ? image[pixel] : 0;
     if (isnan(value)) {
@@ -106,8 +110,8 @@ TEAM_KERNEL integrate_image(ARGUMENTS) {
     halves[(TRANSPOSED_PLACE(index) + upper_half_bytes) / 2] = as_uint(value) >> 16;
   }
   sync_team();
-  const TileReader reader = {(LOCAL const uint8_t*)halves, false, 0, 32, false, true};
-  add_tile(PASSED, first_sum, tile, reader);
+  const TileView view = {(LOCAL const uint8_t*)halves, false, 0, 32, false, true};
+  add_tile(PASSED, first_sum, tile, view);
 }
 
 KERNEL add_image(ARGUMENTS) {

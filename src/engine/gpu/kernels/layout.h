@@ -14,25 +14,27 @@ enum {
   chunk_padding = 64,  // kernels may read this far past the end of a chunk
   most_intervals = 16,
   most_overloads_of_frame = 4096,  // that are listed
-  most_overloads = 1 << 18,        // of all the frames in hand
+  most_overloads = 1 << 18,        // of all the frames of a batch
   no_bin = 0x7fffffff,
   whole_mass = 1000000000,  // the unit of percentiles
+  moments_count = 8,        // the members of Moments
 };
 
-// Four weights of one bin for each thread of a team. A thread adds up its quads in float32 until
-// one names their bin.
+// One step of a team through a tile: four weights of one bin for each thread. A thread adds up its
+// quads in float32 until one names their bin.
 typedef struct {
   float weights[team_size][4];
   uint16_t places[team_size][4];  // in bytes, in a transposed block
   uint32_t bins[team_size];       // or no_bin
-} QuadRow;
+} TeamQuads;
 
-// A transposed block is 16 rows of 128 words. A tile's pixel p is the half word p / 16 % 2 in row
+// A transposed block is 16 lines of 128 words. A tile's pixel p is the half word p / 16 % 2 in line
 // p % 16, column p / 32, together with the half word 64 columns on. Those 32 bits hold that pixel
-// of each tile in the block: of one, two or four. Each row's columns are swapped about, which
-// spreads neighbouring pixels over the memory banks.
-enum { row_words = 128, upper_half_bytes = 4 * row_words / 2 };
-#define TRANSPOSED_WORD(row, column) ((row)*row_words + ((column) ^ 2 * (row)))
+// of each tile in the block: of one, two or four. A column is stored at column ^ 2 line, which
+// spreads neighbouring pixels over the memory banks. Pixel 53 = 32 + 16 + 5 is the upper half word
+// of line 5, column 1, which is word 5 x 128 + (1 ^ 10) = 651.
+enum { line_words = 128, upper_half_bytes = 4 * line_words / 2 };
+#define TRANSPOSED_WORD(line, column) ((line)*line_words + ((column) ^ 2 * (line)))
 #define TRANSPOSED_PLACE(p) (TRANSPOSED_WORD((p) % 16, (p) / 32) * 4 + (p) / 16 % 2 * 2)
 
 // As BinConstants.
@@ -58,6 +60,17 @@ typedef struct {
   uint32_t clip_iterations;  // 0 without sigma clipping
 } ErrorLayout;
 
+// The bins that a launch finishes, and their statistics.
+typedef struct {
+  ErrorLayout errors;
+  // Of whole_mass: the ends of the window, and then those of ErrorRules::spread_window.
+  uint32_t percentiles[4];
+  uint32_t first_bin;
+  uint32_t bins;
+  uint32_t has_errors;
+  float empty;
+} ReductionLayout;
+
 // In the `plan` buffer.
 typedef struct {
   uint64_t active;  // a bit for each pixel
@@ -70,7 +83,7 @@ typedef struct {
   uint64_t pixel_first;
   uint64_t pixel_weights;
   uint64_t tile_first;
-  uint64_t quad_rows;
+  uint64_t team_quads;
 
   // Otherwise: by bin, as in BinWeights.
   uint64_t bin_first;
@@ -79,15 +92,10 @@ typedef struct {
   uint64_t entry_norm;
   uint64_t mass_scales;
 
-  ErrorLayout errors;
-  // Of whole_mass: the ends of the window, and then those of ErrorRules::spread_window.
-  uint32_t percentiles[4];
-  uint32_t has_percentile;
-  uint32_t unused;
   uint32_t has_pedestal;
   uint32_t pixels;
   uint32_t bins;
-  float empty;
+  uint32_t unused;
 } PlanLayout;
 
 // In the `work` buffer. Sums are [frame * bins + bin], and zero between batches.
@@ -96,11 +104,13 @@ typedef struct {
   uint64_t excess;
   uint64_t removed;  // BinTotals
   uint64_t exposures;
-  uint64_t tallies;
+  uint64_t counts;
   uint64_t overloaded;  // Overload
   uint64_t intensity;
   uint64_t errors;
+  uint64_t moments;  // in place of those two: each bin's Moments, and then its variance
 
+  uint64_t variances;  // the row's own, for each pixel
   uint64_t pixel_sums;
   uint64_t shares;
   uint64_t gathered;
@@ -113,7 +123,7 @@ typedef struct {
   uint32_t block_table;   // entry that locates the first block's length; one more ends the last
   uint32_t blocks;        // compressed ones
   uint32_t block_pixels;  // 0 for raw pixels
-  uint32_t frame;         // among those in hand
+  uint32_t frame;         // within the batch
   uint32_t is_fused;      // it goes to decode_and_integrate
 
   uint32_t pixel_bits;
@@ -131,8 +141,8 @@ typedef struct {
   uint32_t invalid_pixels;
   uint32_t damage;  // 0, or the complement of the first damaged block's number
   uint32_t overloads;
-  uint32_t listed;  // in the first frame's alone: the places in `overloaded` that were asked for
-} FrameTally;
+  uint32_t listed;  // kept in frame 0's, for all frames: places claimed in `overloaded`
+} FrameCounts;
 
 typedef struct {
   uint32_t frame;
@@ -149,6 +159,7 @@ typedef struct {
 // The last argument of every kernel.
 typedef struct {
   PlanLayout plan;
+  ReductionLayout reduction;
   WorkLayout work;
   uint64_t block_tables;  // in `index`
   uint64_t sequences;     // likewise

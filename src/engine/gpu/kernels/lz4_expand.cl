@@ -1,13 +1,18 @@
 // The parallel half of LZ4 decoding: a team copies what parse_lz4 listed. Each thread reads one
 // sequence and copies its literals; then the team copies the matches together, in order.
 
-// Every byte comes from before the match, so the threads need not wait for each other.
+// Byte i of a match is byte i % offset of its source, which lies wholly before the match, so the
+// threads need not wait for each other. There is no division. With offset 3, match.w is 21846:
+//   thread 7 starts at byte 7 - (7 x 21846 >> 16) x 3 = 1, and `step` is 32 % 3 = 2;
+//   then min(1 + 2, 1 + 2 - 3) = 0, and min(0 + 2, 0 + 2 - 3) = 2, as the negative one wraps.
+// For an offset over 32, match.w is 0, and both remainders are right as they stand.
 FUNCTION void IN_TARGET(copy_match)(TARGET uint8_t* out, uint4 match) {
   const uint32_t offset = match.y;
   const uint32_t length = match.z;
   const uint32_t from = match.x - offset;
-  uint32_t source = member() - (member() * match.w >> 16) * offset;  // member() % offset
-  if (member() < length) out[match.x + member()] = out[from + source];
+  uint32_t source =
+      local_index() - (local_index() * match.w >> 16) * offset;  // local_index() % offset
+  if (local_index() < length) out[match.x + local_index()] = out[from + source];
   if (length <= team_size) return;
 
   const uint32_t end = match.x + length;
@@ -15,11 +20,12 @@ FUNCTION void IN_TARGET(copy_match)(TARGET uint8_t* out, uint4 match) {
   if (step == 0) {
     const uint8_t byte = out[from + source];
 #pragma unroll 1
-    for (uint32_t to = match.x + member() + team_size; to < end; to += team_size) out[to] = byte;
+    for (uint32_t to = match.x + local_index() + team_size; to < end; to += team_size)
+      out[to] = byte;
     return;
   }
 #pragma unroll 1
-  for (uint32_t to = match.x + member() + team_size; to < end; to += team_size) {
+  for (uint32_t to = match.x + local_index() + team_size; to < end; to += team_size) {
     source = min(source + step, source + step - offset);
     out[to] = out[from + source];
   }
@@ -29,19 +35,21 @@ FUNCTION uint4 IN_TARGET(describe_match)(uint32_t to, uint32_t offset, uint32_t 
   return quartet(to, offset, length, offset <= team_size ? 65536 / offset + 1 : 0);
 }
 
-// More than 3 bytes, by aligned words. Both `in` and `out` are aligned.
+// More than 3 bytes, by aligned words. Both `in` and `out` are aligned. For 10 bytes to place 5:
+// threads 0 to 2 copy the `lead` bytes to 5, 6 and 7; one word, shifted out of two of the source's,
+// goes to 8; and threads 3 to 5 copy the rest to 12, 13 and 14.
 FUNCTION void IN_TARGET(copy_literals)(GLOBAL const uint8_t* in, uint32_t from, TARGET uint8_t* out,
                                        uint32_t to, uint32_t count) {
   const uint32_t lead = -to & 3;
   const uint32_t words = (count - lead) / 4;
-  const uint32_t edge = member() < lead ? member() : member() + 4 * words;
+  const uint32_t edge = local_index() < lead ? local_index() : local_index() + 4 * words;
   if (edge < count) out[to + edge] = in[from + edge];
 
   GLOBAL const uint32_t* const source = (GLOBAL const uint32_t*)in + (from + lead) / 4;
   TARGET uint32_t* const target = (TARGET uint32_t*)(out + to + lead);
   const uint32_t shift = (from + lead) % 4 * 8;
 #pragma unroll 4
-  for (uint32_t word = member(); word < words; word += team_size) {
+  for (uint32_t word = local_index(); word < words; word += team_size) {
     target[word] = (uint32_t)(((uint64_t)source[word + 1] << 32 | source[word]) >> shift);
   }
 }
@@ -51,7 +59,7 @@ FUNCTION void IN_TARGET(expand_lz4)(GLOBAL const uint8_t* in, GLOBAL const uint2
                                     TARGET uint8_t* out, LOCAL TeamMemory* team) {
   const uint32_t most_alone = 12;  // literals that one thread copies
   for (uint32_t first = 1; first <= head.x; first += team_size) {
-    const uint32_t own = first + member();
+    const uint32_t own = first + local_index();
     uint32_t literals = 0;
     if (own <= head.x) {
       const uint2 sequence = list[own];
@@ -65,8 +73,8 @@ FUNCTION void IN_TARGET(expand_lz4)(GLOBAL const uint8_t* in, GLOBAL const uint2
         const uint32_t offset = in[at + literals] | in[at + literals + 1] << 8;
         match = IN_TARGET(describe_match)(to, offset, min(next, head.y) - to);
       }
-      team->matches[member()] = match;
-      team->literals[member()] = pair(at, literals);
+      team->matches[local_index()] = match;
+      team->literals[local_index()] = pair(at, literals);
 #pragma unroll 2
       for (uint32_t index = 0; index < (literals <= most_alone ? literals : 0); ++index) {
         out[sequence.y + index] = in[at + index];

@@ -6,7 +6,7 @@ enum { last_literals = 5, last_match_start = 12, shortest_match = 4 };
 
 // A sequence in the list: x is where its token is in the upload, y where its literals go. Before
 // them comes a head: x is their number, 0 if the block is damaged, and y where expanding may stop.
-// A sequence takes at least 3 bytes, and the block's length and last literals leave room for the
+// A sequence takes at least 3 bytes, and the block's length and last literals make up for the
 // head, so the lists of different blocks cannot meet.
 FUNCTION uint32_t list_place(uint32_t block_start) { return block_start / 3; }
 
@@ -47,6 +47,8 @@ FUNCTION uint2 parse_lz4(GLOBAL const uint8_t* in, uint32_t at, uint32_t end, ui
     if (at >= end || offset - 1 >= done || length > size - done - last_literals) return pair(0, 0);
     if (done + length + last_literals == size && (offset & (offset - 1)) == 0 &&
         offset <= plane_bytes) {
+      // With planes of 256 bytes, a match at 600 of offset 1 repeats what starts at 599. The first
+      // plane that holds nothing else starts at 768, so expanding can stop at 1024.
       stop = min(size, ((done - offset + plane_bytes - 1) & -plane_bytes) + plane_bytes);
     }
     done += length;

@@ -2,7 +2,7 @@
 
 FUNCTION uint64_t rank_key(ARGUMENTS, Sample sample, uint32_t entry) {
   const uint32_t bits = as_uint(narrow(sample.signal) / narrow(sample.norm) + 0.0f);
-  const uint32_t place = entry - PLAN_ARRAY(uint32_t, bin_first)[get_group_id(0)];
+  const uint32_t place = entry - PLAN_ARRAY(uint32_t, bin_first)[OWN_BIN];
   return (uint64_t)(bits >> 31 ? ~bits : bits | 0x80000000U) << 32 | place;
 }
 
@@ -13,11 +13,12 @@ FUNCTION float ranked_value(uint64_t key) {
 
 FUNCTION uint64_t rank_mass(ARGUMENTS, Sample sample) {
   const Real mass = times(sample.weight, sample.norm);
-  const Real scale = PLAN_ARRAY(Real, mass_scales)[get_group_id(0)];
+  const Real scale = PLAN_ARRAY(Real, mass_scales)[OWN_BIN];
   return 1 + (exceeds(mass, widen(0)) ? whole_part(times(mass, scale)) : 0);
 }
 
-// By halves, as 64-bit atomics may be lacking.
+// By halves, as 64-bit atomics may be lacking. The lower one has carried if it ends up below what
+// was added: 0xfffffffe + 3 = 1, and 1 < 3.
 FUNCTION void add_mass(LOCAL uint64_t* sum, uint64_t mass) {
   LOCAL uint32_t* const halves = (LOCAL uint32_t*)sum;
   const uint32_t low = (uint32_t)mass;
@@ -25,7 +26,8 @@ FUNCTION void add_mass(LOCAL uint64_t* sum, uint64_t mass) {
   atomic_add(halves + 1, (uint32_t)(mass >> 32) + carry);
 }
 
-// Twice the mass at a percentile. Odd numbers stand for everything between two whole masses.
+// Twice the mass at a percentile, in integers. An odd number stands for anything between two whole
+// masses: 50 % of 4 gives 4, and both 41 % and 59 % of 5 give 5.
 FUNCTION uint64_t doubled_mass(uint64_t total, uint32_t percentile) {
   const uint64_t rest = total % whole_mass * percentile;
   return 2 * (total / whole_mass * percentile + rest / whole_mass) + (rest % whole_mass != 0);
@@ -40,7 +42,8 @@ typedef struct {
 typedef struct {
   uint64_t masses[256];
   uint64_t total;
-  RankedPixel ends[4];  // the first and last pixel to touch each window of PlanLayout::percentiles
+  RankedPixel
+      ends[4];  // the first and last pixel to touch each window of ReductionLayout::percentiles
 } Selection;
 
 // Adds up, by one byte of their keys, the masses of the pixels whose higher bytes are `prefix`'s.
@@ -62,11 +65,11 @@ FUNCTION void weigh_digits(ARGUMENTS, uint64_t prefix, int shift, LOCAL uint64_t
 }
 
 FUNCTION uint32_t percentile_at(ARGUMENTS, int end) {
-  // Indexed by constants, the arguments can stay where they are.
-  return end == 0   ? launch.plan.percentiles[0]
-         : end == 1 ? launch.plan.percentiles[1]
-         : end == 2 ? launch.plan.percentiles[2]
-                    : launch.plan.percentiles[3];
+  // A variable index would make the compiler copy the kernel's arguments to private memory.
+  return end == 0   ? launch.reduction.percentiles[0]
+         : end == 1 ? launch.reduction.percentiles[1]
+         : end == 2 ? launch.reduction.percentiles[2]
+                    : launch.reduction.percentiles[3];
 }
 
 // The unit of mass, counted from 0, that the pixel at a window's low (even) or high end holds.
@@ -97,19 +100,19 @@ FUNCTION bool window_keeps(uint64_t low, uint64_t high, RankedPixel pixel) {
 
 // Finds the first `count` ends, a byte of their keys at a time.
 FUNCTION void find_ends(ARGUMENTS, LOCAL Selection* selection, int count) {
-  if (member() == 0) {
+  if (local_index() == 0) {
     const RankedPixel none = {0, 0, 0};
     selection->total = 0;
     for (int side = 0; side < 4; ++side) selection->ends[side] = none;
   }
-  GLOBAL const uint32_t* const bounds = PLAN_ARRAY(uint32_t, bin_first) + get_group_id(0);
-  // Bytes that no place in the bin has are left out.
+  GLOBAL const uint32_t* const bounds = PLAN_ARRAY(uint32_t, bin_first) + OWN_BIN;
+  // A key's 4 bytes of value, and as many as its place needs: 2 in a bin of 300 entries.
   const int bytes = 4 + (39 - clz((bounds[1] - bounds[0]) | 1)) / 8;
   for (int step = 0; step < count * bytes; ++step) {
     const int side = step / bytes;
     const int byte = step % bytes;
     const int shift = 8 * (byte < 4 ? 7 - byte : bytes - 1 - byte);
-    for (uint32_t digit = member(); digit < 256; digit += get_local_size(0)) {
+    for (uint32_t digit = local_index(); digit < 256; digit += get_local_size(0)) {
       selection->masses[digit] = 0;
     }
     sync_group();
@@ -118,15 +121,15 @@ FUNCTION void find_ends(ARGUMENTS, LOCAL Selection* selection, int count) {
         side == 1 && unit_at_end(PASSED, selection->total, 1) < selection->ends[0].end;
     if (!is_known) weigh_digits(PASSED, selection->ends[side].key, shift, selection->masses);
     sync_group();
-    if (member() == 0 && is_known) selection->ends[1] = selection->ends[0];
-    if (member() == 0 && !is_known) choose_digit(PASSED, selection, side, shift);
+    if (local_index() == 0 && is_known) selection->ends[1] = selection->ends[0];
+    if (local_index() == 0 && !is_known) choose_digit(PASSED, selection, side, shift);
     sync_group();
   }
 }
 
 FUNCTION void strike_outside_window(ARGUMENTS, LOCAL const Selection* selection) {
-  const uint64_t low = doubled_mass(selection->total, launch.plan.percentiles[0]);
-  const uint64_t high = doubled_mass(selection->total, launch.plan.percentiles[1]);
+  const uint64_t low = doubled_mass(selection->total, launch.reduction.percentiles[0]);
+  const uint64_t high = doubled_mass(selection->total, launch.reduction.percentiles[1]);
   const RankedPixel first = selection->ends[0];
   const RankedPixel last = selection->ends[1];
   const bool keeps_first = window_keeps(low, high, first);
@@ -159,13 +162,13 @@ FUNCTION Real sum_clamped(ARGUMENTS, LOCAL const Selection* selection, Real mean
   return sum;
 }
 
-// Row `first`, as reduce_bins makes it. Only sums depend on the options, so that every thread meets
-// every barrier.
+// As reduce_bins, for percentiles. No barrier lies inside a branch: a sum that the statistics do
+// not need is taken over zeros.
 KERNEL filter_bins(ARGUMENTS) {
   SHARED Selection selection;
   SHARED Real scratch[totals_count * group_size];
-  const ErrorLayout rules = launch.plan.errors;
-  const bool widens = rules.widens_errors && launch.work.errors;
+  const ErrorLayout rules = launch.reduction.errors;
+  const bool widens = rules.widens_errors && launch.reduction.has_errors;
   const bool clamps = widens && rules.reports_spread;
   find_ends(PASSED, &selection, clamps ? 4 : 2);
 

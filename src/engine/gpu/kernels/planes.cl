@@ -29,12 +29,17 @@ FUNCTION uint32_t pattern_at(Planes block, uint32_t column, uint32_t index) {
   for (uint32_t bit = 0; bit < block.distinct; ++bit) {
     field |= (block.words[bit * block.columns + column] >> index & 1) << bit;
   }
-  // The repeated planes extend it as a sign would.
+  // The repeated planes extend it as a sign would: 3 planes of a uint16 with 110 give 0xfffe.
   return to_pattern(to_pattern(field, block.distinct, true), block.bits, block.is_signed);
 }
 
 // The pixels of a column whose patterns lie from `low` to `high`, compared 32 at a time: going up
 // through the bits, each one that differs from the bound's overrules the verdict so far.
+// From 2 (010) to 5 (101), for pixels of 1, 2, 5 and 6:
+//   bit   ones   from_low     to_high
+//    0    1010   | 1111       | ~ 1111
+//    1    0101   & 0101       & ~ 1010
+//    2    0011   | 0111       | ~ 1110    both: 0110
 FUNCTION uint32_t within(Planes block, uint32_t column, uint32_t low, uint32_t high) {
   uint32_t from_low = ~0U;
   uint32_t to_high = ~0U;
@@ -60,7 +65,12 @@ FUNCTION uint32_t within(Planes block, uint32_t column, uint32_t low, uint32_t h
   return (top & if_set) | (~top & if_clear);
 }
 
-// Within each half word, bit j of word i becomes bit i of word j.
+// Within each half word, bit j of word i becomes bit i of word j. Two corners of the whole square
+// are exchanged, then those of each quarter, and so on. With 4 words, highest bit first:
+//   dcba    jiba    miea
+//   hgfe -> nmfe -> njfb
+//   lkji    lkdc    okgc
+//   ponm    pohg    plhd
 FUNCTION void transpose(uint32_t* words) {
 #pragma unroll
   for (uint32_t stage = 0; stage < 4; ++stage) {
@@ -85,29 +95,29 @@ FUNCTION void read_half(Planes block, uint32_t column, uint32_t first, uint32_t*
     const uint32_t tile = (first + octet - bit) * block.columns / tile_pixels;
 #pragma unroll
     for (uint32_t index = 0; index < 8; ++index) {
-      words[octet + index] = plane(block, bit + index, column + tile * (row_words / 2));
+      words[octet + index] = plane(block, bit + index, column + tile * (line_words / 2));
     }
   }
 }
 
-FUNCTION void write_half(LOCAL uint32_t* rows, uint32_t column, uint32_t* words) {
+FUNCTION void write_half(LOCAL uint32_t* lines, uint32_t column, uint32_t* words) {
   transpose(words);
 #pragma unroll
-  for (uint32_t row = 0; row < 16; ++row) rows[TRANSPOSED_WORD(row, column)] = words[row];
+  for (uint32_t line = 0; line < 16; ++line) lines[TRANSPOSED_WORD(line, column)] = words[line];
 }
 
 // In place, as a team's columns and their transposes have the same addresses modulo 64.
 FUNCTION void transpose_block(Planes block, bool with_upper_halves) {
 #pragma unroll 1
-  for (uint32_t first = 0; first < row_words / 2; first += team_size) {
-    const uint32_t column = first + member();
+  for (uint32_t first = 0; first < line_words / 2; first += team_size) {
+    const uint32_t column = first + local_index();
     uint32_t lower[16];
     uint32_t upper[16];
     read_half(block, column, 0, lower);
     if (with_upper_halves) read_half(block, column, 16, upper);
     sync_team();
     write_half(block.words, column, lower);
-    if (with_upper_halves) write_half(block.words + row_words / 2, column, upper);
+    if (with_upper_halves) write_half(block.words + line_words / 2, column, upper);
   }
 }
 
@@ -121,7 +131,7 @@ FUNCTION void complete_block(Planes block, uint32_t pixels, GLOBAL const uint8_t
 #pragma unroll 1
   for (int32_t first = default_block_bytes / 4 - team_size; first >= 0; first -= team_size) {
     const uint32_t bit = first / block.columns;
-    const uint32_t start = (first % block.columns + member()) * 4;
+    const uint32_t start = (first % block.columns + local_index()) * 4;
     uint32_t word = 0;
 #pragma unroll 1
     for (uint32_t index = start; index < min(start + 4, short_bytes + 1); ++index) {
@@ -132,7 +142,7 @@ FUNCTION void complete_block(Planes block, uint32_t pixels, GLOBAL const uint8_t
       word |= byte << (index - start) * 8;
     }
     sync_team();
-    block.words[first + member()] = word;
+    block.words[first + local_index()] = word;
   }
   sync_team();
 }

@@ -23,7 +23,7 @@ FUNCTION Real accumulated(Real sum) { return sum; }
 
 typedef float2 Real;  // x is the value rounded, y what is left
 
-// Knuth's sum, whose rounding error is kept.
+// Knuth's sum, whose rounding error is kept: 2^24 + 1 rounds to 2^24, `of_b` is 0, and 1 is left.
 FUNCTION Real exact_sum(float a, float b) {
   const float sum = a + b;
   const float of_b = sum - a;

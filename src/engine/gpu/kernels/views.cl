@@ -13,11 +13,14 @@
 // For a function that needs the arguments too.
 #define PASSED plan_memory, upload, index_memory, work_memory, image, launch
 
-FUNCTION uint32_t member() { return get_local_id(0); }
+FUNCTION uint32_t local_index() { return get_local_id(0); }
 FUNCTION uint32_t thread_index() { return get_global_id(0); }
+
+// Negating flips every bit above the lowest set one: 01100 & 10100 = 00100, which is bit 2.
 FUNCTION uint32_t lowest_bit(uint32_t bits) { return 31 - clz(bits & -bits); }
 
-// `field` has the pixel as stored in its low bits. Validity says what a pattern is.
+// `field` has the pixel as stored in its low bits, and Validity says what a pattern is. Of 8 bits,
+// 0x12fe goes up to 0xfe000000, and down to 0xfffffffe if it is signed or 0x000000fe if not.
 FUNCTION uint32_t to_pattern(uint32_t field, uint32_t bits, bool is_signed) {
   field <<= 32 - bits;
   return is_signed ? (uint32_t)((int32_t)field >> (32 - bits)) : field >> (32 - bits);
@@ -35,12 +38,12 @@ FUNCTION Real at_least_one_count(Real variance, Real weight_squares, Real pixels
 // As divide_sums does on the CPU.
 FUNCTION void store_result(ARGUMENTS, size_t at, Real signal, Real variance, Real norm,
                            Real exposure) {
-  float intensity = launch.plan.empty;
-  float error = launch.plan.empty;
+  float intensity = launch.reduction.empty;
+  float error = launch.reduction.empty;
   if (!is_zero(norm)) {
     const Real scale = over(widen(1), times(norm, exposure));
     intensity = narrow(times(signal, scale));
-    if (launch.work.errors) {
+    if (launch.reduction.has_errors) {
       error = narrow(times(root(larger(variance, widen(0))), magnitude(scale)));
     }
   }
