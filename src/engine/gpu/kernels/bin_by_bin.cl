@@ -41,7 +41,7 @@ FUNCTION bool read_sample(ARGUMENTS, uint32_t entry, Sample* sample) {
   sample->norm = widen(PLAN_ARRAY(float, entry_norm)[entry]);
   sample->variance = widen(fmax(raw, launch.reduction.errors.least_pixel_variance));
   sample->is_count = raw == floor(raw);
-  const bool is_supplied = !launch.reduction.errors.is_poisson;
+  const bool is_supplied = launch.work.variances || launch.plan.variance;
   if (launch.work.shares || launch.plan.dark || is_supplied) {
     const uint32_t pixel = PLAN_ARRAY(uint32_t, entry_pixel)[entry];
     float2 share = {1, 1};  // as in Share
@@ -50,9 +50,9 @@ FUNCTION bool read_sample(ARGUMENTS, uint32_t entry, Sample* sample) {
       sample->signal = minus(sample->signal, product(share.x, PLAN_ARRAY(float, dark)[pixel]));
     }
     if (is_supplied) {
-      const float plans = launch.plan.variance ? PLAN_ARRAY(float, variance)[pixel] : 1;
-      sample->variance =
-          product(share.x, launch.work.variances ? WORK_ARRAY(float, variances)[pixel] : plans);
+      GLOBAL const float* const variances =
+          launch.work.variances ? WORK_ARRAY(float, variances) : PLAN_ARRAY(float, variance);
+      sample->variance = product(share.x, variances[pixel]);
     }
     sample->norm = times(sample->norm, widen(share.y));
   }
