@@ -10,13 +10,12 @@
 #include <sstream>
 #include <unordered_map>
 
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "geometry_files/poni.hpp"
 #include "options/record.hpp"
 #include "output/sink.hpp"
-#include "source/files/inputs.hpp"
 
 namespace ringsum {
 namespace {
@@ -130,7 +129,7 @@ int64_t scans_taken(const Job& job) {
 // Two scans of one file may differ in nothing else.
 void fingerprint_datasets(const Options& options, std::vector<std::string>& lines) {
   for (const std::string& input : options.inputs) {
-    const std::string path = split_input(plain_reference(input)).path;
+    const std::string path = parse_input_name(input).selector();
     if (!path.empty()) lines.push_back("dataset: " + path);
   }
 }
@@ -142,7 +141,7 @@ std::vector<std::string> series_fingerprint(const Options& options, const Job& j
     return line.starts_with("--frames: ") || line.starts_with("frames: ");
   });
   if (options.sum > 1) lines.push_back(fmt::format("step: {}", job.step));
-  const bool monitor_is_apart = plain_reference(options.monitor).find("::") != std::string::npos;
+  const bool monitor_is_apart = names_a_file(options.monitor);
   lines.push_back(checksum_line("monitor", monitor_is_apart
                                                ? job.source->monitor(options.monitor).values
                                                : options.monitor_values));
