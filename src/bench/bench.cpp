@@ -15,11 +15,8 @@
 #include "common/error.hpp"
 #include "engine/gpu/measure.hpp"
 #include "options/check.hpp"
-#include "run/describe.hpp"
-#include "run/load_recipe.hpp"
+#include "run/file_job.hpp"
 #include "run/protect_inputs.hpp"
-#include "run/run.hpp"
-#include "schedule/device_list.hpp"
 #include "synth/synth.hpp"
 
 namespace ringsum {
@@ -93,11 +90,13 @@ std::vector<int> thread_counts(int most) {
 
 class Bench {
  public:
-  Bench(const Options& options, const Sample& sample, std::shared_ptr<const Plan> plan, int threads,
-        double seconds, const Observer& observer, BenchResult& result)
-      : options_(options),
+  Bench(const OpenJob& open, const Sample& sample, int threads, double seconds,
+        const Observer& observer, BenchResult& result)
+      : options_(open.options),
         sample_(sample),
-        plan_(std::move(plan)),
+        recipe_(open.prepared->recipe),
+        plan_(open.prepared->plan),
+        frames_per_row_(open.job.grouping.longest_row()),
         threads_(threads),
         seconds_(seconds),
         observer_(observer),
@@ -163,16 +162,17 @@ class Bench {
     result_.rates.push_back(std::move(rate));
   }
 
-  Trial run_trial(Pipeline& pipeline, int64_t rows, EnergyMeter& meter) const {
-    const int64_t per_row = plan_->recipe.frames_per_row;
-    const Job job(sample_, Grouping::even(per_row, rows * per_row));
-    const Description description = describe(options_, job, plan_->recipe, *plan_);
-    TimedSink sink(
-        open_sink(options_.output, description, RowDescriber().next(job), IfPresent::overwrite));
+  Trial run_trial(Runner& runner, const std::shared_ptr<PreparedPlan>& prepared, int64_t rows,
+                  EnergyMeter& meter) const {
+    OpenJob open = {options_, nullptr,
+                    Job(sample_, Grouping::even(frames_per_row_, rows * frames_per_row_)),
+                    prepared};
+    TimedSink sink(open_sink(options_.output, describe(options_, open.job, *recipe_, *plan_),
+                             open.first_rows(), IfPresent::overwrite));
     meter.restart();
     const Stopwatch watch;
     const Summary summary =
-        pipeline.run(job, sink, {observer_.notify, observer_.warn, {}, observer_.stop});
+        runner.run(open, sink, {observer_.notify, observer_.warn, {}, observer_.stop});
     sink.close();
     Trial trial = {summary, watch.seconds(), sink.thread_seconds(), meter.read()};
     if (!summary.error.empty()) throw RunError(summary.error);
@@ -189,19 +189,20 @@ class Bench {
   }
 
   // Ever longer jobs warm the workers up, and show how many frames fill the time.
-  Trial run_for(Pipeline& pipeline, double seconds, EnergyMeter& meter) const {
-    const int64_t round = rows_per_round * pipeline.threads();
+  Trial run_for(Runner& runner, double seconds, EnergyMeter& meter) const {
+    const auto prepared = runner.prepare(plan_, {.adds_frames = frames_per_row_ > 1});
+    const int64_t round = rows_per_round * runner.threads();
     const int64_t row_bytes = 2 * int64_t{sizeof(float)} * plan_->bins();
-    const int64_t most_rows = std::min(most_result_bytes / row_bytes,
-                                       sample_.frame_count() / plan_->recipe.frames_per_row);
+    const int64_t most_rows =
+        std::min(most_result_bytes / row_bytes, sample_.frame_count() / frames_per_row_);
     const int64_t most_rounds = std::max<int64_t>(1, most_rows / round);
     int64_t rounds = 1;
-    Trial trial = run_trial(pipeline, round, meter);
+    Trial trial = run_trial(runner, prepared, round, meter);
     if (trial.seconds > std::max(seconds, 2.0)) return trial;
     do {
       const double wanted = 0.75 * seconds / trial.seconds * static_cast<double>(rounds);
       rounds = std::clamp<int64_t>(std::llround(wanted) + 1, 1, most_rounds);
-      trial = run_trial(pipeline, rounds * round, meter);
+      trial = run_trial(runner, prepared, rounds * round, meter);
     } while (trial.seconds < 0.5 * seconds && rounds < most_rounds);
     return trial;
   }
@@ -218,9 +219,8 @@ class Bench {
     }
     const std::string name = fmt::format("{}", fmt::join(options.devices, ","));
     if (threads == 1 || options.devices.size() > 1) observer_.notify("measuring " + name);
-    Pipeline pipeline(options);
-    pipeline.open(plan_, observer_.warn);
-    const Trial trial = run_for(pipeline, seconds, meter);
+    Runner runner(device_request(options));
+    const Trial trial = run_for(runner, seconds, meter);
 
     std::vector<std::string> kernels;
     for (const DeviceUse& use : trial.summary.devices) kernels.push_back(use.kernel);
@@ -230,9 +230,11 @@ class Bench {
     add({name, "write", threads, frames * threads / trial.write_seconds});
   }
 
-  const Options& options_;
+  Options options_;
   const Sample& sample_;
+  std::shared_ptr<const Recipe> recipe_;
   std::shared_ptr<const Plan> plan_;
+  int64_t frames_per_row_;
   int threads_;
   double seconds_;
   const Observer& observer_;
@@ -276,7 +278,7 @@ BenchResult run_benchmark(Options options, const BenchOptions& bench, const Obse
   options.output = scratch.path() / "result.h5";
   check_bench(options, bench);
   // Refuses the devices that a run would refuse.
-  std::optional<Pipeline> asked_for(std::in_place, options);
+  std::optional<Runner> asked_for(std::in_place, device_request(options));
   const int threads = asked_for->threads();
   BenchResult result;
   result.input = options.inputs.empty() ? use_synthetic_stack(options, bench, scratch.path())
@@ -287,32 +289,27 @@ BenchResult run_benchmark(Options options, const BenchOptions& bench, const Obse
     options.monitor.clear();
   }
 
-  const Stopwatch setup;
-  const std::optional<Geometry> geometry = given_geometry(options, observer.notify);
-  const std::unique_ptr<Source> source = open_inputs(options, observer);
-  const Job job = make_job(options, *source, observer.notify);
-  Recipe recipe = load_recipe(options, geometry, *source, observer.notify);
-  recipe.frames_per_row = job.grouping.longest_row();
-  const std::shared_ptr<const Plan> plan = build_plan(std::move(recipe), threads);
-  asked_for->open(plan, observer.warn);
-  result.setup_seconds = setup.seconds();
+  hold_geometry(options, observer.notify);
+  OpenJob open = open_files(*asked_for, options, observer);
+  result.setup_seconds = open.seconds();
   asked_for.reset();
+  open.prepared->loaded.reset();  // which frees the cards
 
-  const std::vector<fs::path> files = source->files();
+  const std::vector<fs::path> files = open.source->files();
   protect_inputs(options, {files.begin(), files.end()}, {});
 
-  const Sample sample(job, observer.warn);
+  const Sample sample(open.job, observer.warn);
   result.frames = sample.distinct_frames();
   result.shape = sample.shape();
   result.bytes_per_frame = sample.stored_bytes_per_frame();
   const Devices devices = devices_to_measure(options);
-  Bench runner(options, sample, plan, threads, bench.seconds, observer, result);
-  if (devices.cpu) runner.measure_cpu();
+  Bench measurer(open, sample, threads, bench.seconds, observer, result);
+  if (devices.cpu) measurer.measure_cpu();
   for (const Gpu& gpu : devices.gpus) {
-    if (result.widest(gpu.name(), "whole") == nullptr) runner.measure_card(gpu);
+    if (result.widest(gpu.name(), "whole") == nullptr) measurer.measure_card(gpu);
   }
-  runner.measure_together(devices);
-  runner.measure_storage();  // last, as it empties the cache
+  measurer.measure_together(devices);
+  measurer.measure_storage();  // last, as it empties the cache
   return result;
 }
 

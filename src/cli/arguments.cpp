@@ -10,8 +10,8 @@
 #include "options/config.hpp"
 #include "options/table.hpp"
 #include "output/description.hpp"  // program_version
+#include "run/file_job.hpp"
 #include "run/info.hpp"
-#include "run/run.hpp"
 #include "synth/synth.hpp"
 
 namespace ringsum {

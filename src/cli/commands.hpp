@@ -15,7 +15,7 @@ constexpr int exit_failed = 1;
 constexpr int exit_refused = 2;
 constexpr int exit_frames_lost = 3;
 
-int run_integrate(const Options& options, Console& console);
+int run_integrate(Options options, Console& console);
 // The two ends of run_integrate: an observer that prints and that signals stop, and the closing
 // messages and report.
 Observer console_observer(Console& console);

@@ -1,85 +1,11 @@
 // The `devices` command: the processor, its layout and kernels, and the GPUs.
 #include <fmt/format.h>
 
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <thread>
-
 #include "cli/commands.hpp"
-#include "common/cores.hpp"
-#include "schedule/device_list.hpp"
-#include "topology/topology.hpp"
+#include "run/machine.hpp"
 
 namespace ringsum {
 namespace {
-
-struct Machine {
-  Topology topology = find_allowed_topology();
-  std::optional<int> quota = quota_cores("/");
-  std::optional<int> slurm = slurm_cores();
-  GpuList cuda = find_gpus(GpuApi::cuda);
-  GpuList opencl = find_gpus(GpuApi::opencl);
-
-  std::vector<Gpu> gpus() const {
-    std::vector<Gpu> all = cuda.gpus;
-    all.insert(all.end(), opencl.gpus.begin(), opencl.gpus.end());
-    return all;
-  }
-
-  std::string why_not_automatic(const Gpu& gpu) const { return why_passed_over(gpu, cuda, opencl); }
-};
-
-std::string cpu_model() {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown model";
-}
-
-void print_json(const Machine& machine) {
-  using Json = nlohmann::ordered_json;
-  const auto or_null = [](std::optional<int> value) { return value ? Json(*value) : Json(); };
-  Json kernels = Json::array();
-  for (const CpuKernel& kernel : cpu_kernels()) {
-    kernels.push_back({{"name", kernel.name}, {"usable", kernel.runs_here}});
-  }
-  Json nodes = Json::array();
-  for (const NumaNode& node : machine.topology.nodes()) {
-    nodes.push_back({{"index", node.index}, {"cores", node.cores}, {"cpus", node.cpus}});
-  }
-  Json gpus = Json::array();
-  for (const Gpu& gpu : machine.gpus()) {
-    gpus.push_back({{"name", gpu.name()},
-                    {"model", gpu.model},
-                    {"memory_bytes", gpu.memory_bytes},
-                    {"pci_address", gpu.pci_address.empty() ? Json() : Json(gpu.pci_address)},
-                    {"uuid", gpu.uuid.empty() ? Json() : Json(gpu.uuid)},
-                    {"numa_node", or_null(numa_node_of(gpu.pci_address))},
-                    {"is_processor", gpu.is_processor},
-                    {"usable", gpu.why_unusable.empty()},
-                    {"automatic", machine.why_not_automatic(gpu).empty()}});
-  }
-  const bool has_gpu = !automatic_gpus(machine.cuda, machine.opencl).empty();
-  const Json all = {
-      {"cpu",
-       {{"model", cpu_model()},
-        {"cores", std::thread::hardware_concurrency()},
-        {"cores_allowed", allowed_cores()},
-        {"cgroup_quota", or_null(machine.quota)},
-        {"slurm_cores", or_null(machine.slurm)},
-        {"kernels", kernels}}},
-      {"topology",
-       {{"origin", machine.topology.origin},
-        {"sockets", machine.topology.sockets()},
-        {"cores", machine.topology.cores.size()},
-        {"cpus", machine.topology.cpus().size()},
-        {"numa_nodes", nodes}}},
-      {"gpus", gpus},
-      {"why_no_gpu", has_gpu ? Json() : Json(why_no_gpu(machine.cuda, machine.opencl))}};
-  fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
-}
 
 void print_cpu(const Machine& machine) {
   const Topology& topology = machine.topology;
@@ -120,10 +46,10 @@ void print_gpus(const Machine& machine) {
 }  // namespace
 
 int run_devices(bool json) {
-  const Machine machine;
   if (json) {
-    print_json(machine);
+    fmt::print("{}\n", devices_report());
   } else {
+    const Machine machine;
     print_cpu(machine);
     print_gpus(machine);
   }

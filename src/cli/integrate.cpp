@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
+#include "run/file_job.hpp"
 #include "run/protect_inputs.hpp"
-#include "run/run.hpp"
 
 namespace ringsum {
 namespace {
@@ -16,6 +18,8 @@ namespace {
 constexpr size_t most_failures_shown = 20;
 
 std::atomic<bool> stop_requested = false;
+// Never destroyed, as closing a GPU in order takes a tenth of a second.
+Runner* command_runner = nullptr;
 
 // A second Ctrl-C kills at once, which the output also survives.
 void stop_on_signals() {
@@ -109,16 +113,30 @@ Observer console_observer(Console& console) {
           .stop = &stop_requested};
 }
 
-int run_integrate(const Options& options, Console& console) {
+int run_integrate(Options options, Console& console) {
   const Observer observer = console_observer(console);
-  if (options.report.empty()) return conclude(options, run_integration(options, observer), console);
-  protect_inputs(options, {}, {});
-  check_report(options.report);
-  // Shared, as a GPU's start may outlast the run.
-  const auto meter = std::make_shared<EnergyMeter>();
-  const Summary summary =
-      run_integration(options, observer, [meter](const Gpu& gpu) { meter->watch(gpu); });
-  return conclude(options, summary, console, meter->read());
+  DeviceRequest request = device_request(options);
+  std::shared_ptr<EnergyMeter> meter;  // shared, as a GPU's start may outlast the run
+  if (!options.report.empty()) {
+    protect_inputs(options, {}, {});
+    check_report(options.report);
+    meter = std::make_shared<EnergyMeter>();
+    request.on_start = [meter](const Gpu& gpu) { meter->watch(gpu); };
+  }
+  check_output_free(options);
+  command_runner = new Runner(std::move(request));
+  command_runner->start();
+  hold_geometry(options, observer.notify);
+  OpenJob open = open_files(*command_runner, options, observer);
+  const Summary summary = run_to_file(*command_runner, open, observer);
+  return conclude(options, summary, console, meter ? meter->read() : Energy());
+}
+
+int leave(int status) {
+  const bool has_gpu = command_runner != nullptr && command_runner->has_gpu();
+  if (!has_gpu && !gpus_are_starting() && !energy_counters_are_starting()) return status;
+  std::fflush(nullptr);
+  std::_Exit(status);
 }
 
 int conclude(const Options& options, const Summary& summary, Console& console,

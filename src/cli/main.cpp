@@ -1,7 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/fatal_files.hpp"
 #include "cli/guard.hpp"
-#include "run/pipeline.hpp"
 
 int main(int argc, char** argv) {
   using namespace ringsum;
@@ -13,12 +12,11 @@ int main(int argc, char** argv) {
     return exit_failed;
   }
   return leave(run_program(argc, argv, console, [](Options options, Console& own) {
-    leave_gpus_open();
     guard_until(console_observer(own).stop);
     if (output_was_begun()) {
       options.resume = true;
       options.overwrite = false;
     }
-    return run_integrate(options, own);
+    return run_integrate(std::move(options), own);
   }));
 }

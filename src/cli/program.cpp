@@ -1,16 +1,13 @@
-// The way into and out of the program.
+// The way into the program.
 #include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstdio>
-#include <cstdlib>
 #include <new>
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
-#include "run/pipeline.hpp"
 
 namespace ringsum {
 namespace {
@@ -39,13 +36,6 @@ int run_program(int argc, const char* const* argv, Console& console, const Integ
     console.error(error.what());
   }
   return exit_failed;
-}
-
-int leave(int status) {
-  const bool is_starting = gpus_are_starting() || energy_counters_are_starting();
-  if (!is_starting && !gpus_were_left_open()) return status;
-  std::fflush(nullptr);
-  std::_Exit(status);
 }
 
 }  // namespace ringsum

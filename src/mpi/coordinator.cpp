@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "common/threads.hpp"
-#include "run/tally.hpp"
 
 namespace ringsum::mpi {
 namespace {
@@ -23,12 +22,8 @@ std::string from_rank(int rank, const std::string& text) {
 
 Coordinator::Coordinator(World& world, const Job& job, Sink& sink, const Observer& observer,
                          int writers)
-    : world_(world),
-      job_(job),
-      sink_(sink),
-      observer_(observer),
-      peers_(world.size()),
-      summary_(begin_summary(job, sink, pending_)) {
+    : world_(world), sink_(sink), observer_(observer), tally_(job), peers_(world.size()) {
+  tally_.queue_missing(sink.rows_done(), pending_);
   const auto body = [this] { write_rows(); };
   writers_.reserve(writers);
   writers_.push_back(start_thread(body));
@@ -45,8 +40,7 @@ void Coordinator::stop_writers() {
 }
 
 void Coordinator::fail(const std::string& error) {
-  const std::scoped_lock lock(mutex_);
-  if (summary_.error.empty()) summary_.error = error;
+  tally_.fail(error);
   stop_ = true;
 }
 
@@ -62,10 +56,9 @@ void Coordinator::write_rows() {
     if (sink_has_failed_) continue;
     lock.unlock();
     try {
-      const auto parcel = unpack<Parcel>(bytes);
-      sink_.write(parcel.rows());
-      const std::scoped_lock counting(mutex_);
-      count_rows(job_, parcel.rows(), summary_);
+      const auto owned = unpack<OwnedRows>(bytes);
+      sink_.write(owned.rows());
+      tally_.count(owned.rows());
     } catch (const std::exception& error) {
       fail(error.what());
       const std::scoped_lock marking(mutex_);
@@ -79,18 +72,18 @@ void Coordinator::write_rows() {
 double Coordinator::share_of(const Peer& peer) const {
   int64_t all = 0;
   for (const Peer& other : peers_) {
-    if (!other.is_gone()) all += other.appetite > 0 ? other.appetite : peer.appetite;
+    if (!other.is_gone()) all += other.rows_wanted > 0 ? other.rows_wanted : peer.rows_wanted;
   }
-  return double(peer.appetite) / double(std::max(all, peer.appetite));
+  return double(peer.rows_wanted) / double(std::max(all, peer.rows_wanted));
 }
 
 // No rank holds more than its share of what is left, so grants shrink towards the end.
-void Coordinator::answer(int rank, const Ask& ask) {
+void Coordinator::answer(int rank, const Request& request) {
   Peer& peer = peers_[rank];
   peer.silence.reset();
-  peer.appetite = ask.appetite;
-  for (const std::string& warning : ask.warnings) observer_.warn(from_rank(rank, warning));
-  if (ask.wants_stop) stop_ = true;
+  peer.rows_wanted = request.rows_wanted;
+  for (const std::string& warning : request.warnings) observer_.warn(from_rank(rank, warning));
+  if (request.wants_stop) stop_ = true;
 
   const double share = share_of(peer);
   const auto part_of = [&](int64_t rows) {
@@ -98,7 +91,8 @@ void Coordinator::answer(int rank, const Ask& ask) {
   };
   Grant grant;
   grant.stop = stop_;
-  int64_t wanted = std::min(ask.appetite, part_of(pending_.held() + ask.held)) - ask.held;
+  int64_t wanted =
+      std::min(request.rows_wanted, part_of(pending_.held() + request.held)) - request.held;
   while (!grant.stop && wanted > 0) {
     const std::optional<RowRange> rows = pending_.take(wanted);
     if (!rows) break;
@@ -139,23 +133,20 @@ void Coordinator::watch_peers(double seconds) {
 bool Coordinator::step(double seconds) {
   bool has_come = collect_rows();
   for (size_t turn = 0; turn < peers_.size(); ++turn) {
-    const std::optional<Message> message = world_.receive(Tag::ask);
+    const std::optional<Message> message = world_.receive(Tag::request);
     if (!message) break;
-    answer(message->rank, unpack<Ask>(message->bytes));
+    answer(message->rank, unpack<Request>(message->bytes));
     has_come = true;
   }
-  while (const std::optional<Message> message = world_.receive(Tag::farewell)) {
-    const Farewell& farewell =
-        peers_[message->rank].farewell.emplace(unpack<Farewell>(message->bytes));
-    if (!farewell.error.empty()) fail(from_rank(message->rank, farewell.error));
-    if (farewell.has_stopped) stop_ = true;
+  while (const std::optional<Message> message = world_.receive(Tag::final_report)) {
+    const FinalReport& final_report =
+        peers_[message->rank].final_report.emplace(unpack<FinalReport>(message->bytes));
+    if (!final_report.error.empty()) fail(from_rank(message->rank, final_report.error));
+    if (final_report.has_stopped) stop_ = true;
   }
   if ((since_progress_ += seconds) >= progress_seconds) {
     watch_peers(std::exchange(since_progress_, 0));
-    std::unique_lock lock(mutex_);
-    const Progress progress = progress_of(summary_);
-    lock.unlock();
-    if (observer_.progress) observer_.progress(progress);
+    if (observer_.progress) observer_.progress(tally_.progress());
   }
   return has_come;
 }
@@ -169,15 +160,13 @@ bool Coordinator::is_done() const {
 
 Summary Coordinator::finish() {
   stop_writers();
-  merge_failures(job_, summary_);
   for (int rank = 0; rank < world_.size(); ++rank) {
-    const std::optional<Farewell>& farewell = peers_[rank].farewell;
-    if (!farewell) continue;
-    for (const DeviceUse& use : farewell->devices) summary_.devices.emplace_back(use).rank = rank;
-    summary_.numa_nodes = std::max(summary_.numa_nodes, farewell->numa_nodes);
-    if (summary_.device_reason.empty()) summary_.device_reason = farewell->device_reason;
+    std::optional<FinalReport>& report = peers_[rank].final_report;
+    if (!report) continue;
+    for (DeviceUse& use : report->devices) use.rank = rank;
+    tally_.add_devices(report->devices, report->device_reason, report->numa_nodes);
   }
-  return std::move(summary_);
+  return tally_.finish();
 }
 
 }  // namespace ringsum::mpi

@@ -11,7 +11,7 @@
 
 #include "mpi/messages.hpp"
 #include "mpi/world.hpp"
-#include "run/job.hpp"
+#include "run/tally.hpp"
 
 namespace ringsum::mpi {
 
@@ -30,15 +30,15 @@ class Coordinator {
 
  private:
   struct Peer {
-    int64_t appetite = 0;  // 0 until it has asked
+    int64_t rows_wanted = 0;  // 0 until it has asked
     Silence silence;
     bool is_lost = false;
-    std::optional<Farewell> farewell;
+    std::optional<FinalReport> final_report;
 
-    bool is_gone() const { return is_lost || farewell; }
+    bool is_gone() const { return is_lost || final_report; }
   };
 
-  void answer(int rank, const Ask& ask);
+  void answer(int rank, const Request& request);
   double share_of(const Peer& peer) const;
   bool collect_rows();
   void watch_peers(double seconds);
@@ -47,10 +47,10 @@ class Coordinator {
   void stop_writers();
 
   World& world_;
-  const Job& job_;
   Sink& sink_;
   const Observer& observer_;
   RowQueue pending_;
+  Tally tally_;
   std::vector<Peer> peers_;
   double since_progress_ = 0;
   std::atomic<bool> stop_ = false;
@@ -61,7 +61,6 @@ class Coordinator {
   size_t inbox_bytes_ = 0;
   bool is_closing_ = false;
   bool sink_has_failed_ = false;
-  Summary summary_;
 
   std::vector<std::jthread> writers_;
 };

@@ -13,9 +13,7 @@
 #include "mpi/coordinator.hpp"
 #include "mpi/node_share.hpp"
 #include "mpi/rank.hpp"
-#include "run/describe.hpp"
-#include "run/run.hpp"
-#include "schedule/device_list.hpp"
+#include "run/file_job.hpp"
 
 namespace ringsum::mpi {
 namespace {
@@ -65,9 +63,10 @@ void agree(World& world, const std::function<void()>& step) {
 }
 
 // What decides the numbers. Files count by their sizes: hosts may differ in paths and times.
-std::string digest(const Options& options, const Job& job, const Plan& plan) {
-  const RunRecord record = {RowDescriber().next(job).inputs,
-                            describe(options, job, plan.recipe, plan).fingerprint};
+std::string digest(OpenJob& open) {
+  const RunRecord record = {
+      open.first_rows().inputs,
+      describe(open.options, open.job, *open.prepared->recipe, open.plan()).fingerprint};
   const std::string bytes = pack(record.fingerprint, record.file_bytes, record.source_file,
                                  record.source_index, record.monitor);
   return pack(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
@@ -112,13 +111,14 @@ class Program {
     agree(world_, [&] { world_.expect_usable(); });
     if (!is_first) observer.warn = [](const std::string&) {};  // the inputs' are rank 0's too
 
-    std::optional<Pipeline> pipeline;
-    make_pipeline(options, observer, pipeline);
-    std::optional<OpenedRun> run;
+    Runner runner(share_devices(options, observer));
+    std::optional<OpenJob> open;
     std::string own_digest;
     agree(world_, [&] {
-      run = open_run(options, *pipeline, observer);
-      if (world_.size() > 1) own_digest = digest(options, run->job, pipeline->plan());
+      hold_geometry(options, observer.notify);
+      open = open_files(runner, options, observer);
+      open->start = start;
+      if (world_.size() > 1) own_digest = digest(*open);
     });
     const std::string first_digest = world_.gather(own_digest).front();
     agree(world_, [&] {
@@ -129,60 +129,55 @@ class Program {
 
     if (!is_first) {
       agree(world_, [] {});  // that the output is open
-      exchange(run->job, *pipeline, observer, nullptr);
+      exchange(runner, *open, observer, nullptr);
       return exit_ok;
     }
-    const double opening_seconds = seconds_between(start, Clock::now());
-    Summary summary = coordinate(options, run->job, *pipeline, observer);
-    summary.setup_seconds += opening_seconds;
-    summary.seconds = seconds_between(start, Clock::now());
-    return conclude(options, summary, console);
+    return conclude(options, coordinate(runner, *open, observer), console);
   }
 
-  void make_pipeline(Options& options, const Observer& observer,
-                     std::optional<Pipeline>& pipeline) {
+  // This rank's part of its node.
+  DeviceRequest share_devices(Options& options, const Observer& observer) {
     const int threads = take_cores(world_, observer.notify);
     if (options.threads == 0) options.threads = threads;
     const bool shares_node = world_.size_on_node() > 1;
-    DeviceList list;
+    DeviceRequest request;
     std::vector<Gpu> gpus;
     agree(world_, [&] {
       if (world_.rank() == 0) {
         if (!options.report.empty()) check_report(options.report);
-        refuse_early(options);
+        check_output_free(options);
       }
-      list = read_device_list(options);
-      if (shares_node) gpus = find_listed_gpus(list);
+      request = device_request(options);
+      if (shares_node) gpus = find_listed_gpus(request.list);
     });
-    const bool has_found = !gpus.empty();
-    if (shares_node) gpus = take_gpus(world_, gpus, list.has_cpu);
-    agree(world_, [&] { pipeline.emplace(options, has_found ? &gpus : nullptr); });
+    if (shares_node) request.allotted = take_gpus(world_, gpus, request.list.has_cpu);
+    if (gpus.empty()) request.allotted.reset();
+    return request;
   }
 
-  Summary coordinate(const Options& options, const Job& job, Pipeline& pipeline,
-                     const Observer& observer) {
+  Summary coordinate(Runner& runner, OpenJob& open, const Observer& observer) {
     bool is_open = false;
     const auto fill = [&](Sink& sink) {
-      Coordinator coordinator(world_, job, sink, observer,
-                              std::min(pipeline.threads() + 1, most_writers));
+      Coordinator coordinator(world_, open.job, sink, observer,
+                              std::min(runner.threads() + 1, most_writers));
       is_open = true;
       agree(world_, [] {});
       must_abort_ = true;
-      exchange(job, pipeline, observer, &coordinator);
+      exchange(runner, open, observer, &coordinator);
       must_abort_ = coordinator.has_lost_a_rank();
       return coordinator.finish();
     };
     try {
-      return write_output(options, job, pipeline.plan(), observer, fill);
+      return write_output(open, observer, fill);
     } catch (const std::exception&) {
       if (!is_open) agree(world_, [] { throw; });
       throw;
     }
   }
 
-  void exchange(const Job& job, Pipeline& pipeline, const Observer& observer,
+  void exchange(Runner& runner, const OpenJob& open, const Observer& observer,
                 Coordinator* coordinator) {
-    Rank rank(world_, job, pipeline, observer);
+    Rank rank(world_, runner, open, observer);
     Clock::time_point last = Clock::now();
     while (coordinator != nullptr ? !coordinator->is_done() : !rank.is_done()) {
       const Clock::time_point now = Clock::now();

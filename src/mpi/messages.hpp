@@ -20,13 +20,13 @@
 namespace ringsum::mpi {
 
 // A rank's call for rows. It also comes when none are needed, as a sign of life.
-struct Ask {
-  int64_t appetite = 0;  // rows that the rank would like to hold, which follows its speed
+struct Request {
+  int64_t rows_wanted = 0;  // rows that the rank would like to hold, which follows its speed
   int64_t held = 0;
   bool wants_stop = false;
   std::vector<std::string> warnings;
 
-  auto fields() { return std::tie(appetite, held, wants_stop, warnings); }
+  auto fields() { return std::tie(rows_wanted, held, wants_stop, warnings); }
 };
 
 struct Grant {
@@ -38,7 +38,7 @@ struct Grant {
 };
 
 // Rows that own their values.
-struct Parcel {
+struct OwnedRows {
   RowRange range;
   std::vector<float> intensity;
   std::vector<float> errors;
@@ -57,7 +57,7 @@ struct Parcel {
 };
 
 // A rank's last message, sent once all its rows have been taken.
-struct Farewell {
+struct FinalReport {
   std::vector<DeviceUse> devices;
   std::string device_reason;
   int numa_nodes = 0;
@@ -138,7 +138,7 @@ T unpack(std::string_view bytes) {
   return value;
 }
 
-// Unpacks as a Parcel.
+// Unpacks as a OwnedRows.
 inline std::string pack_rows(const Rows& rows) {
   return pack(RowRange{rows.first, rows.count}, rows.intensity, rows.errors, rows.statuses,
               rows.invalid_pixels, rows.causes, rows.overloads);

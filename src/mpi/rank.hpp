@@ -1,4 +1,4 @@
-// One rank's part in a job: it asks rank 0 for rows, runs them through its pipeline, and sends the
+// One rank's part in a job: it asks rank 0 for rows, gives them to its Runner, and sends the
 // results back. Rank 0 takes part in the same way.
 #pragma once
 
@@ -11,36 +11,33 @@
 
 #include "mpi/messages.hpp"
 #include "mpi/world.hpp"
-#include "run/pipeline.hpp"
+#include "run/runner.hpp"
 
 namespace ringsum::mpi {
 
-class Rank : private Sink {
+class Rank {
  public:
   // Starts work in the background. `observer` says whether a signal has come.
-  Rank(World& world, const Job& job, Pipeline& pipeline, const Observer& observer);
-  ~Rank() override;
+  Rank(World& world, Runner& runner, const OpenJob& open, const Observer& observer);
+  ~Rank();
 
   // Passes messages, and returns whether there were any. `seconds` have gone by since the last
   // call.
   bool step(double seconds);
-  bool is_done() const { return has_left_; }
+  bool is_done() const { return has_reported_; }
   bool has_lost_coordinator() const { return silence_.is_too_long(); }
 
  private:
-  std::vector<bool> rows_done() const override { return {}; }
-  void write(const Rows& rows) override;
-  void close() override {}
-
-  void work(const Job& job, Pipeline& pipeline);
-  void measure_appetite(double seconds);
+  void work(Runner& runner, const OpenJob& open);
+  void write(const Rows& rows);
+  void measure_rate(double seconds);
   bool hear();
   void ask();
   bool send_rows();
 
   World& world_;
   const Observer& observer_;
-  const int64_t least_appetite_;
+  const int64_t least_wanted_;
   RowQueue pending_;
   std::atomic<bool> stop_ = false;
   std::atomic<bool> has_finished_ = false;
@@ -53,11 +50,11 @@ class Rank : private Sink {
   int64_t held_at_grant_ = -1;
   bool awaits_grant_ = false;
   bool expects_more_ = true;
-  bool has_left_ = false;
+  bool has_reported_ = false;
   Silence silence_;
 
   std::mutex mutex_;  // guards what follows
-  std::condition_variable has_room_;
+  std::condition_variable has_space_;
   std::vector<std::string> outbox_;
   size_t outbox_bytes_ = 0;
   size_t unsent_bytes_ = 0;

@@ -9,7 +9,7 @@
 
 namespace ringsum::mpi {
 
-enum class Tag { ask, grant, rows, farewell };
+enum class Tag { request, grant, rows, final_report };
 
 struct Message {
   int rank = 0;

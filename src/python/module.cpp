@@ -9,7 +9,7 @@
 #include "options/config.hpp"
 #include "python/binding.hpp"
 #include "run/info.hpp"
-#include "run/pipeline.hpp"
+#include "schedule/device_search.hpp"
 
 namespace ringsum::python {
 namespace {

@@ -29,8 +29,8 @@ EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) 
 
 }  // namespace
 
-std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange rows, Worker& worker,
-                                     const Abandon& abandon) {
+std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& worker, bool wants_sums,
+                                     const std::function<bool()>& is_abandoned) {
   const int64_t first_frame = job.grouping.first_frame(rows.first);
   const int64_t frames = job.grouping.first_frame(rows.first + rows.count) - first_frame;
   exposures_.resize(frames);
@@ -38,20 +38,20 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
     exposures_[frame] = job.exposure(first_frame + frame).value_or(1);
   }
   row_ends_.clear();
-  for (int64_t row = 1; job.grouping.frames_per_row > 1 && row <= rows.count; ++row) {
+  for (int64_t row = 1; job.grouping.sums_frames() && row <= rows.count; ++row) {
     row_ends_.push_back(job.grouping.first_frame(rows.first + row) - first_frame);
   }
   outcomes_.assign(frames, {});
-  intensity_.resize(rows.count * shape.bins);
-  errors_.resize(shape.has_errors ? intensity_.size() : 0);
+  sums_.resize(wants_sums ? rows.count * plan_.bins() : 0);
+  intensity_.resize(wants_sums ? 0 : rows.count * plan_.bins());
+  errors_.resize(plan_.has_errors() ? intensity_.size() : 0);
   formats_.resize(frames);
 
-  const PixelRules rules = shape.plan != nullptr ? shape.plan->recipe.pixel_rules() : PixelRules{};
   bool abandoned = false;
   const auto open_unless_abandoned = [&](int64_t frame) {
-    abandoned = abandoned || abandon(double(frame) / double(frames));
+    abandoned = abandoned || is_abandoned();
     if (abandoned) throw FrameError(FrameStatus::not_yet_done, "the batch was abandoned");
-    EncodedFrame opened = open_frame(job, first_frame + frame, rules);
+    EncodedFrame opened = open_frame(job, first_frame + frame, plan_.pixel_rules);
     formats_[frame] = opened.format;
     return opened;
   };
@@ -60,27 +60,27 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowShape shape, RowRange ro
                     .outcomes = outcomes_,
                     .intensity = intensity_,
                     .errors = errors_,
-                    .row_ends = row_ends_};
+                    .row_ends = row_ends_,
+                    .sums = sums_};
   worker.integrate(batch);
   if (abandoned) return std::nullopt;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {
     throw RunError(fmt::format("an engine skipped part of the batch at frame {}", first_frame));
   }
-  if (shape.plan != nullptr && shape.plan->recipe.overloads == Overloads::flag) {
-    flag_saturated(job, *shape.plan, first_frame);
-    blank_failed_rows(*shape.plan, batch);
+  if (plan_.flags_saturation) {
+    flag_saturated(job, first_frame);
+    blank_failed_rows(plan_, batch);
   }
   return results(rows);
 }
 
-void BatchRunner::flag_saturated(const Job& job, const Plan& plan, int64_t first_frame) {
-  if (!saturation_) saturation_ = std::make_unique<SaturationCheck>(plan);
+void BatchRunner::flag_saturated(const Job& job, int64_t first_frame) {
   for (int64_t frame = 0; frame < std::ssize(outcomes_); ++frame) {
     FrameOutcome& outcome = outcomes_[frame];
     if (outcome.status != FrameStatus::integrated) continue;
     try {
-      outcome.cause = saturation_->judge(outcome, formats_[frame], [&] {
-        return open_frame(job, first_frame + frame, plan.recipe.pixel_rules());
+      outcome.cause = saturation_.judge(outcome, formats_[frame], [&] {
+        return open_frame(job, first_frame + frame, plan_.pixel_rules);
       });
       if (!outcome.cause.empty()) outcome.status = FrameStatus::saturated;
     } catch (const FrameError& error) {

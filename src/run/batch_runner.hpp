@@ -1,8 +1,7 @@
-// One thread's buffers, and its way from a run of rows through a worker to their results.
+// One batch's buffers, and the way from a run of rows through a worker to their results.
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,35 +13,31 @@
 
 namespace ringsum {
 
-struct RowShape {
-  int64_t bins = 0;
-  bool has_errors = false;
-  const Plan* plan = nullptr;  // to judge pixels by; the engines' own
-
-  int64_t bytes() const { return bins * int64_t{sizeof(float)} * (has_errors ? 2 : 1); }
-};
-
 class BatchRunner {
  public:
-  // Asked before each frame is opened, with the share of the batch that has been.
-  using Abandon = std::function<bool(double)>;
+  // `plan` is the workers' own, and outlives it.
+  explicit BatchRunner(const Plan& plan) : plan_(plan), saturation_(plan) {}
 
-  // The result lasts until the next call; there is none if the batch was abandoned. Throws
-  // DeviceError or RunError.
-  std::optional<Rows> run(const Job& job, RowShape shape, RowRange rows, Worker& worker,
-                          const Abandon& abandon);
+  // The result lasts until the next call. There is none if `is_abandoned`, which is asked before
+  // each frame, says so. Throws DeviceError or RunError.
+  std::optional<Rows> run(const Job& job, RowRange rows, Worker& worker, bool wants_sums,
+                          const std::function<bool()>& is_abandoned);
+  // Of the last call, if it wanted them. Its rows then have no intensity or errors.
+  std::span<const BinSums> sums() const { return sums_; }
 
  private:
-  void flag_saturated(const Job& job, const Plan& plan, int64_t first_frame);
+  void flag_saturated(const Job& job, int64_t first_frame);
   Rows results(RowRange rows);
 
-  std::unique_ptr<SaturationCheck> saturation_;
+  const Plan& plan_;
+  SaturationCheck saturation_;
   std::vector<PixelFormat> formats_;
   std::vector<double> exposures_;
   std::vector<int64_t> row_ends_;
   std::vector<FrameOutcome> outcomes_;
   std::vector<float> intensity_;
   std::vector<float> errors_;
+  std::vector<BinSums> sums_;
   std::vector<FrameStatus> statuses_;
   std::vector<int32_t> invalid_pixels_;
   std::vector<std::string> causes_;

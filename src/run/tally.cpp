@@ -37,60 +37,79 @@ void append_failure(std::vector<Failure>& failures, Failure next, int64_t step) 
 
 }  // namespace
 
-Summary begin_summary(const Job& job, const Sink& sink, RowQueue& pending) {
-  const std::vector<bool> done = sink.rows_done();
-  Summary summary;
-  summary.frames = job.grouping.frames();
-  summary.rows = job.grouping.rows();
-  for (int64_t first = 0, end = 0; first < summary.rows; first = end) {
-    while (end < summary.rows && done[end] == done[first]) ++end;
+void Tally::queue_missing(const std::vector<bool>& done, RowQueue& queue) {
+  const std::scoped_lock lock(mutex_);
+  for (int64_t first = 0, end = 0; first < std::ssize(done); first = end) {
+    while (end < std::ssize(done) && done[end] == done[first]) ++end;
     if (done[first]) {
-      summary.rows_ok += end - first;
-      summary.frames_resumed += job.grouping.first_frame(end) - job.grouping.first_frame(first);
+      summary_.rows_ok += end - first;
+      summary_.frames_resumed += job_.grouping.first_frame(end) - job_.grouping.first_frame(first);
     } else {
-      pending.add({first, end - first});
+      queue.add({first, end - first});
     }
   }
-  summary.frames_ok = summary.frames_resumed;
-  return summary;
+  summary_.frames_ok = summary_.frames_resumed;
 }
 
-void count_rows(const Job& job, const Rows& written, Summary& summary) {
-  const Grouping& grouping = job.grouping;
+void Tally::count(const Rows& written) {
+  const std::scoped_lock lock(mutex_);
+  const Grouping& grouping = job_.grouping;
   size_t at = 0;
   for (int64_t row = written.first; row < written.first + written.count; ++row) {
     bool is_whole = true;
     for (int64_t frame = grouping.first_frame(row); frame < grouping.first_frame(row + 1);
          ++frame, ++at) {
       if (written.statuses[at] == FrameStatus::integrated) {
-        ++summary.frames_ok;
+        ++summary_.frames_ok;
       } else {
         is_whole = false;
-        ++summary.frames_failed;
-        append_failure(summary.failures,
-                       failure_of(job, frame, written.statuses[at], written.causes[at]), job.step);
+        ++summary_.frames_failed;
+        append_failure(summary_.failures,
+                       failure_of(job_, frame, written.statuses[at], written.causes[at]),
+                       job_.step);
       }
     }
-    summary.rows_ok += is_whole ? 1 : 0;
+    summary_.rows_ok += is_whole ? 1 : 0;
   }
 }
 
-void add_counts(const Summary& part, Summary& summary) {
-  summary.frames_ok += part.frames_ok;
-  summary.frames_failed += part.frames_failed;
-  summary.rows_ok += part.rows_ok;
-  summary.failures.insert(summary.failures.end(), part.failures.begin(), part.failures.end());
+void Tally::add_devices(const std::vector<DeviceUse>& uses, const std::string& reason,
+                        int numa_nodes) {
+  const std::scoped_lock lock(mutex_);
+  summary_.devices.insert(summary_.devices.end(), uses.begin(), uses.end());
+  if (summary_.device_reason.empty()) summary_.device_reason = reason;
+  summary_.numa_nodes = std::max(summary_.numa_nodes, numa_nodes);
 }
 
-void merge_failures(const Job& job, Summary& summary) {
-  std::vector<Failure> pieces = std::exchange(summary.failures, {});
+void Tally::fail(const std::string& error) {
+  const std::scoped_lock lock(mutex_);
+  if (summary_.error.empty()) summary_.error = error;
+}
+
+void Tally::leave_notice(std::string text) {
+  const std::scoped_lock lock(mutex_);
+  notices_.push_back(std::move(text));
+}
+
+std::vector<std::string> Tally::take_notices() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(notices_, {});
+}
+
+Progress Tally::progress() const {
+  const std::scoped_lock lock(mutex_);
+  return {summary_.frames_ok + summary_.frames_failed - summary_.frames_resumed,
+          job_.grouping.frames() - summary_.frames_resumed};
+}
+
+// Batches end in any order, so the failures are sorted, and those that carry each other on joined.
+Summary Tally::finish() {
+  summary_.frames = job_.grouping.frames();
+  summary_.rows = job_.grouping.rows();
+  std::vector<Failure> pieces = std::exchange(summary_.failures, {});
   std::ranges::sort(pieces, {}, &Failure::first_number);
-  for (Failure& piece : pieces) append_failure(summary.failures, std::move(piece), job.step);
-}
-
-Progress progress_of(const Summary& summary) {
-  return {summary.frames_ok + summary.frames_failed - summary.frames_resumed,
-          summary.frames - summary.frames_resumed};
+  for (Failure& piece : pieces) append_failure(summary_.failures, std::move(piece), job_.step);
+  return std::move(summary_);
 }
 
 }  // namespace ringsum

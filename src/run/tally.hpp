@@ -1,5 +1,9 @@
-// Counts what became of a job's frames, in a Summary.
+// Counts what became of a job's frames, for its Summary. Thread-safe.
 #pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
 
 #include "output/sink.hpp"
 #include "ringsum/observer.hpp"
@@ -8,17 +12,30 @@
 
 namespace ringsum {
 
-// Counts the rows that the sink has from earlier runs, and queues the others.
-Summary begin_summary(const Job& job, const Sink& sink, RowQueue& pending);
+class Tally {
+ public:
+  explicit Tally(const Job& job) : job_(job) {}
 
-void count_rows(const Job& job, const Rows& written, Summary& summary);
+  // Counts the rows that earlier runs have done, and queues the others.
+  void queue_missing(const std::vector<bool>& done, RowQueue& queue);
+  void count(const Rows& written);
+  void add_devices(const std::vector<DeviceUse>& uses, const std::string& reason, int numa_nodes);
+  // The first is kept.
+  void fail(const std::string& error);
 
-// Adds the frames, rows and failures that were counted apart.
-void add_counts(const Summary& part, Summary& summary);
+  // From any thread, for the one that may talk to the observer.
+  void leave_notice(std::string text);
+  std::vector<std::string> take_notices();
 
-// Batches end in any order: this sorts the failures, and joins those that carry each other on.
-void merge_failures(const Job& job, Summary& summary);
+  Progress progress() const;
+  // Once, when no other thread uses it.
+  Summary finish();
 
-Progress progress_of(const Summary& summary);
+ private:
+  const Job& job_;
+  mutable std::mutex mutex_;
+  Summary summary_;
+  std::vector<std::string> notices_;
+};
 
 }  // namespace ringsum

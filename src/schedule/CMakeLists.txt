@@ -1,1 +1,1 @@
-ringsum_library(schedule USES ringsum_engine ringsum_topology ringsum_run)
+ringsum_library(schedule USES ringsum_engine ringsum_topology)

@@ -1,410 +1,308 @@
-// The calling thread supervises: it starts the hands, who do the work, and talks to the observer.
+// The calling thread supervises: it starts the worker threads, and alone talks to the observer.
 #include "schedule/dispatch.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <limits>
 #include <list>
-#include <mutex>
-#include <thread>
+#include <set>
 #include <utility>
 
 #include "common/threads.hpp"
-#include "hdf5/watch.hpp"
-#include "run/tally.hpp"
 
 namespace ringsum {
 namespace {
 
-constexpr int64_t batch_result_bytes = int64_t{48} << 20;  // 16 cakes of 1000 x 360, with errors
 constexpr double progress_interval = 0.1;
 // What must be left of a job to repay moving to NUMA nodes and copying the plan to each.
 constexpr double long_job_seconds = 1;
-// How often a batch that drags on looks for a quicker device, and how often it may move to one.
-constexpr double rescue_interval = 0.1;
-constexpr int most_rescues = 2;
-constexpr int unlimited_hands = std::numeric_limits<int>::max();
+constexpr int unlimited = std::numeric_limits<int>::max();
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-struct Hand {
-  std::unique_ptr<Seat> seat;
-  bool has_moved_in = false;
+// It ends when the queue is empty; the supervisor starts others when rows arrive.
+struct WorkerThread {
+  size_t number = 0;      // in the pool
+  bool is_alone = false;  // no other will start, so it has all the memory that there is
+  int node = -1;
   bool is_done = false;
-  bool is_alone = false;  // no other will be hired, so it has all the memory that there is
-  std::jthread thread;
-};
-
-struct Assignment {
-  RowRange rows;
-  size_t device = 0;
-  std::shared_ptr<Engine> engine;
-  int rescues = 0;
+  std::jthread thread{};
 };
 
 class Dispatcher {
  public:
-  Dispatcher(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
-             const Observer& observer, Summary& summary)
-      : job_(job),
-        row_(row),
-        crew_(crew),
-        pending_(pending),
-        sink_(sink),
-        observer_(observer),
-        summary_(summary),
-        balance_(crew.threads()) {}
+  Dispatcher(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+             const Observer& observer)
+      : task_(task), rows_(rows), pool_(pool), plan_(plan), observer_(observer) {}
 
-  void run() {
+  Dispatched run(const std::function<void(double)>& attend) {
     try {
-      supervise();
+      supervise(attend);
     } catch (const std::exception& error) {
       fail(error);
     } catch (...) {
-      failed_ = true;
-      hands_.clear();
+      has_failed_ = true;
+      threads_.clear();
       throw;
     }
-    hands_.clear();
-    crew_.record_job(balance_.devices(), now() - start_);
-    list_devices();
-    merge_failures(job_, summary_);
+    threads_.clear();
+    const auto listed = std::ranges::count(uses_, true, &Use::is_listed);
+    for (size_t device = 0; device < uses_.size(); ++device) {
+      const Balance::Device& balanced = balance_.devices[device];
+      if (balanced.most_serving > 0) pool_.keep_speed(plan_, device, balanced.speed);
+      if (!uses_[device].is_listed) continue;
+      result_.devices.emplace_back(uses_[device].use).threads =
+          listed == 1 ? most_running_ : balanced.most_serving;
+    }
+    result_.numa_nodes = static_cast<int>(nodes_used_.size());
+    return std::move(result_);
   }
 
  private:
   struct Use {
-    Member member;
-    bool was_lost_before = false;
+    DeviceUse use;
+    bool is_listed = false;  // it was usable at some time in this job
     bool is_loss_told = false;
-    int64_t frames = 0;
   };
 
-  bool abandoned() const { return failed_ || observer_.stopped(); }
+  struct Assignment {
+    RowRange rows;
+    size_t device = 0;
+    bool is_cpu = false;
+  };
+
+  bool is_abandoned() const { return has_failed_ || observer_.stopped(); }
 
   void fail(const std::exception& error) {
     const std::scoped_lock lock(mutex_);
-    const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
-    if (failed_.exchange(true)) return;
-    summary_.error =
-        out_of_memory ? "out of memory; raise its limit, or ask for fewer --threads" : error.what();
+    if (!has_failed_.exchange(true)) result_.error = error_text(error);
   }
 
-  void supervise() {
+  void supervise(const std::function<void(double)>& attend) {
     double next_progress = start_ + progress_interval;
-    for (bool is_over = false; !is_over;) {
+    while (true) {
       std::unique_lock lock(mutex_);
-      follow_crew();
-      hire();
-      const std::chrono::duration<double> longest(next_progress - now());
-      news_.wait_for(lock, longest, [&] { return has_news_ || is_finished(); });
-      has_news_ = false;
-      is_over = is_finished();
-      const std::vector<std::string> losses = untold_losses();
-      const char* const shortage = std::exchange(untold_shortage_, nullptr);
-      const Progress progress = progress_of(summary_);
-      const double seconds_left =
-          is_over ? 0 : balance_.seconds_left(pending_.left(), now()).value_or(now() - start_);
+      follow_pool();
+      start_threads();
+      const bool is_over = running_ == 0 && (is_abandoned() || rows_.left() == 0);
+      note_losses();
+      const std::vector<std::string> warnings = std::exchange(warnings_, {});
+      const double seconds_left = balance_.seconds_left(rows_.left(), now()).value_or(0);
       lock.unlock();
 
-      for (const std::string& warning : crew_.take_warnings()) observer_.warn(warning);
-      for (const std::string& warning : losses) observer_.warn(warning);
-      if (shortage != nullptr) {
-        observer_.warn(fmt::format("{}, so fewer threads do the work", shortage));
-      }
-      if (crew_.hooks.on_workload) crew_.hooks.on_workload(crew_.seconds_worked() + seconds_left);
-      if (seconds_left > long_job_seconds && crew_.plan_places()) uses_places_ = true;
-      if (!is_over && now() >= next_progress) {
-        if (observer_.progress) observer_.progress(progress);
+      for (const std::string& warning : pool_.take_warnings()) observer_.warn(warning);
+      for (const std::string& warning : warnings) observer_.warn(warning);
+      attend(now() - start_ + seconds_left);
+      if (is_over) return;
+      if (seconds_left > long_job_seconds && pool_.spread_over_nodes()) uses_nodes_ = true;
+      if (now() >= next_progress) {
+        if (observer_.progress) observer_.progress(task_.progress());
         next_progress = now() + progress_interval;
       }
+      rows_.wait(next_progress - now());
     }
   }
 
   // From here to work(), functions are called with the mutex held.
 
-  bool is_finished() const { return working_ == 0 && (abandoned() || pending_.left() == 0); }
-
-  void tell_supervisor() {
-    has_news_ = true;
-    news_.notify_one();
-  }
-
-  void follow_crew() {
-    if (const int version = crew_.version(); std::exchange(version_, version) == version) return;
-    const std::vector<Member> members = crew_.members();
-    for (size_t device = 0; device < members.size(); ++device) {
-      const Member& member = members[device];
-      if (device == uses_.size()) {
-        uses_.push_back({member, !member.failure.empty(), !member.failure.empty()});
-        const int64_t most_rows = std::min(member.engine->batch_rows(job_.grouping.frames_per_row),
-                                           batch_result_bytes / row_.bytes());
-        balance_.add({member.is_gpu(), member.is_named, std::max<int64_t>(1, most_rows),
-                      member.node, member.pace});
+  void follow_pool() {
+    if (const int version = pool_.version(); std::exchange(version_, version) == version) return;
+    const std::vector<DevicePool::State> states = pool_.states(plan_);
+    uses_.resize(states.size());
+    balance_.devices.resize(states.size());
+    for (size_t device = 0; device < states.size(); ++device) {
+      const auto& [own, engine, speed] = states[device];
+      const bool is_usable = engine && own.failure.empty();
+      if (is_usable && !std::exchange(uses_[device].is_listed, true)) {
+        uses_[device].use.kernel = engine->kernel();
+        balance_.devices[device] = {own.is_gpu(), own.role != PoolDevice::Role::automatic,
+                                    std::max<int64_t>(1, task_.batch_rows(*engine)), own.node,
+                                    speed};
       }
-      uses_[device].member.failure = member.failure;
-      if (!member.failure.empty()) balance_.lose(device);
+      uses_[device].use.name = own.name;
+      uses_[device].use.failure = own.failure;
+      balance_.devices[device].is_usable = is_usable;
+    }
+    if (usable_devices().empty()) {
+      const DeviceUse& last = uses_.back().use;
+      throw RunError(fmt::format("{} failed: {}", last.name, last.failure));
     }
   }
 
-  // Jobs that run at once share the crew's threads, but each has at least one.
-  void hire() {
-    hands_.remove_if([](const Hand& hand) { return hand.is_done; });
-    if (abandoned()) return;
-    const int wanted = std::min(balance_.threads_wanted(pending_.left()), most_hands_);
-    if (crew_.has_places() && wanted >= crew_.threads()) uses_places_ = true;
-    while (working_ < wanted) {
-      const size_t most =
-          working_ == 0 ? std::numeric_limits<size_t>::max() : std::max(wanted, crew_.threads());
-      std::unique_ptr<Seat> seat = crew_.take_seat(most);
-      if (!seat) break;
-      balance_.join(seat->index, -1);
-      Hand& hand = hands_.emplace_back();
-      hand.seat = std::move(seat);
-      hand.is_alone = most_hands_ == 1;
-      const auto body = [this, &hand] { work(hand); };
-      try {
-        hand.thread = working_ == 0 ? start_thread(body) : try_thread(body);
-      } catch (const std::exception&) {
-        dismiss(hand);
-        throw;
-      }
-      if (!hand.thread.joinable()) {
-        dismiss(hand);
-        limit_hands(working_, "the limits on processes and memory allow no more threads");
-        break;
-      }
-      most_working_ = std::max(most_working_, ++working_);
-    }
-  }
-
-  void limit_hands(int most, const char* shortage) {
-    if (most_hands_ == unlimited_hands && crew_.threads() > 1) untold_shortage_ = shortage;
-    most_hands_ = std::max(most, 1);
-  }
-
-  void dismiss(Hand& hand) {
-    balance_.leave(hand.seat->index);
-    crew_.return_seat(std::move(hand.seat));
-    hand.is_done = true;
-  }
-
-  std::string sound_devices() const {
+  std::string usable_devices() const {
     std::string names;
-    for (const Use& use : uses_) {
-      if (!use.member.failure.empty()) continue;
-      names += (names.empty() ? "" : ", ") + use.member.engine->device();
+    for (size_t device = 0; device < uses_.size(); ++device) {
+      if (!balance_.devices[device].is_usable) continue;
+      names += (names.empty() ? "" : ", ") + uses_[device].use.name;
     }
     return names;
   }
 
   // Each once its last batch is back, so that the count is final.
-  std::vector<std::string> untold_losses() {
-    std::vector<std::string> losses;
+  void note_losses() {
     for (size_t device = 0; device < uses_.size(); ++device) {
-      Use& use = uses_[device];
-      if (use.member.failure.empty() || balance_.devices()[device].serving > 0) continue;
-      if (std::exchange(use.is_loss_told, true) || sound_devices().empty()) continue;
-      losses.push_back(fmt::format("{} failed after {} frames ({}); the rest go to {}",
-                                   use.member.engine->device(), use.frames, use.member.failure,
-                                   sound_devices()));
+      auto& [use, is_listed, is_told] = uses_[device];
+      if (!is_listed || use.failure.empty() || balance_.devices[device].serving > 0) continue;
+      if (std::exchange(is_told, true) || usable_devices().empty()) continue;
+      warnings_.push_back(fmt::format("{} failed after {} frames ({}); the rest go to {}", use.name,
+                                      use.frames, use.failure, usable_devices()));
     }
-    return losses;
   }
 
-  void list_devices() {
-    const auto listed = std::ranges::count(uses_, false, &Use::was_lost_before);
-    for (size_t device = 0; device < uses_.size(); ++device) {
-      const Use& use = uses_[device];
-      if (use.was_lost_before) continue;
-      summary_.devices.push_back(
-          {use.member.engine->device(), use.member.engine->kernel(),
-           listed == 1 ? most_working_ : balance_.devices()[device].most_serving, use.frames,
-           use.member.failure});
+  // Jobs that run at once share the pool's threads, but each has at least one.
+  void start_threads() {
+    threads_.remove_if([](const WorkerThread& thread) { return thread.is_done; });
+    const int64_t held = rows_.held();
+    if (is_abandoned() || held == 0) return;
+    const int wanted = std::min(balance_.threads_wanted(running_ + held), most_threads_);
+    if (pool_.is_spread() && wanted >= pool_.threads()) uses_nodes_ = true;
+    while (running_ < wanted) {
+      const std::optional<size_t> number =
+          pool_.take_thread(running_ == 0 ? unlimited : std::max(wanted, pool_.threads()));
+      if (!number) break;
+      balance_.join(*number, -1);
+      WorkerThread& own = threads_.emplace_back(WorkerThread{*number, most_threads_ == 1});
+      const auto body = [this, &own] { work(own); };
+      try {
+        own.thread = running_ == 0 ? start_thread(body) : try_thread(body);
+      } catch (const std::exception&) {
+        retire(own);
+        throw;
+      }
+      if (!own.thread.joinable()) {
+        retire(own);
+        limit_threads(running_, "the limits on processes and memory allow no more threads");
+        break;
+      }
+      most_running_ = std::max(most_running_, ++running_);
     }
-    if (uses_places_) summary_.numa_nodes = static_cast<int>(nodes_used_.size());
   }
 
-  void work(Hand& hand) {
-    Seat& seat = *hand.seat;
+  void limit_threads(int most, const char* shortage) {
+    if (most_threads_ == unlimited && pool_.threads() > 1) {
+      warnings_.push_back(fmt::format("{}, so fewer threads do the work", shortage));
+    }
+    most_threads_ = std::max(most, 1);
+  }
+
+  void retire(WorkerThread& own) {
+    balance_.leave(own.number);
+    pool_.release_thread(own.number);
+    own.is_done = true;
+  }
+
+  void work(WorkerThread& own) {
     try {
-      bool served_cpu = false;
-      while (!abandoned()) {
-        if (uses_places_) settle(hand, served_cpu);
-        pending_.wait(std::chrono::milliseconds(20));
-        if (pending_.left() == 0) break;
-        if (pending_.held() == 0) continue;
-        std::optional<Assignment> assignment = claim(seat);
-        if (!assignment && pending_.held() > 0) break;
-        if (assignment && !complete(hand, *assignment, served_cpu)) break;
+      while (!is_abandoned()) {
+        if (uses_nodes_ && own.node < 0) move_to_node(own);
+        const std::optional<Assignment> assignment = claim(own);
+        if (!assignment || !complete(own, *assignment)) break;
       }
     } catch (const std::exception& error) {
       fail(error);
     }
     const std::scoped_lock lock(mutex_);
-    dismiss(hand);
-    if (--working_ == 0) tell_supervisor();
+    retire(own);
+    if (--running_ == 0) rows_.wake();
   }
 
-  // Returns false if memory ran out. The hand then leaves its rows, and its memory, to the others.
-  bool complete(Hand& hand, const Assignment& first, bool& served_cpu) try {
-    announce(first.rows);
-    for (std::optional next = first; next; next = serve(*hand.seat, *next)) {
-      served_cpu = next->engine->device() == "cpu";
+  void move_to_node(WorkerThread& own) {
+    own.node = pool_.move_to_node(own.number);
+    const std::scoped_lock lock(mutex_);
+    balance_.join(own.number, pool_.system_number(own.node));
+    nodes_used_.insert(own.node);
+  }
+
+  std::optional<Assignment> claim(const WorkerThread& own) {
+    const std::scoped_lock lock(mutex_);
+    follow_pool();
+    const double time = now();
+    const std::optional<Balance::Choice> choice = balance_.choose(own.number, rows_.left(), time);
+    const std::optional<RowRange> rows = choice ? rows_.take(choice->rows) : std::nullopt;
+    if (!choice || !rows) return std::nullopt;
+    balance_.begin(own.number, {choice->device, rows->count}, time);
+    return Assignment{*rows, choice->device, !balance_.devices[choice->device].is_gpu};
+  }
+
+  // Returns whether the thread goes on. A worker that threw may hold half a batch's sums, so it is
+  // not kept.
+  bool complete(const WorkerThread& own, const Assignment& assignment) try {
+    const auto [rows, device, is_cpu] = assignment;
+    HeldWorker held = pool_.take_worker(plan_, device, own.node);
+    const double waited_before = held.worker->seconds_waited();
+    const std::optional<int64_t> frames =
+        task_.integrate(rows, *held.worker, [this] { return is_abandoned(); });
+    if (!frames) return false;
+    const Balance::Timing timing = {double(rows.count),
+                                    held.worker->seconds_waited() - waited_before,
+                                    std::exchange(held.is_warm, true)};
+    {
+      const std::scoped_lock lock(mutex_);
+      balance_.end(own.number, timing, now());
+      // The supervisor can now tell how long the job is.
+      if (std::exchange(uses_[device].use.frames, uses_[device].use.frames + *frames) == 0 &&
+          rows_.left() > 0) {
+        rows_.wake();
+      }
+    }
+    try {
+      pool_.keep_worker(plan_, std::move(held));
+      if (is_cpu && own.node >= 0) pool_.copy_to_node(plan_, device, own.node);
+    } catch (const std::bad_alloc& error) {
+      fail(error);  // the rows are stored, and must not be tried again
     }
     return true;
-  } catch (const std::bad_alloc&) {
-    if (hand.is_alone) throw;
-    hand.seat->runner = {};
-    pending_.put_back(first.rows);
+  } catch (const DeviceError& error) {
+    pool_.lose(assignment.device, error.what());
     const std::scoped_lock lock(mutex_);
-    balance_.end(hand.seat->index, {}, now());
-    limit_hands(std::min(most_hands_, working_) - 1, "memory ran out");
+    balance_.end(own.number, {}, now());
+    rows_.put_back(assignment.rows);
+    return true;
+  } catch (const std::bad_alloc&) {
+    if (own.is_alone) throw;
+    // The thread leaves its rows, and its memory, to the others.
+    const std::scoped_lock lock(mutex_);
+    limit_threads(std::min(most_threads_, running_) - 1, "memory ran out");
+    rows_.put_back(assignment.rows);
     return false;
   }
 
-  void settle(Hand& hand, bool served_cpu) {
-    if (!std::exchange(hand.has_moved_in, true)) {
-      const int node = crew_.move_in(*hand.seat);
-      const std::scoped_lock lock(mutex_);
-      balance_.join(hand.seat->index, node);
-      if (std::ranges::count(nodes_used_, node) == 0) nodes_used_.push_back(node);
-    }
-    if (served_cpu) crew_.copy_cpu_engine(*hand.seat);
-  }
-
-  void announce(RowRange rows) const {
-    const int64_t end_row = rows.first + rows.count;
-    const int64_t first = job_.grouping.first_frame(rows.first);
-    const int64_t end = job_.grouping.first_frame(end_row);
-    const int64_t held_end = job_.grouping.first_frame(end_row + pending_.held_from(end_row));
-    job_.source->expect({job_.number(first), job_.step, end - first, held_end - end});
-  }
-
-  std::optional<Assignment> claim(const Seat& seat) {
-    const std::scoped_lock lock(mutex_);
-    follow_crew();
-    const double time = now();
-    const std::optional<Balance::Turn> turn = balance_.choose(seat.index, pending_.left(), time);
-    if (!turn && sound_devices().empty()) {
-      const Member& last = uses_.back().member;
-      throw DeviceError(fmt::format("{} failed: {}", last.engine->device(), last.failure));
-    }
-    const std::optional<RowRange> rows = turn ? pending_.take(turn->rows) : std::nullopt;
-    if (!turn || !rows) return std::nullopt;
-    balance_.begin(seat.index, {turn->device, rows->count}, time);
-    return Assignment{*rows, turn->device, uses_[turn->device].member.engine};
-  }
-
-  // A worker is made only once there is work for it, since its buffers take time to set up.
-  Seat::Tool& tool_for(Seat& seat, const Assignment& assignment) const {
-    std::shared_ptr<Engine> engine;
-    if (assignment.engine->device() == "cpu") engine = crew_.cpu_copy(seat);
-    if (!engine) engine = assignment.engine;
-    if (assignment.device >= seat.tools.size()) seat.tools.resize(assignment.device + 1);
-    Seat::Tool& tool = seat.tools[assignment.device];
-    if (!tool.worker || tool.engine != engine) {
-      tool.worker.reset();
-      tool = {engine, engine->make_worker()};
-    }
-    return tool;
-  }
-
-  // Returns the same rows again if another device is to do them.
-  std::optional<Assignment> serve(Seat& seat, const Assignment& assignment) try {
-    Seat::Tool& tool = tool_for(seat, assignment);
-    const double waited_before = tool.worker->seconds_waited();
-    std::optional<Assignment> rescue;
-    double next_look = now() + rescue_interval;
-    const auto abandon = [&](double share_done) {
-      if (assignment.rescues < most_rescues && now() >= next_look) {
-        rescue = find_rescue(seat, assignment, share_done);
-        next_look = now() + rescue_interval;
-      }
-      return rescue || abandoned();
-    };
-    const std::optional<Rows> rows =
-        seat.runner.run(job_, row_, assignment.rows, *tool.worker, abandon);
-    if (!rows) return rescue;
-    try {
-      sink_.write(*rows);
-      count(seat, assignment.device, *rows,
-            {double(rows->count), tool.worker->seconds_waited() - waited_before,
-             std::exchange(tool.is_warm, true)});
-    } catch (const std::bad_alloc& error) {
-      fail(error);  // the rows may be counted in part, so they are not tried again
-    }
-    return std::nullopt;
-  } catch (const DeviceError& error) {
-    seat.tools.clear();
-    pending_.put_back(assignment.rows);
-    crew_.lose(assignment.device, error.what());
-    const std::scoped_lock lock(mutex_);
-    follow_crew();
-    balance_.end(seat.index, {}, now());
-    tell_supervisor();
-    return std::nullopt;
-  } catch (...) {
-    seat.tools.clear();  // a worker that threw may hold half a batch's sums
-    throw;
-  }
-
-  std::optional<Assignment> find_rescue(const Seat& seat, const Assignment& assignment,
-                                        double share_done) {
-    const std::scoped_lock lock(mutex_);
-    follow_crew();
-    const double time = now();
-    const std::optional<size_t> device = balance_.rescuer(seat.index, share_done, time);
-    if (!device) return std::nullopt;
-    balance_.end(seat.index, {share_done * double(assignment.rows.count)}, time);
-    balance_.begin(seat.index, {*device, assignment.rows.count}, time);
-    return Assignment{assignment.rows, *device, uses_[*device].member.engine,
-                      assignment.rescues + 1};
-  }
-
-  void count(const Seat& seat, size_t device, const Rows& rows, Balance::Timing timing) {
-    const std::scoped_lock lock(mutex_);
-    balance_.end(seat.index, timing, now());
-    count_rows(job_, rows, summary_);
-    if (uses_[device].frames == 0) tell_supervisor();  // who can now tell how long the job is
-    uses_[device].frames += std::ssize(rows.statuses);
-  }
-
-  const Job& job_;
-  const RowShape row_;
-  Crew& crew_;
-  RowQueue& pending_;
-  Sink& sink_;
+  Task& task_;
+  RowQueue& rows_;
+  DevicePool& pool_;
+  LoadedPlan& plan_;
   const Observer& observer_;
   const double start_ = now();
-  std::atomic<bool> failed_ = false;
-  std::atomic<bool> uses_places_ = false;
+  std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> uses_nodes_ = false;
 
-  std::mutex mutex_;  // guards what follows, while there are hands
-  std::condition_variable news_;
-  bool has_news_ = false;
-  Summary& summary_;
-  Balance balance_;
-  std::vector<Use> uses_;  // for each of the crew's members
+  std::mutex mutex_;  // guards what follows; taken before the pool's and the queue's
+  Dispatched result_;
+  Balance balance_{pool_.threads()};
+  std::vector<Use> uses_;  // for each of the pool's devices
   int version_ = -1;
-  std::vector<int> nodes_used_;
-  int working_ = 0;
-  int most_working_ = 0;
-  int most_hands_ = unlimited_hands;
-  const char* untold_shortage_ = nullptr;
-  std::list<Hand> hands_;
+  std::vector<std::string> warnings_;
+  std::set<int> nodes_used_;
+  int running_ = 0;
+  int most_running_ = 0;
+  int most_threads_ = unlimited;
+  std::list<WorkerThread> threads_;
 };
 
 }  // namespace
 
-void dispatch(const Job& job, RowShape row, Crew& crew, RowQueue& pending, Sink& sink,
-              const Observer& observer, Summary& summary) {
-  hdf5::end_set_up();
-  Dispatcher(job, row, crew, pending, sink, observer, summary).run();
+Dispatched dispatch(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+                    const Observer& observer, const std::function<void(double)>& attend) {
+  return Dispatcher(task, rows, pool, plan, observer).run(attend);
+}
+
+std::string error_text(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) == nullptr) return error.what();
+  return "out of memory; raise its limit, or ask for fewer --threads";
 }
 
 }  // namespace ringsum

@@ -12,20 +12,20 @@ void RowQueue::add(RowRange rows) {
     ranges_.push_back(rows);
   }
   held_ += rows.count;
-  changed_.notify_all();
+  announce();
 }
 
 void RowQueue::put_back(RowRange rows) {
   const std::scoped_lock lock(mutex_);
   ranges_.push_front(rows);
   held_ += rows.count;
-  changed_.notify_all();
+  announce();
 }
 
 void RowQueue::expect(int64_t rows) {
   const std::scoped_lock lock(mutex_);
   expected_ = rows;
-  if (rows == 0) changed_.notify_all();
+  announce();
 }
 
 std::optional<RowRange> RowQueue::take(int64_t most) {
@@ -59,9 +59,20 @@ int64_t RowQueue::left() const {
   return held_ + expected_;
 }
 
-void RowQueue::wait(std::chrono::milliseconds longest) const {
+void RowQueue::announce() {
+  has_changed_ = true;
+  changed_.notify_one();
+}
+
+void RowQueue::wake() {
+  const std::scoped_lock lock(mutex_);
+  announce();
+}
+
+void RowQueue::wait(double seconds) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, longest, [&] { return held_ > 0 || expected_ == 0; });
+  changed_.wait_for(lock, std::chrono::duration<double>(seconds), [&] { return has_changed_; });
+  has_changed_ = false;
 }
 
 }  // namespace ringsum

@@ -1,7 +1,6 @@
 // The rows of a job that no thread has taken yet. Thread-safe.
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -30,12 +29,17 @@ class RowQueue {
   int64_t held_from(int64_t row) const;
   int64_t held() const;
   int64_t left() const;  // held and expected
-  // Returns early once rows are held or none are expected.
-  void wait(std::chrono::milliseconds longest) const;
+
+  // For one thread. Returns early if add, put_back, expect or wake has come since its last return.
+  void wait(double seconds);
+  void wake();
 
  private:
+  void announce();
+
   mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
+  std::condition_variable changed_;
+  bool has_changed_ = false;
   std::deque<RowRange> ranges_;
   int64_t held_ = 0;
   int64_t expected_ = 0;

@@ -9,10 +9,8 @@
 #include "codec/memory_bytes.hpp"
 #include "common/cores.hpp"
 #include "common/error.hpp"
-#include "run/pipeline.hpp"
-#include "run/tally.hpp"
-#include "schedule/device_list.hpp"
-#include "schedule/dispatch.hpp"
+#include "geometry/geometry.hpp"
+#include "run/runner.hpp"
 
 namespace ringsum {
 namespace {
@@ -56,7 +54,7 @@ class FakeSource : public Source {
 // Gives each row one bin: the sum of its frames' numbers over the sum of their exposures.
 struct FakeEngine : Engine {
   std::string name = "cpu";
-  int64_t frames_per_row = 1;
+  int64_t bytes_on_card = 0;
   std::function<void(const Batch&)> on_batch;
   mutable std::atomic<int> workers_made = 0;
 
@@ -67,7 +65,7 @@ struct FakeEngine : Engine {
       std::vector<double> sums(batch.intensity.size());
       std::vector<double> exposures(batch.intensity.size());
       for (int64_t frame = 0; frame < std::ssize(batch.outcomes); ++frame) {
-        const int64_t row = frame / engine.frames_per_row;
+        const int64_t row = batch.row_of(frame);
         exposures[row] += batch.exposures[frame];
         try {
           sums[row] += batch.open_frame(frame).format.lowest_valid;
@@ -83,6 +81,7 @@ struct FakeEngine : Engine {
   };
 
   std::string device() const override { return name; }
+  int64_t card_bytes() const override { return bytes_on_card; }
   std::string kernel() const override { return "fake"; }
   int64_t batch_rows(int64_t /*frames_per_row*/) const override { return 16; }
   std::unique_ptr<Worker> make_worker() const override {
@@ -108,44 +107,72 @@ struct MemorySink : Sink {
   void close() override {}
 };
 
+// Fake engines read no weights.
+std::shared_ptr<const Plan> empty_plan(int64_t bins = 1) {
+  Weights weights({8, 8}, bins);
+  weights.set_band(0, std::vector<uint32_t>(65), {});
+  auto plan = std::make_shared<Plan>(std::move(weights), PixelTerms{Buffer<float>(64)});
+  plan->reductions.emplace_back();
+  return plan;
+}
+
 class Dispatch : public testing::Test {
  protected:
   static constexpr int64_t frames = 1000;
 
-  std::unique_ptr<FakeEngine> make_engine(const std::string& name) const {
-    auto engine = std::make_unique<FakeEngine>();
+  using Role = PoolDevice::Role;
+
+  static PoolDevice device_of(const std::shared_ptr<FakeEngine>& engine, Role role) {
+    return {engine->name, [engine](auto, int, int64_t) { return engine; }, role};
+  }
+
+  static std::shared_ptr<FakeEngine> make_engine(const std::string& name) {
+    auto engine = std::make_shared<FakeEngine>();
     engine->name = name;
-    engine->frames_per_row = options.sum;
     return engine;
   }
 
-  FakeEngine& add_engine(const std::string& name) {
-    members.push_back({make_engine(name)});
-    return static_cast<FakeEngine&>(*members.back().engine);
+  FakeEngine& add_engine(const std::string& name, Role role = Role::named) {
+    const std::shared_ptr<FakeEngine> engine = make_engine(name);
+    devices.push_back(device_of(engine, role));
+    return *engine;
   }
 
-  void form_crew(int threads) {
-    crew = std::make_unique<Crew>(threads);
-    crew->hooks = hooks;
-    if (members.empty()) add_engine("cpu");
-    for (Member& member : std::exchange(members, {})) crew->enlist(std::move(member));
+  void make_pool(int threads, int64_t bins = 1) {
+    pool = std::make_unique<DevicePool>(threads, [this] { return topology; });
+    if (devices.empty()) add_engine("cpu");
+    for (PoolDevice& device : std::exchange(devices, {})) pool->add(std::move(device));
+    prepared = std::make_unique<PreparedPlan>();
+    prepared->plan = empty_plan(bins);
+    prepared->loaded = pool->load(prepared->plan);
+    pool->prepare(*prepared->loaded, {});
   }
 
-  Summary run_into(MemorySink& target, int64_t bins = 1) {
+  static void clear(MemorySink& target, int64_t rows) {
+    target.done.resize(rows);
+    target.values.assign(rows, -1);
+    target.writes.assign(rows, 0);
+  }
+
+  Summary run_into(MemorySink& target) {
     const Notify keep = [&](const std::string& text) { messages += text + "\n"; };
     const Job job = make_job(options, source, keep);
-    target.done.resize(job.grouping.rows());
-    target.values.assign(job.grouping.rows(), -1);
-    target.writes.assign(job.grouping.rows(), 0);
-    RowQueue pending;
-    Summary summary = begin_summary(job, target, pending);
-    dispatch(job, {bins, false}, *crew, pending, target, {keep, keep, {}, &stop}, summary);
-    return summary;
+    clear(target, job.grouping.rows());
+    RowQueue queue;
+    Tally tally(job);
+    tally.queue_missing(target.done, queue);
+    const RowWriter writer = {[&](const Rows& rows, auto) { target.write(rows); }};
+    JobTask task(job, *prepared, queue, writer, tally);
+    const Dispatched done =
+        dispatch(task, queue, *pool, *prepared->loaded, {keep, keep, {}, &stop}, [](double) {});
+    tally.add_devices(done.devices, "", done.numa_nodes);
+    tally.fail(done.error);
+    return tally.finish();
   }
 
   Summary run(int threads, int64_t bins = 1) {
-    form_crew(threads);
-    return run_into(sink, bins);
+    make_pool(threads, bins);
+    return run_into(sink);
   }
 
   void expect_every_row_once() const {
@@ -165,9 +192,10 @@ class Dispatch : public testing::Test {
 
   Options options;
   FakeSource source{frames};
-  std::vector<Member> members;
-  Crew::Hooks hooks;
-  std::unique_ptr<Crew> crew;
+  std::vector<PoolDevice> devices;
+  Topology topology = find_allowed_topology();
+  std::unique_ptr<DevicePool> pool;
+  std::unique_ptr<PreparedPlan> prepared;
   MemorySink sink;
   std::atomic<bool> stop = false;
   std::string messages;
@@ -216,16 +244,16 @@ TEST_F(Dispatch, TakesFewerRowsWhenTheyAreLarge) {
 
 TEST_F(Dispatch, LaterJobsFindTheWorkersReady) {
   const FakeEngine& engine = add_engine("cpu");
-  form_crew(16);
+  make_pool(16);
   options.frames.stop = 1;
   for (int job = 0; job < 20; ++job) EXPECT_EQ(run_into(sink).devices.at(0).threads, 1);
   EXPECT_EQ(engine.workers_made, 1);
 }
 
-TEST_F(Dispatch, JobsRunAtOnceOnOneCrew) {
+TEST_F(Dispatch, JobsRunAtOnceOnOnePool) {
   add_engine("cpu");
   add_engine("cuda:0");
-  form_crew(3);
+  make_pool(3);
   std::vector<MemorySink> sinks(6);
   {
     std::vector<std::jthread> callers;
@@ -254,39 +282,19 @@ TEST_F(Dispatch, EveryNamedDeviceWorksThoughOneCardIsNamedTwice) {
 }
 
 TEST_F(Dispatch, AGpuJoinsAJobUnderWay) {
-  add_engine("cpu").on_batch = [&, batches = 0](const Batch&) mutable {
-    if (++batches == 3) crew->enlist({make_engine("cuda:0"), false});
+  add_engine("cpu", Role::automatic).on_batch = [&, batches = 0](const Batch&) mutable {
+    if (++batches == 3) pool->add(device_of(make_engine("cuda:0"), Role::automatic));
   };
-  members[0].is_named = false;
   const Summary summary = run(1);
   expect_every_row_once();
   EXPECT_GE(summary.devices.at(0).frames, 48);
   EXPECT_GT(summary.devices.at(1).frames, 0);
 }
 
-TEST_F(Dispatch, AGpuTakesOverALongRowFromTheCpu) {
-  static thread_local bool is_on_cpu = false;
-  options.sum = frames;
-  add_engine("cpu").on_batch = [&](const Batch&) {
-    is_on_cpu = true;
-    std::unique_ptr<FakeEngine> gpu = make_engine("cuda:0");
-    gpu->on_batch = [](const Batch&) { is_on_cpu = false; };
-    crew->enlist({std::move(gpu), false});
-  };
-  source.on_open = [](int64_t) {
-    if (is_on_cpu) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  };
-  const Summary summary = run(1);
-  EXPECT_EQ(sink.writes, std::vector{1});
-  EXPECT_FLOAT_EQ(sink.values[0], frames * (frames - 1) / 2.0);
-  EXPECT_EQ(summary.devices.at(0).frames, 0);
-  EXPECT_EQ(summary.devices.at(1).frames, frames);
-}
-
 TEST_F(Dispatch, ALongJobKeepsThreadsAndEnginesOnTheirNodes) {
   const Cpus allowed = allowed_cpus();
   if (allowed.size() < 2) GTEST_SKIP() << "it takes two CPUs";
-  hooks.find_topology = [&] { return Topology{{{0, 0, {allowed[0]}}, {1, 1, {allowed[1]}}}, ""}; };
+  topology = {{{0, 0, {allowed[0]}}, {1, 1, {allowed[1]}}}, ""};
   // The shared engine is so slow that only the copies can end the job.
   add_engine("cpu").on_batch = [](const Batch&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
@@ -294,9 +302,11 @@ TEST_F(Dispatch, ALongJobKeepsThreadsAndEnginesOnTheirNodes) {
   std::mutex mutex;
   std::vector<Cpus> homes;
   std::latch both_made(2);
-  hooks.open_cpu_copy = [&](int threads) {
+  devices[0].open = [&, shared = devices[0].open](const auto& plan, int threads,
+                                                  int64_t) -> std::shared_ptr<Engine> {
+    if (plan == prepared->plan) return shared(plan, threads, 0);
     EXPECT_EQ(threads, 1);
-    std::unique_ptr<FakeEngine> copy = make_engine("cpu");
+    std::shared_ptr<FakeEngine> copy = make_engine("cpu");
     copy->on_batch = [home = allowed_cpus()](const Batch&) { EXPECT_EQ(allowed_cpus(), home); };
     both_made.arrive_and_wait();
     const std::scoped_lock lock(mutex);
@@ -312,7 +322,7 @@ TEST_F(Dispatch, ALongJobKeepsThreadsAndEnginesOnTheirNodes) {
 
 TEST_F(Dispatch, ALostGpuHandsItsFramesToTheSpare) {
   add_engine("cuda:0").on_batch = failing_after(10);
-  hooks.open_spare = [&] { return make_engine("cpu"); };
+  add_engine("cpu", Role::spare);
   const Summary summary = run(4);
   expect_every_row_once();
   ASSERT_EQ(summary.devices.size(), 2U);
@@ -338,11 +348,7 @@ TEST_F(Dispatch, ALostGpuHandsItsFramesToAnother) {
 
 TEST_F(Dispatch, FailsWhenTheSpareIsLostToo) {
   add_engine("cuda:0").on_batch = failing_after(1);
-  hooks.open_spare = [&] {
-    std::unique_ptr<FakeEngine> spare = make_engine("cpu");
-    spare->on_batch = failing_after(1);
-    return spare;
-  };
+  add_engine("cpu", Role::spare).on_batch = failing_after(1);
   const Summary summary = run(2);
   EXPECT_EQ(summary.error, "cpu failed: it fell off the bus");
   EXPECT_EQ(summary.frames_not_done(), frames - 32);
@@ -413,6 +419,39 @@ TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
   EXPECT_EQ(summary.failures[1].status, FrameStatus::missing);
 }
 
+TEST_F(Dispatch, PlansKeepWithinTheBudgetsOfHostAndCard) {
+  std::vector<int64_t> offered;
+  DevicePool cards(1);
+  cards.add({"cuda:0",
+             [&](auto, int, int64_t card_bytes) {
+               offered.push_back(card_bytes);
+               auto engine = make_engine("cuda:0");
+               engine->bytes_on_card = 200;
+               return engine;
+             },
+             Role::named, 1000});
+  const auto builds_for = [&](DevicePool::Footprint budget, std::string_view keys) {
+    PlanCache cache(budget);
+    std::string built;
+    for (const char key : keys) {
+      const auto build = [&](PreparedPlan& fresh) {
+        built += key;
+        fresh.plan = empty_plan();
+      };
+      const SourceSetup setup = setup_of(options, source);
+      const auto found = cache.get(
+          {{key}, nullptr, setup}, build, [&]() -> auto& { return cards; });
+      cards.prepare(*found->loaded, {});
+    }
+    return built;
+  };
+  options.geometry = std::make_shared<Geometry>();
+  const int64_t one_plan = empty_plan()->bytes();
+  EXPECT_EQ(builds_for({100 * one_plan, 0.5}, "abcadcb"), "abcdb");
+  EXPECT_EQ(offered, (std::vector<int64_t>{1000, 800, 600, 600, 600}));
+  EXPECT_EQ(builds_for({one_plan, 1}, "abacab"), "abcb");
+}
+
 TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
   std::vector<Gpu> allotted = find_gpus(GpuApi::opencl).gpus;
   if (allotted.empty()) GTEST_SKIP() << "there is no OpenCL device";
@@ -420,22 +459,23 @@ TEST_F(Dispatch, AutoBringsARealGpuToALongJobAndWarnsOfOneThatFails) {
   absent.api = GpuApi::opencl;
   absent.index = 99;
   allotted = {allotted[0], absent};
-  Recipe recipe;
-  recipe.frame = source.shape();
-  recipe.geometry.detector.pixel1 = recipe.geometry.detector.pixel2 = 1e-4;
-  recipe.geometry.distance = 0.03;
-  recipe.geometry.wavelength = 1e-10;
-  recipe.binning.radial_bins = 1;
-  recipe.corrections.solid_angle = false;
-  const Notify keep = [&](const std::string& text) { messages += text; };
+  auto geometry = std::make_shared<Geometry>();
+  geometry->detector.pixel1 = geometry->detector.pixel2 = 1e-4;
+  geometry->distance = 0.03;
+  options.geometry = geometry;
+  options.unit = "r_mm";
+  options.bins = 1;
+  options.solid_angle = false;
   options.threads = 2;
-  Pipeline pipeline(options, &allotted);
-  pipeline.open(build_plan(recipe, 1), keep);
+  const Notify keep = [&](const std::string& text) { messages += text; };
+  const Observer observer = {[](const std::string&) {}, keep, {}};
+  DeviceRequest request = device_request(options);
+  request.allotted = allotted;
+  Runner runner(request);
   const auto run_job = [&] {
-    sink.done.resize(frames);
-    sink.values.assign(frames, -1);
-    sink.writes.assign(frames, 0);
-    return pipeline.run(make_job(options, source, keep), sink, {keep, keep, {}, &stop});
+    clear(sink, frames);
+    OpenJob open = runner.open(options, {std::shared_ptr<void>(), &source}, observer);
+    return runner.run(open, sink, observer);
   };
 
   source.on_open = [](int64_t) { std::this_thread::sleep_for(std::chrono::milliseconds(1)); };

@@ -15,7 +15,8 @@ struct Model {
   double card_rate = 0;    // 0 for the CPU
   double ready_at = 0;
   int node = -1;
-  double first_feeders = Pace().feeders;
+  double first_feeders = DeviceSpeed().feeders;
+  double busy_until = 0;  // another program has all but a thousandth of the card
 };
 
 struct Outcome {
@@ -44,14 +45,14 @@ class Simulation {
     while (!events_.empty()) {
       const auto [now, thread] = events_.top();
       events_.pop();
-      while (balance_.devices().size() < models_.size() &&
-             models_[balance_.devices().size()].ready_at <= now) {
-        const Model& model = models_[balance_.devices().size()];
-        balance_.add({model.card_rate > 0,
-                      false,
-                      model.card_rate > 0 ? 128 : 16,
-                      model.node,
-                      {.feeders = model.first_feeders}});
+      while (balance_.devices.size() < models_.size() &&
+             models_[balance_.devices.size()].ready_at <= now) {
+        const Model& model = models_[balance_.devices.size()];
+        balance_.devices.push_back({model.card_rate > 0,
+                                    false,
+                                    model.card_rate > 0 ? 128 : 16,
+                                    model.node,
+                                    {.feeders = model.first_feeders}});
       }
       step(thread, now);
     }
@@ -60,29 +61,29 @@ class Simulation {
 
  private:
   struct Thread {
-    Balance::Turn turn;
+    Balance::Choice batch;
     int64_t unread = 0;
-    int64_t in_hand = 0;
+    int64_t just_read = 0;
     double card_done_at = 0;
     double waited = 0;
   };
 
   void step(int index, double now) {
     Thread& thread = threads_[index];
-    const Model& model = models_[thread.turn.device];
-    if (thread.in_hand > 0 && model.card_rate > 0) {
+    const Model& model = models_[thread.batch.device];
+    if (thread.just_read > 0 && model.card_rate > 0) {
       const double earlier_done_at = thread.card_done_at;
-      double& free_at = card_free_at_[thread.turn.device];
-      thread.card_done_at = free_at =
-          std::max(free_at, now) + double(thread.in_hand) / model.card_rate;
-      thread.in_hand = 0;
+      double& free_at = card_free_at_[thread.batch.device];
+      const double rate = model.card_rate / (now < model.busy_until ? 1000 : 1);
+      thread.card_done_at = free_at = std::max(free_at, now) + double(thread.just_read) / rate;
+      thread.just_read = 0;
       const double resume = std::max(now, thread.unread > 0 ? earlier_done_at : free_at);
       thread.waited += resume - now;
       events_.emplace(resume, index);
     } else if (thread.unread > 0) {
-      thread.in_hand = std::min<int64_t>(thread.unread, 2);
-      thread.unread -= thread.in_hand;
-      events_.emplace(now + noise_(random_) * double(thread.in_hand) / model.thread_rate, index);
+      thread.just_read = std::min<int64_t>(thread.unread, 2);
+      thread.unread -= thread.just_read;
+      events_.emplace(now + noise_(random_) * double(thread.just_read) / model.thread_rate, index);
     } else {
       next_batch(index, now);
     }
@@ -90,17 +91,17 @@ class Simulation {
 
   void next_batch(int index, double now) {
     Thread& thread = threads_[index];
-    balance_.end(index, {double(thread.turn.rows), thread.waited}, now);
+    balance_.end(index, {double(thread.batch.rows), thread.waited}, now);
     outcome_.seconds = now;
-    std::optional<Balance::Turn> turn = balance_.choose(index, left_, now);
-    if (left_ == 0 || !turn) return balance_.leave(index);
-    turn->rows = std::min(turn->rows, left_);
-    left_ -= turn->rows;
-    outcome_.rows[turn->device] += turn->rows;
-    const int node = models_[turn->device].node;
-    if (node >= 0 && node != index % 2) outcome_.far_rows += turn->rows;
-    balance_.begin(index, *turn, now);
-    thread = {*turn, turn->rows};
+    std::optional<Balance::Choice> batch = balance_.choose(index, left_, now);
+    if (left_ == 0 || !batch) return balance_.leave(index);
+    batch->rows = std::min(batch->rows, left_);
+    left_ -= batch->rows;
+    outcome_.rows[batch->device] += batch->rows;
+    const int node = models_[batch->device].node;
+    if (node >= 0 && node != index % 2) outcome_.far_rows += batch->rows;
+    balance_.begin(index, *batch, now);
+    thread = {*batch, batch->rows};
     events_.emplace(now, index);
   }
 
@@ -162,6 +163,11 @@ TEST(Balance, GivesTheCpuTheThreadsThatASaturatedCardLeaves) {
     const Outcome outcome = play({{350}, {3200, 5000, 0, -1, first_feeders}}, 16, 50000);
     EXPECT_GT(50000 / outcome.seconds, 0.95 * (5000 + 12 * 350));
   }
+}
+
+TEST(Balance, ACardThatWasBusyIsTriedAgain) {
+  const Outcome outcome = play({{350}, {3200, 20000, 0, -1, 2, 2}}, 16, 600000);
+  EXPECT_GT(outcome.rows[1], 400000);
 }
 
 TEST(Balance, UnequalCardsEndTogether) {

@@ -1,25 +1,15 @@
-#include "run/run.hpp"
+#include "run/file_job.hpp"
 
 #include <fmt/format.h>
-
-#include <chrono>
 
 #include "common/error.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
-#include "run/describe.hpp"
-#include "run/load_recipe.hpp"
 #include "run/protect_inputs.hpp"
 
 namespace ringsum {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 IfPresent if_present(const Options& options) {
   if (options.resume) return IfPresent::resume;
@@ -75,45 +65,42 @@ void settle_options(Options& options) {
 }
 
 // The names of text files are not known yet.
-void refuse_early(const Options& options) {
+void check_output_free(const Options& options) {
   check_options(options);
   protect_inputs(options, {}, {options.output});
   const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
   check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
 }
 
-std::unique_ptr<Source> open_inputs(const Options& options, const Observer& observer) {
-  return open_source({.inputs = options.inputs,
-                      .channel = options.channel,
-                      .use_file_mask = options.use_file_mask,
-                      .trust = options.trust},
-                     observer.notify, observer.warn);
+SourceOptions source_options(const Options& options) {
+  return {.inputs = options.inputs,
+          .channel = options.channel,
+          .use_file_mask = options.use_file_mask,
+          .trust = options.trust};
 }
 
-OpenedRun open_run(const Options& options, Pipeline& pipeline, const Observer& observer) {
-  const Notify& notify = observer.notify;
-  const std::optional<Geometry> geometry = given_geometry(options, notify);
-  std::unique_ptr<Source> source = open_inputs(options, observer);
-  Job job = make_job(options, *source, notify);
-  pipeline.expect(job);
-
-  Recipe recipe = load_recipe(options, geometry, *source, notify);
-  recipe.frames_per_row = job.grouping.longest_row();
-  pipeline.open(build_plan(std::move(recipe), pipeline.threads()), observer.warn);
-  return {std::move(source), std::move(job)};
+OpenJob open_files(Runner& runner, Options options, const Observer& observer) {
+  const OpenJob::Clock::time_point start = OpenJob::Clock::now();
+  runner.start();
+  std::shared_ptr<const Source> source =
+      open_source(source_options(options), observer.notify, observer.warn);
+  OpenJob open = runner.open(std::move(options), std::move(source), observer);
+  open.start = start;
+  return open;
 }
 
-Summary write_output(const Options& options, const Job& job, const Plan& plan,
-                     const Observer& observer, const std::function<Summary(Sink&)>& fill) {
-  const Clock::time_point start = Clock::now();
-  const Description description = describe(options, job, plan.recipe, plan);
-  const RowFacts first = RowDescriber().next(job);
+Summary write_output(OpenJob& open, const Observer& observer,
+                     const std::function<Summary(Sink&)>& fill) {
+  const Options& options = open.options;
+  const Recipe& recipe = *open.prepared->recipe;
+  const Description description = describe(options, open.job, recipe, open.plan());
+  const RowFacts& first = open.first_rows();
   std::vector<std::filesystem::path> outputs = output_files(options.output, description, first);
   const bool is_present = std::filesystem::exists(outputs.back());
   if (output_format(options.output) != OutputFormat::nexus) {
     for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
   }
-  protect_inputs(options, files_read(*job.source, plan.recipe.geometry.detector), outputs);
+  protect_inputs(options, files_read(*open.source, recipe.geometry.detector), outputs);
   if (observer.stopped() && options.overwrite && is_present) {
     throw RunError("interrupted before any work; the earlier output is as it was");
   }
@@ -122,33 +109,18 @@ Summary write_output(const Options& options, const Job& job, const Plan& plan,
   const std::unique_ptr<Sink> sink =
       open_sink(options.output, description, first, if_present(options));
   announce_output(options, description, observer.notify);
-  const double setup_seconds = seconds_since(start);
+  const double setup_seconds = open.seconds();
 
   Summary summary = fill(*sink);
   close_output(*sink, summary);
   summary.overloads = sink->overloads();
   summary.setup_seconds = setup_seconds;
-  summary.seconds = seconds_since(start);
+  summary.seconds = open.seconds();
   return summary;
 }
 
-Summary run_to_file(const Options& options, const Job& job, Pipeline& pipeline,
-                    const Observer& observer) {
-  return write_output(options, job, pipeline.plan(), observer,
-                      [&](Sink& sink) { return pipeline.run(job, sink, observer); });
-}
-
-Summary run_integration(const Options& options, const Observer& observer, GpuListener on_start) {
-  const Clock::time_point start = Clock::now();
-  refuse_early(options);
-  Pipeline pipeline(options, nullptr, std::move(on_start));
-  const OpenedRun run = open_run(options, pipeline, observer);
-  const double opening_seconds = seconds_since(start);
-
-  Summary summary = run_to_file(options, run.job, pipeline, observer);
-  summary.setup_seconds += opening_seconds;
-  summary.seconds = seconds_since(start);
-  return summary;
+Summary run_to_file(Runner& runner, OpenJob& open, const Observer& observer) {
+  return write_output(open, observer, [&](Sink& sink) { return runner.run(open, sink, observer); });
 }
 
 }  // namespace ringsum

@@ -1,0 +1,163 @@
+#include "run/runner.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/threads.hpp"
+#include "hdf5/watch.hpp"
+#include "options/table.hpp"
+#include "weights/build_plan.hpp"
+
+namespace ringsum {
+namespace {
+
+constexpr double pixels_per_core_second = 1.5e9;  // roughly, for a plain pattern
+// A row cannot move to a GPU that comes late, so rows that take a core this long wait for the GPUs.
+constexpr double long_row_seconds = 1;
+
+// A GPU's driver must not be unloaded while it starts. exit() destroys this before it calls the
+// driver's own handlers, which it would not do for a static object.
+struct WaitAtExit {
+  ~WaitAtExit() { wait_for_starting_gpus(); }
+};
+
+double core_seconds(const Options& options, const Job& job) {
+  Statistics statistics = {.errors = options.errors, .percentile = options.percentile};
+  if (options.sigma_clip) statistics.sigma_clip = SigmaClip();
+  const int64_t bins = options.bins * std::max<int64_t>(1, options.azimuthal_bins);
+  return double(job.grouping.frames()) * double(job.source->shape().pixels()) *
+         cost_per_pixel(statistics, bins, job.grouping.sums_frames()) / pixels_per_core_second;
+}
+
+// Hands on the rows of a source that is still growing, until it ends.
+void follow_source(OpenJob& open, Sink& sink, RowQueue& queue, Tally& tally,
+                   const std::stop_token& stop) {
+  Job& job = open.job;
+  try {
+    while (!job.is_final() && !stop.stop_requested()) {
+      const Arrived arrived = job.source->wait_beyond(job.arrived(), stop);
+      const RowRange rows =
+          job.extend(arrived, [&](const std::string& text) { tally.leave_notice(text); });
+      sink.grow(open.describer.next(job));
+      if (rows.count > 0) queue.add(rows);
+    }
+  } catch (const std::exception& error) {
+    tally.fail(error_text(error));
+  }
+  queue.expect(0);
+}
+
+}  // namespace
+
+// A forked process never destroys its parent's: the devices are not its own, and the locks may be
+// held by threads that it does not have.
+struct Runner::State {
+  explicit State(DeviceRequest request) : devices(std::move(request)) {}
+
+  const pid_t process = getpid();
+  DeviceSearch devices;
+  PlanCache plans;
+  std::atomic<double> seconds_worked = 0;
+};
+
+Runner::Runner(DeviceRequest request) : request_(std::move(request)) {
+  if (gettid() == getpid()) {
+    thread_local const WaitAtExit on_main_thread;
+  }
+}
+
+Runner::~Runner() {
+  const State* own = state_;
+  if (own != nullptr && own->process == getpid()) delete own;
+}
+
+Runner::State& Runner::state() {
+  State* found = state_;
+  if (found != nullptr && found->process == getpid()) return *found;
+  auto fresh = std::make_unique<State>(request_);
+  if (found != nullptr) fresh->plans.inherit(found->plans);
+  return state_.compare_exchange_strong(found, fresh.get()) ? *fresh.release() : *found;
+}
+
+int Runner::threads() { return state().devices.threads(); }
+
+bool Runner::has_gpu() { return state().devices.has_gpu(); }
+
+std::shared_ptr<PreparedPlan> Runner::prepare(const Options& options, const Source& source,
+                                              BatchKind kind, const Observer& observer) {
+  State& own = state();
+  const SourceSetup setup = setup_of(options, source);
+  const auto build = [&](PreparedPlan& prepared) {
+    prepared.recipe = std::make_shared<Recipe>(load_recipe(options, setup, observer.notify));
+    prepared.plan = build_plan(*prepared.recipe, threads());
+  };
+  const auto pool = [&]() -> DevicePool& { return own.devices.pool(); };
+  auto prepared = own.plans.get({plan_settings(options), options.geometry, setup}, build, pool);
+  pool().prepare(*prepared->loaded, kind);
+  for (const std::string& warning : pool().take_warnings()) observer.warn(warning);
+  return prepared;
+}
+
+std::shared_ptr<PreparedPlan> Runner::prepare(std::shared_ptr<const Plan> plan, BatchKind kind) {
+  DevicePool& pool = state().devices.pool();
+  auto prepared = std::make_shared<PreparedPlan>();
+  prepared->plan = std::move(plan);
+  prepared->loaded = pool.load(prepared->plan);
+  pool.prepare(*prepared->loaded, kind);
+  return prepared;
+}
+
+OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
+                     const Observer& observer) {
+  const OpenJob::Clock::time_point start = OpenJob::Clock::now();
+  Job job = make_job(options, *source, observer.notify);
+  const double seconds = core_seconds(options, job);
+  const int64_t rows = job.grouping.rows();
+  // So that the GPUs start while the plan is built. A rough figure does not justify OpenCL's
+  // search.
+  state().devices.consider(std::min(seconds / double(std::min<int64_t>(threads(), rows)), 1.0));
+  auto prepared = prepare(options, *source, {.adds_frames = job.grouping.sums_frames()}, observer);
+  if (seconds / double(rows) > long_row_seconds) wait_for_starting_gpus();
+  return {std::move(options), std::move(source), std::move(job), std::move(prepared), start};
+}
+
+Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
+  const double setup_seconds = open.seconds();
+  RowQueue queue;
+  Tally tally(open.job);
+  tally.queue_missing(sink.rows_done(), queue);
+  std::jthread follower;
+  if (!open.job.is_final()) {
+    queue.expect(1);
+    follower = start_thread(
+        [&](const std::stop_token& stop) { follow_source(open, sink, queue, tally, stop); });
+  }
+  const RowWriter writer = {[&](const Rows& rows, std::span<const BinSums>) { sink.write(rows); }};
+  run_rows(open.job, *open.prepared, queue, writer, observer, tally);
+  follower = {};
+  Summary summary = tally.finish();
+  summary.overloads = sink.overloads();
+  summary.setup_seconds = setup_seconds;
+  summary.seconds = open.seconds();
+  return summary;
+}
+
+void Runner::run_rows(const Job& job, PreparedPlan& prepared, RowQueue& rows,
+                      const RowWriter& writer, const Observer& observer, Tally& tally) {
+  State& own = state();
+  const OpenJob::Clock::time_point start = OpenJob::Clock::now();
+  JobTask task(job, prepared, rows, writer, tally);
+  const auto attend = [&](double seconds) {
+    own.devices.consider(own.seconds_worked + seconds);
+    for (const std::string& notice : tally.take_notices()) observer.notify(notice);
+  };
+  hdf5::end_set_up();
+  const Dispatched done =
+      dispatch(task, rows, own.devices.pool(), *prepared.loaded, observer, attend);
+  own.seconds_worked += std::chrono::duration<double>(OpenJob::Clock::now() - start).count();
+  tally.add_devices(done.devices, own.devices.reason(done.devices), done.numa_nodes);
+  if (!done.error.empty()) tally.fail(done.error);
+}
+
+}  // namespace ringsum
