@@ -45,9 +45,26 @@ struct PixelRules {
   bool keep_overloads = false;  // as counts
   // pyFAI's: `dummy` replaces the detector's flags, and a float within 1.5 of -2 is one of them.
   bool like_pyfai = false;
+  // Stored values outside these are invalid, and so no overloads. The ends are valid.
+  double valid_from = -std::numeric_limits<double>::infinity();
+  double valid_to = std::numeric_limits<double>::infinity();
+  // The detector's own PixelFormat::highest_valid.
+  double saturation = std::numeric_limits<double>::infinity();
 
   bool operator==(const PixelRules&) const = default;
 };
+
+// Values above it are overloads.
+inline double highest_count(const PixelFormat& format, const PixelRules& rules) {
+  return std::fmin(format.highest_valid, rules.saturation);
+}
+
+// A limit that the user typed, as a pixel would hold it: a float of 0.1 lies within a range to 0.1.
+template <class T>
+double as_stored(double limit) {
+  const bool rounds = std::is_same_v<T, float> && std::abs(limit) < 1e38;
+  return rounds ? double{float(limit)} : limit;
+}
 
 enum class PixelState : uint8_t { valid, invalid, overload };
 
@@ -87,6 +104,9 @@ PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rul
   if (!std::isfinite(number)) return format.judged && number > 0 ? overload : invalid;
   if (format.judged) return valid;
   if (number < format.lowest_valid) return invalid;
+  if (number < as_stored<T>(rules.valid_from) || number > as_stored<T>(rules.valid_to)) {
+    return invalid;
+  }
   const auto is_dummy = [&](const std::optional<Dummy>& dummy) {
     return dummy && (dummy->matches(float(value)) ||
                      (!rules.like_pyfai && dummy->matches(as_signed(value))));
@@ -104,7 +124,7 @@ PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rul
     return rules.keep_overloads && !flags ? valid : overload;
   }
   if (flags && is_detector_flag(value, rules.like_pyfai)) return invalid;
-  if (number <= format.highest_valid) return valid;
+  if (number <= highest_count(format, rules)) return valid;
   if (std::is_same_v<T, uint32_t> && is_detector_flag(value, false)) return invalid;
   return rules.keep_overloads ? valid : overload;
 }

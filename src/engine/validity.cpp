@@ -49,7 +49,9 @@ std::vector<int64_t> verdict_bounds(const PixelFormat& format, const PixelRules&
   using R = Ranks<T>;
   std::vector<int64_t> bounds = {R::first, 0, R::last + 1};
   const double full = full_scale<T>(format);
-  for (const double limit : {format.lowest_valid, format.highest_valid, full, -1.0, -2.0, -3.0}) {
+  for (const double limit :
+       {format.lowest_valid, highest_count(format, rules), as_stored<T>(rules.valid_from),
+        as_stored<T>(rules.valid_to), full, -1.0, -2.0, -3.0}) {
     bounds.push_back(R::first_that([&](double value) { return value >= limit; }));
     bounds.push_back(R::first_that([&](double value) { return value > limit; }));
   }

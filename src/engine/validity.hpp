@@ -16,7 +16,7 @@ struct Validity {
     uint32_t high;  // included
   };
   // Too low, too high and two dummies, each on either side of zero; a detector's four flags; the
-  // two runs of NaN; and infinity as an overload.
+  // two runs of NaN; and what lies above both the overloads and the valid range.
   static constexpr int max_intervals = 16;
 
   PixelType type = PixelType::uint32;

@@ -158,6 +158,9 @@ inline SharedPlan random_csr_plan(Random& random) {
   for (float& norm : terms.norm) norm = float(random.real(0.5, 1));
   if (random.chance(0.3)) terms.dark = random_image(random, shape, 0, 2);
   terms.pixel_rules.like_pyfai = random.chance(0.2);
+  if (random.chance(0.3)) terms.pixel_rules.valid_from = random.pick({-2.5, 0.0, 0.25, 2.0});
+  if (random.chance(0.3)) terms.pixel_rules.valid_to = random.pick({90.0, 40000.5, 5e9});
+  if (random.chance(0.2)) terms.pixel_rules.saturation = random.pick({60.0, 1e5});
   return make_plan(from_csr({indptr, indices, data}, shape), std::move(terms), reductions, 1);
 }
 
