@@ -138,8 +138,8 @@ void mask_unusable(const PixelTerms& terms, std::span<uint8_t> mask, int64_t fir
   require(terms.variance.values, [](float variance) { return variance >= 0; });
 }
 
-std::shared_ptr<Plan> make_plan(Weights weights, PixelTerms terms,
-                                std::vector<Reduction> reductions, int threads) {
+std::shared_ptr<const Plan> make_plan(Weights weights, PixelTerms terms,
+                                      std::vector<Reduction> reductions, int threads) {
   check_terms(terms, weights.frame);
   auto plan = std::make_shared<Plan>(std::move(weights), std::move(terms));
   plan->reductions = std::move(reductions);
@@ -164,8 +164,6 @@ std::shared_ptr<const Plan> copy_plan(const Plan& plan) {
   copy->constants = plan.constants;
   copy->magnitudes = plan.magnitudes;
   copy->has_pedestal = plan.has_pedestal;
-  copy->recipe = plan.recipe;  // TRANSITION
-  copy->axes = plan.axes;      // TRANSITION
   return copy;
 }
 

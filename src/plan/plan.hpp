@@ -9,13 +9,10 @@
 
 #include "common/buffer.hpp"
 #include "common/pixel_rules.hpp"
-#include "plan/axes.hpp"  // TRANSITION
 #include "plan/bin_constants.hpp"
 #include "plan/reduction.hpp"
 #include "plan/shared_image.hpp"
 #include "plan/weights.hpp"
-#include "weights/build_plan.hpp"  // TRANSITION
-#include "weights/recipe.hpp"      // TRANSITION
 
 namespace ringsum {
 
@@ -41,9 +38,6 @@ struct Plan : Weights, PixelTerms {
   // The dark is so large that it may cancel most of a sum, which float32 steps would then spoil.
   bool has_pedestal = false;
 
-  Recipe recipe;  // TRANSITION
-  Axes axes;      // TRANSITION
-
   // Whether any reduction has.
   bool has_errors() const { return std::ranges::any_of(reductions, &Reduction::has_errors); }
   // Of host memory, shared images included.
@@ -60,8 +54,8 @@ struct Plan : Weights, PixelTerms {
 void mask_unusable(const PixelTerms& terms, std::span<uint8_t> mask, int64_t first_pixel = 0);
 
 // Throws InputError for parts that do not fit each other. The result does not depend on `threads`.
-std::shared_ptr<Plan> make_plan(Weights weights, PixelTerms terms,
-                                std::vector<Reduction> reductions, int threads);
+std::shared_ptr<const Plan> make_plan(Weights weights, PixelTerms terms,
+                                      std::vector<Reduction> reductions, int threads);
 
 // In fresh memory, which the calling thread touches first: for the engine of another NUMA node.
 std::shared_ptr<const Plan> copy_plan(const Plan& plan);

@@ -44,7 +44,6 @@ struct Statistics {
   std::optional<SigmaClip> sigma_clip{};
   std::optional<Range> percentile{};  // 0 to 100
   float empty = std::numeric_limits<float>::quiet_NaN();
-  SharedImage<float> variance{};  // TRANSITION: use Plan::variance
 };
 
 // The name of the pattern beside a cake.

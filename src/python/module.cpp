@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/reference.hpp"
+#include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
 #include "library/plan_access.hpp"
 #include "options/config.hpp"

@@ -321,17 +321,4 @@ Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notif
   return recipe;
 }
 
-// TRANSITION
-std::optional<Geometry> given_geometry(const Options& options, const Notify& notify) {
-  if (!options.poni.empty()) return read_poni(options.poni, notify);
-  if (options.geometry) return *options.geometry;
-  return std::nullopt;
-}
-
-Recipe load_recipe(Options options, const std::optional<Geometry>& geometry, const Source& source,
-                   const Notify& notify) {
-  if (geometry) options.geometry = std::make_shared<Geometry>(*geometry);
-  return load_recipe(options, setup_of(options, source), notify);
-}
-
 }  // namespace ringsum

@@ -31,9 +31,4 @@ struct SourceSetup {
 SourceSetup setup_of(const Options& options, const Source& source);
 Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notify& notify);
 
-// TRANSITION
-std::optional<Geometry> given_geometry(const Options& options, const Notify& notify);
-Recipe load_recipe(Options options, const std::optional<Geometry>& geometry, const Source& source,
-                   const Notify& notify);
-
 }  // namespace ringsum

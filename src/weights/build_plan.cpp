@@ -103,15 +103,7 @@ std::shared_ptr<const Plan> build_plan(const Recipe& recipe, int threads) {
     throw InputError(
         "no usable pixel falls in any bin: check the ranges, their unit and the correction images");
   }
-  auto plan =
-      make_plan(std::move(weights), std::move(terms), make_reductions(grid, recipe), threads);
-  // TRANSITION
-  plan->recipe = recipe;
-  plan->recipe.statistics.variance = recipe.corrections.variance;
-  const std::vector<Axis>& axes = plan->reductions[0].axes;
-  plan->axes = {axes.back(), axes.size() > 1 ? axes[0] : Axis{},
-                axes.size() == 1 || recipe.binning.with_1d};
-  return plan;
+  return make_plan(std::move(weights), std::move(terms), make_reductions(grid, recipe), threads);
 }
 
 }  // namespace ringsum

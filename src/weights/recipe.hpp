@@ -47,7 +47,6 @@ struct Recipe {
   Overloads overloads = Overloads::flag;
   bool like_pyfai = false;
   Statistics statistics;
-  int64_t frames_per_row = 1;  // TRANSITION
 
   PixelRules pixel_rules() const {
     return {dummy, geometry.detector.flags_invalid_pixels, overloads == Overloads::keep,
