@@ -12,18 +12,19 @@ from ringsum._errors import InputError
 from ringsum._h5py import Holes, is_from_h5py, refuse_described, without_view, write_outline
 from ringsum._h5py import stored_dataset as stored_dataset
 
-# Both in the order of the core's enumerations.
+# In the order of the core's enumerations: PixelType, and then WideType.
 PIXEL_TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4")]
+SAMPLE_TYPES = [*PIXEL_TYPES, *(np.dtype(code) for code in ("<u8", "<i8", "<f8"))]
 CODECS = ["none", "bitshuffle-lz4", "bitshuffle-zstd", "lz4", "zstd", "gzip", "blosc", "lzf"]
 
-# Bytes, pixel type, codec and perhaps a mask's bytes; None if it is missing.
+# Bytes, sample type, codec and perhaps a mask's bytes; None if it is missing.
 Frame = tuple[np.ndarray, int, int] | tuple[np.ndarray, int, int, np.ndarray] | None
 
 
 class Frames(NamedTuple):
     shape: tuple[int, ...]  # of one frame
     leading: tuple[int, ...]  # the axes in front of that
-    # The bytes of an array, a row to a frame, with their pixel type; a list of frames; or a
+    # The bytes of an array, a row to a frame, with their sample type; a list of frames; or a
     # function that workers call for a frame, which returns the cause if the frame is damaged.
     content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str]
     described_by: str = ""  # file.h5::/path, whose file's masks, limits and scaling apply
@@ -42,32 +43,14 @@ def _check_kind(dtype: np.dtype) -> None:
 def _is_ready(image: Any) -> bool:
     """Whether the core can read it where it lies."""
     is_plain = isinstance(image, np.ndarray) and not np.ma.isMaskedArray(image)
-    return is_plain and image.dtype in PIXEL_TYPES and image.flags.c_contiguous
+    return is_plain and image.dtype in SAMPLE_TYPES and image.flags.c_contiguous
 
 
 def _made_ready(image: np.ndarray) -> np.ndarray:
-    """As with files, what has no pixel type of its own becomes float32. Any mask is dropped."""
+    """In a type that the core takes, which holds the same values. Any mask is dropped."""
     _check_kind(image.dtype)
-    pixels = np.asarray(image)
-    dtype = np.dtype("u1") if pixels.dtype == bool else pixels.dtype.newbyteorder("<")
-    if dtype in PIXEL_TYPES:
-        return np.require(pixels, dtype, ["C", "A"])
-    with np.errstate(over="ignore"):
-        floats = pixels.astype(np.float32, order="C")
-    if dtype.kind == "u":
-        floats[pixels >= np.iinfo(dtype).max - 2] = np.nan  # -1, -2 and -3
-    return floats
-
-
-def with_nan_where_masked(image: np.ndarray) -> np.ndarray:
-    """For the calls that take no mask with a frame."""
-    if not np.ma.is_masked(image):
-        return image
-    pixels = _made_ready(image)
-    is_invalid = np.ma.getmaskarray(image)
-    if pixels.dtype.kind == "u":
-        return np.where(is_invalid, np.iinfo(pixels.dtype).max, pixels)
-    return np.where(is_invalid, np.float32("nan"), pixels.astype(np.float32))
+    dtype = np.dtype("u1") if image.dtype == bool else image.dtype.newbyteorder("<")
+    return np.require(np.asarray(image), dtype if dtype in SAMPLE_TYPES else "<f8", ["C", "A"])
 
 
 def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
@@ -77,10 +60,10 @@ def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
     if image.shape != shape:
         raise InputError(f"frame {index} has the shape {image.shape}, but the first has {shape}")
     pixels = _made_ready(image)
-    stored, pixel_type = pixels.reshape(-1).view(np.uint8), PIXEL_TYPES.index(pixels.dtype)
+    stored, sample_type = pixels.reshape(-1).view(np.uint8), SAMPLE_TYPES.index(pixels.dtype)
     if not np.ma.is_masked(image):
-        return stored, pixel_type, 0
-    return stored, pixel_type, 0, np.ma.getmaskarray(image).ravel().view(np.uint8)
+        return stored, sample_type, 0
+    return stored, sample_type, 0, np.ma.getmaskarray(image).ravel().view(np.uint8)
 
 
 def _frame_shape(shape: Sequence[int]) -> tuple[int, ...]:
@@ -112,7 +95,7 @@ def from_array(array: np.ndarray) -> Frames:
     if not _is_ready(array if len(leading) != 1 else array[0]) or not array.flags.aligned:
         return _from_indexable(array)
     rows = np.asarray(array).reshape(-1, shape[0] * shape[1]).view(np.uint8)
-    return Frames(shape, leading, (rows, PIXEL_TYPES.index(array.dtype)))
+    return Frames(shape, leading, (rows, SAMPLE_TYPES.index(array.dtype)))
 
 
 def _from_list(images: Sequence[Any]) -> Frames:

@@ -202,9 +202,7 @@ class Integrator:
             raise InputError("`sums` takes one 2D frame, and a variance of the same shape")
         spread = np.ascontiguousarray([] if variance is None else variance, np.float32)
         with Listener():
-            table = self._core.sums(
-                _frames.from_array(_frames.with_nan_where_masked(image)), spread
-            )
+            table = self._core.sums(_frames.from_array(image), spread)
         shape = self.result_shape()
         columns = table.reshape(-1, len(Sums._fields))[: math.prod(shape)].T
         return Sums(*(column.reshape(shape).copy() for column in columns))

@@ -11,6 +11,7 @@
 #include "python/binding.hpp"
 #include "run/info.hpp"
 #include "schedule/device_search.hpp"
+#include "source/memory_source.hpp"
 
 namespace ringsum::python {
 namespace {
@@ -61,14 +62,21 @@ class Relay {
   std::vector<std::pair<const char*, std::string>> messages_;
 };
 
+// `sample_type` is a place in ringsum._frames.SAMPLE_TYPES.
+Frame typed_frame(std::span<const uint8_t> bytes, int sample_type) {
+  constexpr int last_pixel_type = int(PixelType::float32);
+  Frame frame{std::as_bytes(bytes), static_cast<PixelType>(std::min(sample_type, last_pixel_type))};
+  frame.wide = static_cast<WideType>(std::max(sample_type - last_pixel_type, 0));
+  return frame;
+}
+
 // From (bytes, type, codec) and perhaps a mask, or None for a missing frame. The caller keeps the
 // bytes alive.
 Frame frame_from(nb::handle given) {
   if (given.is_none()) return {};
   const auto bytes = nb::cast<Bytes>(given[0], false);
-  Frame frame = {std::as_bytes(std::span(bytes.data(), bytes.size())),
-                 static_cast<PixelType>(nb::cast<int>(given[1])),
-                 static_cast<Codec>(nb::cast<int>(given[2]))};
+  Frame frame = typed_frame({bytes.data(), bytes.size()}, nb::cast<int>(given[1]));
+  frame.codec = static_cast<Codec>(nb::cast<int>(given[2]));
   if (nb::len(given) > 3) {
     const auto mask = nb::cast<Bytes>(given[3], false);
     frame.mask = {mask.data(), mask.size()};
@@ -98,10 +106,10 @@ Frames frames_from(nb::handle given) {
   frames.described_by = from_str(given.attr("described_by"));
   if (nb::isinstance<nb::tuple>(content)) {
     const auto stack = nb::cast<StackBytes>(content[0], false);
-    const auto type = static_cast<PixelType>(nb::cast<int>(content[1]));
+    const int type = nb::cast<int>(content[1]);
     frames.get = [first = stack.data(), stride = stack.stride(0), size = stack.shape(1),
                   type](int64_t index) {
-      return Frame{std::as_bytes(std::span(first + index * stride, size)), type};
+      return typed_frame({first + index * stride, size}, type);
     };
   } else if (nb::isinstance<nb::list>(content)) {
     std::vector<Frame> all;
@@ -204,12 +212,14 @@ nb::dict integrate(const Integrator& integrator, nb::handle input, const nb::dic
 nb::object sums(const Integrator& integrator, nb::handle input,
                 const nb::ndarray<const float, nb::c_contig>& variance) {
   const Frames frames = frames_from(input);
-  const Frame frame = frames.get(0);
   std::vector<BinSums> found;
   {
     const nb::gil_scoped_release released;
-    found = sum_bins(*PlanAccess::plan(integrator, frames.shape), frame.bytes.data(), frame.type,
-                     {variance.data(), variance.size()});
+    const std::shared_ptr<const Plan> plan = PlanAccess::plan(integrator, frames.shape);
+    const EncodedFrame frame = MemorySource(frames).open_frame(0, plan->pixel_rules);
+    std::vector<uint8_t> pixels(frame.bytes->size());
+    frame.bytes->read(0, pixels);
+    found = sum_bins(*plan, pixels.data(), frame.format.type, {variance.data(), variance.size()});
   }
   std::vector<std::array<double, 5>> five;
   five.reserve(found.size());
