@@ -1,5 +1,6 @@
 """Frames from Python: every kind of array, dataset and chunk."""
 
+import json
 import os
 import tracemalloc
 
@@ -182,3 +183,19 @@ def test_bad_data(ai):
     for name, words in [("scan.h5", "not an output"), ("absent.h5", "absent.h5")]:
         with pytest.raises(ringsum.InputError, match=words):
             ringsum.read(name)
+
+
+@pytest.mark.parametrize("dtype", ["u8", "i8", "f8"])
+def test_wide_pixels_are_judged_as_in_a_file(ai, dtype):
+    frames = FRAMES[:2].astype(dtype)
+    frames[:, 20, 10:13] = np.array([-1, -2, 2**32 - 1]).astype(dtype)
+    np.save("wide.npy", frames)
+    from_memory, from_file = ai.integrate(frames), ai.integrate("wide.npy")
+    assert_array_equal(from_memory.intensity, from_file.intensity)
+    assert_array_equal(from_memory.invalid_pixels, from_file.invalid_pixels)
+
+
+def test_info_describes_files_or_names_the_cause():
+    assert ringsum.info("scan.h5") == json.loads(support.run("info", "--json", "scan.h5").stdout)
+    with pytest.raises(ringsum.InputError, match="absent.h5"):
+        ringsum.info("absent.h5")
