@@ -7,9 +7,8 @@
 
 from ringsum import _libhdf5
 from ringsum._core import version as __version__
-from ringsum._devices import devices
 from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
-from ringsum._info import info
+from ringsum._info import devices, info
 from ringsum._integrator import Integrator, Sums, read_geometry
 from ringsum._result import Result, Status
 from ringsum._result_file import read

@@ -9,7 +9,9 @@
 #include "library/plan_access.hpp"
 #include "options/config.hpp"
 #include "python/binding.hpp"
+#include "run/file_job.hpp"
 #include "run/info.hpp"
+#include "run/machine.hpp"
 #include "schedule/device_search.hpp"
 #include "source/memory_source.hpp"
 
@@ -242,13 +244,12 @@ nb::object detector_of(const Integrator& integrator) {
   return fields;
 }
 
-nb::str inputs_as_json(const nb::list& inputs, nb::handle channel) {
-  SourceOptions options;
+nb::str inputs_as_json(const nb::list& inputs, const nb::dict& settings) {
+  Options options = options_from(settings);
   for (const nb::handle input : inputs) options.inputs.push_back(from_str(input));
-  if (!channel.is_none()) options.channel = from_str(channel);
   return to_str([&] {
     const nb::gil_scoped_release released;
-    return describe_inputs(options, InfoFormat::json);
+    return describe_inputs(source_options(options), InfoFormat::json);
   }());
 }
 
@@ -277,7 +278,8 @@ void bind_library(nb::module_& module) {
   // Integrators that a daemon thread or a traceback holds at exit are no leak worth a report.
   nb::set_leak_warnings(false);
   module.attr("version") = to_str(std::string(version()));
-  module.def("describe_inputs", inputs_as_json, nb::arg(), nb::arg().none());
+  module.def("describe_inputs", inputs_as_json);
+  module.def("devices_report", [] { return to_str(devices_report()); });
   module.def("unit_names", unit_names);
   module.def("wait_for_starting_gpus", wait_for_starting_gpus,
              nb::call_guard<nb::gil_scoped_release>());
