@@ -10,6 +10,7 @@ from ringsum._core import version as __version__
 from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
 from ringsum._info import devices, info
 from ringsum._integrator import Integrator, Sums, read_geometry
+from ringsum._patch import Patch, patch_pyfai
 from ringsum._result import Result, Status
 from ringsum._result_file import read
 
@@ -18,6 +19,7 @@ __all__ = [
     "FrameWarning",
     "InputError",
     "Integrator",
+    "Patch",
     "Result",
     "RunError",
     "RunWarning",
@@ -26,6 +28,7 @@ __all__ = [
     "__version__",
     "devices",
     "info",
+    "patch_pyfai",
     "read",
     "read_geometry",
 ]

@@ -43,3 +43,28 @@ def locate_pixels(
     poni: str, rows: int, columns: int, what: str, outer_edge: bool, /
 ) -> NDArray[np.float64]: ...
 def read_mask(file: str, /) -> NDArray[np.uint8]: ...
+
+sums_per_bin: int
+
+class CsrPlan:
+    def __init__(
+        self,
+        indptr: NDArray[np.int32],
+        indices: NDArray[np.int32],
+        weights: NDArray[np.float32],
+        norm: NDArray[np.float32],
+        dark: NDArray[np.float32],
+        settings: object,
+        /,
+    ) -> None: ...
+    def integrate(
+        self,
+        pixels: NDArray[np.uint8],
+        pixel_type: int,
+        variance: NDArray[np.float32],
+        exposure: float,
+        empty: float,
+        sums: NDArray[np.float64],
+        quotients: NDArray[np.float32],
+        /,
+    ) -> int: ...

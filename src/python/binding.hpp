@@ -36,6 +36,7 @@ Call call_from(const nb::dict& settings);
 nb::dict settings_of(const Options& options);
 
 void bind_options(nb::module_& module);
+void bind_csr_plan(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
 void bind_pyfai(nb::module_& module);
 

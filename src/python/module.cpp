@@ -299,4 +299,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_options(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
+  ringsum::python::bind_csr_plan(module);
 }

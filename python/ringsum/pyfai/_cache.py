@@ -7,26 +7,11 @@ from typing import Any
 import numpy as np
 
 import ringsum
+from ringsum._snapshot import Snapshot
 
 # A plan takes some 40 bytes a pixel.
 MOST_PIXELS = 1 << 25
 MOST_PLANS = 72
-
-
-@dataclass
-class Snapshot:
-    """An image's content. A caller may change the image itself between calls."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    content: bytearray  # compares by memcmp, which stops at the first difference
-
-    @classmethod
-    def of(cls, image: np.ndarray) -> "Snapshot":
-        return cls(image.dtype, image.shape, bytearray(image.data))
-
-    def matches(self, image: np.ndarray) -> bool:
-        return (self.dtype, self.shape) == (image.dtype, image.shape) and self.content == image.data
 
 
 @dataclass(eq=False)
