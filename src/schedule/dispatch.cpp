@@ -156,9 +156,10 @@ class Dispatcher {
   // Jobs that run at once share the pool's threads, but each has at least one.
   void start_threads() {
     threads_.remove_if([](const WorkerThread& thread) { return thread.is_done; });
-    const int64_t held = rows_.held();
-    if (is_abandoned() || held == 0) return;
-    const int wanted = std::min(balance_.threads_wanted(running_ + held), most_threads_);
+    int64_t shares = rows_.held();  // each batch under way is one more
+    if (is_abandoned() || shares == 0) return;
+    for (const Balance::Device& device : balance_.devices) shares += device.serving;
+    const int wanted = std::min(balance_.threads_wanted(shares), most_threads_);
     if (pool_.is_spread() && wanted >= pool_.threads()) uses_nodes_ = true;
     while (running_ < wanted) {
       const std::optional<size_t> number =
