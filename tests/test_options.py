@@ -19,16 +19,26 @@ KEYWORDS = [name for name, option in OPTIONS.items() if option.taken_by != "outp
 WORDS = {"whole": 2, "whole_or_text": 2, "real": 0.25, "text": "name", "slice": slice(1, 3)}
 WORDS |= {"source": [0.1, 0.2, 0.3, 0.4], "numbers": [1.0, 2.0, 4.0], "path": "config.json"}
 WORDS |= {"image": np.ones(SHAPE), "mask": np.eye(*SHAPE)}
+FIT2D = (100, 30, 20, 0, 0)
 # Where a plain sample of the option's words is refused, or needs company.
 SAMPLES = {
     "snake": {"map": (2, 2)},
     "trust": {"trust": ["order", "mask"]},
     "unit": {"unit": "r_mm"},
+    "device": {"device": "cpu"},
+    "kernel": {"kernel": "portable"},
     "with_1d": {"azimuthal_bins": 2},
     "centre_sectors": {"azimuthal_bins": 2},
     "polarization_offset": {"polarization": 0.5},
     "dummy_tolerance": {"dummy": 7},
     "clip_iterations": {"sigma_clip": 3},
+    "fit2d": {"poni": None, "pixel_size": 1e-4},
+    "detector": {"poni": None, "fit2d": FIT2D, "detector": "Pilatus1M"},
+    "pixel_size": {"poni": None, "fit2d": FIT2D, "pixel_size": 1e-4},
+    "sample_orientation": {"unit": "qip_nm^-1"},
+    "second_unit": {"second_unit": "qy_nm^-1", "second_bins": 2},
+    "second_bins": {"second_unit": "qy_nm^-1"},
+    "second_range": {"second_unit": "qy_nm^-1"},
 }
 
 
@@ -99,3 +109,34 @@ def test_the_manuals_list_of_flags_is_the_tables():
     wanted = subprocess.run([program, "manual"], capture_output=True, text=True, check=True).stdout
     page = support.ROOT / "docs/flags.md"
     assert page.read_text() == wanted, f"run: {program} manual > {page}"
+
+
+REFUSED = {
+    "--sum half": "a number of frames, scan, all or NAME:STEP",
+    "--sum 1.5": "not a whole number",
+    "--sum T:0": "STEP",
+    "--sum 2 --merge all": "choose --merge or --sum",
+    "--merge all --sigma-clip 3": "merging",
+    "--merge all --errors azimuthal": "--errors poisson",
+    "--map 2 y": "two sizes or two names",
+    "--map y z --snake": "--snake is for a --map of sizes",
+    "--motor pos": "NAME=SOURCE",
+    "--motor a=x --motor a=y": "given twice",
+    "--incident-angle 0.2": "needs a fibre unit",
+    "--incident-angle 0,2 --unit qip_A^-1": "'0,2' is not a number",
+    "--second-unit qy_nm^-1": "needs --second-bins or --second-range",
+    "--second-unit qy_nm^-1 --second-bins 2 --azimuth-range 0 9": "cannot go with --second-unit",
+    "--sector 0 90 --azimuthal-bins 4": "choose --azimuthal-bins or --sector",
+    "--sector 0 90 --sector 5 5": "two different",
+    "--roi a 1 2 --roi a 3 4": "two reductions are named 'a'",
+    "--valid-range nan 1": "the lower first",
+    "--monitor-range 0 1": "needs --monitor",
+    "--fit2d 100 1 1 0 0 --pixel-size 1e-4": "choose --fit2d or --poni",
+    "--update --resume": "choose --resume or --update",
+}
+
+
+@pytest.mark.parametrize("flags", REFUSED)
+def test_flags_that_make_no_sense_are_refused_before_any_file_is_read(flags):
+    words = ["integrate", "absent.h5", "--poni", "g.poni", "-o", "out.h5", *flags.split()]
+    assert REFUSED[flags] in support.run(*words, status=2).stderr

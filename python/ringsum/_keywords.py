@@ -167,8 +167,9 @@ def _all_uses(option: Option, value: Any) -> Any:
     if value is None and option.words != ("truth",):
         return None
     if option.uses == "listed":
-        names = value.split(",") if isinstance(value, str) else value
-        return [_text(name).strip() for name in names]
+        if isinstance(value, str):
+            value = [word.strip() for word in value.split(",")]
+        return [_one_use(option.words, use) for use in (value if np.iterable(value) else [value])]
     if option.uses != "one" and isinstance(value, Mapping):
         is_pair = len(option.words) == 2
         value = [(name, item) if is_pair else (name, *item) for name, item in value.items()]
@@ -271,5 +272,7 @@ def apply_keywords(
 
 def flags_of(keywords: Mapping[str, Any]) -> set[str]:
     """The flags that the keywords stand for, which a configuration file must leave alone."""
-    unset = {name for name in ("config", "unit") if keywords.get(name) is None}
+    # None turns off what the file turns on, but these say something only if they have a value.
+    needing_values = ("config", "unit", "fit2d", "bin_edges", "second_unit", "sector", "regions")
+    unset = {name for name in needing_values if keywords.get(name) is None}
     return {OPTIONS[name].flag for name in keywords.keys() & OPTIONS.keys() - unset}

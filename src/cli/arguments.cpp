@@ -157,15 +157,15 @@ CLI::App* add_info(CLI::App& app, Options& options, bool& json) {
   CLI::App& command = *app.add_subcommand("info", "Say what the inputs hold");
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
   const Heading flags(command, "Options");
-  for (const char* name : {"channel", "trust"}) flags.option(find_option(name), options);
+  for (const char* name : {"recursive", "camera", "scans", "channel", "trust"})
+    flags.option(find_option(name), options);
   flags.flag("--json", json, "Print JSON");
   return &command;
 }
 
 int run_info(const Options& options, bool json) {
-  const SourceOptions inputs = {
-      .inputs = options.inputs, .channel = options.channel, .trust = options.trust};
-  fmt::print("{}", describe_inputs(inputs, json ? InfoFormat::json : InfoFormat::text));
+  fmt::print("{}",
+             describe_inputs(source_options(options), json ? InfoFormat::json : InfoFormat::text));
   return exit_ok;
 }
 

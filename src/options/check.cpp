@@ -4,10 +4,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <set>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "geometry/unit.hpp"
+#include "options/meaning.hpp"
 #include "options/table.hpp"
 #include "output/sink.hpp"
 
@@ -42,22 +46,128 @@ void check_declared(const Option& option, const Options& options) {
   }
 }
 
-void check_binning(const Options& options) {
-  if (!options.unit.empty()) find_unit(options.unit);
-  if (options.bins > limits::bins / std::max<int64_t>(1, options.azimuthal_bins)) {
-    throw InputError(
-        fmt::format("--bins times --azimuthal-bins is past the limit of {} bins", limits::bins));
+bool is_given(const Options& options, std::string_view name) {
+  return find_option(name).is_set(options);
+}
+
+using Names = std::initializer_list<std::string_view>;
+
+void allow_one(const Options& options, Names names) {
+  std::string_view first;
+  for (const std::string_view name : names) {
+    if (!is_given(options, name)) continue;
+    if (!first.empty()) throw InputError(fmt::format("choose --{} or --{}", first, name));
+    first = name;
   }
+}
+
+void refuse_any(const Options& options, Names names, std::string_view reason) {
+  for (const std::string_view name : names) {
+    if (is_given(options, name)) throw InputError(fmt::format("--{} {}", name, reason));
+  }
+}
+
+bool is_fibre_unit(const std::string& name) { return !name.empty() && find_unit(name).is_fibre(); }
+
+void check_geometry(const Options& options) {
+  require(!options.fit2d || !options.detector.empty() || options.pixel_size,
+          "--fit2d needs --detector or --pixel-size");
+  const bool is_fibre = is_fibre_unit(options.unit);
+  if (!is_fibre_unit(options.second_unit) && !is_fibre) {
+    refuse_any(options, {"incident-angle", "tilt-angle", "sample-orientation"},
+               "needs a fibre unit, such as qip_nm^-1, in --unit or --second-unit");
+  }
+}
+
+// A range of a periodic unit runs upwards, and may wrap.
+void check_range(std::string_view flag, const std::optional<Range>& range, const Unit& unit) {
+  if (!range) return;
+  const double span = (range->high - range->low) / unit.scale;
+  if (unit.periodic() ? span != 0 && std::abs(span) <= 2 * std::numbers::pi + 1e-11
+                      : span > 0 && std::isfinite(span)) {
+    return;
+  }
+  throw InputError(
+      fmt::format("{} takes two finite numbers, {}", flag,
+                  unit.periodic() ? "different and at most a turn apart" : "the lower first"));
+}
+
+void check_first_axis(const Options& options, const Unit& unit) {
+  allow_one(options, {"bins", "bin-edges"});
+  require(options.bin_edges.empty() || options.bin_edge_values.empty(),
+          "the bins' edges are given both as a file and as values");
+  check_range("--radial-range", options.radial_range, unit);
+  for (const Roi& roi : options.rois) check_range("--roi", roi.range, unit);
+  if (unit.periodic()) {
+    refuse_any(options, {"log-bins", "bin-edges"}, "cannot divide an azimuth; --sector can");
+  }
+  if (unit.quantity == Quantity::chi) {
+    refuse_any(options, {"azimuthal-bins", "azimuth-range", "sector"},
+               "cannot go with the azimuth as --unit: give --radial-range for its range, and "
+               "--second-unit and --second-range for the band");
+  }
+  require(
+      !options.log_bins || (options.radial_range ? options.radial_range->low > 0 : unit.positive),
+      "--log-bins needs a --radial-range that starts above 0");
+}
+
+void check_second_axis(const Options& options, const Unit& first) {
+  allow_one(options, {"azimuthal-bins", "second-bins", "sector", "regions"});
+  const int64_t across = std::max({int64_t{1}, options.azimuthal_bins, options.second_bins,
+                                   int64_t{std::ssize(options.sectors)}});
+  if (options.bins > limits::bins / across) {
+    throw InputError(
+        fmt::format("--bins times {} is past the limit of {} bins", across, limits::bins));
+  }
+  require(!options.with_1d || options.azimuthal_bins > 0 || options.second_bins > 0,
+          "--with-1d needs --azimuthal-bins or --second-bins");
   require(!options.centre_sectors || !options.azimuth_range,
           "--centre-sectors sets the azimuth range, so it cannot go with --azimuth-range");
+  if (options.second_unit.empty()) return;
+  const Unit& unit = find_unit(options.second_unit);
+  require(unit.quantity != first.quantity, "--second-unit must be another quantity than --unit");
+  refuse_any(options, {"azimuthal-bins", "azimuth-range"},
+             "makes the azimuth the second axis, so it cannot go with --second-unit");
+  allow_one(options, {"second-range", "sector"});
+  require(options.sectors.empty() || unit.name == "chigi_deg",
+          "--sector goes with no --second-unit but chigi_deg");
+  require(options.second_bins > 0 || options.second_range || !options.sectors.empty(),
+          "--second-unit needs --second-bins or --second-range");
+  check_range("--second-range", options.second_range, unit);
+}
+
+void check_reduction_names(const Options& options) {
+  std::set<std::string> names;
+  const auto add = [&](const std::string& name) {
+    require(!name.empty(), "--roi and --also need a name");
+    require(names.insert(name).second, "two reductions are named '" + name + "'");
+  };
+  for (const Roi& roi : options.rois) add(roi.name);
+  for (const FurtherReduction& further : options.also) add(further.name);
 }
 
 void check_rows(const Options& options) {
   require(options.frames.step >= 1, "the step of --frames must be 1 or more");
+  const FrameGroup group = row_group(options);
+  require(group.kind != FrameGroup::Kind::step || (group.step > 0 && std::isfinite(group.step)),
+          "the STEP of NAME:STEP must be finite, and above 0");
+  require(!options.sum_by || options.sum == 1, "`sum` and `sum_by` are both given");
+  require(!options.map_by || !options.map, "`map` and `map_by` are both given");
+  const bool is_merged = options.merge || !options.merge_with.empty();
+  if (const auto& axes = options.map_by) {
+    require(axes->slow != axes->fast, "--map needs two different names");
+    require(!options.snake,
+            "--snake is for a --map of sizes; with names, each row finds its place");
+  }
   require(options.monitor.empty() || options.monitor_values.empty(),
           "a monitor is given both by name and by its values");
-  require(options.normalization > 0 || find_option("monitor").is_set(options),
+  require(options.normalization > 0 || is_given(options, "monitor"),
           "--normalization can be negative only to turn a negative --monitor round");
+  if (!is_merged) return;
+  refuse_any(options, {"sigma-clip", "percentile"},
+             "needs all of a bin's pixels together, so it cannot go with merging");
+  require(options.errors != ErrorModel::azimuthal,
+          "azimuthal errors cannot be merged across geometries; give --errors poisson");
 }
 
 void check_statistics(const Options& options) {
@@ -70,12 +180,13 @@ void check_statistics(const Options& options) {
 }
 
 void check_format(const Options& options) {
-  require(options.compression != Compression::bitshuffle_lz4 || options.azimuthal_bins > 0,
+  require(options.compression != Compression::bitshuffle_lz4 || has_second_dimension(options),
           "--compression applies to cakes only, so it needs --azimuthal-bins");
   const OutputFormat format = output_format(options.output);
   if (format == OutputFormat::nexus) return;
-  require(options.azimuthal_bins == 0, "a cake cannot be text; name an output that ends in .h5");
-  require(!options.map, "a map cannot be text; name an output that ends in .h5");
+  require(!has_second_dimension(options), "a cake cannot be text; name an output that ends in .h5");
+  require(!is_given(options, "map"), "a map cannot be text; name an output that ends in .h5");
+  refuse_any(options, {"roi", "also"}, "makes a subentry, so name an output that ends in .h5");
   require(format != OutputFormat::xye || options.errors != ErrorModel::none ||
               !options.variance.empty(),
           ".xye has a column of errors; add --errors poisson, or write .xy");
@@ -86,6 +197,7 @@ void check_with_output(const Options& options) {
   for_each_option([&](const Option& option) {
     if (option.scope == Scope::output) check_declared(option, options);
   });
+  allow_one(options, {"overwrite", "resume", "update"});
 }
 
 // What a plan was made from must be as it was.
@@ -106,7 +218,12 @@ void check_settings(const Options& options) {
     if (option.scope != Scope::output) check_declared(option, options);
   });
   check_rows(options);
-  check_binning(options);
+  check_geometry(options);
+  // The same rules hold for any unit that an output may imply.
+  const Unit& unit = find_unit(options.unit.empty() ? "q_nm^-1" : options.unit);
+  check_first_axis(options, unit);
+  check_second_axis(options, unit);
+  check_reduction_names(options);
   check_statistics(options);
 }
 

@@ -69,13 +69,13 @@ class ConfigReader {
         given_(given) {}
 
   void apply() {
-    if (open("poni")) {
+    if (open("poni") && open("fit2d")) {
       const std::optional<Geometry> geometry = config_geometry(config_, origin_, notify_);
       options_.geometry = geometry ? std::make_shared<Geometry>(*geometry) : nullptr;
     }
     read_bins();
     read_unit_and_radial_range();
-    if (open("azimuth-range")) read_azimuth_range();
+    if (open("azimuth-range") && open("sector") && open("second-unit")) read_azimuth_range();
     if (open("split")) options_.split = config_split(config_, notify_);
     if (open("mask")) options_.masks = read_files("do_mask", {"mask_file", "mask_image"});
     if (open("dark"))
@@ -103,9 +103,11 @@ class ConfigReader {
   }
 
   void read_bins() {
-    if (open("bins"))
+    if (open("bins") && open("bin-edges"))
       options_.bins = config_.integer("nbpt_rad", 1, limits::bins).value_or(options_.bins);
-    if (!open("azimuthal-bins")) return;
+    if (!std::ranges::all_of(Keys{"azimuthal-bins", "second-unit", "sector", "regions"},
+                             [&](const char* flag) { return open(flag); }))
+      return;
     const int64_t sectors = config_.integer("nbpt_azim", 0, limits::bins).value_or(1);
     const bool cake = config_.flag("do_2D").value_or(sectors > 1);
     if (cake != (sectors > 1)) {
@@ -135,8 +137,13 @@ class ConfigReader {
       } catch (const InputError& error) {
         config_.refuse(error.what());
       }
+      if (find_unit(options_.unit).is_fibre()) {
+        config_.refuse("unit",
+                       "a configuration does not give the sample's angles; name this unit with "
+                       "--unit, beside --incident-angle");
+      }
     }
-    if (!open("radial-range") || !switched_on("do_radial_range")) return;
+    if (!open("radial-range") || !open("bin-edges") || !switched_on("do_radial_range")) return;
     const auto range = read_range("radial_range", "radial_range_min", "radial_range_max");
     if (!range) return;
     if (const std::string unit = read_unit(); unit != options_.unit && !is_formats_own) {

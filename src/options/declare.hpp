@@ -39,6 +39,7 @@ struct Declared {
   constexpr Declared keyword(Keyword where) const { return with(&Option::keyword, where); }
   constexpr Declared always_recorded() const { return with(&Option::recording, Recording::always); }
   constexpr Declared by_content() const { return with(&Option::recording, Recording::by_content); }
+  constexpr Declared as_setting() const { return with(&Option::recording, Recording::as_setting); }
 };
 
 // An option that two functions keep in `fields` fields. `usage` is the flag, then its words.
@@ -97,8 +98,10 @@ constexpr Rule be_1_or_more = {[](Numbers n) { return std::ranges::min(n) >= 1; 
                                "must be 1 or more"};
 constexpr Rule not_be_negative = {[](Numbers n) { return n[0] >= 0 && all_finite(n); },
                                   "must be finite, and not negative"};
-constexpr Rule rise = {[](Numbers n) { return all_finite(n) && n[0] < n[1]; },
-                       "takes two finite numbers, the lower first"};
+constexpr Rule be_positive = {[](Numbers n) { return n[0] > 0 && all_finite(n); },
+                              "must be finite, and above 0"};
+constexpr Rule be_ordered = {[](Numbers n) { return n[0] <= n[1]; },
+                             "takes two numbers, the lower first; inf and -inf leave an end open"};
 constexpr Rule be_an_arc = {
     [](Numbers n) { return n[0] != n[1] && std::abs(n[1] - n[0]) <= 360 + 1e-9; },
     "takes two different finite numbers, at most 360 degrees apart"};

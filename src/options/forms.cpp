@@ -11,6 +11,7 @@
 #include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/text.hpp"
+#include "options/meaning.hpp"
 
 namespace ringsum {
 namespace {
@@ -28,6 +29,12 @@ Number number_in(const Value& value, const std::string& flag, const char* fault)
   const auto [stop, error] = std::from_chars(&text[text.starts_with('+') ? 1 : 0], end, number);
   if (error == std::errc() && stop == end) return number;
   refuse_word(value, flag, error == std::errc::result_out_of_range ? "out of range" : fault);
+}
+
+// Or meant as one: 0,5 is then refused as no number, and not sought as a counter.
+bool is_number(const Value& value) {
+  const std::string text = to_word(value);
+  return parse_number(text) || text.find_first_not_of("0123456789+-.,") == std::string::npos;
 }
 
 }  // namespace
@@ -112,10 +119,6 @@ void read(const Values& values, const std::string& flag, Range& field) {
   field = {real_number(values[0], flag), real_number(values[1], flag)};
 }
 
-void read(const Values& values, const std::string& flag, MapShape& field) {
-  field = {whole_number(values[0], flag), whole_number(values[1], flag)};
-}
-
 void read(const Values& values, const std::string& flag, FrameSlice& field) {
   const std::string text = to_word(values[0]);
   std::vector<std::string_view> parts = split(text, ':');
@@ -157,6 +160,90 @@ Values write(const Trust& field) {
   return names;
 }
 
+void read(const Values& values, const std::string& flag, FrameGroup& field) {
+  using enum FrameGroup::Kind;
+  const std::string text = to_word(values[0]);
+  // Bliss names counters such as p201:ct1.
+  const size_t colon = text.rfind(':');
+  if (text == "scan" || text == "all") {
+    field = {text == "scan" ? scan : all};
+  } else if (is_number(values[0])) {
+    field = {frames, whole_number(values[0], flag)};
+  } else if (colon != 0 && colon != std::string::npos) {
+    field = {step, 1, text.substr(0, colon), real_number(text.substr(colon + 1), flag)};
+  } else {
+    throw InputError(
+        fmt::format("{} takes a number of frames, scan, all or NAME:STEP, not '{}'", flag, text));
+  }
+}
+
+Values write(const FrameGroup& field) {
+  using enum FrameGroup::Kind;
+  if (field.kind == frames) return {field.frames};
+  if (field.kind == step) return {fmt::format("{}:{}", field.name, field.step)};
+  return {std::string(field.kind == scan ? "scan" : "all")};
+}
+
+void read(const Values& values, const std::string& flag, PerFrame& field) {
+  if (const auto* array = std::get_if<std::vector<double>>(&values[0])) {
+    field = *array;
+  } else if (is_number(values[0])) {
+    field = real_number(values[0], flag);
+  } else {
+    field = to_word(values[0]);
+  }
+}
+
+Values write(const PerFrame& field) {
+  if (const auto* number = std::get_if<double>(&field)) return {*number};
+  if (const auto* array = std::get_if<std::vector<double>>(&field)) return {*array};
+  const auto* source = std::get_if<std::string>(&field);
+  return source ? Values{*source} : Values();
+}
+
+void read(const Values& values, const std::string& flag, Motors& field) {
+  for (size_t at = 0; at < values.size(); at += 2) {
+    const auto [motor, is_new] = field.try_emplace(to_word(values[at]));
+    if (!is_new) throw InputError(fmt::format("{} {} is given twice", flag, motor->first));
+    read({values[at + 1]}, flag, motor->second);
+  }
+}
+
+Values write(const Motors& field) {
+  Values values;
+  for (const auto& [name, source] : field) {
+    for (const Value& value : write(source)) values.insert(values.end(), {name, value});
+  }
+  return values;
+}
+
+void read(const Values& values, const std::string& flag, Roi& field) {
+  field = {to_word(values[0]), {real_number(values[1], flag), real_number(values[2], flag)}};
+}
+
+Values write(const Roi& field) { return {field.name, field.range.low, field.range.high}; }
+
+void read(const Values& values, const std::string&, FurtherReduction& field) {
+  field = {to_word(values[0]), to_word(values[1])};
+}
+
+Values write(const FurtherReduction& field) { return {field.name, field.config.native()}; }
+
+void read(const Values& values, const std::string& flag, Fit2dNumbers& field) {
+  const auto at = [&](int place) { return real_number(values[place], flag); };
+  field = {at(0), at(1), at(2), at(3), at(4)};
+}
+
+Values write(const Fit2dNumbers& field) {
+  return {field.distance, field.centre_x, field.centre_y, field.tilt, field.tilt_plane};
+}
+
+void read(const Values& values, const std::string&, MergedDetector& field) {
+  field = {to_word(values[0]), to_word(values[1])};
+}
+
+Values write(const MergedDetector& field) { return {field.input, field.geometry.native()}; }
+
 int read_choice(const Value& value, const std::string& flag, std::span<const char* const> names) {
   const auto found = std::find(names.begin(), names.end(), to_word(value));
   if (found != names.end()) return static_cast<int>(found - names.begin());
@@ -164,20 +251,73 @@ int read_choice(const Value& value, const std::string& flag, std::span<const cha
       fmt::format("{} takes {}, not '{}'", flag, fmt::join(names, "|"), to_word(value)));
 }
 
-Values get_monitor(const Options& options) {
-  return options.monitor_values.empty() ? write(options.monitor) : Values{options.monitor_values};
+Values get_scans(const Options& options) { return write(options.scans); }
+
+void put_scans(Options& options, const Values& values, const std::string&) {
+  options.scans.clear();
+  for (const Value& value : values) {
+    options.scans += (options.scans.empty() ? "" : ",") + to_word(value);
+  }
 }
 
+Values get_sum(const Options& options) {
+  return options.sum_by ? write(options.sum_by) : write(options.sum);
+}
+
+void put_sum(Options& options, const Values& values, const std::string& flag) {
+  FrameGroup group;
+  if (!values.empty()) read(values, flag, group);
+  options.sum = group.frames;
+  options.sum_by = group.kind == FrameGroup::Kind::frames ? std::nullopt : std::optional(group);
+}
+
+Values get_map(const Options& options) {
+  if (options.map_by) return {options.map_by->slow, options.map_by->fast};
+  return options.map ? Values{options.map->slow, options.map->fast} : Values();
+}
+
+void put_map(Options& options, const Values& values, const std::string& flag) {
+  options.map.reset();
+  options.map_by.reset();
+  if (values.empty()) return;
+  if (is_number(values[0]) != is_number(values[1])) {
+    throw InputError(flag + " takes two sizes or two names, not one of each");
+  }
+  if (is_number(values[0])) {
+    options.map = {whole_number(values[0], flag), whole_number(values[1], flag)};
+  } else {
+    options.map_by = {to_word(values[0]), to_word(values[1])};
+  }
+}
+
+Values get_bin_edges(const Options& options) {
+  const std::vector<double>& edges = options.bin_edge_values;
+  return edges.empty() ? write(options.bin_edges) : Values{edges};
+}
+
+void put_bin_edges(Options& options, const Values& values, const std::string&) {
+  const auto* edges = values.empty() ? nullptr : std::get_if<std::vector<double>>(&values[0]);
+  options.bin_edge_values = edges ? *edges : std::vector<double>();
+  options.bin_edges = edges || values.empty() ? "" : to_word(values[0]);
+}
+
+Values get_monitor(const Options& options) { return write(monitors_of(options)); }
+
+// A counter may be named like a number, so only Python's numbers are taken as such.
 void put_monitor(Options& options, const Values& values, const std::string&) {
   options.monitor.clear();
   options.monitor_values.clear();
-  if (values.empty()) return;
-  if (const auto* array = std::get_if<std::vector<double>>(&values[0])) {
-    options.monitor_values = *array;
-  } else if (const auto* real = std::get_if<double>(&values[0])) {
-    options.monitor_values = {*real};
-  } else {
-    options.monitor = to_word(values[0]);
+  options.more_monitors.clear();
+  for (Value value : values) {
+    if (const auto* real = std::get_if<double>(&value)) value = std::vector{*real};
+    const auto* array = std::get_if<std::vector<double>>(&value);
+    if (!options.monitor.empty() || !options.monitor_values.empty()) {
+      options.more_monitors.push_back(array ? PerFrame(*array) : PerFrame(to_word(value)));
+    } else if (array) {
+      options.monitor_values = *array;
+    } else {
+      options.monitor = to_word(value);
+    }
   }
 }
 

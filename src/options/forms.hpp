@@ -7,6 +7,8 @@
 
 namespace ringsum::forms {
 
+using Motors = std::map<std::string, PerFrame>;
+
 // `read` is given whole uses, and at least one. `write` gives nothing for a field that is empty.
 void read(const Values& values, const std::string& flag, bool& field);
 void read(const Values& values, const std::string& flag, int& field);
@@ -16,9 +18,15 @@ void read(const Values& values, const std::string& flag, double& field);
 void read(const Values& values, const std::string& flag, std::string& field);
 void read(const Values& values, const std::string& flag, std::filesystem::path& field);
 void read(const Values& values, const std::string& flag, Range& field);
-void read(const Values& values, const std::string& flag, MapShape& field);
 void read(const Values& values, const std::string& flag, FrameSlice& field);
 void read(const Values& values, const std::string& flag, Trust& field);
+void read(const Values& values, const std::string& flag, FrameGroup& field);
+void read(const Values& values, const std::string& flag, PerFrame& field);
+void read(const Values& values, const std::string& flag, Motors& field);
+void read(const Values& values, const std::string& flag, Roi& field);
+void read(const Values& values, const std::string& flag, FurtherReduction& field);
+void read(const Values& values, const std::string& flag, Fit2dNumbers& field);
+void read(const Values& values, const std::string& flag, MergedDetector& field);
 
 inline Values write(bool field) { return {field}; }
 inline Values write(int field) { return {int64_t{field}}; }
@@ -27,9 +35,15 @@ inline Values write(double field) { return {field}; }
 Values write(const std::string& field);
 inline Values write(const std::filesystem::path& field) { return write(field.native()); }
 inline Values write(const Range& field) { return {field.low, field.high}; }
-inline Values write(const MapShape& field) { return {field.slow, field.fast}; }
 Values write(const FrameSlice& field);
 Values write(const Trust& field);
+Values write(const FrameGroup& field);
+Values write(const PerFrame& field);
+Values write(const Motors& field);
+Values write(const Roi& field);
+Values write(const FurtherReduction& field);
+Values write(const Fit2dNumbers& field);
+Values write(const MergedDetector& field);
 
 // The words that a type takes, unless the table says otherwise.
 template <Word... Words>
@@ -45,7 +59,20 @@ inline constexpr auto& words_of<std::filesystem::path> = words<Word::path>;
 template <>
 inline constexpr auto& words_of<Range> = words<Word::real, Word::real>;
 template <>
-inline constexpr auto& words_of<MapShape> = words<Word::whole, Word::whole>;
+inline constexpr auto& words_of<FrameGroup> = words<Word::whole_or_text>;
+template <>
+inline constexpr auto& words_of<PerFrame> = words<Word::source>;
+template <>
+inline constexpr auto& words_of<Motors> = words<Word::text, Word::source>;
+template <>
+inline constexpr auto& words_of<Roi> = words<Word::text, Word::real, Word::real>;
+template <>
+inline constexpr auto& words_of<FurtherReduction> = words<Word::text, Word::path>;
+template <>
+inline constexpr auto& words_of<Fit2dNumbers> =
+    words<Word::real, Word::real, Word::real, Word::real, Word::real>;
+template <>
+inline constexpr auto& words_of<MergedDetector> = words<Word::path, Word::path>;
 template <>
 inline constexpr auto& words_of<FrameSlice> = words<Word::slice>;
 template <class T>
@@ -90,6 +117,14 @@ Values write(const std::vector<T>& field) {
 int read_choice(const Value& value, const std::string& flag, std::span<const char* const> names);
 
 // Options that are more than their field.
+Values get_scans(const Options& options);
+void put_scans(Options& options, const Values& values, const std::string& flag);
+Values get_sum(const Options& options);
+void put_sum(Options& options, const Values& values, const std::string& flag);
+Values get_map(const Options& options);
+void put_map(Options& options, const Values& values, const std::string& flag);
+Values get_bin_edges(const Options& options);
+void put_bin_edges(Options& options, const Values& values, const std::string& flag);
 Values get_monitor(const Options& options);
 void put_monitor(Options& options, const Values& values, const std::string& flag);
 Values get_threads(const Options& options);

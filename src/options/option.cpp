@@ -8,6 +8,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "options/forms.hpp"
+#include "options/meaning.hpp"
 
 namespace ringsum {
 namespace {
@@ -53,6 +54,9 @@ std::string Option::python_type() const {
   const std::string use = types.size() == 1 ? types[0]
                           : are_alike       ? fmt::format("Sequence[{}]", types[0])
                                             : fmt::format("tuple[{}]", fmt::join(types, ", "));
+  if (types.size() > 2 && words[0] == Word::text) {
+    return fmt::format("Mapping[str, Sequence[{0}]] | {1} | Sequence[{1}] | None", types[1], use);
+  }
   return use + (uses == Uses::one ? "" : fmt::format(" | Sequence[{}]", use)) + " | None";
 }
 
@@ -80,6 +84,23 @@ const Option& find_option(std::string_view name) {
     if (found != section.options.end()) return *found;
   }
   throw std::logic_error(fmt::format("there is no option --{}", name));
+}
+
+FrameGroup row_group(const Options& options) {
+  return options.merge.value_or(options.sum_by.value_or(FrameGroup{.frames = options.sum}));
+}
+
+std::vector<PerFrame> monitors_of(const Options& options) {
+  std::vector<PerFrame> monitors;
+  if (!options.monitor.empty()) monitors.emplace_back(options.monitor);
+  if (!options.monitor_values.empty()) monitors.emplace_back(options.monitor_values);
+  monitors.insert(monitors.end(), options.more_monitors.begin(), options.more_monitors.end());
+  return monitors;
+}
+
+bool has_second_dimension(const Options& options) {
+  return options.azimuthal_bins > 0 || options.second_bins > 0 || !options.sectors.empty() ||
+         !options.regions.empty();
 }
 
 std::string plan_settings(const Options& options) {

@@ -86,11 +86,10 @@ void record_option(const Option& option, const Options& options, RecordedOptions
   if (values.empty()) return recorded.fingerprint.push_back(option.flag() + ": none");
   const Words words = recorded_words(option, values);
   recorded.settings.push_back({setting_name(option), setting_of(option, values, words)});
+  if (option.recording == Recording::as_setting) return;
   if (option.recording != Recording::by_content) {
     recorded.fingerprint.push_back(fingerprint_line(option, values, words));
   }
-  // The other arguments say all that these two files did.
-  if (option.name == "poni" || option.name == "config") return;
   const size_t words_in_use = option.uses == Uses::named ? 1 : option.words.size();
   for (size_t at = 0; at < words.size(); ++at) {
     if (at % words_in_use == 0) recorded.arguments.push_back(option.flag());
@@ -105,7 +104,7 @@ RecordedOptions record_options(Options options) {
   RecordedOptions recorded;
   std::ranges::transform(options.inputs, std::back_inserter(recorded.arguments), absolute_input);
   recorded.settings.push_back({"inputs", recorded.arguments});
-  if (!options.poni.empty() || options.geometry) {
+  if (!options.poni.empty() || options.geometry || options.fit2d) {
     recorded.arguments.insert(recorded.arguments.end(), {"--poni", geometry_file});
   }
   for_each_option([&](const Option& option) {
@@ -115,7 +114,8 @@ RecordedOptions record_options(Options options) {
 }
 
 std::string absolute_input(const std::string& input) {
-  if (input.starts_with("<array")) return input;  // what Python calls an image in memory
+  // Python calls an image in memory "<array ...>".
+  if (input.empty() || input.starts_with("<array")) return input;
   const std::string name = plain_reference(input);
   return name.starts_with('/') ? name : (std::filesystem::current_path() / name).string();
 }

@@ -59,6 +59,7 @@ enum class Recording {
   if_set,      // so that adding an option leaves earlier outputs' fingerprints true
   always,      // as the first options were
   by_content,  // the fingerprint has no line for it, but checksums of what was read
+  as_setting,  // likewise, and no argument: the recorded geometry and other arguments say it all
 };
 
 // Where Python takes it, if at all. An Integrator holds defaults for its calls, but for no output.

@@ -61,7 +61,7 @@ TEST(OptionTable, AllThatDecidesTheNumbersReachesTheFingerprint) {
     if (!option.decides_numbers()) {
       EXPECT_EQ(one.fingerprint, plain.fingerprint);
       EXPECT_EQ(one.arguments, plain.arguments);
-    } else if (option.recording == Recording::by_content) {
+    } else if (option.recording >= Recording::by_content) {
       EXPECT_EQ(one.fingerprint, other.fingerprint);
       EXPECT_EQ(one.settings.size(), plain.settings.size() + 1);
     } else {
