@@ -59,5 +59,7 @@ def image_seeds() -> dict[str, list[bytes]]:
         b"shape=2x3,dtype=>u2,offset=60,gap=4,slice=::2\n".ljust(124),
         b"shape=(3, 1),dtype=float64,frames=2\n".ljust(64),
     ]
+    seeds["number_list"] = [b"i0\n1.5\n2e3 # low\nnan\n", b"1, 2, 3", b'"1,5"\n"2,25"\n']
+    seeds["scan_numbers"] = [b"2-40,45", b"7-"]
     seeds["input_name"] = [b"///a.h5?path=/a%20b&slice=1:,...", b"a.h5::slice=-1,::2,:"]
     return seeds | {"image_file": plain + packed, "byte_offset": [b"\x5a" + byte_offset(counts)]}

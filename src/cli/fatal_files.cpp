@@ -28,6 +28,8 @@ namespace {
 
 constexpr int restarts_before_trials = 2;
 
+constexpr int marks_an_output = -1;  // in place of a signal
+
 // In the journal, the file's name follows.
 struct FatalEntry {
   int signal = 0;
@@ -45,6 +47,7 @@ struct FatalFiles {
   std::array<int, 2> counts = {};  // in set-up, and after it
   std::set<std::string> names;     // that Handles point to
   std::set<std::pair<std::string, bool>> tried;
+  std::set<std::string> earlier_outputs;  // that earlier starts began
   bool (*is_stopped)() = nullptr;
   bool is_trial = false;
   pid_t trier = 0;
@@ -63,7 +66,7 @@ std::string real_path_of(const std::filesystem::path& file) {
 }
 
 // Returns a warning about the last.
-std::string read_new_entries() {
+std::string read_new_entries(bool is_start = false) {
   FatalFiles& files = fatal_files();
   std::string warning;
   FatalEntry entry;
@@ -72,6 +75,10 @@ std::string read_new_entries() {
     files.bytes_read += sizeof entry;
     if (pread(files.journal, name.data(), name.size(), files.bytes_read) != std::ssize(name)) break;
     files.bytes_read += std::ssize(name);
+    if (entry.signal == marks_an_output) {
+      if (is_start) files.earlier_outputs.insert(name);
+      continue;
+    }
     ++files.counts[entry.is_after_set_up != 0];
     // Fatal twice: it has stayed open since the set-up.
     const auto [known, is_new] = files.refused.emplace(real_path_of(name), entry);
@@ -113,7 +120,10 @@ bool start_trier() {
 void try_in_other_process(const std::string& real_path) {
   FatalFiles& files = fatal_files();
   if (files.is_stopped() || (files.trier_socket < 0 && !start_trier())) return;
-  const std::string request = (hdf5::has_set_up_ended() ? "1" : "0") + real_path;
+  const std::string request = (hdf5::has_many_jobs()      ? "2"
+                               : hdf5::has_set_up_ended() ? "1"
+                                                          : "0") +
+                              real_path;
   send(files.trier_socket, request.data(), request.size(), MSG_NOSIGNAL);
   pollfd answer = {files.trier_socket, POLLIN, 0};
   while (poll(&answer, 1, 100) <= 0 && !files.is_stopped()) continue;
@@ -142,7 +152,7 @@ void read_as_a_run_would(const std::string& file) {
   if (!hdf5::has_set_up_ended()) {
     attempt([&] { source->pixel_mask(); });
     attempt([&] { source->motors_and_counters(); });
-    return;
+    if (!hdf5::has_many_jobs()) return;
   }
   // Chunks are looked up in windows of many frames.
   constexpr int64_t stride = 128;
@@ -160,7 +170,7 @@ std::string read_fatal_files(bool (*is_stopped)()) {
   // Only a file in memory has seals.
   if (setting == nullptr || fcntl(std::atoi(setting), F_GET_SEALS) < 0) return "";
   files.journal = std::atoi(setting);
-  return read_new_entries();
+  return read_new_entries(true);
 }
 
 bool output_was_begun() { return fatal_files().counts[1] > 0; }
@@ -198,12 +208,19 @@ const char* admit_file(const std::filesystem::path& file) {
   return files.names.insert(file).first->c_str();
 }
 
+bool note_output(const std::filesystem::path& output, bool begins) {
+  if (fatal_files().earlier_outputs.contains(output)) return true;
+  if (begins) record_fatal_file(output.c_str(), marks_an_output);
+  return false;
+}
+
 void serve_trials() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   fatal_files().is_trial = true;
   std::array<char, PATH_MAX + 1> request = {};
   for (ssize_t size = 0; (size = recv(STDIN_FILENO, request.data(), request.size(), 0)) > 0;) {
     if (request[0] == '1') hdf5::end_set_up();
+    if (request[0] == '2') hdf5::begin_many_jobs();
     read_as_a_run_would(std::string(&request[1], size - 1));
     send(STDIN_FILENO, "", 1, MSG_NOSIGNAL);
   }

@@ -29,6 +29,9 @@ const char* fatal_cause(int signal);
 // and only that process starts again.
 const char* admit_file(const std::filesystem::path& file);
 
+// For hdf5::Watcher too.
+bool note_output(const std::filesystem::path& output, bool begins);
+
 // Is that process.
 [[noreturn]] void serve_trials();
 

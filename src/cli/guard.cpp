@@ -170,7 +170,7 @@ void start_guarding() {
   guard->loop_seconds = seconds_for_a_loop();
   // Its clean-up at exit goes through whatever a damaged file has left in its caches.
   H5dont_atexit();
-  hdf5::set_watcher({[] { thread_local const SignalStack stack; }, admit_file});
+  hdf5::set_watcher({[] { thread_local const SignalStack stack; }, admit_file, note_output});
 
   struct sigaction action = {};
   action.sa_sigaction = on_crash;

@@ -232,6 +232,16 @@ PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFo
   return floats;
 }
 
+std::vector<double> samples_as_doubles(SampleType type, const FrameBytes& samples) {
+  std::vector<double> values(samples.size() / type.bytes);
+  const std::span out(reinterpret_cast<uint8_t*>(values.data()), values.size() * sizeof(double));
+  visit_sample(type, [&]<class T>(T) {
+    convert_samples<T>(samples, type.big_endian, 0, out,
+                       [](T value) { return double(as_number(value)); });
+  });
+  return values;
+}
+
 std::vector<uint8_t> nonzero_samples(SampleType type, const FrameBytes& samples, double factor,
                                      double offset) {
   std::vector<uint8_t> marks(samples.size() / type.bytes);

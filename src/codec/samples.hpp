@@ -42,6 +42,9 @@ EncodedFrame frame_of_samples(SampleType type, std::shared_ptr<const FrameBytes>
 PooledBuffer to_valid_floats(const uint8_t* pixels, int64_t count, const PixelFormat& format,
                              const PixelRules& rules);
 
+// Throws FrameError.
+std::vector<double> samples_as_doubles(SampleType type, const FrameBytes& samples);
+
 // For each sample, 1 if sample x factor + offset is not zero, and else 0. Throws FrameError.
 std::vector<uint8_t> nonzero_samples(SampleType type, const FrameBytes& samples, double factor = 1,
                                      double offset = 0);

@@ -121,7 +121,12 @@ std::string InputName::selector() const {
 }
 
 bool names_a_file(const std::string& monitor) {
-  return plain_reference(monitor).find("::") != std::string::npos;
+  if (plain_reference(monitor).find("::") != std::string::npos) return true;
+  // A file that happens to have a counter's name, such as "mon", must not take its place.
+  const std::string ending = lower_case(std::filesystem::path(monitor).extension().native());
+  std::error_code ignored;
+  return ending == ".npy" || ending == ".txt" || ending == ".csv" ||
+         (!ending.empty() && std::filesystem::is_regular_file(monitor, ignored));
 }
 
 SlicedImages select_images(std::string_view slice, std::span<const int64_t> dimensions,

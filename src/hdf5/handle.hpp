@@ -45,7 +45,7 @@ Result check(Result result, std::string_view what) {
 // Owns an identifier of any kind. A negative one makes an empty handle.
 //
 // A group, dataset or attribute remembers its input, which is that of the handle last used in this
-// thread. Using a handle so tells hdf5_watch.hpp which file the next call is about.
+// thread. Using a handle so tells watch.hpp which file the next call is about.
 class Handle {
  public:
   Handle() = default;

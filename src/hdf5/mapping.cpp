@@ -74,6 +74,12 @@ bool Mapping::fills_nothing() const { return H5Sget_select_type(to) == H5S_SEL_N
 
 bool Mapping::takes_whole_source() const { return H5Sget_select_type(from) == H5S_SEL_ALL; }
 
+LinkedFile Mapping::source_file(const Node& virtual_dataset, int64_t block) const {
+  if (file == ".") return {virtual_dataset.file()};
+  return find_linked_file(virtual_dataset.file(), with_block_number(file, block),
+                          "HDF5_VDS_PREFIX");
+}
+
 Route Mapping::source(const Node& virtual_dataset, int64_t block) const {
   const std::string name = with_block_number(file, block), path = with_block_number(dataset, block);
   const Node root =

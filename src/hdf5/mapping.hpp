@@ -8,6 +8,7 @@
 
 #include "common/limits.hpp"
 #include "common/region.hpp"
+#include "hdf5/linked_file.hpp"
 #include "hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
@@ -22,6 +23,7 @@ struct Mapping {
   bool is_numbered() const;
   bool fills_nothing() const;
   bool takes_whole_source() const;
+  LinkedFile source_file(const Node& virtual_dataset, int64_t block) const;  // does not open it
   Route source(const Node& virtual_dataset, int64_t block) const;
 };
 

@@ -4,11 +4,13 @@
 
 #include <atomic>
 
+#include "hdf5/handle.hpp"
+
 namespace ringsum::hdf5 {
 namespace {
 
 Watcher the_watcher = {};
-std::atomic<bool> set_up_has_ended = false;
+std::atomic<bool> set_up_has_ended = false, runs_many_jobs = false;
 
 // Written by the thread that holds the Lock.
 std::atomic<const char*> busy_file = nullptr;
@@ -34,7 +36,21 @@ clockid_t greet_thread() {
 
 void set_watcher(Watcher watcher) { the_watcher = watcher; }
 
-void end_set_up() { set_up_has_ended = true; }
+void end_set_up() { set_up_has_ended = !runs_many_jobs; }
+
+void begin_many_jobs() { runs_many_jobs = true; }
+
+bool has_many_jobs() { return runs_many_jobs; }
+
+bool was_output_begun(const std::filesystem::path& output) {
+  const Lock lock;
+  return watch::is_on() && the_watcher.note_output(output, false);
+}
+
+bool begin_output(const std::filesystem::path& output) {
+  const Lock lock;
+  return watch::is_on() && the_watcher.note_output(output, true);
+}
 
 bool has_set_up_ended() { return set_up_has_ended; }
 

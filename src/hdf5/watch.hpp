@@ -8,12 +8,14 @@
 
 namespace ringsum::hdf5 {
 
-// Both are called under the Lock.
+// These are called under the Lock.
 struct Watcher {
   // Before a thread's first call to libhdf5.
   void (*prepare_thread)();
   // Before a file is opened. Returns a name for it that is never freed, or throws hdf5::Error.
   const char* (*admit)(const std::filesystem::path& file);
+  // Whether an earlier start of the command had begun that output. With `begins`, this one does.
+  bool (*note_output)(const std::filesystem::path& output, bool begins);
 };
 
 // Once, before any other thread starts.
@@ -21,6 +23,14 @@ void set_watcher(Watcher watcher);
 
 // Set-up ends when the output is open and the first frame is about to be read.
 void end_set_up();
+
+// A run of many jobs has no one set-up. So a file that was fatal is refused from the beginning of
+// the next start, which must bring up to date the outputs that earlier starts had begun.
+void begin_many_jobs();
+// Whether an earlier start had begun it. Call the second before the output is opened.
+bool was_output_begun(const std::filesystem::path& output);
+bool begin_output(const std::filesystem::path& output);
+bool has_many_jobs();
 
 // The next three are safe in a signal handler.
 bool has_set_up_ended();

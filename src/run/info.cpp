@@ -7,8 +7,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "common/names.hpp"
 #include "run/check_series.hpp"
 #include "source/files/series.hpp"
+#include "source/hdf5/bliss.hpp"
 
 namespace ringsum {
 namespace {
@@ -26,6 +28,7 @@ struct Findings {
   std::vector<std::string> value_names;
   std::vector<std::string> geometry_changes;
   std::string refusal;
+  std::vector<ListedScan> listed;
   int64_t masked_pixels = 0;
   int64_t lost_frames = 0;
 };
@@ -97,6 +100,28 @@ InfoJson as_json(const Hole& hole) {
           {"cause", hole.fault->cause}};
 }
 
+InfoJson as_json(const std::vector<ListedScan>& scans) {
+  InfoJson list = InfoJson::array();
+  for (const ListedScan& scan : scans) {
+    list.push_back({{"name", scan.name},
+                    {"number", scan.number},
+                    {"title", or_null(scan.title)},
+                    {"start_time", or_null(scan.start_time)},
+                    {"cameras", scan.cameras},
+                    {"frames", scan.frames},
+                    {"state", name(scan.state)},
+                    {"folder", scan.folder.string()},
+                    {"stem", scan.stem},
+                    {"refusal", or_null(scan.refusal)}});
+  }
+  return list;
+}
+
+// Names in files need not be UTF-8.
+std::string dumped(const InfoJson& all) {
+  return all.dump(2, ' ', false, InfoJson::error_handler_t::replace) + '\n';
+}
+
 std::string info_as_json(const Series& series, const Findings& findings) {
   InfoJson inputs = InfoJson::array(), parts = InfoJson::array(), gaps = InfoJson::array(),
            slow_paths = InfoJson::array();
@@ -106,8 +131,11 @@ std::string info_as_json(const Series& series, const Findings& findings) {
   }
   InfoJson scans = InfoJson::array();
   for (const ScanSpan& scan : series.scan_spans()) {
-    scans.push_back(
-        {{"name", scan.name}, {"first_frame", scan.first_frame}, {"frames", scan.frames}});
+    scans.push_back({{"name", scan.name},
+                     {"first_frame", scan.first_frame},
+                     {"frames", scan.frames},
+                     {"title", or_null(scan.title)},
+                     {"start_time", or_null(scan.start_time)}});
   }
   for (const Hole& hole : series.holes()) gaps.push_back(as_json(hole));
   for (const SlowPath& slow_path : series.slow_paths()) slow_paths.push_back(describe(slow_path));
@@ -116,6 +144,7 @@ std::string info_as_json(const Series& series, const Findings& findings) {
                         {"shape", {series.shape().rows, series.shape().columns}},
                         {"inputs", inputs},
                         {"scans", scans},
+                        {"scan_list", as_json(findings.listed)},
                         {"parts", parts},
                         {"gaps", gaps},
                         {"fast_path", slow_paths.empty()},
@@ -127,20 +156,20 @@ std::string info_as_json(const Series& series, const Findings& findings) {
                         {"motors_and_counters", findings.value_names},
                         {"notices", findings.notices},
                         {"refusal", or_null(findings.refusal)}};
-  // Names in files need not be UTF-8.
-  return all.dump(2, ' ', false, InfoJson::error_handler_t::replace) + '\n';
+  return dumped(all);
 }
 
-void add_lines(std::string& text, std::string_view label, const std::vector<std::string>& lines) {
-  for (size_t i = 0; i < std::min(lines.size(), most_lines); ++i) {
+void add_lines(std::string& text, std::string_view label, const std::vector<std::string>& lines,
+               size_t most = most_lines) {
+  for (size_t i = 0; i < std::min(lines.size(), most); ++i) {
     std::string line = lines[i];
     // A file's own text must not steer the terminal.
     std::ranges::replace_if(
         line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
     text += fmt::format("{:<11}{}\n", i == 0 ? label : "", line);
   }
-  if (lines.size() > most_lines) {
-    text += fmt::format("{:<11}and {} more, which --json lists\n", "", lines.size() - most_lines);
+  if (lines.size() > most) {
+    text += fmt::format("{:<11}and {} more, which --json lists\n", "", lines.size() - most);
   }
 }
 
@@ -202,6 +231,24 @@ std::vector<std::string> wrapped(const std::vector<std::string>& names) {
   return lines;
 }
 
+// A table for each file or folder.
+void add_scan_list(std::string& text, const std::vector<ListedScan>& scans) {
+  std::vector<std::string> lines, refusals;
+  std::string place;
+  for (const ListedScan& scan : scans) {
+    if (const std::string own = scan.folder / scan.stem; std::exchange(place, own) != own) {
+      lines.push_back(own);
+      lines.emplace_back("  scan  frames  state       cameras       title");
+    }
+    const std::string cameras = fmt::format("{}", fmt::join(scan.cameras, ","));
+    lines.emplace_back(fmt::format("{:6}{:8}  {:<12}{:<13} {}", scan.number, scan.frames,
+                                   name(scan.state), cameras.empty() ? "-" : cameras, scan.title));
+    if (!scan.refusal.empty()) refusals.push_back(scan.refusal);
+  }
+  add_lines(text, "Scan list", lines, lines.size());
+  add_lines(text, "Refused", refusals);
+}
+
 std::string info_as_text(const Series& series, const Findings& findings) {
   std::string text;
   const std::string lost = findings.lost_frames > 0 ? fmt::format(", {} of them missing or damaged",
@@ -232,9 +279,62 @@ std::string info_as_text(const Series& series, const Findings& findings) {
   add_lines(text, "Changes", findings.geometry_changes);
   add_lines(text, "Per frame", wrapped(findings.value_names));
   add_lines(text, "Notices", findings.notices);
+  add_scan_list(text, findings.listed);
   // Its further lines repeat the gaps.
   const std::string& refusal = findings.refusal;
   if (!refusal.empty()) add_lines(text, "Refused", {refusal.substr(0, refusal.find("\n  "))});
+  return text;
+}
+
+std::string info_of(const Series& series, Trust trust, Findings& findings, InfoFormat format) {
+  examine(series, trust, findings);
+  return format == InfoFormat::json ? info_as_json(series, findings)
+                                    : info_as_text(series, findings);
+}
+
+std::unique_ptr<ScanList> list_if_any(const SourceOptions& options, const Notify& notify) try {
+  return std::make_unique<ScanList>(options, notify, notify);
+} catch (const InputError&) {
+  return nullptr;
+}
+
+// Those without images too, each in its place.
+std::vector<ListedScan> all_scans(const ScanList& list) {
+  std::vector<ListedScan> scans = list.scans();
+  scans.insert(scans.end(), list.skipped().begin(), list.skipped().end());
+  std::ranges::stable_sort(scans, [](const ListedScan& a, const ListedScan& b) {
+    const std::string first = a.folder / a.stem, second = b.folder / b.stem;
+    return first == second ? a.number < b.number : natural_less(first, second);
+  });
+  return scans;
+}
+
+std::string info_of(const ScanList& list, Trust trust, Findings& findings, InfoFormat format) {
+  findings.listed = all_scans(list);
+  if (list.scans().size() == 1) {
+    const Notify keep = [&](const std::string& text) { findings.notices.push_back(text); };
+    try {
+      const size_t only[] = {0};
+      return info_of(static_cast<const Series&>(*list.open(only, keep, keep)), trust, findings,
+                     format);
+    } catch (const InputError& error) {
+      findings.refusal = error.what();
+    }
+  }
+  int64_t frames = 0;
+  for (const ListedScan& scan : list.scans()) frames += scan.frames;
+  if (format == InfoFormat::json) {
+    return dumped({{"frames", frames},
+                   {"scan_list", as_json(findings.listed)},
+                   {"notices", findings.notices},
+                   {"refusal", or_null(findings.refusal)}});
+  }
+  std::string text;
+  add_lines(text, "Frames", {fmt::format("{} in {} scans", frames, list.scans().size())});
+  add_scan_list(text, findings.listed);
+  add_lines(text, "Notices", findings.notices);
+  if (!findings.refusal.empty())
+    add_lines(text, "Refused", {findings.refusal.substr(0, findings.refusal.find("\n  "))});
   return text;
 }
 
@@ -243,10 +343,27 @@ std::string info_as_text(const Series& series, const Findings& findings) {
 std::string describe_inputs(const SourceOptions& options, InfoFormat format) {
   Findings findings;
   const Notify keep = [&](const std::string& text) { findings.notices.push_back(text); };
-  const Series series(options, keep, keep);
-  examine(series, options.trust, findings);
-  return format == InfoFormat::json ? info_as_json(series, findings)
-                                    : info_as_text(series, findings);
+  const Notify ignore = [](const std::string&) {};
+  if (options.lists_scans())
+    return info_of(ScanList(options, keep, keep), options.trust, findings, format);
+  InputSurvey found;
+  try {
+    found = survey(options, keep, keep);
+  } catch (const ChoiceNeeded&) {
+    // The choice may be one among scans, and listing those is the answer.
+    const std::unique_ptr<ScanList> list = list_if_any(options, keep);
+    const auto has_cameras = [](const ListedScan& scan) { return !scan.cameras.empty(); };
+    if (!list || std::ranges::none_of(list->scans(), has_cameras)) throw;
+    if (list->scans().size() < 2 && !hdf5::bliss_name(hdf5::name_in(list->scans()[0].name))) throw;
+    findings.refusal =
+        "as one series, the scans need --camera or --scans; a name with fields gives a result for "
+        "each";
+    return info_of(*list, options.trust, findings, format);
+  }
+  if (hdf5::bliss_name(found.scans[0].entry)) {
+    if (const auto list = list_if_any(options, ignore)) findings.listed = all_scans(*list);
+  }
+  return info_of(Series(std::move(found), options.trust), options.trust, findings, format);
 }
 
 }  // namespace ringsum

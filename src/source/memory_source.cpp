@@ -7,10 +7,12 @@
 
 #include "codec/filters.hpp"
 #include "common/error.hpp"
+#include "common/input_name.hpp"
 #include "common/limits.hpp"
 #include "source/files/geometry_changes.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/hdf5/scanner.hpp"
+#include "source/images/number_list.hpp"
 
 namespace ringsum {
 namespace {
@@ -163,6 +165,12 @@ StatedGeometry MemorySource::geometry() const {
 }
 
 FrameValues MemorySource::monitor(const std::string& path) const {
+  if (const InputName name = parse_input_name(path); names_a_file(path) && !name.has_selector()) {
+    FrameValues list{name.file.stem(), "", read_number_list(name.file, "list of values")};
+    if (std::ssize(list.values) == frames_.count) return list;
+    throw InputError(fmt::format("{} has {} values, but there are {} frames", path,
+                                 list.values.size(), frames_.count));
+  }
   throw InputError(
       fmt::format("frames in memory have no counter '{}'; give the monitor's values", path));
 }

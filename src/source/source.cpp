@@ -17,6 +17,27 @@ FrameValues selected(FrameValues all, const FrameSelection& frames) {
   return all;
 }
 
+// From the counters in which Bliss, Lima's EDF files and areaDetector keep the time.
+std::vector<double> times_in(const std::vector<FrameValues>& all) {
+  // EPICS counts from then, and a smaller time of the others' from some start of its own.
+  constexpr double in_1990 = 631'152'000;
+  const auto named = [&](std::string_view name) {
+    const auto found = std::ranges::find(all, name, &FrameValues::name);
+    return found == all.end() ? std::vector<double>() : found->values;
+  };
+  for (const char* name : {"epoch", "epoch_trig", "time_of_day"}) {
+    std::vector<double> times = named(name);
+    if (std::ranges::any_of(times, [](double time) { return time > in_1990; })) return times;
+  }
+  std::vector<double> times = named("NDArrayEpicsTSSec");
+  const std::vector<double> nanoseconds = named("NDArrayEpicsTSnSec");
+  for (size_t i = 0; i < times.size(); ++i) {
+    const double fraction = i < nanoseconds.size() ? nanoseconds[i] / 1e9 : 0;
+    times[i] = times[i] > 0 ? times[i] + fraction + in_1990 : NAN;
+  }
+  return times;
+}
+
 }  // namespace
 
 Arrived Source::wait_beyond(int64_t /*frames*/, const std::stop_token& /*stop*/) const {
@@ -41,6 +62,7 @@ FrameFacts Source::facts(const FrameSelection& frames) const {
   for (FrameValues& values : motors_and_counters()) {
     facts.values.push_back(selected(std::move(values), frames));
   }
+  facts.times = times_in(facts.values);
   return facts;
 }
 

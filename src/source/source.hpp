@@ -22,6 +22,18 @@ struct SourceOptions {
   std::optional<std::string> channel;
   bool use_file_mask = true;
   Trust trust{};
+
+  // With any of these, the series is made of the scans that a ScanList finds.
+  bool recursive = false;
+  std::string camera{};
+  std::string scans{};  // numbers and ranges, such as 2-40,45
+
+  // What a geometry of panels says. With the first two, modules are put one above the other.
+  Shape stacked_shape{};  // if the last three axes make up this shape, they are one frame
+  int64_t modules = 0;    // so they are if the third last is at least this long, and this is not 0
+  std::string dataset{};  // of the frames, in an HDF5 input that has it and names none
+
+  bool lists_scans() const { return recursive || !camera.empty() || !scans.empty(); }
 };
 
 // The frames that are stored, or meant to be stored, in one place. They are consecutive unless a
@@ -59,6 +71,7 @@ struct ScanSpan {
   std::string title{};
   std::string start_time{};
   std::string sample{};
+  int64_t number = -1;  // as --scans and {scan} count it; -1 if it has none
 };
 
 // A motor, counter or monitor. NaN stands where there is no value.
@@ -142,6 +155,9 @@ class Source {
   virtual FrameOrigin origin(int64_t frame) const = 0;
   // Every file that the series is made from, masters and missing ones included.
   virtual std::vector<std::filesystem::path> files() const = 0;
+  // Those of them that other scans are added to, and that hold none of these pixels. Their size and
+  // time say nothing of this series.
+  virtual std::vector<std::filesystem::path> shared_files() const { return {}; }
 
   // `rules` serve only where the stored values have to be changed, and so judged first.
   // Never waits. Thread-safe. Throws FrameError.
@@ -156,7 +172,7 @@ class Source {
   virtual Image<float> pending_flat() const { return {}; }
   // Throws InputError, saying what is lacking.
   virtual StatedGeometry geometry() const = 0;
-  // `path` is a dataset or a counter's name in each input, or file.h5::/path for the whole series.
+  // `path` is a dataset or a counter's name in each input, or a file for the whole series.
   // Throws InputError if it is found nowhere, or does not fit the frames.
   // This and the next give values for all frames: facts() and values_of() select from them.
   virtual FrameValues monitor(const std::string& path) const = 0;
@@ -175,8 +191,11 @@ std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& 
                                     const Notify& warn);
 
 // One image, such as a dark or a mask, from any format that frames come in. `input` is a file or
-// file.h5::/path. Both throw InputError.
+// file.h5::/path. All throw InputError.
 Image<float> read_image(const std::string& input);
 Mask read_mask(const std::string& input);
+// The same, where it may be an array of modules that make up `stacked_shape`.
+Image<float> read_stacked_image(const std::string& input, Shape stacked_shape);
+Mask read_stacked_mask(const std::string& input, Shape stacked_shape);
 
 }  // namespace ringsum

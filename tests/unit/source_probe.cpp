@@ -16,6 +16,7 @@
 #include "common/error.hpp"
 #include "common/parallel.hpp"
 #include "source/files/pixels.hpp"
+#include "source/scan_list.hpp"
 #include "source/source.hpp"
 
 namespace {
@@ -75,8 +76,23 @@ void dump_image(const Image<Value>& image, const Dump& dump) {
 void probe(const std::string& folder, std::map<std::string, std::string> keys,
            SourceOptions options) {
   const Dump pixels(folder, "pixels"), masks(folder, "mask");
-  if (keys["as"] == "image") return dump_image(read_image(options.inputs.at(0)), pixels);
-  if (keys["as"] == "mask") return dump_image(read_mask(options.inputs.at(0)), masks);
+  options.recursive = keys.contains("recursive");
+  options.camera = keys["camera"];
+  options.scans = keys["scans"];
+  if (keys.contains("modules")) options.modules = std::stoi(keys["modules"]);
+  if (keys.contains("rows"))
+    options.stacked_shape = {std::stoi(keys["rows"]), std::stoi(keys["columns"])};
+  if (keys["as"] == "signatures") {
+    const ScanList list(
+        options, [](const std::string&) {}, [](const std::string&) {});
+    for (size_t i = 0; i < list.scans().size(); ++i)
+      fmt::print("file\t{}\n", list.signature({&i, 1}));
+    return;
+  }
+  if (keys["as"] == "image")
+    return dump_image(read_stacked_image(options.inputs.at(0), options.stacked_shape), pixels);
+  if (keys["as"] == "mask")
+    return dump_image(read_stacked_mask(options.inputs.at(0), options.stacked_shape), masks);
   if (keys.contains("channel")) options.channel = keys["channel"];
   options.use_file_mask = keys["file_mask"] != "False";
   options.trust.numbering = keys.contains("trust_numbering");
@@ -85,6 +101,13 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   dump_image(Mask{source->shape(), source->pixel_mask().values}, masks);
   for (const auto& file : source->files()) fmt::print("file\t{}\n", file.string());
   for (const FrameValues& values : source->motors_and_counters()) print_values(values);
+  if (keys.contains("facts")) {
+    print_values({"times", "", source->facts({0, 1, source->promised_frames().value_or(0)}).times});
+    for (const auto& file : source->shared_files())
+      print(fmt::format("shared {}", file.filename().string()));
+    for (const ScanSpan& scan : source->scan_spans())
+      print(fmt::format("{} of {} at {}", scan.title, scan.sample, scan.start_time));
+  }
   if (keys.contains("monitor")) {
     print_values({"monitor", "", source->monitor(keys["monitor"]).values});
   }

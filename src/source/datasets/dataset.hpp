@@ -31,8 +31,9 @@ std::string first_fault(const Stack& stack);
 std::string full_name(SampleType type);
 
 // Datasets whose bytes we read by offset and decode ourselves, outside libhdf5's lock.
+// `stored` is the dataset's own layout, if `layout` merges axes that every chunk spans whole.
 StackPointer chunked_stack(const Node& dataset, const Layout& layout,
-                           const std::shared_ptr<Caches>& caches);
+                           const std::shared_ptr<Caches>& caches, const Layout* stored = nullptr);
 StackPointer contiguous_stack(const Node& dataset, const Layout& layout);
 
 // The image of `size` bytes at `offset`, which stays in the file until it is read.

@@ -88,10 +88,11 @@ class ContiguousStack final : public Stack {
 
 class ChunkedStack final : public Stack {
  public:
-  ChunkedStack(const Node& dataset, const Layout& layout, const std::shared_ptr<Caches>& caches)
+  ChunkedStack(const Node& dataset, const Layout& layout, const Layout& stored,
+               const std::shared_ptr<Caches>& caches)
       : Stack(layout.dimensions, described(dataset, layout)),
         layout_(layout),
-        index_(dataset, layout, caches->windows),
+        index_(dataset, stored, caches->windows),
         caches_(caches),
         tile_{layout.chunk.end()[-2], layout.chunk.back()},
         tiles_(product(std::span(index_.grid()).last(2))),
@@ -258,8 +259,9 @@ EncodedFrame uncompressed_frame(const std::shared_ptr<const InputFile>& file, ui
 }
 
 StackPointer chunked_stack(const Node& dataset, const Layout& layout,
-                           const std::shared_ptr<Caches>& caches) {
-  return std::make_shared<ChunkedStack>(dataset, layout, caches);
+                           const std::shared_ptr<Caches>& caches, const Layout* stored) {
+  return std::make_shared<ChunkedStack>(dataset, layout, stored != nullptr ? *stored : layout,
+                                        caches);
 }
 
 StackPointer contiguous_stack(const Node& dataset, const Layout& layout) {

@@ -54,7 +54,8 @@ class PackedModel {
   explicit PackedModel(std::span<const Candidate> files) {
     const Candidate& last = files.back();
     const auto is_like_last = [&](const Candidate& file) {
-      return file.scans.size() == 1 && file.scans[0].image && file.scans[0].frames() == 1 &&
+      return file.scans.size() == 1 && file.scans[0].image &&
+             file.scans[0].image->image_count() == 1 &&
              file.scans[0].shape() == last.scans[0].shape();
     };
     if (!is_packed(last.input.file) || last.scans.empty() || last.input.has_selector() ||
@@ -85,7 +86,7 @@ class PackedModel {
 };
 
 // Thread-safe. HDF5 files are only recognised.
-void read_unless_hdf5(Candidate& candidate, const PackedModel& model) {
+void read_unless_hdf5(Candidate& candidate, const PackedModel& model, Shape stacked_shape) {
   const Input& input = candidate.input;
   const std::string name = input.file;
   candidate.kind = extension_of(input.file);
@@ -107,7 +108,7 @@ void read_unless_hdf5(Candidate& candidate, const PackedModel& model) {
       (format == ImageFormat::text || format == ImageFormat::fit2d_mask)) {
     throw NoFrames(name + " is a table or a mask");
   }
-  candidate.scans.push_back(scan_image(input));
+  candidate.scans.push_back(scan_image(input, stacked_shape));
 }
 
 void read_hdf5(Candidate& candidate, hdf5::Scanner& scanner) {
@@ -136,7 +137,7 @@ std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
     const auto some = std::span(candidates).subspan(start, count);
     const int threads = some.size() < 16 ? 1 : std::min(allowed_cores(), most_threads);
     parallel_for(std::ssize(some), threads, [&](int64_t i, int) {
-      keep_problems(some[i], [&] { read_unless_hdf5(some[i], model); });
+      keep_problems(some[i], [&] { read_unless_hdf5(some[i], model, options.stacked_shape); });
     });
     for (Candidate& file : some) {
       if (file.kind == "HDF5") keep_problems(file, [&] { read_hdf5(file, scanner); });

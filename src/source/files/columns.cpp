@@ -8,6 +8,7 @@
 #include "common/cores.hpp"
 #include "common/parallel.hpp"
 #include "source/files/image_stack.hpp"
+#include "source/hdf5/bliss.hpp"
 
 namespace ringsum {
 namespace {
@@ -43,6 +44,23 @@ Columns hdf5_columns(const Scan& scan, const Node& root, const Wanted& wanted) {
     }
   }
   return columns;
+}
+
+// Linear between the samples. The first and last hold for one more interval, as the two clocks
+// start and stop apart; beyond that nothing is known.
+double interpolated(std::span<const double> times, std::span<const double> values, double time) {
+  const double interval = (times.back() - times[0]) / std::max<double>(times.size() - 1, 1);
+  if (!(time >= times[0] - interval && time <= times.back() + interval)) return NAN;
+  const size_t after = std::ranges::upper_bound(times, time) - times.begin();
+  if (after == 0) return values[0];
+  if (after == times.size() || time == times[after - 1]) return values[after - 1];
+  const double share = (time - times[after - 1]) / (times[after] - times[after - 1]);
+  return std::lerp(values[after - 1], values[after], share);
+}
+
+std::vector<double> epoch_of(const Node& entry) {
+  std::vector<double> times = (entry / "measurement/epoch").numbers();
+  return times.empty() ? (entry / "measurement/epoch_trig").numbers() : times;
 }
 
 Columns header_columns(const Scan& scan, const Wanted& wanted) {
@@ -120,6 +138,34 @@ Columns columns_of(const Scan& scan, OpenFile& open, const Wanted& wanted) {
   } catch (const InputError&) {
     return {};
   }
+}
+
+Columns subscan_columns(const Scan& scan, OpenFile& open, const Wanted& wanted) try {
+  if (!hdf5::bliss_name(scan.entry)) return {};
+  Columns columns;
+  const Node entry = open.root(scan.file) / scan.entry;
+  for (const Node& subscan : hdf5::other_subscans(entry)) {
+    const std::vector<double> frame_times = epoch_of(entry), times = epoch_of(subscan);
+    const auto is_out_of_order = [](double first, double second) { return !(first <= second); };
+    if (frame_times.empty() || std::ranges::adjacent_find(times, is_out_of_order) != times.end())
+      continue;
+    const Node group = subscan / "measurement";
+    for (const std::string& name : group.children()) {
+      if (name.starts_with("epoch") || name == "elapsed_time" || (wanted && !wanted(name)))
+        continue;
+      const Node node = group / name;
+      std::optional<Column> column =
+          node.dimensions().size() == 1 ? column_at(node, name) : std::nullopt;
+      if (!column || times.empty()) continue;
+      const std::vector<double> samples = std::exchange(column->values, frame_times);
+      const auto sampled = std::span(times).first(std::min(times.size(), samples.size()));
+      for (double& value : column->values) value = interpolated(sampled, samples, value);
+      columns.push_back(std::move(*column));
+    }
+  }
+  return columns;
+} catch (const InputError&) {
+  return {};
 }
 
 bool may_have_columns(std::span<const Scan> scans, const Wanted& wanted) {

@@ -42,6 +42,10 @@ int64_t place(const Column& column, std::span<double> frames);
 Columns columns_of(const Scan& scan, OpenFile& open,
                    const std::function<bool(const std::string&)>& wanted = {});
 
+// The counters of a Bliss scan's other subscans, interpolated at the times of all its frames.
+Columns subscan_columns(const Scan& scan, OpenFile& open,
+                        const std::function<bool(const std::string&)>& wanted = {});
+
 // False for images that, to judge by a sample, have no such numbers in their headers.
 bool may_have_columns(std::span<const Scan> scans,
                       const std::function<bool(const std::string&)>& wanted = {});

@@ -9,6 +9,7 @@
 #include "common/input_name.hpp"
 #include "hdf5/samples.hpp"
 #include "source/files/columns.hpp"
+#include "source/images/number_list.hpp"
 
 namespace ringsum {
 namespace {
@@ -102,10 +103,25 @@ Column column_in_file(const std::vector<Scan>& scans, const InputName& input) {
   return std::move(*column);
 }
 
+// A subscan may follow a motor that the scan itself has only at its start.
+Columns all_columns(const Scan& scan, OpenFile& open) {
+  Columns columns = columns_of(scan, open);
+  for (Column& column : subscan_columns(scan, open)) {
+    apply_slice(scan, column);
+    const auto own = std::ranges::find(columns, column.name, &Column::name);
+    if (own == columns.end()) {
+      columns.push_back(std::move(column));
+    } else if (own->is_scalar) {
+      *own = std::move(column);
+    }
+  }
+  return columns;
+}
+
 [[noreturn]] void refuse_monitor(const Scan& scan, const std::string& path) {
   std::string known;
   OpenFile open;
-  const Columns columns = columns_of(scan, open);
+  const Columns columns = all_columns(scan, open);
   for (size_t i = 0; i < std::min<size_t>(columns.size(), 20); ++i) {
     known += (i == 0 ? "; it has " : ", ") + columns[i].name;
   }
@@ -150,7 +166,12 @@ std::vector<double> standing_values(const std::vector<Placed>& list,
 }  // namespace
 
 FrameValues read_monitor(const std::vector<Scan>& scans, const std::string& path, Trust trust) {
-  if (const InputName input = parse_input_name(path); input.has_selector()) {
+  if (names_a_file(path)) {
+    const InputName input = parse_input_name(path);
+    if (!input.has_selector()) {
+      const Column column{path, "", read_number_list(input.file, "list of values")};
+      return monitor_of_series(scans, column, input.file.stem(), trust);
+    }
     return monitor_of_series(scans, column_in_file(scans, input), input.path, trust);
   }
   FrameValues monitor{path, "", std::vector<double>(total_frames(scans), NAN)};
@@ -158,7 +179,13 @@ FrameValues read_monitor(const std::vector<Scan>& scans, const std::string& path
   std::optional<SharedMonitor> shared;
   const auto read = [&](const Scan& scan, OpenFile& open) {
     if (scan.image) return monitor_in_header(scan, open, path);
-    return shared ? Columns() : monitor_in_scan(scan, open.root(scan.file), path);
+    if (shared) return Columns();
+    Columns own = monitor_in_scan(scan, open.root(scan.file), path);
+    if (!own.empty() && !own[0].is_scalar) return own;
+    Columns other = subscan_columns(scan, open, [&](const auto& name) { return name == path; });
+    if (other.empty()) return own;
+    other[0].name = scan.name() + " " + path;
+    return other;
   };
   for_each_scan(scans, read, [&](const Scan& scan, int64_t first_frame, Columns& found) {
     if (found.empty()) return;
@@ -189,7 +216,7 @@ std::vector<FrameValues> read_all_values(const std::vector<Scan>& scans,
                                          const std::vector<ScanSpan>& spans) {
   if (!may_have_columns(scans)) return {};
   std::map<std::string, std::vector<Placed>> by_name;
-  const auto read = [](const Scan& scan, OpenFile& open) { return columns_of(scan, open); };
+  const auto read = [](const Scan& scan, OpenFile& open) { return all_columns(scan, open); };
   for_each_scan(scans, read, [&](const Scan& scan, int64_t first_frame, Columns& columns) {
     if (scan.frames() == 0) return;
     for (Column& column : columns) {

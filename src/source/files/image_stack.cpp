@@ -63,10 +63,14 @@ void ImageStack::list_extents(int64_t image, std::vector<Extent>& extents) const
   extents.push_back({std::move(file), image * share, share});
 }
 
-Scan scan_image(const InputName& name) {
+Scan scan_image(const InputName& name, Shape stacked_shape) {
   try {
     const std::shared_ptr<const ImageFile> opened = open_image_file(name);
-    return scan_of(std::make_shared<ImageStack>(name, opened->info(), opened));
+    Scan scan = scan_of(std::make_shared<ImageStack>(name, opened->info(), opened));
+    if (stacks_up_to(scan.image->dimensions(), stacked_shape)) {
+      scan.ranges = {whole(modules_above_each_other(scan.image, 0))};
+    }
+    return scan;
   } catch (const FrameError& error) {
     throw InputError(name.file.string() + ": " + error.what());
   }

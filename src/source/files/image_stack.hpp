@@ -28,7 +28,7 @@ class ImageStack final : public Stack {
 };
 
 // Reads the file's headers. Thread-safe; throws InputError.
-Scan scan_image(const InputName& name);
+Scan scan_image(const InputName& name, Shape stacked_shape);
 // Reads nothing: the file is taken to be like one that has been read.
 Scan scan_image_like(const std::filesystem::path& file, const Scan& model);
 

@@ -3,6 +3,8 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <deque>
+#include <set>
 
 #include "common/error.hpp"
 #include "common/input_name.hpp"
@@ -13,7 +15,7 @@ namespace ringsum {
 namespace fs = std::filesystem;
 namespace {
 
-std::vector<std::string> files_in(const fs::path& folder) {
+std::vector<std::string> list_files(const fs::path& folder, std::vector<std::string>& subfolders) {
   std::vector<std::string> files;
   std::error_code error, ignored;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -22,11 +24,22 @@ std::vector<std::string> files_in(const fs::path& folder) {
     // A symbolic link to nothing may be a lost frame, so it stays.
     if (!hidden && (entry->is_regular_file(ignored) || !entry->exists(ignored))) {
       files.push_back(entry->path());
+    } else if (!hidden && entry->is_directory(ignored)) {
+      subfolders.push_back(entry->path());
     }
   }
   if (error) throw InputError(folder.string() + " cannot be listed: " + error.message());
-  if (files.empty()) throw InputError("the folder " + folder.string() + " holds no files");
   sort_by_numbers(files);
+  return files;
+}
+
+std::vector<std::string> files_in(const fs::path& folder) {
+  std::vector<std::string> subfolders;
+  std::vector<std::string> files = list_files(folder, subfolders);
+  if (files.empty()) {
+    throw InputError("the folder " + folder.string() + " holds no files" +
+                     (subfolders.empty() ? "" : "; --recursive searches its subfolders"));
+  }
   return files;
 }
 
@@ -70,7 +83,83 @@ std::vector<std::string> files_of(Input& input) {
   throw InputError(input.file.string() + (absent ? " does not exist" : ": " + error.message()));
 }
 
+// The folders above the first wildcard, or the file's own.
+fs::path fixed_folder_of(const fs::path& pattern) {
+  fs::path folder = pattern.parent_path();
+  for (std::error_code ignored; has_wildcards(folder.native()) && !fs::exists(folder, ignored);) {
+    folder = folder.parent_path();
+  }
+  return folder;
+}
+
+struct FolderSearch {
+  bool recursive;
+  const TakeFiles& take;
+  const Notify& warn;
+  std::set<std::string> seen{};
+  std::deque<Input> linked{};  // folders behind symbolic links
+
+  void visit(const Input& folder) {
+    std::error_code error;
+    const fs::path real = fs::canonical(folder.file, error);
+    if (error || !seen.insert(real.native() + "::" + folder.selector()).second) return;
+    std::vector<std::string> subfolders;
+    std::vector<Input> files;
+    try {
+      for (const std::string& file : list_files(folder.file, subfolders)) {
+        files.emplace_back(folder).file = file;
+      }
+    } catch (const InputError& refusal) {
+      warn(refusal.what());
+    }
+    sort_by_numbers(subfolders);
+    take(std::move(files), subfolders);
+    if (!recursive) return;
+    for (const std::string& name : subfolders) {
+      Input subfolder = folder;
+      subfolder.file = name;
+      fs::is_symlink(name, error) ? linked.push_back(subfolder) : visit(subfolder);
+    }
+  }
+};
+
 }  // namespace
+
+void search_inputs(const std::vector<std::string>& arguments, bool recursive, const TakeFiles& take,
+                   const Notify& warn) {
+  if (arguments.empty()) throw InputError("no input was given");
+  FolderSearch search{recursive, take, warn};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Input input{parse_input_name(arguments[i])};
+    input.argument = i;
+    std::error_code ignored;
+    const bool is_folder = fs::is_directory(input.file, ignored);
+    const bool is_pattern = !fs::exists(input.file, ignored) && has_wildcards(input.file.native());
+    input.top = is_folder ? input.file : fixed_folder_of(input.file);
+    std::vector<std::string> names = is_folder    ? std::vector{input.file.string() + '/'}
+                                     : is_pattern ? files_matching(input.file)
+                                                  : files_of(input);
+    if (is_pattern) input.origin = Input::Origin::pattern;
+    sort_by_numbers(names);
+    std::vector<Input> files;
+    std::vector<std::string> folders;
+    for (const std::string& name : names) {
+      if (names_folder(name)) {
+        folders.push_back(name.substr(0, std::max<size_t>(name.size() - 1, 1)));
+      } else {
+        files.emplace_back(input).file = name;
+      }
+    }
+    if (!files.empty() && !recursive) folders.clear();
+    take(std::move(files), folders);
+    input.origin = Input::Origin::folder;
+    for (const std::string& folder : folders) {
+      input.file = folder;
+      search.visit(input);
+    }
+    for (; !search.linked.empty(); search.linked.pop_front()) search.visit(search.linked.front());
+  }
+}
 
 std::vector<Input> expand_inputs(const std::vector<std::string>& arguments) {
   if (arguments.empty()) throw InputError("no input was given");

@@ -16,6 +16,7 @@ namespace ringsum {
 // not read. Empty without inputs. Throws InputError.
 Image<float> read_mean_image(const std::vector<std::string>& inputs,
                              const std::map<std::string, std::shared_ptr<const Image<float>>>& held,
-                             const PixelRules& rules, bool use_file_mask = true);
+                             const PixelRules& rules, bool use_file_mask = true,
+                             Shape stacked_shape = {});
 
 }  // namespace ringsum

@@ -219,18 +219,6 @@ void keep_rows_of_hollow_files(const NumberedFiles& files, std::vector<Scan>& sc
   }
 }
 
-// A Bliss scan, such as /2.1, a file with motor positions of its own, or a master file.
-bool is_whole_acquisition(const Scan& scan) {
-  if (scan.image || is_stand_in(scan)) return false;
-  const std::string entry = scan.dataset.substr(0, scan.dataset.find('/', 1));
-  if (without_numbers(entry).ends_with("#.#")) return true;
-  const auto has_motors = [](const std::string& group) { return group.ends_with("/positioners"); };
-  if (std::ranges::any_of(scan.value_groups, has_motors)) return true;
-  if (scan.file.stem().native().ends_with("_master")) return true;
-  return std::ranges::any_of(scan.stores(),
-                             [&](const Store* store) { return store->file != scan.file; });
-}
-
 // Scans of all sorts of lengths are no series: the numbers between went to alignments and the like.
 bool are_unrelated_scans(const NumberedFiles& files, const std::vector<Scan>& scans) {
   if (!is_whole_acquisition(scans[files.members[0].first_scan])) return false;
@@ -271,6 +259,17 @@ bool goes_on(const NumberedFiles& files, size_t index) {
 }
 
 }  // namespace
+
+bool is_whole_acquisition(const Scan& scan) {
+  if (scan.image || is_stand_in(scan)) return false;
+  const std::string entry = scan.dataset.substr(0, scan.dataset.find('/', 1));
+  if (without_numbers(entry).ends_with("#.#")) return true;
+  const auto has_motors = [](const std::string& group) { return group.ends_with("/positioners"); };
+  if (std::ranges::any_of(scan.value_groups, has_motors)) return true;
+  if (scan.file.stem().native().ends_with("_master")) return true;
+  return std::ranges::any_of(scan.stores(),
+                             [&](const Store* store) { return store->file != scan.file; });
+}
 
 std::string keep_rows_of_lost_files(std::vector<Scan>& scans, const std::set<std::string>& named) {
   std::map<std::string, Listing> listings;
@@ -356,7 +355,9 @@ std::vector<ScanSpan> find_scan_spans(const std::vector<Scan>& scans) {
   std::vector<ScanSpan> spans;
   int64_t frame = 0;
   for (size_t i = 0; i < scans.size(); ++i) {
-    if (!continues[i]) spans.push_back({scans[i].name(), frame, 0});
+    if (!continues[i])
+      spans.push_back({scans[i].name(), frame, 0, scans[i].title, scans[i].start_time,
+                       scans[i].sample, scans[i].number});
     spans.back().frames += scans[i].frames();
     frame += scans[i].frames();
   }

@@ -17,6 +17,9 @@ std::string keep_rows_of_lost_files(std::vector<Scan>& scans, const std::set<std
 // Replaces the odd file of another shape, in a numbered series, with a stand-in.
 void flag_odd_shapes(std::vector<Scan>& scans);
 
+// A Bliss scan, such as /2.1, a file with motor positions of its own, or a master file.
+bool is_whole_acquisition(const Scan& scan);
+
 std::vector<ScanSpan> find_scan_spans(const std::vector<Scan>& scans);
 
 }  // namespace ringsum

@@ -41,8 +41,11 @@ struct Scan {
   std::shared_ptr<const ImageStack> image;  // for an image file; the rest is for HDF5
 
   std::string dataset;
-  std::string entry;     // the group that holds the scan
-  std::string detector;  // its NXdetector group; empty if there is none
+  std::string entry;                      // the group that holds the scan
+  std::string detector;                   // its NXdetector group; empty if there is none
+  std::string title, start_time, sample;  // of the entry
+  int64_t number = -1;                    // as in ScanSpan
+  bool is_unlinked = false;               // all of its frames are only promised
   std::vector<std::string> channels;
   std::string channel;
   bool holds_counts = true;      // and not, say, variances
@@ -70,6 +73,11 @@ struct Scan {
 
 // Keeps the frames that a NumPy slice takes; a range may be left with none. Throws InputError.
 void narrow_to_slice(Scan& scan, const std::string& slice);
+
+// Whether the last three of `sizes` are the modules, rows and columns of one frame of that shape.
+bool stacks_up_to(const std::vector<int64_t>& sizes, Shape shape);
+// The stack without that axis, whose images lie one above the other instead. Throws InputError.
+StackPointer modules_above_each_other(const StackPointer& stack, size_t axis);
 
 // The file is sound, but the user has to say which of its frames are meant.
 class ChoiceNeeded : public InputError {

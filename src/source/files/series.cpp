@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "common/limits.hpp"
@@ -14,24 +15,25 @@
 #include "source/files/numbering.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/files/survey.hpp"
+#include "source/hdf5/bliss.hpp"
 #include "source/hdf5/stated_geometry.hpp"
 
 namespace ringsum {
 
-Series::Series(const SourceOptions& options, const Notify& notify, const Notify& warn)
-    : trust_(options.trust) {
-  InputSurvey found = survey(options, notify, warn);
-  scans_ = std::move(found.scans);
-  surveys_refusal_ = std::move(found.refusal);
+Series::Series(InputSurvey found, Trust trust, hdf5::Node open_file)
+    : trust_(trust),
+      open_file_(std::move(open_file)),
+      scans_(std::move(found.scans)),
+      surveys_refusal_(std::move(found.refusal)) {
   for (const Scan& scan : scans_) {
-    if (options.channel && scan.image) {
-      throw InputError("--channel was given, but " + scan.name() + " has no channels");
-    }
     for (const StackRange& range : scan.ranges) add_segment(scan, range);
   }
   spans_ = find_scan_spans(scans_);
   mask_ = read_series_mask(scans_);
-  read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
+  // The chunks of a short scan have been looked up already.
+  constexpr int64_t few_frames = 32;
+  if (frames_ > few_frames)
+    read_ahead_.emplace(frames_, [this](int64_t frame) { return prepare(frame); });
   prefetcher_.emplace([this](int64_t frame, std::vector<Extent>& extents) {
     const auto& [first_frame, scan, range] = segment_of(frame);
     range->stack->list_extents(range->image(frame - first_frame), extents);
@@ -42,7 +44,8 @@ Series::~Series() {
   prefetcher_.reset();
   read_ahead_.reset();
   scans_.clear();
-  PooledBuffer::release_spares();
+  // The next scan of the same file will want them.
+  if (!open_file_.found()) PooledBuffer::release_spares();
 }
 
 void Series::add_segment(const Scan& scan, const StackRange& range) {
@@ -109,9 +112,22 @@ std::vector<std::filesystem::path> Series::files() const {
   return files;
 }
 
+std::vector<std::filesystem::path> Series::shared_files() const {
+  std::set<std::filesystem::path> files;
+  for (const Scan& scan : scans_) {
+    if (!hdf5::bliss_name(scan.entry)) continue;
+    files.insert(scan.file);
+    files.insert(scan.ranges[0].stack->store().file);  // behind the link of a proposal's file
+  }
+  for (const Store* store : stores_) {
+    if (!store->codec.empty()) files.erase(store->file);
+  }
+  return {files.begin(), files.end()};
+}
+
 EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
   const auto& [first_frame, scan, range] = segment_of(frame);
-  read_ahead_->reached(frame);
+  if (read_ahead_) read_ahead_->reached(frame);
   return open_scan_frame(*scan, *range, frame - first_frame, rules);
 }
 
@@ -189,7 +205,7 @@ std::string Series::refusal() const {
   if (frames_ == 0) return scans_[0].name() + " holds no frames";
   int64_t lost = 0;
   for (const Hole& hole : holes_) lost += hole.frames;
-  if (lost < frames_) return "";
+  if (lost < frames_ || std::ranges::any_of(scans_, &Scan::is_unlinked)) return "";
   constexpr size_t most_shown = 5;
   std::string message = fmt::format("no frame of {} can be read",
                                     scans_.size() == 1 ? scans_[0].name() : "the inputs");
@@ -216,12 +232,21 @@ std::string describe(const SlowPath& slow_path) {
                      slow_path.example->why_slow);
 }
 
-std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
-                                    const Notify& warn) {
-  auto series = std::make_unique<Series>(options, notify, warn);
+std::unique_ptr<Source> accepted(std::unique_ptr<Series> series, const Notify& notify) {
   if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
   for (const SlowPath& slow_path : series->slow_paths()) notify(describe(slow_path));
   return series;
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options, const Notify& notify,
+                                    const Notify& warn) {
+  if (!options.lists_scans()) {
+    return accepted(std::make_unique<Series>(survey(options, notify, warn), options.trust), notify);
+  }
+  const ScanList list(options, notify, warn);
+  std::vector<size_t> all(list.scans().size());
+  std::iota(all.begin(), all.end(), size_t{0});
+  return list.open(all, notify, warn);
 }
 
 }  // namespace ringsum

@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "hdf5/node.hpp"
 #include "source/files/prefetcher.hpp"
 #include "source/files/read_ahead.hpp"
 #include "source/files/scan.hpp"
+#include "source/files/survey.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {
@@ -30,7 +32,8 @@ struct SlowPath {
 class Series final : public Source {
  public:
   // Throws InputError, but leaves refusal() to the caller, so that such inputs can be described.
-  Series(const SourceOptions& options, const Notify& notify, const Notify& warn);
+  // `open_file` is kept open, which makes it quick to open again.
+  Series(InputSurvey found, Trust trust, hdf5::Node open_file = {});
   ~Series() override;
 
   Shape shape() const override { return scans_.front().shape(); }
@@ -38,6 +41,7 @@ class Series final : public Source {
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override;
+  std::vector<std::filesystem::path> shared_files() const override;
   EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
   Mask pixel_mask() const override { return mask_; }
@@ -70,6 +74,7 @@ class Series final : public Source {
   int64_t prepare(int64_t frame) const;
 
   Trust trust_;
+  hdf5::Node open_file_;
   std::vector<Scan> scans_;
   std::vector<ScanSpan> spans_;
   std::string surveys_refusal_;
@@ -83,6 +88,9 @@ class Series final : public Source {
   mutable std::optional<ReadAhead> read_ahead_;
   mutable std::optional<Prefetcher> prefetcher_;
 };
+
+// Tells of its slow paths. Throws its refusal, if it has one, as an InputError.
+std::unique_ptr<Source> accepted(std::unique_ptr<Series> series, const Notify& notify);
 
 std::string describe(const Hole& hole);
 std::string describe(const SlowPath& slow_path);

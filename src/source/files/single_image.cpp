@@ -47,10 +47,8 @@ std::vector<Scan> find_one_channel(const std::filesystem::path& file, const std:
   return {};
 }
 
-std::vector<Scan> scan_hdf5_images(const InputName& input, bool use_file_mask) {
+std::vector<Scan> scan_hdf5_images(const InputName& input, SourceOptions options) {
   const std::string &path = input.path, &slice = input.slice;
-  SourceOptions options;
-  options.use_file_mask = use_file_mask;
   std::vector<Scan> scans = find_one_channel(input.file, path, options);
   if (scans.empty()) {
     options.channel = "all";
@@ -70,9 +68,12 @@ std::vector<Scan> scan_hdf5_images(const InputName& input, bool use_file_mask) {
   return scans;
 }
 
-std::vector<Scan> scan_images(const InputName& input, bool use_file_mask) {
-  if (hdf5::has_hdf5_signature(input.file)) return scan_hdf5_images(input, use_file_mask);
-  return {scan_image(input)};
+std::vector<Scan> scan_images(const InputName& input, bool use_file_mask, Shape stacked_shape) {
+  SourceOptions options;
+  options.use_file_mask = use_file_mask;
+  options.stacked_shape = stacked_shape;
+  if (hdf5::has_hdf5_signature(input.file)) return scan_hdf5_images(input, options);
+  return {scan_image(input, stacked_shape)};
 }
 
 class MeanImage {
@@ -139,22 +140,27 @@ class MeanImage {
 };
 
 // Read through libhdf5: the chunks of a mask that were never written are meant to be zeros.
-Mask read_hdf5_mask(const std::string& name, const InputName& input) {
+Mask read_hdf5_mask(const std::string& name, const InputName& input, Shape stacked_shape) {
   const std::string &path = input.path, &slice = input.slice;
   hdf5::Opener opener;
   const hdf5::Node dataset = hdf5::find_image(hdf5::Node::root(input.file) / path, true);
   const StackPointer stack = opener.open(dataset);
   if (stack->image_count() == 0) throw InputError(dataset.name() + " holds no image");
   const SlicedImages images = select_images(slice, stack->dimensions(), dataset.name());
-  if (images.count != 1) refuse_stack(name, input, images.count);
+  const bool is_stacked = images.count > 1 && images.count == stack->image_count() &&
+                          images.count == stack->dimensions().end()[-3] &&
+                          stacks_up_to(stack->dimensions(), stacked_shape);
+  if (images.count != 1 && !is_stacked) refuse_stack(name, input, images.count);
   if (!stack->store().refusal.empty()) throw InputError(stack->store().refusal);
-  if (const Location place = stack->locate(images.first); place.fault != nullptr) {
-    throw InputError(place.store->name() + ": " + place.fault->cause);
+  for (int64_t i = 0; i < images.count; ++i) {
+    const Location place = stack->locate(images.at(i));
+    if (place.fault != nullptr) throw InputError(place.store->name() + ": " + place.fault->cause);
   }
   try {
     constexpr SampleType doubles{SampleType::floating, sizeof(double)};
-    const auto samples = to_frame_bytes(hdf5::read_samples(dataset, doubles, images.first));
-    return {stack->shape(), nonzero_samples(doubles, *samples)};
+    const auto samples =
+        to_frame_bytes(hdf5::read_samples(dataset, doubles, images.first, is_stacked ? 3 : 2));
+    return {is_stacked ? stacked_shape : stack->shape(), nonzero_samples(doubles, *samples)};
   } catch (const hdf5::Error& error) {
     throw InputError(dataset.name() + ": " + error.what());
   }
@@ -164,13 +170,13 @@ Mask read_hdf5_mask(const std::string& name, const InputName& input) {
 
 Image<float> read_mean_image(const std::vector<std::string>& inputs,
                              const std::map<std::string, std::shared_ptr<const Image<float>>>& held,
-                             const PixelRules& rules, bool use_file_mask) {
+                             const PixelRules& rules, bool use_file_mask, Shape stacked_shape) {
   MeanImage mean;
   for (const std::string& name : inputs) {
     if (name.empty()) continue;
     const auto image = held.find(name);
     if (image == held.end() || !image->second) {
-      mean.add(scan_images(parse_input_name(name), use_file_mask), rules);
+      mean.add(scan_images(parse_input_name(name), use_file_mask, stacked_shape), rules);
     } else if (inputs.size() == 1) {
       return *image->second;
     } else {
@@ -180,9 +186,13 @@ Image<float> read_mean_image(const std::vector<std::string>& inputs,
   return mean.result();
 }
 
-Image<float> read_image(const std::string& name) {
+Image<float> read_image(const std::string& name) { return read_stacked_image(name, {}); }
+
+Mask read_mask(const std::string& input) { return read_stacked_mask(input, {}); }
+
+Image<float> read_stacked_image(const std::string& name, Shape stacked_shape) {
   const InputName input = parse_input_name(name);
-  std::vector<Scan> scans = scan_images(input, false);
+  std::vector<Scan> scans = scan_images(input, false, stacked_shape);
   int64_t frames = 0;
   for (Scan& scan : scans) {
     frames += scan.frames();
@@ -200,14 +210,21 @@ Image<float> read_image(const std::string& name) {
   return mean.result();
 }
 
-Mask read_mask(const std::string& name) {
+Mask read_stacked_mask(const std::string& name, Shape stacked_shape) {
   const InputName input = parse_input_name(name);
-  if (hdf5::has_hdf5_signature(input.file)) return read_hdf5_mask(name, input);
+  if (hdf5::has_hdf5_signature(input.file)) return read_hdf5_mask(name, input, stacked_shape);
   try {
     const auto file = open_image_file(input);
     const int64_t frames = file->info().frames;
     Mask mask = file->read_mask(frames - 1);  // if damage made the count, this says so
-    if (frames != 1) refuse_stack(name, input, frames);
+    if (frames == 1) return mask;
+    if (!stacks_up_to({frames, mask.shape.rows, mask.shape.columns}, stacked_shape)) {
+      refuse_stack(name, input, frames);
+    }
+    mask = {stacked_shape, {}};
+    for (int64_t module = 0; module < frames; ++module) {
+      std::ranges::copy(file->read_mask(module).values, std::back_inserter(mask.values));
+    }
     return mask;
   } catch (const FrameError& error) {
     throw InputError(input.file.string() + ": " + error.what());

@@ -49,8 +49,7 @@ std::string frames_behind(const Candidate& candidate) {
                      to_string(scan.shape()));
 }
 
-void count_data_files_once(std::vector<Candidate>& candidates) {
-  std::set<std::string> used;
+void count_data_files_once(std::vector<Candidate>& candidates, std::set<std::string> used) {
   std::map<std::string, fs::path> masters;
   for (Candidate& candidate : candidates) {
     add_files_behind(candidate, used);
@@ -116,17 +115,10 @@ void keep_rows(Candidate& candidate, const Candidate& like, int64_t frames) {
                                              file.string(), frames, frames == 1 ? "" : "s")};
 }
 
-bool is_named_like_frames(const fs::path& file) {
-  static const std::set<std::string> hdf5 = {".h5", ".hdf5", ".hdf", ".nxs", ".cxi"};
-  return hdf5.contains(extension_of(file)) || is_named_like_image(file);
-}
-
 // Without run_master.h5 or run.nxs, the frames of run_000001.h5 would lose their mask and limits.
 void expect_no_data_files(const Candidate& unreadable, const std::set<std::string>& taken) {
   const fs::path& file = unreadable.input.file;
-  std::string prefix = file.parent_path() / file.stem();
-  if (prefix.ends_with("_master")) prefix.resize(prefix.rfind('_'));
-  prefix += '_';
+  const std::string prefix = data_files_prefix(file);
   const auto data = taken.lower_bound(prefix);
   if (data == taken.end() || !data->starts_with(prefix)) return;
   throw InputError(fmt::format(
@@ -143,7 +135,7 @@ void settle_problems(std::vector<Candidate>& candidates, Trust trust) {
   const Candidate* worst = nullptr;
   for (const Candidate& candidate : candidates) {
     if (!has_problem(candidate)) continue;
-    if (candidate.content == needs_choice) throw InputError(candidate.problem);
+    if (candidate.content == needs_choice) throw ChoiceNeeded(candidate.problem);
     if (worst == nullptr || candidate.content < worst->content) worst = &candidate;
   }
   const auto readable = std::ranges::find_if(candidates, &Candidate::is_taken);
@@ -224,25 +216,59 @@ std::string check_order(const std::vector<Candidate>& candidates, const SourceOp
       misorder.text);
 }
 
+}  // namespace
+
+bool is_named_like_frames(const fs::path& file) {
+  static const std::set<std::string> hdf5 = {".h5", ".hdf5", ".hdf", ".nxs", ".cxi"};
+  return hdf5.contains(extension_of(file)) || is_named_like_image(file);
+}
+
+std::string data_files_prefix(const fs::path& master) {
+  std::string prefix = master.parent_path() / master.stem();
+  if (prefix.ends_with("_master")) prefix.resize(prefix.rfind('_'));
+  return prefix + '_';
+}
+
 void tell_first_few(const std::vector<std::string>& sentences, const Notify& notify) {
   constexpr size_t few = 5;
   for (size_t i = 0; i < std::min(few, sentences.size()); ++i) notify(sentences[i]);
   if (sentences.size() > few) notify(fmt::format("and {} more like that", sentences.size() - few));
 }
 
-}  // namespace
+void count_files_once(std::vector<Candidate>& candidates, const std::vector<fs::path>& data_files) {
+  std::set<std::string> used;
+  for (const fs::path& file : data_files) used.insert(real_name(file));
+  count_data_files_once(candidates, std::move(used));
+  count_packed_files_once(candidates);
+}
+
+void tell_of_scans(const std::vector<Scan>& scans, const Notify& notify, const Notify& warn) {
+  std::vector<std::string> notices, warnings;
+  for (const Scan& scan : scans) {
+    std::ranges::copy(scan.notices, std::back_inserter(notices));
+    std::ranges::copy(scan.warnings, std::back_inserter(warnings));
+  }
+  tell_first_few(notices, notify);
+  tell_first_few(warnings, warn);
+}
 
 InputSurvey survey(const SourceOptions& options, const Notify& notify, const Notify& warn) {
   std::vector<Candidate> candidates = read_candidates(expand_inputs(options.inputs), options);
-  count_data_files_once(candidates);
-  count_packed_files_once(candidates);
+  count_files_once(candidates);
+  InputSurvey found = line_up(candidates, options, notify, warn);
+  tell_of_scans(found.scans, notify, warn);
+  return found;
+}
+
+InputSurvey line_up(std::vector<Candidate>& candidates, const SourceOptions& options,
+                    const Notify& notify, const Notify& warn) {
   settle_problems(candidates, options.trust);
   keep_each_folders_series(candidates);
 
   InputSurvey found;
   if (!options.trust.order) found.refusal = check_order(candidates, options, warn);
   std::set<std::string> named;
-  std::vector<std::string> strays, frames_left_out, notices, warnings;
+  std::vector<std::string> strays, frames_left_out;
   for (Candidate& candidate : candidates) {
     if (!candidate.left_out.empty()) {
       (candidate.scans.empty() ? strays : frames_left_out)
@@ -257,14 +283,13 @@ InputSurvey survey(const SourceOptions& options, const Notify& notify, const Not
   if (!options.trust.numbering && found.refusal.empty()) {
     found.refusal = keep_rows_of_lost_files(found.scans, named);
   }
-  for (Scan& scan : found.scans) {
-    std::ranges::move(scan.notices, std::back_inserter(notices));
-    std::ranges::move(scan.warnings, std::back_inserter(warnings));
+  for (const Scan& scan : found.scans) {
+    if (options.channel && scan.image) {
+      throw InputError("--channel was given, but " + scan.name() + " has no channels");
+    }
   }
   tell_first_few(strays, notify);
-  tell_first_few(notices, notify);
   tell_first_few(frames_left_out, warn);
-  tell_first_few(warnings, warn);
   return found;
 }
 

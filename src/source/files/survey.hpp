@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "source/files/scan.hpp"
+#include "source/files/candidates.hpp"
 #include "source/source.hpp"
 
 namespace ringsum {
@@ -16,5 +16,18 @@ struct InputSurvey {
 
 // Each file that is left out is told of: to `warn` if it holds frames. Throws InputError.
 InputSurvey survey(const SourceOptions& options, const Notify& notify, const Notify& warn);
+
+// Its three steps. The first marks data files that count through a master, or that are among
+// `data_files`, and second copies. The next takes the scans out of the candidates.
+void count_files_once(std::vector<Candidate>& candidates,
+                      const std::vector<std::filesystem::path>& data_files = {});
+InputSurvey line_up(std::vector<Candidate>& candidates, const SourceOptions& options,
+                    const Notify& notify, const Notify& warn);
+void tell_of_scans(const std::vector<Scan>& scans, const Notify& notify, const Notify& warn);
+
+void tell_first_few(const std::vector<std::string>& sentences, const Notify& notify);
+bool is_named_like_frames(const std::filesystem::path& file);
+// "run_" for run_master.h5 and run.nxs, with their folder.
+std::string data_files_prefix(const std::filesystem::path& master);
 
 }  // namespace ringsum

@@ -7,14 +7,12 @@
 
 #include "common/names.hpp"
 #include "common/text.hpp"
-#include "source/files/mosaic.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
 
 // No detector has more thresholds, so a longer axis without names belongs to the scan.
 constexpr int64_t most_channels = 8;
-constexpr int64_t most_modules = 1024;
 
 // An array, or in CXI and older NeXus one text with separators.
 std::string attribute_for_axis(const Node& object, const char* name, size_t axis) {
@@ -66,32 +64,6 @@ std::optional<size_t> module_axis(std::span<const Site> sites, const Node& frame
   return std::ranges::any_of(sites, lists) ? std::optional(sizes.size() - 3) : std::nullopt;
 }
 
-StackPointer modules_above_each_other(const StackPointer& stack, size_t axis) {
-  std::vector<int64_t> sizes = stack->dimensions();
-  const int64_t modules = sizes[axis];
-  const Shape shape = stack->shape();
-  if (modules > most_modules) {
-    throw InputError(fmt::format("{} has {} modules; the limit is {}", stack->store().name(),
-                                 modules, most_modules));
-  }
-  Region from{{}, {0, 0, shape}};
-  for (const int64_t size : std::span(sizes).first(sizes.size() - 2)) {
-    from.leading.push_back({.size = size});
-  }
-  Region to = from;
-  to.leading.erase(to.leading.begin() + std::ptrdiff_t(axis));
-  std::vector<Piece> pieces;
-  for (int64_t module = 0; module < modules; ++module) {
-    from.leading[axis] = {.start = module, .size = 1};
-    to.rectangle.y = module * shape.rows;
-    pieces.push_back({stack, from, to, modules});
-  }
-  sizes.end()[-2] *= modules;
-  sizes.erase(sizes.begin() + std::ptrdiff_t(axis));
-  return make_mosaic(sizes, {.file = stack->store().file, .dataset = stack->store().dataset},
-                     std::move(pieces));
-}
-
 // By name, or else by number from 0.
 int64_t number_of(const std::string& choice, const std::vector<std::string>& names, int64_t count) {
   const auto named = std::ranges::find(names, choice);
@@ -128,15 +100,22 @@ std::vector<std::string> channel_names(std::span<const Site> sites, int64_t coun
   return {};
 }
 
-bool stack_modules(std::span<const Site> sites, const Node& frames,
-                   const std::optional<std::string>& wanted, Scan& scan) {
+bool stack_modules(std::span<const Site> sites, const Node& frames, Opener& opener, Scan& scan) {
+  const SourceOptions& options = opener.options();
+  const std::optional<std::string>& wanted = options.channel;
   if ((wanted && wanted != "modules") || !frames.is_dataset()) return false;
   const StackPointer stack = scan.ranges[0].stack;
   const std::vector<int64_t>& sizes = stack->dimensions();
   std::optional<size_t> axis = module_axis(sites, frames, sizes);
-  if (!axis && wanted && sizes.size() > 2) axis = sizes.size() - 3;
+  if (!axis && sizes.size() > 2 &&
+      (wanted || stacks_up_to(sizes, options.stacked_shape) ||
+       (options.modules > 0 && sizes.end()[-3] >= options.modules &&
+        (sizes.size() > 3 || options.modules > 1)))) {
+    axis = sizes.size() - 3;
+  }
   if (!axis) return false;
-  scan.ranges = {whole(modules_above_each_other(stack, *axis))};
+  const StackPointer merged = *axis + 3 == sizes.size() ? opener.open_merged(frames) : nullptr;
+  scan.ranges = {whole(merged ? merged : modules_above_each_other(stack, *axis))};
   scan.notices.push_back(
       fmt::format("the {} modules of {} lie one above the other, in frames of {}", sizes[*axis],
                   scan.name(), to_string(scan.shape())));

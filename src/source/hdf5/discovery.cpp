@@ -220,8 +220,9 @@ std::string prefix_of(const std::string& label) {
 [[noreturn]] void refuse_several(const std::vector<Find>& finds, const std::string& label) {
   constexpr size_t shown = 20;
   const std::string prefix = prefix_of(label);
-  std::string message =
-      label + " holds several sets of images; name one of them, or several with a * in the path:";
+  std::string message = label +
+                        " holds several sets of images; name one of them, or several with a * in "
+                        "the path, or choose with --camera and --scans:";
   for (const Find& find : std::span(finds).first(std::min(shown, finds.size()))) {
     message += "\n  " + prefix + find.path;
     for (size_t i = 0; i < find.sizes.size(); ++i) {
@@ -255,6 +256,24 @@ std::string find_frames(const Node& start, const std::string& label) {
   if (finds.size() == 1) add_rivals(start, search.finds(), finds);
   if (finds.size() > 1) refuse_several(finds, label);
   return finds[0].path;
+}
+
+std::vector<std::string> find_stacks(const Node& start) {
+  std::vector<Find> finds = Search(start).finds();
+  std::erase_if(finds, [&](const Find& find) {
+    return find.sizes.size() == 2 || find.rank == Rank::correction ||
+           is_processed(start / ("." + find.path));
+  });
+  std::vector<std::string> paths;
+  for (const Find& find : best_of(finds)) paths.push_back(find.path);
+  return paths;
+}
+
+bool is_processed(const Node& dataset) {
+  for (std::string path = parent_of(dataset.path()); path != "/"; path = parent_of(path)) {
+    if ((dataset / path).attribute("NX_class") == "NXprocess") return true;
+  }
+  return false;
 }
 
 Node find_image(const Node& start, bool is_mask) {

@@ -13,6 +13,11 @@ namespace ringsum::hdf5 {
 // them if there are several. `label` is how the user would name `start`.
 std::string find_frames(const Node& start, const std::string& label);
 
+// The paths of all the stacks that find_frames would choose among, but for programs' results.
+std::vector<std::string> find_stacks(const Node& start);
+// Whether it lies in an NXprocess, as the cakes of pyFAI and its workflows do.
+bool is_processed(const Node& dataset);
+
 // The same for one image, where masks and flat fields count too. `start` may be the dataset.
 Node find_image(const Node& start, bool is_mask);
 

@@ -7,11 +7,28 @@
 
 namespace ringsum::hdf5 {
 
-Opener::Opener(const SourceOptions& options) {
-  options_.channel = options.channel;
-  options_.use_file_mask = options.use_file_mask;
-  options_.trust = options.trust;
+Opener::Opener(const SourceOptions& options) : options_(options) {
+  options_.inputs = {};
   lend_filters();
+}
+
+StackPointer Opener::open_merged(const Node& dataset) try {
+  const Layout stored = layout_of(dataset);
+  const bool is_contiguous = stored.kind == Layout::Kind::contiguous && stored.raw_files.empty();
+  const bool has_whole_chunks =
+      stored.kind == Layout::Kind::chunked &&
+      std::equal(stored.chunk.end() - 3, stored.chunk.end(), stored.dimensions.end() - 3);
+  if (!stored.needs_library.empty() || !(is_contiguous || has_whole_chunks)) return nullptr;
+  Layout merged = stored;
+  for (std::vector<int64_t>* sizes : {&merged.dimensions, &merged.chunk}) {
+    if (sizes->empty()) continue;
+    sizes->end()[-2] *= sizes->end()[-3];
+    sizes->erase(sizes->end() - 3);
+  }
+  return is_contiguous ? contiguous_stack(dataset, merged)
+                       : chunked_stack(dataset, merged, caches_, &stored);
+} catch (const FrameError& error) {
+  throw InputError(dataset.name() + ": " + error.what());
 }
 
 StackPointer Opener::open(const Node& dataset) {

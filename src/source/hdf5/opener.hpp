@@ -21,6 +21,9 @@ class Opener {
   SiteFinder& sites() { return sites_; }
 
   StackPointer open(const Node& dataset);
+  // With its third last axis merged into the next, if each such image is stored in one piece that
+  // we can decode. Otherwise null.
+  StackPointer open_merged(const Node& dataset);
   // With what the files on its route say of its pixels. `referrer` makes its frames of these.
   StackPointer open_source(const Route& route, const std::filesystem::path& referrer);
   // As stored_masks, but made once.

@@ -7,6 +7,7 @@
 
 #include "common/input_name.hpp"
 #include "common/names.hpp"
+#include "source/hdf5/bliss.hpp"
 #include "source/hdf5/channels.hpp"
 #include "source/hdf5/dectris_master.hpp"
 #include "source/hdf5/describe.hpp"
@@ -56,7 +57,12 @@ void summarise(Scan& scan) {
   scan.other_files.assign(files.begin(), files.end());
 }
 
-void find_value_groups(const Node& root, Scan& scan) {
+void read_entry(const Node& root, Scan& scan) {
+  const Node entry = root / scan.entry;
+  if (const std::optional<BlissName> name = bliss_name(scan.entry)) scan.number = name->scan;
+  scan.title = (entry / "title").text();
+  scan.start_time = (entry / "start_time").text();
+  scan.sample = (entry / "sample/name").text();
   for (const char* name : {"measurement", "instrument/positioners", "instrument/NDAttributes",
                            "instrument/detector/NDAttributes", "data", "sample/transformations",
                            "sample/goniometer"}) {
@@ -72,7 +78,7 @@ void find_groups(const Node& root, const std::vector<Site>& sites, Scan& scan) {
   if (sites.empty() || sites[0].root.file() != scan.file) return;
   scan.entry = sites[0].entry;
   scan.detector = sites[0].detector;
-  find_value_groups(root, scan);
+  read_entry(root, scan);
 }
 
 // A DECTRIS data file says nothing of its pixels. The master beside it, if that links to it, does.
@@ -93,17 +99,10 @@ Scan lost_scan(const Node& root, const std::string& path, const std::string& pro
   const Node node = root / path;
   Store store = place_of(node);
   if (node.found()) store.fault = {FrameStatus::damaged, problem};
-  Scan scan;
-  scan.file = root.file();
-  scan.dataset = path;
-  scan.entry = entry_around(root, path);
-  if (scan.entry == "/") scan.entry = path.substr(0, path.find('/', 1));
-  const auto [rows, columns] = neighbour.shape();
-  scan.ranges = {
-      whole(absent_stack({std::max<int64_t>(neighbour.frames(), 1), rows, columns}, store))};
+  Scan scan =
+      absent_scan(root, path, store, std::max<int64_t>(neighbour.frames(), 1), neighbour.shape());
   scan.warnings = {fmt::format("{} cannot be read; it is taken to hold {} frames, like {}",
                                scan.name(), scan.frames(), neighbour.dataset)};
-  find_value_groups(root, scan);
   return scan;
 }
 
@@ -119,6 +118,18 @@ bool is_described_elsewhere(const Scan& scan) {
 }
 
 }  // namespace
+
+Scan absent_scan(const Node& root, const std::string& path, const Store& store, int64_t frames,
+                 Shape shape) {
+  Scan scan;
+  scan.file = root.file();
+  scan.dataset = path;
+  scan.entry = entry_around(root, path);
+  if (scan.entry == "/") scan.entry = path.substr(0, path.find('/', 1));
+  scan.ranges = {whole(absent_stack({frames, shape.rows, shape.columns}, store))};
+  read_entry(root, scan);
+  return scan;
+}
 
 bool needs_other_reader(const std::string& file, const std::string& path) {
   const int64_t before = times_too_new();
@@ -142,7 +153,11 @@ bool needs_other_reader(const std::string& file, const std::string& path) {
 std::vector<Scan> Scanner::scan(const fs::path& file, const std::string& path) {
   const Node root = Node::root(file);
   if (!root.found()) throw InputError(file.string() + ": " + root.fault().cause);
-  if (path.empty()) return {scan_at(root, locate_frames(root))};
+  const std::string& usual = opener_.options().dataset;
+  if (path.empty()) {
+    const bool has_usual = !usual.empty() && (root / usual).is_dataset();
+    return {scan_at(root, has_usual ? tidy(usual) : locate_frames(root))};
+  }
   if (has_wildcards(path) && !(root / path).found()) return scan_matches(root, path);
   return {scan_below(root, tidy(path))};
 }
@@ -244,7 +259,7 @@ Scan Scanner::scan_at(const Node& root, const std::string& path) {
     scan.ranges = {whole(opener_.open(frames))};
   }
   const std::optional<std::string>& channel = opener_.options().channel;
-  const bool has_modules = stack_modules(sites, frames, channel, scan);
+  const bool has_modules = stack_modules(sites, frames, opener_, scan);
   const auto description = describe_pixels(sites, dimensions_of(scan), opener_);
   int64_t first_image = 0;
   for (StackRange& range : scan.ranges) {

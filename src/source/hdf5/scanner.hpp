@@ -19,6 +19,9 @@ class Scanner {
   // `path` is empty, a dataset, a group to look in, or a pattern. Throws InputError.
   std::vector<Scan> scan(const std::filesystem::path& file, const std::string& path);
 
+  // The same in a file that is open, for a dataset or a group.
+  Scan scan_below(const Node& root, const std::string& path);
+
   // For frames that someone else reads from `name`, which is file.h5::/path. `stand_in` makes their
   // stack, given the dataset's dimensions.
   Scan scan_elsewhere(const std::string& name,
@@ -27,7 +30,6 @@ class Scanner {
  private:
   std::string locate_frames(const Node& root);
   std::vector<Scan> scan_matches(const Node& root, const std::string& pattern);
-  Scan scan_below(const Node& root, const std::string& path);
   Scan scan_at(const Node& root, const std::string& path);
 
   Opener opener_;
@@ -36,6 +38,11 @@ class Scanner {
   std::string last_path_;
   Node last_master_;  // kept open, or its list of links would be read anew for each data file
 };
+
+// Keeps rows, with the motors of their entry, for frames that should be at `path`. `store` holds
+// the fault.
+Scan absent_scan(const Node& root, const std::string& path, const Store& store, int64_t frames,
+                 Shape shape);
 
 // Whether the dataset, or what its file says of it, needs a filter or a libhdf5 that we lack, and
 // nothing else is amiss. h5py would not notice a source that is lost.

@@ -55,6 +55,9 @@ OpenFormat open_tiff, open_cbf, open_edf, open_edf_images, open_edf_errors, open
 std::unique_ptr<ImageDecoder> open_raw(const std::filesystem::path& file, const Content& content,
                                        std::string_view layout);
 
+// All the values of a .npy array, in row-major order.
+std::vector<double> read_npy_list(const Content& content);
+
 // For formats that no magic number at the start tells. `start` is the file's first bytes.
 bool is_ge(const std::filesystem::path& file, const Content& content, std::string_view start);
 bool is_spe(const std::filesystem::path& file, std::string_view start);

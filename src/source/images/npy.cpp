@@ -1,4 +1,6 @@
 // NumPy's .npy: a Python dictionary as text, then the array.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -40,10 +42,6 @@ std::vector<int64_t> parse_dimensions(std::string_view header) {
   for (const std::string_view word : split_words(value.substr(1, end - 1), ", L")) {
     dimensions.push_back(to_count(word, "a dimension"));
   }
-  if (dimensions.size() != 2 && dimensions.size() != 3) {
-    fail("the array's shape is {}: an image has 2 dimensions and a stack 3",
-         quote(value.substr(0, end + 1)));
-  }
   return dimensions;
 }
 
@@ -53,6 +51,23 @@ bool parse_fortran_order(std::string_view header) {
     fail("the NumPy header's fortran_order is malformed");
   }
   return value.starts_with("True");
+}
+
+std::string read_npy_header(const Content& content, size_t& data_offset) {
+  uint8_t start[12] = {};  // magic, version, then a length of two bytes or, later, four
+  content.read(0, start);
+  const int version = start[6];
+  if (version < 1 || version > 3) fail("NumPy format version {} is not supported", version);
+  const size_t length_bytes = version == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, start + 8, length_bytes);
+  if (length > limits::header_bytes) {
+    fail("a header of {} bytes is past the limit of {}", length, limits::header_bytes);
+  }
+  data_offset = 8 + length_bytes + length;
+  std::string header = content.text(8 + length_bytes, length);
+  if (header.size() < length) fail("the NumPy header is cut short");
+  return header;
 }
 
 // Copies `count` items of `width` bytes between two spacings.
@@ -82,9 +97,13 @@ class BatchFrame final : public FrameBytes {
 class NpyFile final : public ImageDecoder {
  public:
   NpyFile(const std::filesystem::path& file, const Content& content) : ImageDecoder(file) {
-    const std::string header = read_header(content);
+    const std::string header = read_npy_header(content, data_offset_);
     const std::vector<int64_t> dimensions = parse_dimensions(header);
     const size_t rank = dimensions.size();
+    if (rank != 2 && rank != 3) {
+      fail("the array's shape is ({}): an image has 2 dimensions and a stack 3",
+           fmt::join(dimensions, ", "));
+    }
     layout_ = {checked_shape(dimensions[rank - 2], dimensions[rank - 1]), parse_sample(header)};
     fortran_order_ = parse_fortran_order(header);
     frames_ = rank == 3 ? dimensions[0] : 1;
@@ -96,23 +115,6 @@ class NpyFile final : public ImageDecoder {
   }
 
  private:
-  std::string read_header(const Content& content) {
-    uint8_t start[12] = {};  // magic, version, then a length of two bytes or, later, four
-    content.read(0, start);
-    const int version = start[6];
-    if (version < 1 || version > 3) fail("NumPy format version {} is not supported", version);
-    const size_t length_bytes = version == 1 ? 2 : 4;
-    uint32_t length = 0;
-    std::memcpy(&length, start + 8, length_bytes);
-    if (length > limits::header_bytes) {
-      fail("a header of {} bytes is past the limit of {}", length, limits::header_bytes);
-    }
-    data_offset_ = 8 + length_bytes + length;
-    std::string header = content.text(8 + length_bytes, length);
-    if (header.size() < length) fail("the NumPy header is cut short");
-    return header;
-  }
-
   StoredFrame stored_frame(const Content& content, int64_t index) const override {
     if (fortran_order_) return {layout_, frame_of_batch(content, index)};
     return {layout_, content.window(data_offset_ + index * layout_.bytes(), layout_.bytes())};
@@ -176,6 +178,21 @@ class NpyFile final : public ImageDecoder {
 };
 
 }  // namespace
+
+std::vector<double> read_npy_list(const Content& content) {
+  size_t offset = 0;
+  const std::string header = read_npy_header(content, offset);
+  const SampleType type = parse_sample(header);
+  const std::vector<int64_t> dimensions = parse_dimensions(header);
+  double count = 1;
+  for (const int64_t size : dimensions) count *= static_cast<double>(size);
+  if (count > limits::frames) fail("the array is past the limit of {} values", limits::frames);
+  if (parse_fortran_order(header) &&
+      std::ranges::count(dimensions, 1) + 1 < std::ssize(dimensions)) {
+    fail("the array has several axes and is in Fortran order: save its ravel()");
+  }
+  return samples_as_doubles(type, *content.window(offset, static_cast<size_t>(count) * type.bytes));
+}
 
 std::unique_ptr<ImageDecoder> open_npy(const std::filesystem::path& file, const Content& content) {
   return std::make_unique<NpyFile>(file, content);

@@ -1,0 +1,41 @@
+// Finds the scans for a ScanList.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "source/files/inputs.hpp"
+#include "source/files/scan.hpp"
+#include "source/hdf5/bliss.hpp"
+#include "source/scan_list.hpp"
+
+namespace ringsum {
+
+struct FoundScan {
+  ListedScan listed;
+  size_t argument = 0;
+  std::filesystem::path file{};
+  bool has_number = true;     // not so a file that cannot be read, which may hold any
+  bool needs_choice = false;  // of the user; otherwise a refusal means that the scan is lost
+
+  // A scan is either a group of a file of many, which is opened when it is wanted, or whole files.
+  std::string entry{};
+  hdf5::EntryFrames frames{};
+  std::vector<Scan> files{};
+};
+
+// With `file`'s folder and stem.
+FoundScan found_in(const Input& input, const std::filesystem::path& file);
+
+// The scans of the files that are not Bliss's: masters, stacks and numbered series. `data_files`
+// gives those that Bliss's scans are made of. Those without the camera have no `cameras`.
+std::vector<FoundScan> find_file_scans(
+    const std::vector<Input>& inputs, const SourceOptions& options,
+    const std::function<std::vector<std::filesystem::path>()>& data_files, const Notify& notify,
+    const Notify& warn);
+
+// All scans of the inputs, in order. Throws InputError if an argument names nothing.
+std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& notify,
+                                  const Notify& warn);
+
+}  // namespace ringsum
