@@ -140,7 +140,8 @@ def test_a_signature_is_the_scans_own():
         file["1.1/measurement/mon"][2] = 0
         file["2.1/instrument/positioners/hry"][()] = 9
         file["4.2/measurement/voltage"][0] = 2
-    support.write_stack(DATASET.with_name("scan0003") / "eiger_0000.h5", frames_of_scan(9))
+    with h5py.File(DATASET.with_name("scan0003") / "eiger_0000.h5", "a") as file:
+        file["note"] = np.arange(1000)
     assert [a == b for a, b in zip(signatures(), before, strict=False)] == [False] * 4 + [True]
 
 

@@ -76,7 +76,10 @@ SourceOptions source_options(const Options& options) {
   return {.inputs = options.inputs,
           .channel = options.channel,
           .use_file_mask = options.use_file_mask,
-          .trust = options.trust};
+          .trust = options.trust,
+          .recursive = options.recursive,
+          .camera = options.camera,
+          .scans = options.scans};
 }
 
 OpenJob open_files(Runner& runner, Options options, const Observer& observer) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 #include <mutex>
 
 #include "common/text.hpp"
@@ -83,6 +84,8 @@ bool ScanNumbers::contains(int64_t number) const {
 struct ScanList::State {
   SourceOptions options;
   std::vector<FoundScan> found;  // for each of scans()
+  // By camera and file, or with no file for any. They need not be among those chosen.
+  std::map<std::pair<std::string, std::filesystem::path>, FoundScan> last_linked;
   std::mutex mutex;
   hdf5::Node root;  // of the last file: opening one takes time in proportion to its scans
 
@@ -109,27 +112,18 @@ struct ScanList::State {
     return {std::move(opened)};
   }
 
-  // For frames that are not linked: that of Lima's first file, or of the camera's nearest scan.
-  Shape likely_shape(size_t index, hdf5::Scanner& scanner) {
-    const FoundScan& scan = found[index];
-    const auto first_file =
-        hdf5::lima_folder(scan.file, scan.listed.number) / (scan.listed.camera + "_0000.h5");
-    std::vector<size_t> nearest;
-    for (size_t step = 1; nearest.size() < 2 && step < found.size(); ++step) {
-      for (const size_t other : {index - step, index + step}) {
-        if (other < found.size() && found[other].frames.is_linked &&
-            found[other].listed.camera == scan.listed.camera)
-          nearest.push_back(other);
-      }
-    }
-    for (size_t attempt = 0; attempt <= nearest.size(); ++attempt) {
-      try {
-        return (attempt == 0 ? scanner.scan(first_file, "")
-                             : open_linked(found[nearest[attempt - 1]], scanner))[0]
-            .shape();
-      } catch (const InputError&) {
-        continue;  // Lima's file is unreadable until it is closed
-      }
+  // For frames that are not linked: that of Lima's first file, or of another scan of the camera.
+  Shape likely_shape(const FoundScan& scan, hdf5::Scanner& scanner) {
+    const std::string& camera = scan.listed.camera;
+    try {
+      return scanner
+          .scan(hdf5::lima_folder(scan.file, scan.listed.number) / (camera + "_0000.h5"), "")[0]
+          .shape();
+    } catch (const InputError&) {
+      // Lima's file is unreadable until it is closed.
+      auto other = last_linked.find({camera, scan.file});
+      if (other == last_linked.end()) other = last_linked.find({camera, ""});
+      if (other != last_linked.end()) return open_linked(other->second, scanner)[0].shape();
     }
     throw InputError(scan.listed.shortfall + ", and no file gives their shape");
   }
@@ -139,8 +133,12 @@ ScanList::ScanList(const SourceOptions& options, const Notify& notify, const Not
     : state_(std::make_unique<State>()) {
   const ScanNumbers wanted(options.scans);
   bool has_any = false;
-  for (FoundScan& scan : find_scans(options, notify, warn)) {
+  for (FoundScan& scan : find_scans(options, warn)) {
     has_any = true;
+    if (scan.frames.linked > 0 && scan.listed.refusal.empty()) {
+      state_->last_linked[{scan.listed.camera, scan.file}] = scan;
+      state_->last_linked[{scan.listed.camera, ""}] = scan;
+    }
     if (scan.has_number && !wanted.contains(scan.listed.number)) continue;
     if (scan.listed.cameras.empty() && scan.listed.refusal.empty()) {
       skipped_.push_back(std::move(scan.listed));
@@ -212,8 +210,8 @@ std::unique_ptr<Source> ScanList::open(std::span<const size_t> scans, const Noti
   }
   const bool has_frames = neighbour < scans.size();
   if (!has_frames && !problems.at(0).empty()) throw InputError(problems[0]);
-  const Shape shape =
-      has_frames ? opened[neighbour][0].shape() : state_->likely_shape(scans[0], scanner);
+  const Shape shape = has_frames ? opened[neighbour][0].shape()
+                                 : state_->likely_shape(state_->found[scans[0]], scanner);
 
   InputSurvey all;
   for (size_t i = 0; i < scans.size(); ++i) {

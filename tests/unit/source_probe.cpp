@@ -83,6 +83,7 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   if (keys.contains("rows"))
     options.stacked_shape = {std::stoi(keys["rows"]), std::stoi(keys["columns"])};
   if (keys["as"] == "signatures") {
+    fmt::print("shape\t0\t0\n");
     const ScanList list(
         options, [](const std::string&) {}, [](const std::string&) {});
     for (size_t i = 0; i < list.scans().size(); ++i)

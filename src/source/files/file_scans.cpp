@@ -66,7 +66,8 @@ void name_after_files(FoundScan& found, int64_t position) {
     if (!stem.empty()) found.listed.stem = stem;
   }
   const NumberedName folder(first.file.parent_path().filename().native());
-  found.listed.number = last_count(name, counter).value_or(last_count(folder).value_or(position));
+  if (folder.pattern.ends_with('\0')) position = last_count(folder).value_or(position);
+  found.listed.number = last_count(name, counter).value_or(position);
 }
 
 void describe_files(FoundScan& found, const std::string& camera) {
@@ -144,7 +145,10 @@ class FileSearch {
       return "is named as a mask, a dark or a flat";
     const bool is_one_image =
         scan.image ? scan.frames() == 1 : scan.ranges[0].stack->dimensions().size() == 2;
-    if (files == 1 && is_one_image) return "is a lone image";
+    // Detectors number even a single exposure, as in LaB6_0001.cbf.
+    const NumberedName name(scan.file.filename().native());
+    const bool is_counted = !name.fields.empty() && name.is_padded(name.fields.size() - 1);
+    if (files == 1 && is_one_image && !is_counted) return "is a lone image";
     if (!scan.image && hdf5::is_processed(hdf5::Node::root(scan.file) / scan.dataset))
       return "is a program's result";
     return nullptr;
@@ -268,7 +272,7 @@ std::vector<Input> distinct_files(const std::vector<Input>& inputs) {
 std::vector<FoundScan> find_file_scans(const std::vector<Input>& inputs,
                                        const SourceOptions& options,
                                        const std::function<std::vector<fs::path>()>& data_files,
-                                       const Notify& notify, const Notify& warn) {
+                                       const Notify& warn) {
   std::vector<Candidate> files = read_candidates(distinct_files(inputs), options);
   const bool has_hdf5 = std::ranges::any_of(files, [](const Candidate& file) {
     return file.kind == "HDF5" && file.content != Candidate::Content::results &&
@@ -288,7 +292,7 @@ std::vector<FoundScan> find_file_scans(const std::vector<Input>& inputs,
   }
   FileSearch search(options, warn);
   for (std::vector<Candidate>& series : all_series) search.take(std::move(series));
-  tell_first_few(search.left_out, notify);
+  tell_first_few(search.left_out, warn);
   return std::move(search.scans);
 }
 

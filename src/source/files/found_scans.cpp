@@ -202,8 +202,7 @@ FoundScan found_in(const Input& input, const fs::path& file) {
   return scan;
 }
 
-std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& notify,
-                                  const Notify& warn) {
+std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& warn) {
   BlissSearch bliss(options);
   search_inputs(
       options.inputs, options.recursive,
@@ -213,8 +212,7 @@ std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& no
       warn);
   std::vector<FoundScan> scans = std::move(bliss.scans);
   const auto data_files = [&] { return data_files_of_all(scans); };
-  std::vector<FoundScan> others =
-      find_file_scans(bliss.other_files, options, data_files, notify, warn);
+  std::vector<FoundScan> others = find_file_scans(bliss.other_files, options, data_files, warn);
   std::ranges::move(others, std::back_inserter(scans));
   // A file that cannot be read is named once, by its scans if a proposal's file lists them.
   std::set<fs::path> holders;

@@ -31,11 +31,9 @@ FoundScan found_in(const Input& input, const std::filesystem::path& file);
 // gives those that Bliss's scans are made of. Those without the camera have no `cameras`.
 std::vector<FoundScan> find_file_scans(
     const std::vector<Input>& inputs, const SourceOptions& options,
-    const std::function<std::vector<std::filesystem::path>()>& data_files, const Notify& notify,
-    const Notify& warn);
+    const std::function<std::vector<std::filesystem::path>()>& data_files, const Notify& warn);
 
 // All scans of the inputs, in order. Throws InputError if an argument names nothing.
-std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& notify,
-                                  const Notify& warn);
+std::vector<FoundScan> find_scans(const SourceOptions& options, const Notify& warn);
 
 }  // namespace ringsum

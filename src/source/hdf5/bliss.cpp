@@ -37,7 +37,8 @@ std::set<std::string> cameras_in_folder(const fs::path& folder) {
   for (fs::directory_iterator file(folder, error), end; !error && file != end;
        file.increment(error)) {
     const std::string name = file->path().filename();
-    if (without_numbers(name).ends_with("_#.h5")) cameras.insert(name.substr(0, name.rfind('_')));
+    if (name.ends_with(".h5") && without_numbers(name).ends_with("_#.h#"))
+      cameras.insert(name.substr(0, name.rfind('_')));
   }
   return cameras;
 }
