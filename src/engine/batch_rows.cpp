@@ -25,10 +25,12 @@ RowFrames row_frames(const Batch& batch, int64_t row) {
   return frames;
 }
 
-std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64_t frame) {
-  batch.outcomes[frame] = {FrameStatus::integrated, 0, {}};
+std::optional<EncodedFrame> open_frame(int64_t pixels,
+                                       const std::function<EncodedFrame(int64_t)>& open,
+                                       int64_t frame, FrameOutcome& outcome) {
+  outcome = {FrameStatus::integrated, 0, {}};
   try {
-    EncodedFrame opened = batch.open_frame(frame);
+    EncodedFrame opened = open(frame);
     const size_t expected = pixels * pixel_bytes(opened.format.type);
     if (opened.encoding == Encoding::raw && opened.bytes->size() != expected) {
       throw FrameError(FrameStatus::damaged, fmt::format("the frame holds {} bytes, not {}",
@@ -36,7 +38,7 @@ std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64
     }
     return opened;
   } catch (const FrameError& error) {
-    record_failure(batch.outcomes[frame], error);
+    record_failure(outcome, error);
     return std::nullopt;
   }
 }

@@ -27,7 +27,13 @@ struct RowFrames {
 RowFrames row_frames(const Batch& batch, int64_t row);
 
 // Marks the frame as integrated until something says otherwise, or records why it cannot be had.
-std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64_t frame);
+std::optional<EncodedFrame> open_frame(int64_t pixels,
+                                       const std::function<EncodedFrame(int64_t)>& open,
+                                       int64_t frame, FrameOutcome& outcome);
+
+inline std::optional<EncodedFrame> open_frame(int64_t pixels, const Batch& batch, int64_t frame) {
+  return open_frame(pixels, batch.open_frame, frame, batch.outcomes[frame]);
+}
 
 // Keeps the first failure of a frame.
 void record_failure(FrameOutcome& outcome, const FrameError& error);

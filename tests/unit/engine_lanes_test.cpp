@@ -144,7 +144,7 @@ TEST(Lanes, StopListingAFrameThatProvesBright) {
   std::array<cpu::LitPixel, cpu::segment_bytes / cpu::listed_one_in> lit{};
   for (const double share : {0.001, 0.01, 0.5}) {
     FrameOutcome outcome{FrameStatus::integrated, 0, {}};
-    lane->start(*plan, cpu::portable64::kernel,
+    lane->start({plan->pixels(), plan->active.data()}, cpu::portable64::kernel,
                 nearly_dark_frame<uint16_t>(random, plan->pixels(), PixelType::uint16, share),
                 outcome);
     for (int segment = 0; segment < 40 && lane->is_nearly_dark(); ++segment) {

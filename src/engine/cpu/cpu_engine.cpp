@@ -127,6 +127,17 @@ std::vector<BuiltKernel> built_kernels() {
 #endif
 }
 
+const Kernel& find_kernel(std::string_view name) {
+  std::string usable;
+  for (const auto [built, runs_here] : built_kernels()) {
+    if (!runs_here) continue;
+    if (name.empty() || name == built->name) return *built;
+    usable += fmt::format("{}, ", built->name);
+  }
+  throw InputError(
+      fmt::format("this CPU has no kernel '{}': choose from {}reference", name, usable));
+}
+
 std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kernel& kernel,
                                     int threads) {
   return std::make_unique<CpuEngine>(std::move(plan), kernel, threads);
@@ -155,16 +166,7 @@ std::vector<CpuKernel> cpu_kernels() {
 std::unique_ptr<Engine> open_cpu_engine(std::shared_ptr<const Plan> plan, std::string_view kernel,
                                         int threads) {
   if (kernel == "reference") return open_reference_engine(std::move(plan));
-  std::string usable;
-  for (const auto [built, runs_here] : cpu::built_kernels()) {
-    if (!runs_here) continue;
-    if (kernel.empty() || kernel == built->name) {
-      return cpu::open_engine(std::move(plan), *built, threads);
-    }
-    usable += fmt::format("{}, ", built->name);
-  }
-  throw InputError(
-      fmt::format("this CPU has no kernel '{}': choose from {}reference", kernel, usable));
+  return cpu::open_engine(std::move(plan), cpu::find_kernel(kernel), threads);
 }
 
 }  // namespace ringsum

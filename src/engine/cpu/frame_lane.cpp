@@ -33,18 +33,18 @@ bool FrameLane::attempt(Action action) {
   }
 }
 
-void FrameLane::start(const Plan& plan, const Kernel& kernel, EncodedFrame frame,
+void FrameLane::start(const FrameRules& rules, const Kernel& kernel, EncodedFrame frame,
                       FrameOutcome& outcome) {
-  plan_ = &plan;
+  active_ = rules.active;
   kernel_ = &kernel;
   outcome_ = &outcome;
-  validity_ = make_validity(frame.format, plan.pixel_rules);
+  validity_ = make_validity(frame.format, rules.values);
   encoding_ = frame.encoding;
   lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
   invalid_.clear();
-  attempt([&] { decoder_.start(std::move(frame), plan.pixels()); });
+  attempt([&] { decoder_.start(std::move(frame), rules.pixels); });
 }
 
 StoredBlock FrameLane::next_block() {
@@ -98,8 +98,7 @@ void FrameLane::begin_segment() {
   values_ = nullptr;
   planes_ = empty_planes();
   bits_ = 0;
-  screen_ = {&validity_, &plan_->active[first_pixel_ / 64], invalid_words_, 0, overloaded_words_,
-             0};
+  screen_ = {&validity_, active_ + first_pixel_ / 64, invalid_words_, 0, overloaded_words_, 0};
 }
 
 void FrameLane::screen_planes() {

@@ -1,24 +1,44 @@
 // One frame on its way through a worker: its decoder, its current segment and its invalid pixels.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "engine/cpu/kernel.hpp"
 #include "engine/cpu/segment_decoder.hpp"
 #include "engine/engine.hpp"
-#include "plan/plan.hpp"
 
 namespace ringsum::cpu {
 
 // A set of pixels: the non-zero words of its bitmap, in order.
 using PixelSet = std::vector<PixelWord>;
 
+template <class Visit>
+void for_each_pixel(PixelWord word, Visit visit) {
+  for (; word.bits != 0; word.bits &= word.bits - 1) {
+    visit(word.index * 64 + std::countr_zero(word.bits));
+  }
+}
+
+// Frames that a source has decoded whole go into lanes together up to this much memory.
+constexpr size_t most_held_bytes = size_t{80} << 20;
+
+// Which of a frame's pixels count.
+struct FrameRules {
+  int64_t pixels = 0;
+  const uint64_t* active = nullptr;  // a bit for each, padded to whole segments
+  PixelRules values{};
+};
+
 // Goes through a frame a segment at a time: `advance` reads one, and it is then taken in one of
 // several forms. From a failure on, which goes to the frame's outcome, segments hold zeros.
 class FrameLane {
  public:
-  void start(const Plan& plan, const Kernel& kernel, EncodedFrame frame, FrameOutcome& outcome);
+  void start(const FrameRules& rules, const Kernel& kernel, EncodedFrame frame,
+             FrameOutcome& outcome);
   void finish() { decoder_.finish(); }
 
   void advance(SegmentScratch& scratch);
@@ -38,6 +58,10 @@ class FrameLane {
 
   PixelType type() const { return validity_.type; }
   Encoding encoding() const { return encoding_; }
+  // Whether they can share a pass.
+  bool is_like(const EncodedFrame& frame) const {
+    return frame.format.type == type() && frame.encoding == encoding_;
+  }
   // Whether listing its lit pixels has paid so far. The choice changes the last bit of a result, so
   // it must depend on this frame alone.
   bool is_nearly_dark() const { return lit_allowed_ > 0; }
@@ -65,7 +89,7 @@ class FrameLane {
   Screen screen_{};
   int64_t first_pixel_ = 0;
 
-  const Plan* plan_ = nullptr;
+  const uint64_t* active_ = nullptr;
   const Kernel* kernel_ = nullptr;
   FrameOutcome* outcome_ = nullptr;
   SegmentDecoder decoder_;
@@ -77,5 +101,25 @@ class FrameLane {
 
 // A segment of zeros, which nobody changes.
 Planes empty_planes();
+
+// Advances compressed frames of one type in lockstep, and calls take(lane) after each. `scratch`
+// has an element for each of the 16 lanes.
+template <class Take>
+void advance_together(const Kernel& kernel, std::span<FrameLane> frames, SegmentScratch* scratch,
+                      Take take) {
+  std::array<StoredBlock, lanes> blocks{};
+  for (size_t lane = 0; lane < frames.size(); ++lane) blocks[lane] = frames[lane].next_block();
+  std::array<size_t, lanes> written{};
+  kernel.expand_lz4_lanes(blocks.data(), segment_pixels(frames[0].type()) / 8, scratch,
+                          written.data());
+  for (size_t lane = 0; lane < frames.size(); ++lane) {
+    if (blocks[lane].bytes != nullptr) {
+      frames[lane].accept_block(scratch[lane], written[lane]);
+    } else {
+      frames[lane].advance(scratch[lane]);
+    }
+    take(lane);
+  }
+}
 
 }  // namespace ringsum::cpu

@@ -16,7 +16,8 @@
 
 namespace ringsum::cpu {
 
-constexpr int lanes = 16;  // frames integrated together
+constexpr int lanes = 16;      // frames integrated together
+constexpr int carry_bits = 4;  // by which their sum can be longer than they are
 
 // The LZ4 decoders may read and write this far past the end of their buffers. The one for lanes may
 // also read this far before a block.
@@ -157,6 +158,11 @@ struct Kernel {
   // Both add to `sums`, [bin * lanes + lane] and [bin], and give a frame the very same bits.
   void (*integrate_lanes)(TileWeights weights, Records records, Accumulators sums);
   void (*integrate_single)(TileWeights weights, const float* values, Accumulators sums);
+
+  // Writes the `bits` + carry_bits planes of the sum of all lanes, whose patterns have `bits` bits.
+  void (*sum_planes)(const Planes* planes, PixelType type, int bits, uint8_t* out);
+  // Adds a segment of each of up to 16 images to `sums`: integers exactly, and floats in turn.
+  void (*add_halves)(const Halves* images, size_t count, PixelType type, double* sums);
 
   // Returns whether all the valid pixels hold whole numbers.
   bool (*make_terms)(const Gathered& pixels, const Terms& terms);

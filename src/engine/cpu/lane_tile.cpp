@@ -30,25 +30,15 @@ std::optional<Records> LaneTile::decode(std::span<FrameLane> frames, int64_t fir
 void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit) {
   const PixelType type = frames[0].type();
   const size_t pixels = segment_pixels(type);
-  std::array<StoredBlock, lanes> blocks{};
-  for (size_t lane = 0; lane < frames.size(); ++lane) blocks[lane] = frames[lane].next_block();
-  std::array<size_t, lanes> written{};
-  kernel_.expand_lz4_lanes(blocks.data(), pixels / 8, scratch_.data(), written.data());
-
   std::array<Planes, lanes> planes{};
   planes.fill(empty_planes());
   int bits = 0;
-  for (size_t lane = 0; lane < frames.size(); ++lane) {
+  advance_together(kernel_, frames, scratch_.data(), [&](size_t lane) {
     FrameLane& frame = frames[lane];
-    if (blocks[lane].bytes != nullptr) {
-      frame.accept_block(scratch_[lane], written[lane]);
-    } else {
-      frame.advance(scratch_[lane]);
-    }
-    if (lit.take(frame, lane, first + at)) continue;
+    if (lit.take(frame, lane, first + at)) return;
     planes[lane] = frame.planes();
     bits = std::max(bits, frame.bits());
-  }
+  });
   if (bits == 0) return;
 
   bits_ = std::max(bits_, bits);

@@ -1,7 +1,6 @@
 #include "engine/cpu/row_image.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <utility>
 
@@ -9,13 +8,6 @@ namespace ringsum::cpu {
 namespace {
 
 constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
-
-template <class Visit>
-void for_each_pixel(PixelWord word, Visit visit) {
-  for (; word.bits != 0; word.bits &= word.bits - 1) {
-    visit(word.index * 64 + std::countr_zero(word.bits));
-  }
-}
 
 }  // namespace
 
@@ -33,7 +25,8 @@ bool RowImage::build(const Batch& batch, const RowFrames& frames) {
   bool whole = true;
   for (int64_t index = frames.first; index < frames.end; ++index) {
     if (std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index)) {
-      lane_.start(plan_, kernel_, std::move(*frame), batch.outcomes[index]);
+      lane_.start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules}, kernel_,
+                  std::move(*frame), batch.outcomes[index]);
       if (is_sum_) {
         add_frame(batch.exposures[index]);
       } else {

@@ -15,8 +15,6 @@ namespace {
 
 // Fewer frames than this are quicker one by one than with empty lanes beside them.
 constexpr size_t fewest_in_lanes = 3;
-// Frames that a source has decoded whole are integrated once they hold this much memory.
-constexpr size_t most_held_bytes = size_t{80} << 20;
 // Above this, sums for 16 frames would take hundreds of megabytes in each thread.
 constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
 
@@ -43,12 +41,10 @@ class SinglePassWorker final : public Worker {
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
       std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
       if (!frame) continue;
-      if (!frames_.empty() &&
-          (frame->format.type != lanes_[0].type() || frame->encoding != lanes_[0].encoding())) {
-        integrate_started(batch);
-      }
+      if (!frames_.empty() && !lanes_[0].is_like(*frame)) integrate_started(batch);
       held_bytes = (frames_.empty() ? 0 : held_bytes) + frame->bytes->held_bytes();
-      lanes_[frames_.size()].start(plan_, kernel_, std::move(*frame), batch.outcomes[index]);
+      lanes_[frames_.size()].start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules},
+                                   kernel_, std::move(*frame), batch.outcomes[index]);
       frames_.push_back(index);
       if (frames_.size() == most_frames_ || held_bytes >= most_held_bytes) integrate_started(batch);
     }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "engine/batch_rows.hpp"
@@ -53,6 +54,8 @@ struct BuiltKernel {
 
 // Fastest first.
 std::vector<BuiltKernel> built_kernels();
+// An empty name picks the fastest. Throws InputError.
+const Kernel& find_kernel(std::string_view name);
 
 std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kernel& kernel,
                                     int threads);

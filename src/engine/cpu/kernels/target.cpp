@@ -1,5 +1,6 @@
 // One instruction set's kernel. The build compiles this file once for each, and names it.
 #include "engine/cpu/kernel.hpp"
+#include "engine/cpu/kernels/add.hpp"
 #include "engine/cpu/kernels/integrate.hpp"
 #include "engine/cpu/kernels/lit.hpp"
 #include "engine/cpu/kernels/lz4.hpp"
@@ -27,6 +28,8 @@ const Kernel kernel = {
     .halves_to_floats = halves_to_floats,
     .integrate_lanes = integrate_lanes,
     .integrate_single = integrate_single,
+    .sum_planes = sum_planes,
+    .add_halves = add_halves,
     .make_terms = make_terms,
     .sum_terms = sum_terms,
     .sum_spread = sum_spread,
