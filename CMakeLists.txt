@@ -48,6 +48,7 @@ set(folders
   output
   options
   run
+  image
   synth
   energy
   bench

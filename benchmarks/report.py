@@ -34,6 +34,7 @@ PARTS = {
     "cliffs": Part("Other data", f"compare.py cliffs {SHARED}"),
     "python": Part("From Python", "from_python.py"),
     "formats": Part("Formats", "formats.py"),
+    "images": Part("Mean images", f"mean_images.py {SHARED}"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
     "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),
     "gpu-options": Part("Options on a GPU", f"compare.py --gpu options tasks {SHARED}", True),

@@ -7,6 +7,7 @@
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
+#include "image/image.hpp"
 #include "options/config.hpp"
 #include "options/table.hpp"
 #include "output/description.hpp"  // program_version
@@ -153,6 +154,26 @@ CLI::App* add_bench(CLI::App& app, Options& options, BenchOptions& bench, bool& 
   return &command;
 }
 
+CLI::App* add_image(CLI::App& app, Options& options, ImageRequest& request, bool& quiet) {
+  CLI::App& command = *app.add_subcommand("image", "Make a mean image, or a mask of hot pixels");
+  command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
+  const Heading main(command, "Main");
+  main.value("-o,--output", "FILE", options.output, "A .tif or .npy file")->required();
+  main.words("--stat", "mean|max|sum|std", 1,
+             "Of each pixel, over the frames in which it is valid; default: mean",
+             [&](const Words& given) { request.stat = find_image_stat(given[0]); });
+  main.words("--hot", "T", 1,
+             "Write a mask of the pixels over T standard deviations above their ring in most "
+             "frames. Only this uses bins, masks, darks, flats and other corrections",
+             [&](const Words& given) { request.hot = real_number(given[0], "--hot"); });
+  main.flag("--overwrite", options.overwrite, "Replace the output, unless it is an input");
+  main.flag("-q,--quiet", quiet, "Print only warnings and errors");
+  add_options(command, options, [](const Option& option) {
+    return option.scope != Scope::output && applies_to_images(option);
+  });
+  return &command;
+}
+
 CLI::App* add_info(CLI::App& app, Options& options, bool& json) {
   CLI::App& command = *app.add_subcommand("info", "Say what the inputs hold");
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
@@ -206,9 +227,11 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   Options options;
   SynthOptions synth_options;
   BenchOptions bench_options;
+  ImageRequest image_request;
   bool json = false;
   bool quiet = false;
   const CLI::App* integrate = add_integrate(app, options, quiet);
+  const CLI::App* image = add_image(app, options, image_request, quiet);
   const CLI::App* info = add_info(app, options, json);
   const CLI::App* devices = add_devices(app, json);
   const CLI::App* synth = add_synth(app, synth_options);
@@ -222,6 +245,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
     throw InputError(std::string(error.what()) + "; see --help");
   }
   if (quiet) console.set_quiet(true);
+  if (image->parsed()) return run_image(options, image_request, console);
   if (!options.config.empty()) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
     apply_config(std::filesystem::path(options.config), options, notify,
@@ -233,7 +257,8 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);
   if (bench->parsed()) return run_bench(options, bench_options, json, console);
-  throw InputError("name a command: integrate, info, plot, devices, bench or synth; see --help");
+  throw InputError(
+      "name a command: integrate, image, info, plot, devices, bench or synth; see --help");
 }
 
 }  // namespace ringsum

@@ -6,6 +6,7 @@
 
 #include "bench/bench.hpp"
 #include "cli/console.hpp"
+#include "ringsum/image.hpp"
 #include "ringsum/options.hpp"
 
 namespace ringsum {
@@ -22,6 +23,10 @@ Observer console_observer(Console& console);
 int conclude(const Options& options, const Summary& summary, Console& console,
              const Energy& energy = {});
 
+// Names the first few. `advice` says where to find the others.
+void tell_failures(const Summary& summary, const char* advice, Console& console);
+
+int run_image(const Options& options, const ImageRequest& request, Console& console);
 int run_devices(bool json);
 int run_bench(const Options& options, const BenchOptions& bench, bool json, Console& console);
 // Replaces this process with the Python package's `plot`, which reads the arguments itself.

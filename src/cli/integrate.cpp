@@ -53,22 +53,6 @@ std::string describe(const Failure& failure) {
                      failure.cause);
 }
 
-void tell_failures(const Options& options, const Summary& summary, Console& console) {
-  int64_t untold = summary.frames_failed;
-  for (size_t at = 0; at < std::min(summary.failures.size(), most_failures_shown); ++at) {
-    console.warning(describe(summary.failures[at]));
-    untold -= summary.failures[at].count;
-  }
-  if (untold > 0) {
-    console.warning(fmt::format("{} failed too; --report and a NeXus output name them all",
-                                counted(untold, "more frame")));
-  }
-  if (options.sum > 1 && summary.frames_failed > 0) {
-    console.warning(fmt::format("a row needs all of its frames: {} of {} are whole",
-                                summary.rows_ok, counted(summary.rows, "row")));
-  }
-}
-
 std::string describe_devices(const std::vector<DeviceUse>& uses) {
   std::string text;
   if (!uses.empty() && uses.back().rank > 0) {
@@ -104,6 +88,17 @@ int exit_status(const Summary& summary) {
 }
 
 }  // namespace
+
+void tell_failures(const Summary& summary, const char* advice, Console& console) {
+  int64_t untold = summary.frames_failed;
+  for (size_t at = 0; at < std::min(summary.failures.size(), most_failures_shown); ++at) {
+    console.warning(describe(summary.failures[at]));
+    untold -= summary.failures[at].count;
+  }
+  if (untold > 0) {
+    console.warning(fmt::format("{} failed too{}", counted(untold, "more frame"), advice));
+  }
+}
 
 Observer console_observer(Console& console) {
   stop_on_signals();
@@ -141,7 +136,14 @@ int leave(int status) {
 
 int conclude(const Options& options, const Summary& summary, Console& console,
              const Energy& energy) {
-  tell_failures(options, summary, console);
+  tell_failures(summary, "; --report and a NeXus output name them all", console);
+  if (summary.rows < summary.frames && summary.frames_failed > 0) {
+    console.warning(fmt::format("{}: {} of {} are whole",
+                                options.skip_flagged
+                                    ? "flagged frames are left out of their rows"
+                                    : "without --skip-flagged a row needs all of its frames",
+                                summary.rows_ok, counted(summary.rows, "row")));
+  }
   if (!summary.error.empty()) console.error(summary.error);
   if (summary.frames_not_done() > 0) {
     console.error(fmt::format("{} with {} not done; to go on, run it again with --resume{}",

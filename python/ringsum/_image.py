@@ -1,0 +1,51 @@
+"""Images from many frames."""
+
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringsum import _core, _frames, _geometry, _keywords
+from ringsum._errors import FrameWarning, warn
+from ringsum._geometry import GeometryLike
+from ringsum._integrator import MOST_FAILURES_TOLD, _describe, _file_names, _is_list_of_paths
+from ringsum._keywords import Keywords, Path
+from ringsum._listener import Listener
+
+
+def image(
+    data: Any,
+    stat: Literal["mean", "max", "sum", "std"] | None = None,
+    *,
+    hot: float | None = None,
+    poni: GeometryLike | None = None,
+    output: Path | None = None,
+    overwrite: bool = False,
+    **keywords: Unpack[Keywords],
+) -> NDArray[Any]:
+    """Each pixel's mean, or another statistic, over the frames in which it is valid; else NaN.
+
+    With `hot`, it returns a boolean mask instead, of the pixels that lie over that many standard
+    deviations above their ring in most frames. `data` is as for Integrator.integrate, and the
+    keywords mirror the flags of `ringsum image`. Frames that cannot be read are left out, with a
+    FrameWarning.
+    """
+    settings: dict[str, Any] = {} if poni is None else _geometry.geometry_settings(poni)
+    _keywords.apply_keywords(keywords, settings, settings)
+    settings |= _keywords.output_settings(output=output, overwrite=overwrite)
+    source: list[str] | _frames.Frames
+    if _keywords.is_path(data) or _is_list_of_paths(data):
+        source = _file_names(data)
+    elif (name := _frames.stored_dataset(data)) is not None:
+        source = [name]
+        if len(getattr(data, "shape", ())) > 2 and settings.get("channel") is None:
+            settings["channel"] = "all"
+    else:
+        source = _frames.from_data(data)
+    with Listener(settings.pop("progress", None)) as listener:
+        pixels, frames, failed, failures = _core.image(source, settings, stat, hot, listener)
+        listener.progress(frames, frames)
+    if failed:
+        told = "; ".join(_describe(*failure) for failure in failures[:MOST_FAILURES_TOLD])
+        warn(f"{failed} of {frames} frames were left out: {told}", FrameWarning)
+    return pixels if hot is None else pixels.view(np.bool_)

@@ -1,0 +1,1 @@
+ringsum_library(image USES ringsum_run)
