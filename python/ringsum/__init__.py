@@ -8,6 +8,7 @@
 from ringsum import _libhdf5
 from ringsum._core import version as __version__
 from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
+from ringsum._image import image
 from ringsum._info import devices, info
 from ringsum._integrator import Integrator, Sums, read_geometry
 from ringsum._patch import Patch, patch_pyfai
@@ -27,6 +28,7 @@ __all__ = [
     "Sums",
     "__version__",
     "devices",
+    "image",
     "info",
     "patch_pyfai",
     "read",

@@ -6,6 +6,7 @@
 #include "engine/reference.hpp"
 #include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
+#include "image/image.hpp"
 #include "library/plan_access.hpp"
 #include "options/config.hpp"
 #include "python/binding.hpp"
@@ -210,6 +211,38 @@ nb::dict integrate(const Integrator& integrator, nb::handle input, const nb::dic
   }));
 }
 
+// `input` is as for integrate. Returns the pixels, the frames, how many failed, and why.
+nb::tuple image(nb::handle input, const nb::dict& settings, nb::handle stat, nb::handle hot,
+                nb::handle listener) {
+  Options options = options_from(settings);
+  ImageRequest request;
+  if (!stat.is_none()) request.stat = find_image_stat(from_str(stat));
+  if (!hot.is_none()) request.hot = nb::cast<double>(hot);
+  std::optional<Frames> frames;
+  if (nb::isinstance<nb::list>(input)) {
+    for (const nb::handle file : input) options.inputs.push_back(from_str(file));
+  } else {
+    frames = frames_from(input);
+  }
+  const auto held =
+      std::make_shared<ImageResult>(Relay(listener).run([&](const Observer& observer) {
+        return reduce_to_image(frames ? &*frames : nullptr, options, request, observer);
+      }));
+  const auto view = [&]<class T>(Image<T>& pixels) {
+    const Shape shape = pixels.shape;
+    return nb::cast(nb::ndarray<nb::numpy, T>(
+        pixels.values.data(), {size_t(shape.rows), size_t(shape.columns)}, keeper(held)));
+  };
+  nb::list failures;
+  for (const Failure& failure : held->summary.failures) {
+    failures.append(nb::make_tuple(int(failure.status), to_str(failure.cause), to_str(failure.file),
+                                   to_str(failure.dataset), failure.first_number,
+                                   failure.last_number, failure.first_index, failure.last_index));
+  }
+  return nb::make_tuple(request.hot ? view(held->hot) : view(held->image), held->summary.frames,
+                        held->summary.frames_failed, failures);
+}
+
 // `input` is one frame of plain pixels, and `variance` is empty or has its size.
 nb::object sums(const Integrator& integrator, nb::handle input,
                 const nb::ndarray<const float, nb::c_contig>& variance) {
@@ -278,6 +311,7 @@ void bind_library(nb::module_& module) {
   // Integrators that a daemon thread or a traceback holds at exit are no leak worth a report.
   nb::set_leak_warnings(false);
   module.attr("version") = to_str(std::string(version()));
+  module.def("image", image, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
   module.def("describe_inputs", inputs_as_json);
   module.def("devices_report", [] { return to_str(devices_report()); });
   module.def("unit_names", unit_names);
