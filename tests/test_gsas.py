@@ -30,6 +30,10 @@ LAYOUTS = {
     "map": ["--map", 2, 2, "--snake", "--monitor", "timer"],
     "cakes": ["--azimuthal-bins", 3],
     "both": ["--azimuthal-bins", 3, "--with-1d", "--map", 2, 2],
+    "sums by a counter": ["--sum", "time:4", "--skip-flagged"],
+    "map by counters": ["--map", "scan", "time"],
+    "sectors": ["--sector", 0, 90, "--sector", 45, 180],
+    "subentries": ["--roi", "peak", 2, 3, "--map", 2, 2],
 }
 
 
@@ -60,14 +64,12 @@ def datasets_under(group, path=""):
 def test_the_first_entry_has_the_data_and_no_list_of_strings(result):
     with h5py.File(result) as file:
         assert list(file) == ["azint", "entry"] and file.attrs["default"] == "entry"
-        assert file["azint/data"] == file["entry/data"]
+        assert file["azint/data/I"] == file["entry/data/I"]
         lists = {path: node for path, node in datasets_under(file["azint"]) if node.ndim == 1}
         assert all(node.dtype.kind in "iuf" for node in lists.values())
         words = ("temperature", "time", "chi", "phi", "omega")
         heeded = {path for path in lists if any(word in path for word in words)}
-        assert heeded == (
-            set() if "rows" in file["entry"] else {"/motors/time", "/motors/temperature"}
-        )
+        assert heeded == {"/motors/time", "/motors/temperature"}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +98,7 @@ def test_gsas_loads_every_pattern(result, importer):
         assert_allclose(reader.powderdata[2], errors[index] ** -2, rtol=1e-5)
         assert reader.instdict["wave"] == pytest.approx(1)
         assert reader.Sample["Chi"] == 0
-        if len(wanted.intensity) == ROWS:
-            row = index * ROWS // len(patterns)
-            assert reader.Sample["Time"] == MOTORS["time"][0][row]
-            assert reader.Sample["Temperature"] == MOTORS["temperature"][0][row]
+        if (rows := len(wanted.intensity)) > 1:
+            row = index * rows // len(patterns)
+            for name in ("time", "temperature"):
+                assert reader.Sample[name.title()] == MOTORS[name][0].reshape(rows, -1)[row].mean()

@@ -66,7 +66,7 @@ def test_outputs_are_valid_nxazint_with_a_default_plot(scan, problems, layout):
     assert problems(path, definition) == []
     with h5py.File(path, "a") as file:
         assert file["entry/definition"].asstr()[()] == definition
-        plot = nxdata.get_default(file)
+        plot = nxdata.get_default(file["entry/data"] if "map" in file["entry"] else file)
         assert plot.signal.name == "/entry/data/I"
         assert plot.is_image if is_cake else plot.is_curve
         assert plot.axes[-1].name == "/entry/data/radial_axis"
@@ -103,6 +103,49 @@ def test_the_pattern_beside_a_cake_is_a_valid_entry_too(scan, problems):
         file.copy("entry/azint1d", sub, "entry")
         sub["entry"].attrs["NX_class"] = "NXentry"
     assert problems(scan.folder / "sub.h5", "NXazint1d") == []
+
+
+FURTHER = {
+    "sector": ["--sector", 0, 90, "--sector", 170, -170],
+    "region": ["--regions", "labels.npy"],
+    "second_axis": ["--unit", "qip_A^-1", "--second-unit", "qoop_A^-1", "--second-bins", 2],
+    None: ["--unit", "chi_deg"],
+}
+
+
+@pytest.mark.parametrize("axis", FURTHER)
+def test_other_axes_are_named_and_claim_no_definition(scan, axis, monkeypatch):
+    monkeypatch.chdir(scan.folder)
+    scan.save("labels.npy", np.indices((48, 64))[0] % 3)
+    for _ in range(2):  # it can replace itself
+        scan.integrate("--bins", 5, "--map", 3, 4, "--errors", "poisson", FURTHER[axis])
+    with h5py.File("result.h5") as file:
+        assert "definition" not in file["entry"]
+        names = [axis, "radial_axis"] if axis else ["radial_axis"]
+        for path, first in (("data", [None]), ("map/data", ["slow_axis", "fast_axis"])):
+            plot = nxdata.NXdata(file["entry"][path])
+            assert plot.is_valid and plot.errors is not None
+            assert plot.axes_dataset_names == first + names
+        data = file["entry/data"]
+        assert data["I"].shape == ((12, 2, 5) if axis else (12, 5))
+        if axis == "sector":
+            assert data["sector_ranges"][0].tolist() == [0, 90]
+        if axis == "second_axis":
+            assert [data[name].attrs["unit_name"] for name in names] == ["qoop_A^-1", "qip_A^-1"]
+
+
+def test_further_reductions_are_subentries_under_free_names(scan):
+    flags = ["--map", 3, 4, "--snake", "--roi", "peak", 2, 4, "--roi", "a ring", 5, 6]
+    for _ in range(2):
+        scan.integrate(flags)
+    with h5py.File(scan.folder / "result.h5", "a") as file:
+        assert list(file["entry"].attrs["subentries"]) == ["peak", "a ring"]
+        rows = file["entry/peak/data/I"][:, 0]
+        assert_array_equal(nxdata.get_default(file["entry/peak"]).signal[1], rows[7:3:-1])
+        file["entry/a ring/data/fit"] = 1
+    assert "/entry/a ring/data/fit" in scan.run(flags, "--overwrite", status=2).stderr
+    for name in ("frames", "title", "map", "azint1d"):
+        assert name in scan.run("--roi", name, 2, 4, name="other.h5", status=2).stderr
 
 
 def test_each_frame_names_its_source(tmp_path):

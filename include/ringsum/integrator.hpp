@@ -15,21 +15,9 @@
 #include "ringsum/frames.hpp"
 #include "ringsum/observer.hpp"
 #include "ringsum/options.hpp"
+#include "ringsum/result.hpp"
 
 namespace ringsum {
-
-// Rows of results. A row is a pattern, or a cake stored azimuth by azimuth.
-struct Table {
-  float* data = nullptr;
-  int64_t rows = 0;
-  int64_t bins = 0;
-  int64_t stride = bins;          // floats from one row to the next
-  std::shared_ptr<void> owner{};  // of `data`, unless that is the caller's
-
-  std::span<float> operator[](int64_t row) const {
-    return {data + row * stride, static_cast<size_t>(bins)};
-  }
-};
 
 // What may differ from one call to the next.
 struct Call {
@@ -53,25 +41,6 @@ struct Call {
   Table intensity{};
   Table sigma{};
   Observer observer{};  // any of its functions may be empty; if `progress` throws, so does the call
-};
-
-// With Options::output the tables, invalid_pixels and overloads are in that file, and empty here.
-struct Result {
-  // A row that was not integrated is NaN. The rows of a map are in reading order, `snake` undone.
-  Table intensity;
-  Table sigma;         // empty without an error model
-  Table intensity_1d;  // the pattern beside a cake, with Options::with_1d
-  Table sigma_1d;
-  std::string unit;
-  std::vector<double> radial;     // bin centres, in `unit`
-  std::vector<double> azimuthal;  // degrees; empty without a cake
-  std::optional<double> wavelength;
-
-  // For each frame, in the order taken.
-  std::vector<FrameStatus> status;
-  std::vector<int32_t> invalid_pixels;
-  std::vector<int32_t> overloads;
-  Summary summary;
 };
 
 // Any number of threads may use one at once. It builds its plan and opens its devices on first

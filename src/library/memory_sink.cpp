@@ -31,6 +31,40 @@ Table table_for(const Table& callers, int64_t rows, int64_t bins, const char* ro
   return callers;
 }
 
+template <class T>
+void put_from(int64_t first, const std::vector<T>& values, std::vector<T>& list) {
+  if (values.empty()) return;
+  list.resize(first);
+  list.insert(list.end(), values.begin(), values.end());
+}
+
+void add_origins(const Grouping& grouping, const RowFacts& facts, Result& result) {
+  const bool sums = grouping.sums_frames();
+  RowOrigins& rows = result.rows;
+  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
+    rows.first_frame.push_back(grouping.first_frame(row));
+    rows.frame_count.push_back(grouping.frames_in(row));
+  }
+  put_from(facts.first.row, sums ? facts.row_scan : facts.scan, rows.scan);
+  put_from(facts.first.row, sums ? facts.row_point : facts.point, rows.point);
+  put_from(facts.first.row, sums ? facts.row_time : facts.time, rows.time);
+
+  const Scans& scans = facts.scans;
+  result.scans.resize(facts.first.scan);
+  for (size_t at = 0; at < scans.names.size(); ++at) {
+    result.scans.push_back({scans.names[at], scans.numbers[at], scans.titles[at]});
+  }
+  result.motors.resize(facts.motors.size());
+  for (size_t at = 0; at < facts.motors.size(); ++at) {
+    const Motor& motor = facts.motors[at];
+    ResultMotor& listed = result.motors[at];
+    listed.name = motor.name;
+    listed.units = motor.units;
+    put_from(facts.first.row, sums ? motor.row_means : motor.values, listed.values);
+    put_from(facts.first.scan, motor.standing, listed.standing);
+  }
+}
+
 }  // namespace
 
 bool overlaps(const Table& table, std::span<const std::byte> bytes) {
@@ -46,12 +80,26 @@ bool overlaps(const Table& table, std::span<const std::byte> bytes) {
   return first_to_end_later < table.rows && first_to_end_later * step < start + std::ssize(bytes);
 }
 
-void describe_result(const ResultLayout& layout, const RowFacts& /*first*/, Result& result) {
+void describe_result(const ResultLayout& layout, const RowFacts& first, Result& result) {
   const std::vector<Axis>& axes = layout.reductions.front().axes;
   result.unit = axes.back().unit;
   result.radial = axes.back().centres;
-  if (axes.size() > 1) result.azimuthal = axes.front().centres;
+  if (axes.size() > 1) {
+    result.second_unit = axes.front().unit;
+    result.second = axes.front().centres;
+    if (axes.front().kind == Axis::Kind::azimuthal) result.azimuthal = result.second;
+  }
   result.wavelength = layout.wavelength;
+  for (const Reduction& reduction : layout.reductions) {
+    ResultReduction& described = result.reductions.emplace_back();
+    described.name = reduction.name;
+    for (const Axis& axis : reduction.axes) {
+      described.axes.push_back({name_of(axis.kind), axis.unit, axis.quantity, axis.symbol,
+                                axis.centres, axis.edges, axis.sectors});
+    }
+  }
+  if (layout.map) result.map = static_cast<const MapPlacement&>(*layout.map);
+  add_origins(layout.grouping, first, result);
 }
 
 MemorySink::MemorySink(ResultLayout layout, const RowFacts& first, const Call& call, Result& result)
@@ -67,28 +115,31 @@ MemorySink::MemorySink(ResultLayout layout, const RowFacts& first, const Call& c
       !layout_.capacity.is_promised) {
     throw InputError("a buffer needs an input that says how many frames it will have");
   }
-  const auto add = [&](const Reduction& reduction, const Call& given, Table& intensity,
-                       Table& sigma) {
-    intensity = table_for(given.intensity, allocated_rows_, reduction.bins(), "intensity");
-    parts_.push_back({&intensity, false, reduction.first_bin});
-    if (!reduction.has_errors()) return;
-    sigma = table_for(given.sigma, allocated_rows_, reduction.bins(), "errors");
-    parts_.push_back({&sigma, true, reduction.first_bin});
-  };
-  add(layout_.reductions[0], call, result.intensity, result.sigma);
-  for (const Reduction& reduction : layout_.reductions) {
-    if (reduction.name == pattern_of_cake) add(reduction, {}, result.intensity_1d, result.sigma_1d);
+  for (size_t at = 0; at < layout_.reductions.size(); ++at) {
+    const Reduction& reduction = layout_.reductions[at];
+    const auto add = [&](Table& table, const Table& callers, bool holds_errors) {
+      table = table_for(at == 0 ? callers : Table(), allocated_rows_, reduction.bins(),
+                        holds_errors ? "errors" : "intensity");
+      parts_.push_back({&table, holds_errors, reduction.first_bin});
+    };
+    add(result.reductions[at].intensity, call.intensity, false);
+    if (reduction.has_errors()) add(result.reductions[at].sigma, call.sigma, true);
   }
   for (int64_t row = 0; call.sigma.data != nullptr && row < allocated_rows_; ++row) {
     if (overlaps(call.intensity, std::as_bytes(call.sigma[row]))) {
       throw InputError("the buffers for the intensity and for the errors overlap");
     }
   }
-  MemorySink::grow(first);
+  resize(first);
 }
 
 void MemorySink::grow(const RowFacts& facts) {
   const std::scoped_lock lock(moving_);
+  add_origins(layout_.grouping, facts, result_);
+  resize(facts);
+}
+
+void MemorySink::resize(const RowFacts& facts) {
   const ListPlaces shown = lengths_shown(layout_, facts);
   const bool moves = shown.row > allocated_rows_;
   if (moves) allocated_rows_ = std::max(shown.row, 2 * allocated_rows_);
@@ -101,15 +152,22 @@ void MemorySink::grow(const RowFacts& facts) {
     }
     table.rows = shown.row;
   }
+  result_.intensity = result_.reductions[0].intensity;
+  result_.sigma = result_.reductions[0].sigma;
+  for (const ResultReduction& reduction : result_.reductions) {
+    if (reduction.name != pattern_of_cake) continue;
+    result_.intensity_1d = reduction.intensity;
+    result_.sigma_1d = reduction.sigma;
+  }
+  result_.rows.status.resize(shown.row, FrameStatus::not_yet_done);
+  result_.rows.frames_used.resize(shown.row);
   result_.status.resize(shown.frame, FrameStatus::not_yet_done);
   result_.invalid_pixels.resize(shown.frame);
   result_.overloads.resize(shown.frame);
 }
 
 int64_t MemorySink::place(int64_t row) const {
-  const std::optional<MapLayout>& map = layout_.map;
-  if (!map || !map->snake || row / map->fast % 2 == 0) return row;
-  return row + map->fast - 1 - 2 * (row % map->fast);
+  return layout_.map && layout_.map->is_by_sizes() ? layout_.map->point[row] : row;
 }
 
 void MemorySink::write(const Rows& rows) {
@@ -120,6 +178,11 @@ void MemorySink::write(const Rows& rows) {
       std::copy_n(&values[row * layout_.row_bins() + part.first_bin], part.table->bins,
                   (*part.table)[place(rows.first + row)].begin());
     }
+  }
+  for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
+    const auto frames = rows.statuses_of(row, layout_.grouping);
+    result_.rows.status[row] = row_status(frames, layout_.skip_flagged);
+    result_.rows.frames_used[row] = frames_used(frames, layout_.skip_flagged);
   }
   const int64_t first_frame = layout_.grouping.first_frame(rows.first);
   std::ranges::copy(rows.statuses, &result_.status[first_frame]);
@@ -132,12 +195,8 @@ int64_t MemorySink::overloads() const {
 }
 
 void MemorySink::close() {
-  const Grouping& grouping = layout_.grouping;
   for (int64_t row = 0; row < result_.intensity.rows; ++row) {
-    const bool has_arrived = row < grouping.rows();
-    if (has_arrived && result_.status[grouping.first_frame(row)] != FrameStatus::not_yet_done) {
-      continue;
-    }
+    if (result_.rows.status[row] != FrameStatus::not_yet_done) continue;
     for (const Part& part : parts_) {
       std::ranges::fill((*part.table)[place(row)], std::numeric_limits<float>::quiet_NaN());
     }

@@ -11,7 +11,7 @@ namespace ringsum {
 // Whether a row of the table holds any of these bytes.
 bool overlaps(const Table& table, std::span<const std::byte> bytes);
 
-// Gives a result its axes.
+// Gives a result its axes, its map, and the origins of these rows.
 void describe_result(const ResultLayout& layout, const RowFacts& first, Result& result);
 
 class MemorySink final : public Sink {
@@ -35,6 +35,7 @@ class MemorySink final : public Sink {
     int64_t first_bin;
   };
 
+  void resize(const RowFacts& facts);
   int64_t place(int64_t row) const;
 
   ResultLayout layout_;

@@ -22,6 +22,9 @@ class ColumnStore {
 
   // Thread-safe. Readers see only what lies within the length.
   void write(int64_t first, Bytes values) const;
+  void read(int64_t first, std::span<std::byte> values) const {
+    file_.file().read(address_ + first * element_bytes_, values);
+  }
   void write_texts(int64_t first, std::span<const std::string> texts) const;
   void set_length(int64_t length) const { file_.set_length(object_header_, length, true); }
 

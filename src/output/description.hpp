@@ -1,13 +1,16 @@
 // All that an output holds apart from the integrated rows.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "output/grouping.hpp"
+#include "output/map_layout.hpp"
 #include "output/run_record.hpp"
 #include "plan/reduction.hpp"
 
@@ -18,6 +21,12 @@ constexpr const char* program_version = RINGSUM_VERSION;
 // Of the layout of NeXus outputs and of the record beside text outputs. Additions keep it.
 constexpr int64_t output_format_version = 1;
 
+// As files and results spell it.
+inline const char* name_of(Axis::Kind kind) {
+  constexpr std::array names = {"radial", "azimuthal", "fibre", "sector", "region"};
+  return names.at(static_cast<size_t>(kind));
+}
+
 // The most that a job can come to.
 struct Capacity {
   int64_t frames = 0;
@@ -25,18 +34,13 @@ struct Capacity {
   bool is_promised = true;  // they are what it will come to
 };
 
-struct MapLayout {
-  int64_t slow = 0;
-  int64_t fast = 0;
-  bool snake = false;  // odd lines run backwards
-};
-
 // The shape of a result, in a file or in memory.
 struct ResultLayout {
   std::vector<Reduction> reductions;
   Grouping grouping;  // the job's, so it may be ahead of a sink
   Capacity capacity;
-  std::optional<MapLayout> map;
+  std::shared_ptr<const MapLayout> map;  // the job's; null without one
+  bool skip_flagged = false;
   std::optional<double> wavelength;  // metres
 
   int64_t row_bins() const { return reductions.back().end_bin(); }
@@ -61,6 +65,8 @@ struct Description : ResultLayout {
   bool solid_angle_applied = false;
   bool polarization_applied = false;
   std::string poni;
+  std::string geometry_source;             // the text of any other kind of geometry file
+  std::vector<std::string> further_ponis;  // of the detectors that are merged with the first
   std::vector<Setting> settings;
   std::vector<std::string> arguments;  // of `ringsum integrate`, to do it again
 
@@ -73,15 +79,23 @@ struct Description : ResultLayout {
 struct Motor {
   std::string name;
   std::string units;
-  std::vector<double> values;    // for each frame; may be empty
-  std::vector<double> standing;  // for each scan; may be empty
+  std::vector<double> values;       // for each frame; may be empty
+  std::vector<double> standing;     // for each scan; may be empty
+  std::vector<double> row_means{};  // of `values`, only where frames are summed
 };
 
 // The acquisitions that frames are taken from.
 struct Scans {
-  std::vector<std::string> names;
+  std::vector<std::string> names, titles, start_times, samples;
+  std::vector<int64_t> numbers;      // -1 for a scan without one
   std::vector<int64_t> first_frame;  // among those taken
   std::vector<int64_t> frame_count;
+};
+
+// Where a further detector's frames are stored. The places are in the lists of the first.
+struct DetectorFrames {
+  std::vector<int32_t> source_file, source_dataset;
+  std::vector<int64_t> source_index;
 };
 
 // A place in each of the lists of a result.
@@ -104,17 +118,23 @@ struct RowFacts {
   Scans scans;
   std::vector<Motor> motors;  // the same ones for all of a job's rows
   std::string monitor_units;
+  std::vector<DetectorFrames> further_detectors;
 
   // For each frame.
   std::vector<int32_t> source_dataset;  // a place in the datasets
   std::vector<int64_t> number;          // in the whole input series
   std::vector<int32_t> scan;            // a place in the scans
   std::vector<int64_t> point;           // its place in that scan
+  std::vector<double> time;             // in seconds since 1970; empty if the input has none
   std::vector<int64_t> row;             // only where frames are summed
 
   // For each row.
-  std::vector<double> row_monitor;                        // the sum over its frames
-  std::vector<int64_t> row_first_frame, row_frame_count;  // only where frames are summed
+  std::vector<double> row_monitor;  // the sum over its frames
+  // These only where frames are summed.
+  std::vector<int64_t> row_first_frame, row_frame_count;
+  std::vector<int32_t> row_scan;  // of its first frame, as is the point
+  std::vector<int64_t> row_point;
+  std::vector<double> row_time;  // the mean
 };
 
 // How long a result's lists are once they hold these facts. Rows that are promised count at once.

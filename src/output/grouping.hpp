@@ -30,8 +30,9 @@ class Grouping {
   }
   // In frames, so far. For even rows it is their length, even if the only one is shorter.
   int64_t longest_row() const { return state_->longest_row; }
+  bool is_even() const { return !state_->starts; }
   // Whether the output has the layout of a sum, whatever its rows turn out to hold.
-  bool sums_frames() const { return state_->starts || longest_row() > 1; }
+  bool sums_frames() const { return !is_even() || longest_row() > 1; }
 
   // Adds even rows up to this frame, or one uneven row.
   void extend_to(int64_t end_frame);

@@ -71,8 +71,11 @@ Hdf5Node Hdf5Node::group(const std::string& name, const char* nexus_class) const
   return node;
 }
 
-Hdf5Node Hdf5Node::field(const std::string& name, const Hdf5Value& value) const {
-  Hdf5Node node = dataset(name, value.type(), value.space(), H5P_DEFAULT);
+Hdf5Node Hdf5Node::field(const std::string& name, const Hdf5Value& value,
+                         const std::vector<int64_t>& shape) const {
+  const Handle shaped = shape.empty() ? Handle() : make_space(shape);
+  Hdf5Node node =
+      dataset(name, value.type(), shaped.valid() ? hid_t{shaped} : value.space(), H5P_DEFAULT);
   if (!value.bytes().empty()) {
     check(H5Dwrite(node.id(), value.type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, value.bytes().data()),
           name);

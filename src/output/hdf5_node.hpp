@@ -24,6 +24,7 @@ class Hdf5Value {
   Hdf5Value(std::span<const uint8_t> values) : Hdf5Value(H5T_NATIVE_UINT8, values) {}
   Hdf5Value(std::span<const int32_t> values) : Hdf5Value(H5T_NATIVE_INT32, values) {}
   Hdf5Value(std::span<const int64_t> values) : Hdf5Value(H5T_NATIVE_INT64, values) {}
+  Hdf5Value(std::span<const float> values) : Hdf5Value(H5T_NATIVE_FLOAT, values) {}
   Hdf5Value(std::span<const double> values) : Hdf5Value(H5T_NATIVE_DOUBLE, values) {}
   template <class T>
   Hdf5Value(const std::vector<T>& values) : Hdf5Value(std::span<const T>(values)) {}
@@ -55,8 +56,9 @@ class Hdf5Node {
   const Hdf5Node& attribute(const char* name, const Hdf5Value& value) const;
 
   Hdf5Node group(const std::string& name, const char* nexus_class) const;
-  // Stored contiguously.
-  Hdf5Node field(const std::string& name, const Hdf5Value& value) const;
+  // Stored contiguously. A list may be given a shape.
+  Hdf5Node field(const std::string& name, const Hdf5Value& value,
+                 const std::vector<int64_t>& shape = {}) const;
   Hdf5Node dataset(const std::string& name, hid_t type, hid_t space, hid_t creation) const;
   // A second name for the object at `target`.
   void link(const char* name, const std::string& target) const;

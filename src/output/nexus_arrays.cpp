@@ -3,6 +3,8 @@
 #include <array>
 #include <limits>
 
+#include "output/nexus_columns.hpp"
+
 namespace ringsum::nexus {
 namespace {
 
@@ -10,19 +12,6 @@ using hdf5::check;
 using hdf5::Handle;
 
 constexpr H5Z_filter_t bitshuffle_filter = 32008;
-
-// libhdf5 copies whole blocks only where both sides of a mapping have the same shape, as a single
-// line has, and otherwise single values. But every read pays for every mapping.
-constexpr int64_t most_line_mappings = 2048;
-
-Handle creation_list(const RowLayout& layout) {
-  Handle creation(H5Pcreate(H5P_DATASET_CREATE), layout.path);
-  if (layout.element == RowLayout::Element::float32) {
-    const float nan = std::numeric_limits<float>::quiet_NaN();
-    check(H5Pset_fill_value(creation, H5T_NATIVE_FLOAT, &nan), layout.path);
-  }
-  return creation;
-}
 
 Handle chunked_list(const RowLayout& layout, std::span<const unsigned> filter_values) {
   Handle creation = creation_list(layout);
@@ -54,65 +43,42 @@ std::span<const unsigned> bitshuffle_values(const Hdf5Node& parent, const RowLay
   return count > ours.size() ? ours : all;
 }
 
-struct Stripes {
-  int64_t start = 0;
-  int64_t stride = 1;
-  int64_t count = 1;
-  int64_t width = 1;
-};
-
-// The given stripes along the first axes, and all of the others.
-Handle select(const std::vector<int64_t>& shape, const std::vector<Stripes>& leading) {
-  std::vector<hsize_t> start, stride, count, width;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Stripes stripes = axis < leading.size() ? leading[axis] : Stripes{.width = shape[axis]};
-    start.push_back(stripes.start);
-    stride.push_back(stripes.stride);
-    count.push_back(stripes.count);
-    width.push_back(stripes.width);
-  }
-  Handle space = make_space(shape);
-  check(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), stride.data(), count.data(),
-                            width.data()),
-        "selecting part of a map");
-  return space;
-}
-
-std::vector<int64_t> map_shape(const RowLayout& source, const MapLayout& map) {
-  std::vector<int64_t> shape = source.shape;
-  shape[0] = map.fast;
-  shape.insert(shape.begin(), map.slow);
-  return shape;
-}
-
-// Shows every `step`th line of the map as it was scanned.
-void show_lines(hid_t creation, const RowLayout& source, const MapLayout& map, int64_t step) {
-  const auto show = [&](Stripes rows, Stripes lines) {
-    check(H5Pset_virtual(creation, select(map_shape(source, map), {lines}), ".",
-                         source.path.c_str(), select(source.shape, {rows})),
-          source.path);
-  };
-  const int64_t lines = (map.slow + step - 1) / step;
-  if (lines > most_line_mappings)
-    return show({0, step * map.fast, lines, map.fast}, {0, step, lines});
-  for (int64_t line = 0; line < map.slow; line += step) {
-    show({.start = line * map.fast, .width = map.fast}, {line});
-  }
-}
-
-// A selection cannot run backwards, so the odd lines are mapped a column at a time. They come from
-// `as_scanned`, whose columns have the same shape.
-void show_turned_lines(hid_t creation, const std::vector<int64_t>& shape,
-                       const std::string& as_scanned) {
-  const Stripes odd = {1, 2, shape[0] / 2};
-  for (int64_t column = 0; odd.count > 0 && column < shape[1]; ++column) {
-    check(H5Pset_virtual(creation, select(shape, {odd, {column}}), ".", as_scanned.c_str(),
-                         select(shape, {odd, {shape[1] - 1 - column}})),
-          as_scanned);
-  }
-}
-
 }  // namespace
+
+std::string entry_path(const Reduction& reduction) {
+  return reduction.name.empty() ? "/entry" : "/entry/" + link_name(reduction.name);
+}
+
+ResultArray result_array(const Description& description, const Reduction& reduction, bool errors) {
+  ResultArray array = {{}, errors, reduction.first_bin};
+  array.layout.path = entry_path(reduction) + (errors ? "/data/I_errors" : "/data/I");
+  array.layout.shape = {description.capacity.rows};
+  for (const Axis& axis : reduction.axes) array.layout.shape.push_back(axis.size());
+  array.layout.compressed = description.compress_cakes && reduction.axes.size() > 1;
+  return array;
+}
+
+std::vector<ResultArray> result_arrays(const Description& description) {
+  std::vector<ResultArray> arrays;
+  for (const Reduction& reduction : description.reductions) {
+    arrays.push_back(result_array(description, reduction, false));
+    if (reduction.has_errors()) arrays.push_back(result_array(description, reduction, true));
+  }
+  return arrays;
+}
+
+RowLayout cause_layout(const Description& description) {
+  return {"/entry/frames/cause", {description.capacity.frames}, RowLayout::Element::cause};
+}
+
+Handle creation_list(const RowLayout& layout) {
+  Handle creation(H5Pcreate(H5P_DATASET_CREATE), layout.path);
+  if (layout.element == RowLayout::Element::float32) {
+    const float nan = std::numeric_limits<float>::quiet_NaN();
+    check(H5Pset_fill_value(creation, H5T_NATIVE_FLOAT, &nan), layout.path);
+  }
+  return creation;
+}
 
 Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout) {
   const Handle type = layout.element == RowLayout::Element::float32
@@ -123,17 +89,21 @@ Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout) {
   return parent.dataset(layout.path, type, make_space(layout.shape), creation);
 }
 
-Hdf5Node add_map_view(const Hdf5Node& parent, const std::string& path, const RowLayout& source,
-                      const MapLayout& map) {
-  const std::vector<int64_t> shape = map_shape(source, map);
-  const Handle creation = creation_list(source);
-  show_lines(creation, source, map, map.snake ? 2 : 1);
-  if (map.snake) {
-    const std::string as_scanned = path + "_as_scanned";
-    add_map_view(parent, as_scanned, source, {map.slow, map.fast, false});
-    show_turned_lines(creation, shape, as_scanned);
-  }
-  return parent.dataset(path, H5T_NATIVE_FLOAT, make_space(shape), creation);
+const char* interpretation_of(const Reduction& reduction) {
+  const Axis::Kind slower = reduction.axes.front().kind;
+  const bool is_list = slower == Axis::Kind::sector || slower == Axis::Kind::region;
+  return reduction.axes.size() == 1 || is_list ? "spectrum" : "image";
+}
+
+void label_results(const Hdf5Node& array, const Reduction& reduction, bool errors) {
+  array.attribute("long_name", errors ? "estimated intensity error" : "intensity")
+      .attribute("units", "arbitrary units")
+      .attribute("interpretation", interpretation_of(reduction));
+}
+
+void label_statuses(const Hdf5Node& statuses) {
+  statuses.attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5})
+      .attribute("flag_meanings", "integrated missing damaged bad_monitor not_yet_done saturated");
 }
 
 }  // namespace ringsum::nexus

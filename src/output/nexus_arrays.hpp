@@ -1,4 +1,4 @@
-// The datasets of a NeXus output that are not plain: chunked rows, and maps that view them.
+// The datasets of a NeXus output that hold its rows. Those that call libhdf5 need hdf5::Lock.
 #pragma once
 
 #include "output/description.hpp"
@@ -7,11 +7,26 @@
 
 namespace ringsum::nexus {
 
+// A dataset that takes part of each result row.
+struct ResultArray {
+  RowLayout layout;
+  bool holds_errors = false;
+  int64_t first_bin = 0;
+};
+
+// Of its entry or subentry.
+std::string entry_path(const Reduction& reduction);
+ResultArray result_array(const Description& description, const Reduction& reduction, bool errors);
+std::vector<ResultArray> result_arrays(const Description& description);
+RowLayout cause_layout(const Description& description);
+
+// With the layout's blank as its fill value.
+hdf5::Handle creation_list(const RowLayout& layout);
 // An empty dataset for a RowStore to fill.
 Hdf5Node add_chunked(const Hdf5Node& parent, const RowLayout& layout);
 
-// A virtual dataset that shows the rows of `source` as (slow, fast, ...). `path` is absolute.
-Hdf5Node add_map_view(const Hdf5Node& parent, const std::string& path, const RowLayout& source,
-                      const MapLayout& map);
+const char* interpretation_of(const Reduction& reduction);
+void label_results(const Hdf5Node& array, const Reduction& reduction, bool errors);
+void label_statuses(const Hdf5Node& statuses);
 
 }  // namespace ringsum::nexus

@@ -54,29 +54,42 @@ std::vector<Column> input_columns(const Description& description, const RowFacts
       column_of("/entry/frames/scan", per_frame, facts.scan),
       column_of("/entry/frames/point", per_frame, facts.point),
       column_of("/entry/scans/name", per_scan, facts.scans.names),
+      column_of("/entry/scans/number", per_scan, facts.scans.numbers),
+      column_of("/entry/scans/title", per_scan, facts.scans.titles),
       column_of("/entry/scans/first_frame", per_scan, facts.scans.first_frame),
       column_of("/entry/scans/frame_count", per_scan, facts.scans.frame_count)};
   if (description.grouping.sums_frames()) {
     columns.push_back(column_of("/entry/frames/row", per_frame, facts.row));
     columns.push_back(column_of("/entry/rows/first_frame", per_row, facts.row_first_frame));
     columns.push_back(column_of("/entry/rows/frame_count", per_row, facts.row_frame_count));
+    columns.push_back(column_of("/entry/rows/scan", per_row, facts.row_scan));
+    columns.push_back(column_of("/entry/rows/point", per_row, facts.row_point));
+  }
+  const auto add_if_any = [&](std::string path, auto per, const std::vector<double>& values,
+                              const std::string& units) {
+    if (!values.empty()) columns.push_back(column_of(std::move(path), per, values, units));
+  };
+  add_if_any("/entry/frames/time", per_frame, facts.time, "s");
+  add_if_any("/entry/rows/time", per_row, facts.row_time, "s");
+  for (size_t at = 0; at < facts.further_detectors.size(); ++at) {
+    const DetectorFrames& frames = facts.further_detectors[at];
+    const std::string group = "/entry/frames_" + std::to_string(at + 2);
+    columns.push_back(column_of(group + "/source_file", per_frame, frames.source_file));
+    columns.push_back(column_of(group + "/source_dataset", per_frame, frames.source_dataset));
+    columns.push_back(column_of(group + "/source_index", per_frame, frames.source_index));
   }
   if (!inputs.monitor.empty()) {
     const std::string& units = facts.monitor_units;
     columns.push_back(column_of(monitor_path, per_frame, inputs.monitor, units));
     columns.push_back(
-        column_of("/entry/monitor/data", per_row, facts.row_monitor, units.empty() ? "1" : units));
+        column_of(row_monitor_path, per_row, facts.row_monitor, units.empty() ? "1" : units));
   }
   std::set<std::string> taken;
   for (const Motor& motor : facts.motors) {
     const std::string name = unique_link_name(motor.name, taken);
-    if (!motor.values.empty()) {
-      columns.push_back(column_of(frame_motors_path + name, per_frame, motor.values, motor.units));
-    }
-    if (!motor.standing.empty()) {
-      columns.push_back(
-          column_of("/entry/scans/motors/" + name, per_scan, motor.standing, motor.units));
-    }
+    add_if_any(frame_motors_path + name, per_frame, motor.values, motor.units);
+    add_if_any(row_motors_path + name, per_row, motor.row_means, motor.units);
+    add_if_any("/entry/scans/motors/" + name, per_scan, motor.standing, motor.units);
   }
   return columns;
 }
@@ -89,6 +102,7 @@ std::vector<Column> outcome_columns(const Description& description) {
                                  {overloads_path, per_frame, counts},
                                  {stored_path, per_row, bytes}};
   if (description.grouping.sums_frames()) {
+    columns.push_back({frames_used_path, per_row, counts});
     columns.push_back({row_status_path, per_row, bytes, not_yet_done});
   }
   columns.push_back({status_path, per_frame, bytes, not_yet_done});
@@ -102,15 +116,23 @@ ListPlaces capacities(const Description& description, const RowFacts& first) {
   most.frame = description.capacity.frames;
   most.row = description.capacity.rows;
   // A scan may have a master file as well.
-  most.file += later + most_later_scans;
+  most.file += (later + most_later_scans) * (1 + std::ssize(first.further_detectors));
   most.dataset += most_later_scans;
   most.scan += std::min(later, most_later_scans);
   return most;
 }
 
+std::string link_name(std::string name) {
+  std::fill_n(name.begin(), std::min(name.size(), name.find_first_not_of('.')), '_');
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter == '/' || letter < ' ' || letter == 127; },
+      '_');
+  return name.empty() ? "_" : name;
+}
+
 std::string unique_link_name(std::string name, std::set<std::string>& taken) {
-  std::ranges::replace(name, '/', '_');
-  while (name.empty() || name == "." || !taken.insert(name).second) name += '_';
+  name = link_name(std::move(name));
+  while (!taken.insert(name).second) name += '_';
   return name;
 }
 

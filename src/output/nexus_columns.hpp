@@ -24,7 +24,11 @@ constexpr const char* status_path = "/entry/frames/status";
 constexpr const char* invalid_pixels_path = "/entry/frames/invalid_pixels";
 constexpr const char* overloads_path = "/entry/frames/overloads";
 constexpr const char* frame_motors_path = "/entry/frames/motors/";
-constexpr const char* row_status_path = "/entry/rows/status";  // only where frames are summed
+constexpr const char* row_monitor_path = "/entry/monitor/data";
+// Only where frames are summed.
+constexpr const char* row_status_path = "/entry/rows/status";
+constexpr const char* frames_used_path = "/entry/rows/frames_used";
+constexpr const char* row_motors_path = "/entry/rows/motors/";
 
 // Part of a list. It refers to the facts that it is made from.
 struct Column {
@@ -49,7 +53,9 @@ std::vector<Column> outcome_columns(const Description& description);
 // How long the lists can get.
 ListPlaces capacities(const Description& description, const RowFacts& first);
 
-// A name from an input, made into one link that is not yet taken.
+// A name from a user or an input, made into one link.
+std::string link_name(std::string name);
+// The same, not yet taken.
 std::string unique_link_name(std::string name, std::set<std::string>& taken);
 
 }  // namespace ringsum::nexus

@@ -7,9 +7,12 @@
 #include <ctime>
 #include <limits>
 
+#include "common/error.hpp"
 #include "output/nexus_arrays.hpp"
 #include "output/nexus_columns.hpp"
 #include "output/nexus_gsas.hpp"
+#include "output/nexus_map.hpp"
+#include "output/nexus_resume.hpp"
 
 namespace ringsum::nexus {
 namespace {
@@ -17,24 +20,27 @@ namespace {
 using hdf5::check;
 using hdf5::Handle;
 using Texts = std::vector<std::string>;
-using Statuses = std::span<const uint8_t>;
 
 constexpr double hc_kev_angstrom = 12.398419843320026;
 
-std::string entry_path(const Reduction& reduction) {
-  return reduction.name.empty() ? "/entry" : "/entry/" + reduction.name;
-}
-
-ResultArray result_array(const Description& description, const Reduction& reduction, bool errors) {
-  ResultArray array = {{}, errors, reduction.first_bin};
-  array.layout.path = entry_path(reduction) + (errors ? "/data/I_errors" : "/data/I");
-  array.layout.shape = {description.capacity.rows};
-  for (const Axis& axis : reduction.axes) {
-    array.layout.shape.push_back(axis.size());
-  }
-  array.layout.compressed = description.compress_cakes && reduction.axes.size() > 1;
-  return array;
-}
+// Readers look for these under /entry, whether or not a result has them.
+constexpr std::array<std::string_view, 17> entry_members = {"data",
+                                                            "definition",
+                                                            "frames",
+                                                            "instrument",
+                                                            "map",
+                                                            "monitor",
+                                                            "monitor_applied",
+                                                            "normalization_applied",
+                                                            "polarization_applied",
+                                                            "reduction",
+                                                            "rows",
+                                                            "sample",
+                                                            "scans",
+                                                            "solid_angle_applied",
+                                                            "start_time",
+                                                            "title",
+                                                            pattern_of_cake};
 
 std::string now_in_iso_8601() {
   const std::time_t now = std::time(nullptr);
@@ -61,7 +67,7 @@ void add_instrument(const Hdf5Node& entry, const Description& description) {
   source.field("probe", "x-ray");
 }
 
-void add_reduction(const Hdf5Node& entry, const Description& description) {
+void add_reduction(const Hdf5Node& entry, const Description& description, const RowFacts& first) {
   const Hdf5Node reduction = entry.group("reduction", "NXprocess");
   reduction.field("program", "ringsum");
   reduction.field("version", program_version);
@@ -69,12 +75,19 @@ void add_reduction(const Hdf5Node& entry, const Description& description) {
   reduction.field("reference", "ringsum's manual, docs/reduction.md");
   reduction.field(format_version_path, output_format_version);
   reduction.field("geometry", description.poni);
+  if (!description.geometry_source.empty()) {
+    reduction.field("geometry_source", description.geometry_source);
+  }
+  for (size_t at = 0; at < description.further_ponis.size(); ++at) {
+    reduction.field(fmt::format("geometry_{}", at + 2), description.further_ponis[at]);
+  }
   reduction.field("arguments", description.arguments);
   const Hdf5Node input = reduction.group("input", "NXparameters");
   for (const Setting& setting : description.settings) {
     std::visit([&](const auto& value) { input.field(setting.name, value); }, setting.value);
   }
   reduction.group("resume", "NXcollection").field(fingerprint_path, description.fingerprint);
+  reduction.field(counters_path, counters_checksum(first));
 }
 
 // A list that will change its length gets no space here: see ColumnStore.
@@ -95,101 +108,118 @@ void add_column(const Hdf5Node& entry, const Column& column, int64_t shown, int6
   };
   const Hdf5Node field = std::visit(add, column.values);
   if (!column.units.empty()) field.attribute("units", column.units);
-  if (column.path.ends_with("/status") && std::holds_alternative<Statuses>(column.values)) {
-    field.attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5})
-        .attribute("flag_meanings",
-                   "integrated missing damaged bad_monitor not_yet_done saturated");
-  }
+  if (column.path == status_path || column.path == row_status_path) label_statuses(field);
 }
 
 void add_lists(const Hdf5Node& entry, const Description& description, const RowFacts& first) {
   add_chunked(entry.group("frames", "NXcollection"), cause_layout(description));
-  entry.group("scans", "NXcollection");
-  if (description.grouping.sums_frames()) entry.group("rows", "NXcollection");
   if (!first.row_monitor.empty()) entry.group("monitor", "NXmonitor");
 
   const ListPlaces shown = lengths_shown(description, first);
   const ListPlaces most = capacities(description, first);
-  std::set<std::string> motor_groups;
+  std::set<std::string> groups = {"/entry/frames", "/entry/monitor", "/entry/reduction/resume"};
   for (const auto& columns : {input_columns(description, first), outcome_columns(description)}) {
     for (const Column& column : columns) {
       const std::string group = column.path.substr(0, column.path.rfind('/'));
-      if (group.ends_with("/motors") && motor_groups.insert(group).second) {
-        entry.group(group, "NXcollection");
-      }
+      if (groups.insert(group).second) entry.group(group, "NXcollection");
       add_column(entry, column, shown.*column.per, most.*column.per);
     }
   }
 }
 
-void add_axis(const Hdf5Node& data, const std::string& name, const Axis& axis) {
-  // NXazint prescribes the azimuth's labels.
-  const bool is_chi = axis.kind == Axis::Kind::azimuthal;
-  const std::string quantity = is_chi ? "azimuthal" : axis.quantity;
-  data.field(name, axis.centres)
-      .attribute("long_name", is_chi ? "azimuthal bin center" : quantity)
-      .attribute("units", axis.symbol);
-  data.field(name + "_edges", axis.edges)
-      .attribute("long_name", quantity + " bin edges")
-      .attribute("units", axis.symbol);
+const char* axis_name(const Reduction& reduction, const Axis& axis) {
+  if (&axis == &reduction.axes.back()) return "radial_axis";
+  if (axis.kind == Axis::Kind::azimuthal) return "azimuthal_axis";
+  if (axis.kind == Axis::Kind::sector) return "sector";
+  return axis.kind == Axis::Kind::region ? "region" : "second_axis";
 }
 
-void add_data(const Hdf5Node& entry, const Description& description, const Reduction& reduction) {
-  const std::string path = entry_path(reduction);
-  const Hdf5Node data = entry.group("data", "NXdata");
-  Texts axes = {"."};
-  for (const Axis& axis : reduction.axes) {
-    axes.push_back(&axis == &reduction.axes.back() ? "radial_axis" : "azimuthal_axis");
-    add_axis(data, axes.back(), axis);
+void add_axis(const Hdf5Node& data, const std::string& name, const Axis& axis) {
+  // NXazint prescribes the labels of a cake's azimuth.
+  const bool is_of_cake = name == "azimuthal_axis";
+  const std::string quantity = is_of_cake ? "azimuthal" : axis.quantity;
+  data.field(name, axis.centres)
+      .attribute("long_name", is_of_cake ? "azimuthal bin center" : quantity)
+      .attribute("units", axis.symbol)
+      .attribute("unit_name", axis.unit)
+      .attribute("kind", name_of(axis.kind));
+  if (!axis.edges.empty()) {
+    data.field(name + "_edges", axis.edges)
+        .attribute("long_name", quantity + " bin edges")
+        .attribute("units", axis.symbol);
   }
-  const char* interpretation = reduction.axes.size() == 1 ? "spectrum" : "image";
-  data.attribute("signal", "I").attribute("interpretation", interpretation).attribute("axes", axes);
+  if (axis.sectors.empty()) return;
+  std::vector<double> ranges;
+  for (const Range& sector : axis.sectors) ranges.insert(ranges.end(), {sector.low, sector.high});
+  data.field("sector_ranges", ranges, {axis.size(), 2}).attribute("units", "degrees");
+}
 
-  if (description.map) {
-    // Not NXdata, which the application definitions allow only one frame axis.
-    const Hdf5Node map = entry.group("map", "NXcollection");
-    for (const std::string& axis : std::span(axes).subspan(1)) {
-      map.link(axis.c_str(), fmt::format("{}/data/{}", path, axis));
-    }
-  }
-  for (const bool errors : {false, true}) {
-    if (errors && !reduction.has_errors()) continue;
-    const auto label = [&](const Hdf5Node& array) {
-      array.attribute("long_name", errors ? "estimated intensity error" : "intensity")
-          .attribute("units", "arbitrary units")
-          .attribute("interpretation", interpretation);
-    };
-    const RowLayout layout = result_array(description, reduction, errors).layout;
-    label(add_chunked(data, layout));
-    if (description.map) {
-      label(add_map_view(entry, path + (errors ? "/map/I_errors" : "/map/I"), layout,
-                         *description.map));
-    }
-  }
+// Null for what neither definition describes.
+const char* definition_of(const Reduction& reduction) {
+  if (reduction.axes.back().kind != Axis::Kind::radial) return nullptr;
+  if (reduction.axes.size() == 1) return "NXazint1d";
+  return reduction.axes.front().kind == Axis::Kind::azimuthal ? "NXazint2d" : nullptr;
 }
 
 void add_result(const Hdf5Node& entry, const Description& description, const Reduction& reduction,
                 bool has_monitor) {
-  entry.attribute("default", "data");
-  entry.field("definition", reduction.axes.size() == 1 ? "NXazint1d" : "NXazint2d");
+  entry.attribute("default", description.map ? "map" : "data");
+  if (const char* definition = definition_of(reduction)) entry.field("definition", definition);
   entry.field("solid_angle_applied", description.solid_angle_applied);
   entry.field("polarization_applied", description.polarization_applied);
   entry.field("normalization_applied", true);
   entry.field("monitor_applied", has_monitor);
-  add_data(entry, description, reduction);
+
+  const Hdf5Node data = entry.group("data", "NXdata");
+  Texts axes = {"."};
+  for (const Axis& axis : reduction.axes) {
+    axes.emplace_back(axis_name(reduction, axis));
+    add_axis(data, axes.back(), axis);
+  }
+  data.attribute("signal", "I").attribute("axes", axes);
+  data.attribute("interpretation", interpretation_of(reduction));
+  for (const bool errors : {false, true}) {
+    if (errors && !reduction.has_errors()) continue;
+    label_results(add_chunked(data, result_array(description, reduction, errors).layout), reduction,
+                  errors);
+  }
+  if (description.map) add_map(entry, description, reduction, std::span(axes).subspan(1));
+}
+
+Texts subentry_names(const Description& description) {
+  Texts names;
+  for (const Reduction& reduction : std::span(description.reductions).subspan(1)) {
+    const std::string name = link_name(reduction.name);
+    const bool is_with_1d =
+        name == pattern_of_cake && names.empty() && description.reductions.front().axes.size() > 1;
+    if (!is_with_1d &&
+        (std::ranges::count(entry_members, name) + std::ranges::count(names, name) > 0 ||
+         name.starts_with("frames_"))) {
+      throw InputError(fmt::format(
+          "the output has a use for the name {} already; give the reduction another", name));
+    }
+    names.push_back(name);
+  }
+  return names;
 }
 
 void add_entry(const Hdf5Node& root, const Description& description, const RowFacts& first) {
+  const Texts subentries = subentry_names(description);
   root.attribute("NX_class", "NXroot").attribute("default", "entry");
   root.attribute("creator", "ringsum");
   const Hdf5Node entry = root.group("entry", "NXentry");
+  const Scans& scans = first.scans;
+  if (!scans.titles[0].empty()) entry.field("title", scans.titles[0]);
+  if (!scans.start_times[0].empty()) entry.field("start_time", scans.start_times[0]);
+  if (!scans.samples[0].empty()) entry.group("sample", "NXsample").field("name", scans.samples[0]);
   add_instrument(entry, description);
-  add_reduction(entry, description);
+  add_reduction(entry, description, first);
   add_lists(entry, description, first);
   const bool has_monitor = !first.row_monitor.empty();
   add_result(entry, description, description.reductions.front(), has_monitor);
+  if (!subentries.empty()) entry.attribute("subentries", subentries);
   for (const Reduction& reduction : std::span(description.reductions).subspan(1)) {
-    const Hdf5Node subentry = entry.group(reduction.name, "NXsubentry");
+    const Hdf5Node subentry = entry.group(entry_path(reduction), "NXsubentry");
     add_result(subentry, description, reduction, has_monitor);
     subentry.link("instrument", "/entry/instrument");
     subentry.link("reduction", "/entry/reduction");
@@ -197,19 +227,6 @@ void add_entry(const Hdf5Node& root, const Description& description, const RowFa
 }
 
 }  // namespace
-
-std::vector<ResultArray> result_arrays(const Description& description) {
-  std::vector<ResultArray> arrays;
-  for (const Reduction& reduction : description.reductions) {
-    arrays.push_back(result_array(description, reduction, false));
-    if (reduction.has_errors()) arrays.push_back(result_array(description, reduction, true));
-  }
-  return arrays;
-}
-
-RowLayout cause_layout(const Description& description) {
-  return {"/entry/frames/cause", {description.capacity.frames}, RowLayout::Element::cause};
-}
 
 // Built in memory, because libhdf5 does not recover from a write that fails.
 Handle skeleton(const Description& description, const RowFacts& first) {
@@ -224,6 +241,7 @@ Handle skeleton(const Description& description, const RowFacts& first) {
   const Hdf5Node root({H5Gopen2(file, "/", H5P_DEFAULT), what});
   add_entry(root, description, first);
   add_gsas_entry(root, description, first);
+  root.field(contents_path, Survey(Handle(H5Freopen(file), what)).contents());
   return file;
 }
 

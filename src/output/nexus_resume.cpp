@@ -1,5 +1,7 @@
 #include "output/nexus_resume.hpp"
 
+#include <zlib.h>
+
 #include <algorithm>
 
 #include "output/nexus_columns.hpp"
@@ -40,11 +42,38 @@ void catch_up(RunRecord& before, EarlierRun& earlier, const RowFacts& first) {
 
 }  // namespace
 
-EarlierRun check_earlier_run(const Survey& survey, const File& file, const Description& description,
-                             const RowFacts& first) {
-  const size_t most = file.size();
-  RunRecord before = read_record(survey, most);
+int64_t counters_checksum(const RowFacts& facts) {
+  if (!facts.is_last || facts.first.row > 0) return 0;
+  uLong checksum = 0;
+  const auto add = [&](const auto& values) {
+    const Bytes bytes = bytes_of(values);
+    if (bytes.empty()) return;  // a null pointer would start it afresh
+    checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  };
+  for (const Motor& motor : facts.motors) {
+    add(motor.name);
+    add(motor.values);
+    add(motor.standing);
+  }
+  for (const auto* texts : {&facts.datasets, &facts.scans.start_times}) {
+    for (const std::string& text : *texts) add(text);
+  }
+  add(facts.source_dataset);
+  add(facts.inputs.monitor);
+  add(facts.time);
+  return static_cast<int64_t>(checksum) + 1;
+}
+
+EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
+                            const Description& description, const RowFacts& first) {
+  const size_t most = file_bytes;
   EarlierRun earlier;
+  if (survey.numbers<int64_t>(format_version_path, H5T_NATIVE_INT64, 1) !=
+      std::vector{output_format_version}) {
+    earlier.difference = "it is in another version of the output format";
+    return earlier;
+  }
+  RunRecord before = read_record(survey, most);
   earlier.statuses = survey.numbers<FrameStatus>(status_path, H5T_NATIVE_UINT8, most);
   // Outputs that lack the next two differ in their fingerprint, which is the better reason to give.
   if (survey.has(stored_path) && survey.has(overloads_path)) {
@@ -57,14 +86,30 @@ EarlierRun check_earlier_run(const Survey& survey, const File& file, const Descr
     const size_t arrived = std::min<size_t>(first.end.frame, earlier.statuses.size());
     if (!std::all_of(earlier.statuses.begin() + arrived, earlier.statuses.end(),
                      [](FrameStatus status) { return status == FrameStatus::not_yet_done; })) {
-      refuse_to_resume(file.path(), "it has frames that the input does not have yet");
+      earlier.difference = "it has frames that the input does not have yet";
+      return earlier;
     }
     catch_up(before, earlier, first);
   }
-  check_same_run(before, {first.inputs, description.fingerprint}, earlier.statuses, file.path());
+  earlier.difference =
+      run_difference(before, {first.inputs, description.fingerprint}, earlier.statuses);
+  if (!earlier.difference.empty()) return earlier;
   if (earlier.overloads.size() != earlier.statuses.size() ||
       std::ssize(earlier.stored) != first.end.row) {
     reject_foreign_layout();
+  }
+  for (size_t file = 0; file < before.files.size(); ++file) {
+    if (before.file_bytes[file] == first.inputs.file_bytes[file] &&
+        before.file_times[file] == first.inputs.file_times[file]) {
+      continue;
+    }
+    earlier.mended_file = before.files[file];  // and its counters have come with it
+    return earlier;
+  }
+  const std::vector<int64_t> then = survey.numbers<int64_t>(counters_path, H5T_NATIVE_INT64, 1);
+  const int64_t now = counters_checksum(first);
+  if (then != std::vector{now} && then != std::vector<int64_t>{0} && now != 0) {
+    earlier.difference = "the motors or counters of its inputs have changed";
   }
   return earlier;
 }

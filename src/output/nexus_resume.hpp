@@ -10,14 +10,20 @@ namespace ringsum::nexus {
 
 // For the frames and rows that this run starts with.
 struct EarlierRun {
+  std::string difference;   // why this run may not go on from it; if so, the rest means nothing
+  std::string mended_file;  // an input that was absent or of no use, and has changed since
   std::vector<FrameStatus> statuses;
   std::vector<int32_t> overloads;
   std::vector<uint8_t> stored;
   bool can_grow = false;  // it was laid out while frames were arriving
 };
 
-// Throws InputError, naming the first difference; or as Survey does.
-EarlierRun check_earlier_run(const Survey& survey, const File& file, const Description& description,
-                             const RowFacts& first);
+// Throws as Survey does.
+EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
+                            const Description& description, const RowFacts& first);
+
+// Of all that the inputs say of the scans and frames. It stands in for the time of a file that
+// holds other scans too. 0 while frames are still arriving.
+int64_t counters_checksum(const RowFacts& facts);
 
 }  // namespace ringsum::nexus

@@ -14,8 +14,10 @@
 #include <utility>
 
 #include "common/error.hpp"
+#include "output/nexus_arrays.hpp"
 #include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
+#include "output/nexus_map.hpp"
 #include "output/nexus_resume.hpp"
 #include "output/nexus_survey.hpp"
 #include "output/ticker.hpp"
@@ -39,13 +41,6 @@ void copy_cause(const std::string& cause, std::byte* slot) {
   std::memcpy(slot, cause.data(), bytes);
 }
 
-// That of the first frame that failed, if any did.
-FrameStatus row_status(std::span<const FrameStatus> frames) {
-  const auto failed = std::ranges::find_if(
-      frames, [](FrameStatus status) { return status != FrameStatus::integrated; });
-  return failed == frames.end() ? FrameStatus::integrated : *failed;
-}
-
 class NexusSink : public Sink {
  public:
   NexusSink(OutputLock lock, File file, Description description, const RowFacts& first)
@@ -65,13 +60,21 @@ class NexusSink : public Sink {
       RowStore::create(growing_, skeleton.object_header(layout), layout);
     }
     attach(skeleton);
-    if (is_growing_) attach_columns(skeleton, nexus::input_columns(description_, first));
+    std::vector<nexus::Column> columns = nexus::input_columns(description_, first);
+    std::erase_if(columns, [&](const nexus::Column& column) {
+      return !is_growing_ && column.path != nexus::monitor_path &&
+             column.path != nexus::row_monitor_path;
+    });
+    attach_columns(skeleton, columns);
   }
 
   void start(const RowFacts& first, bool replace) {
     if (is_growing_) {
       // A hole would read as integrated.
-      write_statuses(std::vector(description_.capacity.frames, FrameStatus::not_yet_done));
+      std::vector statuses(description_.capacity.frames, FrameStatus::not_yet_done);
+      column(nexus::status_path).write(0, bytes_of(statuses));
+      statuses.resize(description_.capacity.rows);
+      if (grouping_.sums_frames()) column(nexus::row_status_path).write(0, bytes_of(statuses));
       write_facts(first);
     }
     raise_end();
@@ -81,11 +84,9 @@ class NexusSink : public Sink {
 
   void resume(const RowFacts& first) {
     const Survey survey(file_.location());
-    if (survey.numbers<int64_t>(nexus::format_version_path, H5T_NATIVE_INT64, 1) !=
-        std::vector{output_format_version}) {
-      refuse_to_resume(file_.path(), "it is in another version of the output format");
-    }
-    const nexus::EarlierRun earlier = nexus::check_earlier_run(survey, file_, description_, first);
+    const nexus::EarlierRun earlier =
+        nexus::read_earlier_run(survey, file_.size(), description_, first);
+    if (!earlier.difference.empty()) refuse_to_resume(file_.path(), earlier.difference);
     attach(survey);
     std::vector<nexus::Column> columns = nexus::input_columns(description_, first);
     // A motor that only the newly arrived files have gets no place. Nor does a dataset's name.
@@ -94,12 +95,16 @@ class NexusSink : public Sink {
       return !survey.has(column.path) || (is_name && !earlier.can_grow);
     });
     attach_columns(survey, columns);
+    const ColumnStore counters(
+        growing_, survey.object_header(nexus::counters_path, sizeof(int64_t)), sizeof(int64_t));
 
     uint64_t used = 0;
     for (const RowStore& store : stores_) used = std::max(used, store.drop_lost_chunks());
     growing_.reclaim(used);
     raise_end();
     take_over_rows(earlier);
+    // Before the files' times, which excuse a change of it.
+    counters.write(0, bytes_of(std::array{nexus::counters_checksum(first)}));
     write_facts(first);
     start_write_back();
   }
@@ -130,6 +135,8 @@ class NexusSink : public Sink {
     column(nexus::invalid_pixels_path).write(first_frame, bytes_of(rows.invalid_pixels));
     column(nexus::overloads_path).write(first_frame, bytes_of(rows.overloads));
     overloads_ += std::accumulate(rows.overloads.begin(), rows.overloads.end(), int64_t{0});
+    if (map_) map_->write_means(rows);
+    if (description_.skip_flagged) leave_out_monitors(rows);
     finish_rows(rows);
   }
 
@@ -190,6 +197,7 @@ class NexusSink : public Sink {
       stores_.emplace_back(growing_, survey.object_header(layout), layout);
     }
     attach_columns(survey, nexus::outcome_columns(description_));
+    if (description_.map) map_.emplace(growing_, survey, description_);
     if (column(nexus::status_path).capacity() != description_.capacity.frames) {
       reject_foreign_layout();
     }
@@ -225,7 +233,7 @@ class NexusSink : public Sink {
       const int64_t first = grouping_.first_frame(row), count = grouping_.frames_in(row);
       const auto frames = std::span(statuses).subspan(first, count);
       whole_[row] = done_[row] =
-          earlier.stored[row] == 1 && row_status(frames) == FrameStatus::integrated;
+          earlier.stored[row] == 1 && row_status(frames, false) == FrameStatus::integrated;
       if (done_[row]) {
         const auto overloads = std::span(earlier.overloads).subspan(first, count);
         overloads_ += std::accumulate(overloads.begin(), overloads.end(), int64_t{0});
@@ -234,26 +242,41 @@ class NexusSink : public Sink {
       }
     }
     column(nexus::stored_path).write(0, bytes_of(whole_));
-    write_statuses(statuses);
+    write_statuses({0, std::ssize(done_), {}, {}, statuses, {}, {}});
   }
 
-  // Of the first frames. Rows that have not arrived are not yet done.
-  void write_statuses(const std::vector<FrameStatus>& of_frames) const {
-    if (grouping_.sums_frames()) {
-      const Rows rows = {0, std::ssize(done_), {}, {}, of_frames, {}, {}};
-      std::vector<FrameStatus> of_rows = row_statuses(rows);
-      of_rows.resize(description_.capacity.rows, FrameStatus::not_yet_done);
-      column(nexus::row_status_path).write(0, bytes_of(of_rows));
-    }
-    column(nexus::status_path).write(0, bytes_of(of_frames));
-  }
-
-  std::vector<FrameStatus> row_statuses(const Rows& rows) const {
-    std::vector<FrameStatus> statuses(rows.count);
+  // Returns those of the rows.
+  std::vector<FrameStatus> write_statuses(const Rows& rows) const {
+    std::vector<FrameStatus> of_rows(rows.count);
+    std::vector<int32_t> used(rows.count);
     for (int64_t row = 0; row < rows.count; ++row) {
-      statuses[row] = row_status(rows.statuses_of(rows.first + row, grouping_));
+      const auto frames = rows.statuses_of(rows.first + row, grouping_);
+      of_rows[row] = row_status(frames, description_.skip_flagged);
+      used[row] = frames_used(frames, description_.skip_flagged);
     }
-    return statuses;
+    if (grouping_.sums_frames()) {
+      column(nexus::frames_used_path).write(rows.first, bytes_of(used));
+      column(nexus::row_status_path).write(rows.first, bytes_of(of_rows));
+    }
+    if (map_) map_->write_statuses(rows.first, of_rows);
+    column(nexus::status_path).write(grouping_.first_frame(rows.first), bytes_of(rows.statuses));
+    return of_rows;
+  }
+
+  // A row's monitor was laid out as the sum over all its frames.
+  void leave_out_monitors(const Rows& rows) const {
+    if (rows.causes.empty() || !grouping_.sums_frames() ||
+        !columns_.contains(nexus::monitor_path)) {
+      return;
+    }
+    std::vector<double> monitors(rows.statuses.size()), sums(rows.count);
+    const int64_t first_frame = grouping_.first_frame(rows.first);
+    column(nexus::monitor_path).read(first_frame, std::as_writable_bytes(std::span(monitors)));
+    for (int64_t frame = 0; frame < std::ssize(monitors); ++frame) {
+      if (rows.statuses[frame] != FrameStatus::integrated) continue;
+      sums[grouping_.row_of(first_frame + frame) - rows.first] += monitors[frame];
+    }
+    column(nexus::row_monitor_path).write(rows.first, bytes_of(sums));
   }
 
   RowStore::Staged stage_causes(const Rows& rows, int64_t first_frame) {
@@ -268,11 +291,7 @@ class NexusSink : public Sink {
   }
 
   void finish_rows(const Rows& rows) {
-    const std::vector<FrameStatus> of_rows = row_statuses(rows);
-    column(nexus::status_path).write(grouping_.first_frame(rows.first), bytes_of(rows.statuses));
-    if (grouping_.sums_frames()) {
-      column(nexus::row_status_path).write(rows.first, bytes_of(of_rows));
-    }
+    const std::vector<FrameStatus> of_rows = write_statuses(rows);
     const std::scoped_lock lock(mutex_);
     for (int64_t row = 0; row < rows.count; ++row) {
       whole_[rows.first + row] = of_rows[row] == FrameStatus::integrated;
@@ -288,6 +307,7 @@ class NexusSink : public Sink {
   std::vector<nexus::ResultArray> arrays_;
   std::deque<RowStore> stores_;  // one for each array, and then the causes
   std::map<std::string, ColumnStore, std::less<>> columns_;  // those that are still to be written
+  std::optional<nexus::MapWriter> map_;
   std::vector<bool> done_;
   bool name_is_stored_ = false;
 

@@ -1,6 +1,8 @@
 #include "output/nexus_survey.hpp"
 
 #include <algorithm>
+#include <set>
+#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -11,8 +13,10 @@ namespace {
 
 using hdf5::check;
 using hdf5::Handle;
+using std::string_literals::operator""s;
 
-// The members that each group of an output can have, in any release. Each is followed by a space.
+// The members that each group can have in outputs that do not list their contents, as those of
+// release 0.1 do not. Each is followed by a space.
 constexpr std::pair<std::string_view, std::string_view> group_members[] = {
     {"", "entry azint "},
     {"/azint", "reduction motors "},
@@ -41,7 +45,7 @@ constexpr std::pair<std::string_view, std::string_view> group_members[] = {
     {"/entry/reduction/resume", "file_bytes file_times fingerprint stored "},
 };
 
-bool is_in_layout(std::string path) {
+bool is_in_unlisted_layout(std::string path) {
   // The subentry is laid out as the entry is.
   constexpr std::string_view subentry = "/entry/azint1d/";
   if (path.starts_with(subentry)) path.replace(0, subentry.size(), "/entry/");
@@ -78,16 +82,29 @@ bool Survey::is_result() const {
   return has(program_path) && texts(program_path) == std::vector<std::string>{"ringsum"};
 }
 
-std::string Survey::first_addition() const {
-  const auto visit = [](hid_t, const char* name, const H5L_info_t* link, void* found) -> herr_t {
-    const std::string path = std::string("/") + name;
-    if (link->type == H5L_TYPE_SOFT || is_in_layout(path)) return 0;
-    *static_cast<std::string*>(found) = path;
-    return 1;
+std::string Survey::contents() const {
+  const auto visit = [](hid_t, const char* name, const H5L_info_t* link, void* lines) -> herr_t {
+    if (link->type != H5L_TYPE_SOFT) *static_cast<std::string*>(lines) += '/' + (name + "\n"s);
+    return 0;
   };
-  std::string found;
-  check(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, visit, &found), "cannot list it");
-  return found;
+  std::string lines;
+  check(H5Lvisit(file_, H5_INDEX_NAME, H5_ITER_INC, visit, &lines), "cannot list it");
+  return lines;
+}
+
+std::string Survey::first_addition() const {
+  std::set<std::string> listed;
+  for (const std::string& text : has(contents_path) ? texts(contents_path) : std::vector{""s}) {
+    std::istringstream lines(text);
+    for (std::string path; std::getline(lines, path);) listed.insert(path);
+  }
+  std::istringstream found(contents());
+  for (std::string path; std::getline(found, path);) {
+    // A group with several names is listed under the first, which may be a subentry's.
+    if (path.ends_with("/reduction/resume/contents")) continue;
+    if (listed.empty() ? !is_in_unlisted_layout(path) : !listed.contains(path)) return path;
+  }
+  return {};
 }
 
 uint64_t Survey::object_header(const std::string& path, size_t element_bytes) const {

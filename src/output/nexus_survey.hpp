@@ -10,6 +10,9 @@
 
 namespace ringsum::nexus {
 
+// What the output held when it was laid out, as Survey::contents gives it.
+constexpr const char* contents_path = "/entry/reduction/resume/contents";
+
 // Holds hdf5::Lock. Failures throw hdf5::Error, or RunError for a layout that is not ringsum's.
 class Survey {
  public:
@@ -18,7 +21,9 @@ class Survey {
 
   bool has(const std::string& path) const;
   bool is_result() const;
-  // The path of something that no output has, or nothing.
+  // The paths of its groups and datasets, a line each. Soft links are left out.
+  std::string contents() const;
+  // The path of something that ringsum did not write, or nothing.
   std::string first_addition() const;
 
   std::vector<std::string> texts(const char* path) const { return hdf5::read_strings(open(path)); }

@@ -79,16 +79,19 @@ void InputRecord::append(const InputRecord& more, size_t file, size_t frame) {
   add(monitor, more.monitor, frame);
 }
 
+std::string run_difference(const RunRecord& before, const RunRecord& now,
+                           std::span<const FrameStatus> statuses) {
+  std::string found = first_difference(before.files, now.files);
+  if (found.empty()) found = first_difference(before.fingerprint, now.fingerprint);
+  if (found.empty()) found = size_difference(before, now, statuses.size());
+  if (found.empty()) found = file_difference(before, now, statuses);
+  return found.empty() ? frame_difference(before, now, statuses) : found;
+}
+
 void check_same_run(const RunRecord& before, const RunRecord& now,
                     std::span<const FrameStatus> statuses, const std::filesystem::path& output) {
-  const auto refuse_if = [&](const std::string& difference) {
-    if (!difference.empty()) refuse_to_resume(output, difference);
-  };
-  refuse_if(first_difference(before.files, now.files));
-  refuse_if(first_difference(before.fingerprint, now.fingerprint));
-  refuse_if(size_difference(before, now, statuses.size()));
-  refuse_if(file_difference(before, now, statuses));
-  refuse_if(frame_difference(before, now, statuses));
+  const std::string difference = run_difference(before, now, statuses);
+  if (!difference.empty()) refuse_to_resume(output, difference);
 }
 
 void refuse_to_resume(const std::filesystem::path& output, const std::string& reason) {

@@ -31,8 +31,11 @@ struct RunRecord : InputRecord {
   std::vector<std::string> fingerprint;
 };
 
-// Throws InputError, naming the first difference, unless the frames that `statuses` calls
-// integrated would come out the same now. A file that gave no frame but failures may have changed.
+// Empty if the frames that `statuses` calls integrated would come out the same now, and otherwise
+// the first difference. A file that gave no frame but failures may have changed.
+std::string run_difference(const RunRecord& before, const RunRecord& now,
+                           std::span<const FrameStatus> statuses);
+// Throws InputError if there is one.
 void check_same_run(const RunRecord& before, const RunRecord& now,
                     std::span<const FrameStatus> statuses, const std::filesystem::path& output);
 

@@ -15,6 +15,21 @@ namespace ringsum {
 
 namespace fs = std::filesystem;
 
+FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged) {
+  const auto flagged = std::ranges::find_if(
+      frames, [](FrameStatus status) { return status != FrameStatus::integrated; });
+  if (flagged == frames.end()) return FrameStatus::integrated;
+  for (const FrameStatus decisive : {FrameStatus::not_yet_done, FrameStatus::integrated}) {
+    if (skip_flagged && std::ranges::find(frames, decisive) != frames.end()) return decisive;
+  }
+  return *flagged;
+}
+
+int32_t frames_used(std::span<const FrameStatus> frames, bool skip_flagged) {
+  if (row_status(frames, skip_flagged) != FrameStatus::integrated) return 0;
+  return static_cast<int32_t>(std::ranges::count(frames, FrameStatus::integrated));
+}
+
 OutputFormat output_format(const fs::path& path) {
   std::string extension = path.extension().string();
   std::ranges::transform(extension, extension.begin(),

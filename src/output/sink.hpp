@@ -33,6 +33,12 @@ struct Rows {
   }
 };
 
+// That of the row's first flagged frame, if there is one. With `skip_flagged`, one good frame makes
+// a row good.
+FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged);
+// How many frames the row's values are the sum of.
+int32_t frames_used(std::span<const FrameStatus> frames, bool skip_flagged);
+
 class Sink {
  public:
   virtual ~Sink() = default;

@@ -11,18 +11,11 @@
 namespace ringsum {
 namespace {
 
-const char* monitor_fault(double monitor) {
-  if (std::isnan(monitor)) return "its monitor is NaN or absent";
-  if (std::isinf(monitor)) return "its monitor is infinite";
-  if (monitor == 0) return "its monitor is 0";
-  return "its monitor, times --normalization, is negative or out of range";
-}
-
 EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) {
   // Opened first: where a file is missing, so is its monitor, and the file is the cause.
   EncodedFrame encoded = job.source->open_frame(job.number(frame), rules);
   if (!job.exposure(frame)) {
-    throw FrameError(FrameStatus::bad_monitor, monitor_fault(job.monitor(frame)));
+    throw FrameError(FrameStatus::bad_monitor, job.monitor_fault(frame));
   }
   return encoded;
 }

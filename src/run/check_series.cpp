@@ -4,6 +4,7 @@
 
 #include "common/error.hpp"
 #include "geometry/unit.hpp"
+#include "options/meaning.hpp"
 
 namespace ringsum {
 namespace {
@@ -27,8 +28,12 @@ std::vector<Share> shares_of(const std::vector<ScanSpan>& scans, const FrameSele
   return shares;
 }
 
-bool fits_one_row(const Share& share, int64_t per_row) {
-  return share.begin / per_row == (share.end - 1) / per_row;
+bool fits_one_row(const Share& share, const Grouping& grouping) {
+  return grouping.row_of(share.begin) == grouping.row_of(share.end - 1);
+}
+
+bool begins_a_row(const Share& share, const Grouping& grouping) {
+  return grouping.first_frame(grouping.row_of(share.begin)) == share.begin;
 }
 
 std::string both(const Share& first, const Share& second) {
@@ -37,31 +42,34 @@ std::string both(const Share& first, const Share& second) {
 }
 
 // A row may add whole scans.
-void check_sums(const std::vector<Share>& shares, int64_t per_row) {
+void check_sums(const std::vector<Share>& shares, const Grouping& grouping) {
   const auto is_whole = [&](const Share& share) {
-    return !share.is_cut && fits_one_row(share, per_row);
+    return !share.is_cut && fits_one_row(share, grouping);
   };
   for (size_t i = 1; i < shares.size(); ++i) {
     const Share &first = shares[i - 1], &second = shares[i];
-    if (second.begin % per_row == 0 || (is_whole(first) && is_whole(second))) continue;
+    if (begins_a_row(second, grouping) || (is_whole(first) && is_whole(second))) continue;
     throw InputError(fmt::format(
-        "--sum would mix parts of two scans in row {}: {}; integrate them separately, choose a sum "
-        "that divides each scan, or add across scans with --trust scans",
-        second.begin / per_row, both(first, second)));
+        "--sum would mix parts of two scans in row {}: {}; give each scan a row with --sum scan, "
+        "integrate them separately, choose a sum that divides each scan, or add across scans with "
+        "--trust scans",
+        grouping.row_of(second.begin), both(first, second)));
   }
 }
 
 // A line lies within one scan, unless each of its points is a scan.
-void check_lines(const std::vector<Share>& shares, const MapShape& map, int64_t per_row) {
+void check_lines(const std::vector<Share>& shares, const MapShape& map, const Grouping& grouping) {
   for (size_t i = 1; i < shares.size(); ++i) {
     const Share &first = shares[i - 1], &second = shares[i];
-    const int64_t row = second.begin / per_row;
-    if (second.begin % per_row == 0 && row % map.fast == 0) continue;
-    if (fits_one_row(first, per_row) && fits_one_row(second, per_row)) continue;
-    throw InputError(fmt::format(
-        "line {} of a map of {} x {} would mix two scans: {}; give --map the number of lines and "
-        "then their length, or let lines run across scans with --trust scans",
-        row / map.fast, map.slow, map.fast, both(first, second)));
+    const int64_t row = grouping.row_of(second.begin);
+    if (begins_a_row(second, grouping) && row % map.fast == 0) continue;
+    if (fits_one_row(first, grouping) && fits_one_row(second, grouping)) continue;
+    throw InputError(
+        fmt::format("line {} of a map of {} x {} would mix two scans: {}; give each scan a line "
+                    "with --map scan "
+                    "point, give --map the number of lines and then their length, or let lines run "
+                    "across scans with --trust scans",
+                    row / map.fast, map.slow, map.fast, both(first, second)));
   }
 }
 
@@ -84,11 +92,11 @@ std::string refusal_of(const GeometryChange& change) {
 }
 
 void check_series(const Options& options, const Job& job) {
-  if (!options.trust.scans && (options.sum > 1 || options.map)) {
+  if (!options.trust.scans && (job.grouping.sums_frames() || options.map)) {
     const std::vector<ScanSpan> scans = job.source->scan_spans();
     const std::vector<Share> shares = shares_of(scans, job.selection());
-    check_sums(shares, job.grouping.longest_row());
-    if (options.map) check_lines(shares, *options.map, job.grouping.longest_row());
+    if (row_group(options).kind != FrameGroup::Kind::all) check_sums(shares, job.grouping);
+    if (options.map) check_lines(shares, *options.map, job.grouping);
   }
   if (options.trust.geometry) return;
   for (const GeometryChange& change : job.source->geometry_changes(job.selection())) {

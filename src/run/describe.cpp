@@ -1,29 +1,26 @@
 #include "run/describe.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 #include <sstream>
-#include <unordered_map>
 
 #include "common/input_name.hpp"
 #include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "geometry_files/poni.hpp"
+#include "options/meaning.hpp"
 #include "options/record.hpp"
 #include "output/sink.hpp"
 
 namespace ringsum {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Below this, being readable without a plugin is worth more than the space.
 constexpr int64_t compress_from_bytes = int64_t{256} << 20;
+// A longer line of a geometry counts by its checksum.
+constexpr size_t longest_fingerprint_line = 1000;
 
 template <class T>
 std::string checksum_line(const char* name, const T& values) {
@@ -31,50 +28,6 @@ std::string checksum_line(const char* name, const T& values) {
   const auto* bytes = reinterpret_cast<const Bytef*>(values.data());
   return fmt::format("{}: CRC-32 {:08x}", name,
                      crc32_z(0, bytes, values.size() * sizeof values[0]));
-}
-
-// Numbers distinct names as they first come, and adds those that are new to `fresh`.
-int32_t place_of(const std::string& name, std::unordered_map<std::string, int32_t>& places,
-                 std::vector<std::string>& fresh) {
-  const auto [entry, is_new] = places.try_emplace(name, static_cast<int32_t>(places.size()));
-  if (is_new) fresh.push_back(name);
-  return entry->second;
-}
-
-void stamp_files(InputRecord& record) {
-  for (const std::string& file : record.files) {
-    struct stat status = {};
-    const bool exists = stat(file.c_str(), &status) == 0;
-    record.file_bytes.push_back(exists ? status.st_size : -1);
-    record.file_times.push_back(status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec);
-  }
-}
-
-// After a linked folder, ".." does not undo the step before it.
-fs::path tidied(const fs::path& file) {
-  if (std::ranges::find(file, "..") == file.end()) return file.lexically_normal();
-  std::error_code error;
-  const fs::path folder = fs::weakly_canonical(file.parent_path(), error);
-  return error ? file : folder / file.filename();
-}
-
-void add_row_facts(const Job& job, RowFacts& facts) {
-  const Grouping& grouping = job.grouping;
-  facts.monitor_units = job.monitor_units();
-  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
-    const int64_t first = grouping.first_frame(row), count = grouping.frames_in(row);
-    if (grouping.sums_frames()) {
-      facts.row_first_frame.push_back(first);
-      facts.row_frame_count.push_back(count);
-      facts.row.insert(facts.row.end(), count, row);
-    }
-    if (!job.has_monitor()) continue;
-    std::vector<double>& monitor = facts.inputs.monitor;
-    for (int64_t frame = first; frame < first + count; ++frame) {
-      monitor.push_back(job.monitor(frame));
-    }
-    facts.row_monitor.push_back(std::accumulate(monitor.end() - count, monitor.end(), 0.0));
-  }
 }
 
 bool compresses(Compression compression, const ResultLayout& layout) {
@@ -87,15 +40,14 @@ bool compresses(Compression compression, const ResultLayout& layout) {
          layout.capacity.rows > compress_from_bytes / row_bytes;
 }
 
-void extend_fingerprint(const Recipe& recipe, Description& description) {
-  std::vector<std::string>& lines = description.fingerprint;
-  const Capacity& capacity = description.capacity;
-  lines.push_back(fmt::format("version: {}", program_version));
-  lines.push_back(
-      fmt::format("frames: {}{}", capacity.is_promised ? "" : "up to ", capacity.frames));
-  lines.push_back(fmt::format("compression: {}", description.compress_cakes ? "on" : "off"));
-  std::istringstream poni(description.poni);
-  for (std::string line; std::getline(poni, line);) lines.push_back(line);
+std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
+                                        const std::string& poni) {
+  std::vector<std::string> lines;
+  std::istringstream poni_lines(poni);
+  for (std::string line; std::getline(poni_lines, line);) {
+    lines.push_back(line.size() > longest_fingerprint_line ? checksum_line("detector", line)
+                                                           : line);
+  }
   lines.push_back(checksum_line("mask", recipe.corrections.mask.values));
   lines.push_back(checksum_line("dark", recipe.corrections.dark.values));
   lines.push_back(checksum_line("flat", recipe.corrections.flat.values));
@@ -113,10 +65,27 @@ void extend_fingerprint(const Recipe& recipe, Description& description) {
     lines.push_back(checksum_line("spline along x", detector.spline->along_x.coefficients));
     lines.push_back(checksum_line("spline along y", detector.spline->along_y.coefficients));
   }
-  const std::vector<Axis>& axes = description.reductions.front().axes;
+  const std::vector<Axis>& axes = plan.reductions.front().axes;
   lines.push_back(checksum_line("radial bins", axes.back().edges));
   lines.push_back(
       checksum_line("azimuthal bins", axes.size() > 1 ? axes[0].edges : std::vector<double>()));
+  return lines;
+}
+
+// Where motors decide them.
+void fingerprint_rows(const Job& job, std::vector<std::string>& lines) {
+  if (job.is_final() && !job.grouping.is_even()) {
+    std::vector<int64_t> lengths(job.grouping.rows());
+    for (int64_t row = 0; row < std::ssize(lengths); ++row) {
+      lengths[row] = job.grouping.frames_in(row);
+    }
+    lines.push_back(checksum_line("frames in each row", lengths));
+  }
+  if (job.map() && !job.map()->is_by_sizes()) {
+    lines.push_back(checksum_line("rows in the map", job.map()->row));
+    lines.push_back(checksum_line("map's slow axis", job.map()->slow.values));
+    lines.push_back(checksum_line("map's fast axis", job.map()->fast.values));
+  }
 }
 
 int64_t scans_taken(const Job& job) {
@@ -140,11 +109,13 @@ std::vector<std::string> series_fingerprint(const Options& options, const Job& j
   std::erase_if(lines, [](const std::string& line) {
     return line.starts_with("--frames: ") || line.starts_with("frames: ");
   });
-  if (options.sum > 1) lines.push_back(fmt::format("step: {}", job.step));
-  const bool monitor_is_apart = names_a_file(options.monitor);
-  lines.push_back(checksum_line("monitor", monitor_is_apart
-                                               ? job.source->monitor(options.monitor).values
-                                               : options.monitor_values));
+  if (job.grouping.sums_frames()) lines.push_back(fmt::format("step: {}", job.step));
+  const FrameSelection all = {0, 1, job.source->promised_frames().value_or(0)};
+  for (const PerFrame& monitor : monitors_of(options)) {
+    const auto* name = std::get_if<std::string>(&monitor);
+    if (name != nullptr && !names_a_file(*name)) continue;
+    lines.push_back(checksum_line("monitor", values_for(monitor, *job.source, all).values));
+  }
   return lines;
 }
 
@@ -152,14 +123,18 @@ std::vector<std::string> series_fingerprint(const Options& options, const Job& j
 
 ResultLayout describe_layout(const Options& options, const Job& job, const Recipe& recipe,
                              const Plan& plan) {
-  ResultLayout layout = {
-      plan.reductions, job.grouping, job.capacity(), {}, recipe.geometry.wavelength};
-  if (options.map) layout.map = {options.map->slow, options.map->fast, options.snake};
-  return layout;
+  return {plan.reductions, job.grouping,         job.capacity(),
+          job.map(),       options.skip_flagged, recipe.geometry.wavelength};
 }
 
-Description describe(const Options& options, const Job& job, const Recipe& recipe,
-                     const Plan& plan) {
+Description describe(const Options& options, const Job& job, const Recipe& recipe, const Plan& plan,
+                     RecipeRecord* kept) {
+  RecipeRecord own;
+  RecipeRecord& record = kept != nullptr ? *kept : own;
+  std::call_once(record.once, [&] {
+    record.poni = format_poni(recipe.geometry);
+    record.fingerprint = fingerprint_of(recipe, plan, record.poni);
+  });
   Description description;
   static_cast<ResultLayout&>(description) = describe_layout(options, job, recipe, plan);
   description.compress_cakes = compresses(options.compression, description);
@@ -169,107 +144,25 @@ Description describe(const Options& options, const Job& job, const Recipe& recip
   description.detector = recipe.geometry.detector.name;
   description.solid_angle_applied = recipe.corrections.solid_angle;
   description.polarization_applied = recipe.corrections.polarization.has_value();
-  description.poni = format_poni(recipe.geometry);
+  description.poni = record.poni;
 
   RecordedOptions recorded = record_options(options);
   description.settings = std::move(recorded.settings);
   description.arguments = std::move(recorded.arguments);
-  description.fingerprint = std::move(recorded.fingerprint);
-  extend_fingerprint(recipe, description);
-  fingerprint_datasets(options, description.fingerprint);
+  std::vector<std::string>& lines = description.fingerprint = std::move(recorded.fingerprint);
+  const Capacity& capacity = job.capacity();
+  lines.push_back(fmt::format("version: {}", program_version));
+  lines.push_back(
+      fmt::format("frames: {}{}", capacity.is_promised ? "" : "up to ", capacity.frames));
+  lines.push_back(fmt::format("compression: {}", description.compress_cakes ? "on" : "off"));
+  lines.insert(lines.end(), record.fingerprint.begin(), record.fingerprint.end());
+  fingerprint_datasets(options, lines);
   if (output_format(options.output) != OutputFormat::nexus) {
-    description.series = series_fingerprint(options, job, description.fingerprint);
+    description.series = series_fingerprint(options, job, lines);
   }
-  if (job.capacity().is_promised) {
-    description.fingerprint.push_back(fmt::format("scans: {}", scans_taken(job)));
-  }
+  if (capacity.is_promised) lines.push_back(fmt::format("scans: {}", scans_taken(job)));
+  fingerprint_rows(job, lines);
   return description;
-}
-
-RowFacts RowDescriber::next(const Job& job) {
-  RowFacts facts;
-  facts.first = end_;
-  facts.is_last = job.is_final();
-  end_.row = job.grouping.rows();
-  end_.frame = job.grouping.frames();
-  const FrameSelection taken = job.selection({facts.first.row, end_.row - facts.first.row});
-  FrameFacts frames = job.source->facts(taken);
-  facts.number.resize(taken.count);
-  for (int64_t at = 0; at < taken.count; ++at) facts.number[at] = taken.number(at);
-  add_origins(job, frames, facts);
-  const std::vector<int32_t> scans = add_scans(job, frames, facts);
-  add_motors(frames, scans, facts);
-  facts.end = end_;
-  add_row_facts(job, facts);
-  return facts;
-}
-
-void RowDescriber::add_origins(const Job& job, const FrameFacts& frames, RowFacts& facts) {
-  InputRecord& inputs = facts.inputs;
-  const fs::path folder = fs::current_path();
-  const auto place_of_file = [&](const fs::path& file) {
-    return place_of(tidied(folder / file), files_, inputs.files);
-  };
-  const std::vector<fs::path> files = job.source->files();
-  for (; source_files_ < files.size(); ++source_files_) place_of_file(files[source_files_]);
-  for (const SourcePart& part : std::span(job.source->parts()).subspan(parts_.size())) {
-    parts_.emplace_back(place_of_file(part.file),
-                        place_of(part.dataset, datasets_, facts.datasets));
-  }
-  stamp_files(inputs);
-  end_.file = std::ssize(files_);
-  end_.dataset = std::ssize(datasets_);
-
-  for (const FrameOrigin& origin : frames.origins) {
-    inputs.source_file.push_back(parts_[origin.part].first);
-    facts.source_dataset.push_back(parts_[origin.part].second);
-    inputs.source_index.push_back(origin.index);
-  }
-}
-
-// Returns the places of the scans that it adds, among the source's.
-std::vector<int32_t> RowDescriber::add_scans(const Job& job, FrameFacts& frames, RowFacts& facts) {
-  const std::vector<ScanSpan> spans = job.source->scan_spans();
-  const FrameSelection taken = job.selection();
-  std::vector<int32_t> places;
-  if (!frames.scans.empty() && frames.scans[0] == last_scan_) facts.first.scan = --end_.scan;
-  for (const int32_t place : frames.scans) {
-    if (places.empty() || place != places.back()) {
-      const ScanSpan& span = spans[place];
-      const int64_t first = taken.before(span.first_frame);
-      facts.scans.names.push_back(span.name);
-      facts.scans.first_frame.push_back(first);
-      facts.scans.frame_count.push_back(taken.before(span.first_frame + span.frames) - first);
-      places.push_back(last_scan_ = place);
-      ++end_.scan;
-    }
-    facts.scan.push_back(static_cast<int32_t>(end_.scan - 1));
-  }
-  facts.point = std::move(frames.points);
-  return places;
-}
-
-// The first rows decide which motors have lists. Later ones get NaN where they have no value.
-void RowDescriber::add_motors(FrameFacts& frames, const std::vector<int32_t>& scans,
-                              RowFacts& facts) {
-  if (facts.first.row == 0) {
-    for (const FrameValues& found : frames.values) {
-      motors_.push_back({found.name, found.units, !found.values.empty(), !found.standing.empty()});
-    }
-  }
-  for (const KnownMotor& known : motors_) {
-    Motor motor = {known.name, known.units, {}, {}};
-    const auto found = std::ranges::lower_bound(frames.values, known.name, {}, &FrameValues::name);
-    if (found != frames.values.end() && found->name == known.name) {
-      motor.values = std::move(found->values);
-      for (size_t at = 0; at < scans.size() && !found->standing.empty(); ++at) {
-        motor.standing.push_back(found->standing.at(scans[at]));
-      }
-    }
-    motor.values.resize(known.has_values ? facts.number.size() : 0, NAN);
-    motor.standing.resize(known.stands ? scans.size() : 0, NAN);
-    facts.motors.push_back(std::move(motor));
-  }
 }
 
 }  // namespace ringsum

@@ -1,6 +1,8 @@
 // Gathers what an output says about its run, and about its rows.
 #pragma once
 
+#include <mutex>
+#include <span>
 #include <string>
 #include <unordered_map>
 
@@ -15,30 +17,46 @@ namespace ringsum {
 // This is cheap, and all that a result in memory needs.
 ResultLayout describe_layout(const Options& options, const Job& job, const Recipe& recipe,
                              const Plan& plan);
-Description describe(const Options& options, const Job& job, const Recipe& recipe,
-                     const Plan& plan);
+
+// What describe() works out from a recipe alone. It takes checksums of whole images, so it is kept
+// with the plan for the next job.
+struct RecipeRecord {
+  std::once_flag once;
+  std::string poni;
+  std::vector<std::string> fingerprint;
+};
+
+Description describe(const Options& options, const Job& job, const Recipe& recipe, const Plan& plan,
+                     RecipeRecord* kept = nullptr);
 
 // Follows a job as it grows, on the thread that extends it.
 class RowDescriber {
  public:
-  // Of the job's rows since the last call. It may read the inputs. Throws InputError.
-  RowFacts next(const Job& job);
+  // Of the job's rows since the last call. It may read the inputs. `merged` are the jobs of
+  // further detectors, which have the same frames in each row. Throws InputError.
+  RowFacts next(const Job& job, std::span<const Job* const> merged = {});
 
  private:
+  // Of one source.
+  struct KnownParts {
+    size_t files = 0;
+    std::vector<std::pair<int32_t, int32_t>> places;  // of each part's file and dataset
+  };
   struct KnownMotor {
     std::string name, units;
     bool has_values, stands;
   };
 
-  void add_origins(const Job& job, const FrameFacts& frames, RowFacts& facts);
+  DetectorFrames add_origins(const Source& source, const FrameSelection& taken, KnownParts& known,
+                             RowFacts& facts);
   std::vector<int32_t> add_scans(const Job& job, FrameFacts& frames, RowFacts& facts);
   void add_motors(FrameFacts& frames, const std::vector<int32_t>& scans, RowFacts& facts);
 
   ListPlaces end_;  // of what has been described
   std::unordered_map<std::string, int32_t> files_, datasets_;
-  size_t source_files_ = 0;                         // how many of the source's are among them
-  std::vector<std::pair<int32_t, int32_t>> parts_;  // the file and dataset of each of the source's
-  int32_t last_scan_ = -1;                          // a place among the source's
+  std::vector<KnownParts> parts_;  // for each detector
+  bool has_times_ = false;
+  int32_t last_scan_ = -1;  // a place among the source's
   std::vector<KnownMotor> motors_;
 };
 

@@ -96,7 +96,8 @@ Summary write_output(OpenJob& open, const Observer& observer,
                      const std::function<Summary(Sink&)>& fill) {
   const Options& options = open.options;
   const Recipe& recipe = *open.prepared->recipe;
-  const Description description = describe(options, open.job, recipe, open.plan());
+  const Description description =
+      describe(options, open.job, recipe, open.plan(), &open.prepared->record);
   const RowFacts& first = open.first_rows();
   std::vector<std::filesystem::path> outputs = output_files(options.output, description, first);
   const bool is_present = std::filesystem::exists(outputs.back());

@@ -31,6 +31,7 @@ class Job {
   int64_t arrived() const { return arrived_; }
   // No more rows will come.
   bool is_final() const { return is_final_; }
+  const Options& options() const { return options_; }
   const Capacity& capacity() const { return capacity_; }
 
   int64_t number(int64_t frame) const { return first_number + frame * step; }
@@ -38,10 +39,16 @@ class Job {
   FrameSelection selection(RowRange rows) const;
 
   bool has_monitor() const { return monitor_ != nullptr; }
+  // The product, if there are several.
   double monitor(int64_t frame) const { return monitor_[frame]; }
   const std::string& monitor_units() const { return monitor_units_; }
   // As Batch::exposures has it; nothing if the frame's monitor is of no use.
   std::optional<double> exposure(int64_t frame) const;
+  // Why it is not.
+  std::string monitor_fault(int64_t frame) const;
+
+  // Null without one.
+  const std::shared_ptr<const MapLayout>& map() const { return map_; }
 
   // Only the job changes these.
   const Source* source;
@@ -50,16 +57,30 @@ class Job {
   Grouping grouping;
 
  private:
+  void add_rows(int64_t frames);
+  void place_rows(const Notify& notify);
   void read_monitor(RowRange rows, const Notify& notify);
   void announce_end(Arrived arrived, const Notify& notify) const;
 
   Options options_;
+  FrameGroup group_;
   Capacity capacity_;
+  // Uneven rows: how many frames have been looked at, and what those of the open row share.
+  int64_t frames_grouped_ = 0;
+  double open_row_ = 0;
+  std::shared_ptr<const MapLayout> map_;
   int64_t arrived_ = 0;
   bool is_final_ = false;
   std::unique_ptr<double[]> monitor_;  // for the most frames, so that it never moves
   std::string monitor_units_;
 };
+
+// For the selected frames. Throws InputError.
+FrameValues values_for(const PerFrame& given, const Source& source, const FrameSelection& frames);
+
+// `values` are for the frames of these rows, or empty. A mean leaves out what is not finite.
+std::vector<double> means_of_rows(const std::vector<double>& values, const Grouping& grouping,
+                                  RowRange rows);
 
 // Waits until the job has a row, so a finished source gives a final job. Throws InputError, and
 // RunError if it is stopped first.

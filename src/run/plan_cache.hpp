@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "run/batch_runner.hpp"
+#include "run/describe.hpp"
 #include "run/load_recipe.hpp"
 #include "schedule/device_pool.hpp"
 
@@ -19,6 +20,7 @@ struct PreparedPlan {
   std::shared_ptr<const Recipe> recipe;  // null if the plan is a caller's
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<LoadedPlan> loaded;
+  RecipeRecord record;
 
   std::mutex mutex;  // guards `idle`
   std::vector<std::unique_ptr<BatchRunner>> idle;

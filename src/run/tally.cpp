@@ -56,20 +56,19 @@ void Tally::count(const Rows& written) {
   const Grouping& grouping = job_.grouping;
   size_t at = 0;
   for (int64_t row = written.first; row < written.first + written.count; ++row) {
-    bool is_whole = true;
     for (int64_t frame = grouping.first_frame(row); frame < grouping.first_frame(row + 1);
          ++frame, ++at) {
       if (written.statuses[at] == FrameStatus::integrated) {
         ++summary_.frames_ok;
       } else {
-        is_whole = false;
         ++summary_.frames_failed;
         append_failure(summary_.failures,
                        failure_of(job_, frame, written.statuses[at], written.causes[at]),
                        job_.step);
       }
     }
-    summary_.rows_ok += is_whole ? 1 : 0;
+    summary_.rows_ok += row_status(written.statuses_of(row, grouping),
+                                   job_.options().skip_flagged) == FrameStatus::integrated;
   }
 }
 

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -9,9 +10,9 @@
 #include "codec/memory_bytes.hpp"
 #include "common/error.hpp"
 #include "hdf5/handle.hpp"
-#include "output/sink.hpp"
-#include "run/describe.hpp"
-#include "run/load_recipe.hpp"
+#include "library/memory_sink.hpp"
+#include "output/output_state.hpp"
+#include "run/file_job.hpp"
 #include "weights/build_plan.hpp"
 
 namespace ringsum {
@@ -52,7 +53,7 @@ class ArrivingSource : public Source {
     return files;
   }
   std::vector<ScanSpan> scan_spans() const override {
-    std::vector<ScanSpan> spans = {{"first", 0, frames_per_scan}};
+    std::vector<ScanSpan> spans = {{"first", 0, frames_per_scan, "a title"}};
     if (promises_ || arrived_ > frames_per_scan) {
       spans.push_back({"second", frames_per_scan, frames_per_scan});
     }
@@ -105,7 +106,9 @@ Content read_content(const fs::path& path) {
   const auto visit = [](hid_t file, const char* link, const H5L_info_t*, void* found) -> herr_t {
     const std::string name = link;
     const hdf5::Handle dataset(H5Dopen2(file, link, H5P_DEFAULT));
-    if (!dataset.valid() || name.ends_with("/date") || name.ends_with("/fingerprint")) return 0;
+    if (!dataset.valid() || name.ends_with("/date") || name.ends_with("/fingerprint") ||
+        name.ends_with("/counters"))
+      return 0;
     std::vector<std::string> values = hdf5::read_strings(dataset);
     for (const double number : hdf5::read_numbers(dataset)) {
       values.push_back((std::ostringstream() << std::hexfloat << number).str());
@@ -175,10 +178,86 @@ class Growing : public testing::Test {
     return written;
   }
 
+  OutputState inspect(const Source& source, const fs::path& path) {
+    options.output = path;
+    const Job job = make_job(options, source, unheard);
+    const Recipe recipe = load_recipe(options, setup_of(options, source), unheard);
+    return inspect_output(path, describe(options, job, recipe, *build_plan(recipe, 1)),
+                          RowDescriber().next(job));
+  }
+
+  OpenJob open(int64_t frames_at_once) {
+    const bool promises = frames_at_once == all_frames;
+    return runner.open(options, std::make_shared<ArrivingSource>(frames_at_once, promises),
+                       observer);
+  }
+
+  static DeviceRequest two_cpu_threads() {
+    Options devices;
+    devices.devices = {"cpu"};
+    devices.threads = 2;
+    return device_request(devices);
+  }
+
+  Runner runner{two_cpu_threads()};
+  const Observer observer = {unheard, unheard, {}};
   Options options;
   const fs::path folder = fs::temp_directory_path() / ("growing-" + std::to_string(getpid()));
   const fs::path finished = folder / "finished/r.h5", grown = folder / "grown/r.h5";
 };
+
+TEST_F(Growing, ARunnerGivesTheSameFileAndTables) {
+  options.errors = ErrorModel::poisson;
+  options.overwrite = true;
+  using Kind = FrameGroup::Kind;
+  for (const FrameGroup& group : {FrameGroup{}, FrameGroup{Kind::frames, 3}, FrameGroup{Kind::scan},
+                                  FrameGroup{Kind::step, 1, "ramp", 1}}) {
+    options.sum_by = group;
+    std::vector<std::vector<uint32_t>> tables;
+    std::vector<Result> results;
+    for (const int64_t at_once : {all_frames, int64_t{5}}) {
+      options.output = at_once == all_frames ? finished : grown;
+      OpenJob to_file = open(at_once);
+      const Summary summary = run_to_file(runner, to_file, observer);
+      EXPECT_EQ(summary.error, "");
+      EXPECT_EQ(summary.frames_ok, all_frames - 1);
+
+      OpenJob job = open(at_once);
+      Result& result = results.emplace_back();
+      MemorySink sink(describe_layout(options, job.job, *job.prepared->recipe, job.plan()),
+                      job.first_rows(), {}, result);
+      runner.run(job, sink, observer);
+      std::vector<uint32_t>& bits = tables.emplace_back(result.sigma.rows * options.bins);
+      std::memcpy(bits.data(), result.sigma.data, bits.size() * sizeof(float));
+    }
+    EXPECT_EQ(read_content(grown), read_content(finished));
+    EXPECT_EQ(tables[1], tables[0]);
+    EXPECT_EQ(results[1].status, results[0].status);
+    EXPECT_EQ(results[1].rows.point, results[0].rows.point);
+    EXPECT_EQ(results[1].rows.frames_used, results[0].rows.frames_used);
+    EXPECT_EQ(results[1].motors.at(0).values, results[0].motors.at(0).values);
+    EXPECT_EQ(results[1].motors.at(1).standing, (std::vector{1.5, 2.5}));
+  }
+}
+
+TEST_F(Growing, AnOutputIsKnownForWhatItIs) {
+  using Kind = OutputState::Kind;
+  const ArrivingSource source(all_frames, true);
+  for (const fs::path& path : {grown, folder / "grown/r.csv"}) {
+    options.bins = 5;
+    EXPECT_EQ(inspect(source, path).kind, Kind::absent);
+    write_rows(source, path);
+    EXPECT_EQ(inspect(source, path).kind, Kind::complete);
+    options.bins = 6;
+    const OutputState state = inspect(source, path);
+    EXPECT_EQ(state.kind, Kind::stale);
+    EXPECT_NE(state.reason.find("--bins: 6"), std::string::npos) << state.reason;
+  }
+  write_rows(ArrivingSource(8, true), grown, 8, IfPresent::overwrite);
+  EXPECT_EQ(inspect(source, grown).kind, Kind::incomplete);
+  std::ofstream(finished) << "notes";
+  EXPECT_EQ(inspect(source, finished).kind, Kind::foreign);
+}
 
 TEST_F(Growing, AFileHoldsWhatAFinishedSourceGives) {
   for (const int64_t sum : {1, 4}) {

@@ -1,0 +1,35 @@
+// What an output that may exist is to a run, for --update. Nothing is written or locked.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "output/sink.hpp"
+
+namespace ringsum {
+
+struct OutputState {
+  enum class Kind {
+    absent,
+    foreign,     // not ringsum's to replace
+    complete,    // this run would change nothing
+    incomplete,  // it is this run's, and has rows to do
+    stale,       // of other settings or inputs, or damaged
+  };
+
+  Kind kind = Kind::absent;
+  std::string reason{};       // a clause, for all but the absent and the complete
+  int64_t frames_failed = 0;  // in a complete one
+
+  // How to open it. A stale file gives way in one step, to one that can be resumed.
+  IfPresent if_present() const {
+    if (kind == Kind::incomplete) return IfPresent::resume;
+    return kind == Kind::stale ? IfPresent::overwrite : IfPresent::refuse;
+  }
+};
+
+// It reads the record of the run and the statuses, and no row.
+OutputState inspect_output(const std::filesystem::path& path, const Description& description,
+                           const RowFacts& facts);
+
+}  // namespace ringsum
