@@ -68,21 +68,20 @@ def timed(case: Case, ai: AzimuthalIntegrator, frames: np.ndarray) -> tuple[floa
 
 
 def measure(case: Case, frames: np.ndarray, turns: int) -> None:
-    ai = make_integrator()
-    case.call(ai, frames[0])
-    theirs = ours = plan = math.inf
+    theirs = ours = their_first = our_first = math.inf
     for _ in range(turns):
-        _, seconds, wanted = timed(case, ai, frames)
-        theirs = min(theirs, seconds)
+        first, seconds, wanted = timed(case, make_integrator(), frames)
+        theirs, their_first = min(theirs, seconds), min(their_first, first)
         with ringsum.patch_pyfai() as patch:
-            first, seconds, found = timed(case, ai, np.tile(frames, (4, 1, 1)))
-        ours, plan = min(ours, seconds), min(plan, first)
+            first, seconds, found = timed(case, make_integrator(), np.tile(frames, (4, 1, 1)))
+        ours, our_first = min(ours, seconds), min(our_first, first)
         if patch.passed_on:
             raise SystemExit(f"{case.name}: {patch}")
         for pair in zip((*found, found.count), (*wanted, wanted.count), strict=True):
             np.testing.assert_allclose(*pair, rtol=1e-6)
-    times = (f"{seconds * 1e3:.{2 if seconds < 0.01 else 0}f}" for seconds in (theirs, ours, plan))
-    harness.print_row(case.name, *times, f"{theirs / ours:.1f}x", case.target or "")
+    times = [f"{seconds * 1e3:.3g}" for seconds in (theirs, ours)]
+    firsts = f"{their_first * 1e3:.0f}; {our_first * 1e3:.0f}"
+    harness.print_row(case.name, *times, f"{theirs / ours:.1f}x", case.target or "", firsts)
 
 
 def main() -> None:
@@ -91,7 +90,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     arguments = parser.parse_args()
     frames = make_frames(arguments.frames)
-    harness.print_head("One call, ms", "pyFAI CSR", "Patched", "Its plan", "Gain", "Target")
+    harness.print_head("One call, ms", "pyFAI CSR", "Patched", "Gain", "Target", "The first")
     with harness.pinned([max(os.sched_getaffinity(0))]):
         for case in cases((frames[0] < 0).astype(np.int8)):
             measure(case, frames, arguments.turns)

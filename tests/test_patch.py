@@ -99,19 +99,53 @@ def test_patterns_and_cakes_are_pyfais(seed):
     assert patch.diverted == 1 or np.isinf(frame).any(), patch
 
 
-@pytest.mark.parametrize("name", ["dark", "flat", "absorption", "variance", "solid angle", "mask"])
+@pytest.mark.parametrize("name", ["dark", "flat", "absorption", "variance", "mask"])
 def test_an_array_changed_in_place_is_noticed(name):
     ai, frame = integrator(), counts()
     ai.detector.mask = np.zeros(SHAPE, "i1")
-    standing = {"solid angle": ai.solidAngleArray(SHAPE), "mask": ai.detector.mask}
-    array = standing.get(name, image(0))
-    keywords = {} if name in standing else {name: array}
+    array = ai.detector.mask if name == "mask" else image(0)
+    keywords = {} if name == "mask" else {name: array}
     with ringsum.patch_pyfai() as patch:
         before = ai.integrate1d(frame, 30, **keywords)
         array[-9, -9] += 5
         after = ai.integrate1d(frame, 30, **keywords)
     assert patch.diverted == 2 and not np.array_equal(before[-1], after[-1])
     assert_same(after, ai.integrate1d(frame, 30, **keywords))
+
+
+@pytest.mark.parametrize(
+    "get",
+    [
+        lambda ai: ai.solidAngleArray(SHAPE),
+        lambda ai: ai.dssa,
+        lambda ai: ai.polarization(SHAPE, 0.9),
+        lambda ai: ai.polarization(SHAPE, True, with_checksum=True).array,
+    ],
+)
+def test_pyfais_own_arrays_can_be_changed_at_any_time(get):
+    def call(**more):
+        return ai.integrate1d(counts(), 30, polarization_factor=0.9, **more)
+
+    ai = integrator()
+    with ringsum.patch_pyfai() as patch:
+        before, _ = call(), call()
+        assert not ai._cached_array["last_polarization"].array.flags.writeable
+        array = get(ai)
+        call()
+        array[-9, -9] *= 2
+        after = call()
+    assert patch.diverted == 4 and not np.array_equal(before, after)
+    assert_same(after, call())
+
+
+@pytest.mark.parametrize("other", [{"method": "splitpixel"}, {"normalization_factor": -1}])
+def test_pyfais_own_engines_get_no_read_only_array(other):
+    ai = integrator()
+    with ringsum.patch_pyfai() as patch:
+        ai.integrate1d(counts(), 30, polarization_factor=0.9)
+        found = ai.integrate1d(counts(), 30, polarization_factor=0.9, **other)
+    assert (patch.diverted, patch.passed_on) == (1, 1)
+    assert_same(found, ai.integrate1d(counts(), 30, polarization_factor=0.9, **other))
 
 
 def test_corrections_that_keep_changing_are_left_to_pyfai_until_they_settle():

@@ -2,6 +2,7 @@
 
 import enum
 import math
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ class Settings(NamedTuple):
     is_median: bool = False
 
 
+class Images(NamedTuple):
+    """The corrections, under pyFAI's names."""
+
+    arrays: dict[str, np.ndarray]
+    frozen: dict[str, np.ndarray]  # those of them that cannot change
+
+
 class Bins(NamedTuple):
     """In the order of pyFAI's Integrate1dtpl."""
 
@@ -83,9 +91,10 @@ def _pixel_array(name: str, image: Any, pixels: int) -> np.ndarray:
 
 
 class Plan:
-    def __init__(self, engine: Any, settings: Settings, images: dict[str, np.ndarray]) -> None:
+    def __init__(self, engine: Any, settings: Settings, images: Images) -> None:
         self.settings = settings
-        self.images = {name: Snapshot.of(image) for name, image in images.items()}
+        self.images = {name: Snapshot.of(image) for name, image in images.arrays.items()}
+        self._frozen = weakref.WeakValueDictionary(images.frozen)
         with np.errstate(all="ignore"):
             self.norm, dark = self._pixel_terms(engine.input_size)
         matrix = engine.indptr, engine.indices, engine.data
@@ -115,12 +124,15 @@ class Plan:
         norm[~is_kept] = 0
         return norm, dark
 
-    def serves(self, settings: Settings, images: dict[str, np.ndarray]) -> bool:
-        return (
-            self.settings == settings
-            and self.images.keys() == images.keys()
-            and all(self.images[name].matches(image) for name, image in images.items())
-        )
+    def serves(self, settings: Settings, images: Images) -> bool:
+        if self.settings != settings or self.images.keys() != images.arrays.keys():
+            return False
+        for name, image in images.arrays.items():
+            is_known = name in images.frozen and images.frozen[name] is self._frozen.get(name)
+            if not (is_known or self.images[name].matches(image)):
+                return False
+        self._frozen.update(images.frozen)
+        return True
 
     def refuse_odd_variances(self, frame: np.ndarray, variance: np.ndarray) -> None:
         """pyFAI adds up negative variances and drops infinite ones. Our engines do the opposite."""
@@ -139,7 +151,7 @@ class Plans:
         self._plans: tuple[Plan, ...] = ()  # the latest first
         self._credit = float(MOST_PLANS * PLAN_COST)
 
-    def get(self, engine: Any, settings: Settings, images: dict[str, np.ndarray]) -> Plan:
+    def get(self, engine: Any, settings: Settings, images: Images) -> Plan:
         plans = self._plans
         plan = next((plan for plan in plans if plan.serves(settings, images)), None)
         if plan is not None:
@@ -160,10 +172,10 @@ def integrate(
     settings: Settings,
     frame: Any,
     variance: Any,
-    images: dict[str, Any],
+    images: Images,
     factor: Any,
 ) -> Bins:
-    """`images` are the corrections, under pyFAI's names. Raises NotReproduced."""
+    """Raises NotReproduced."""
     pixels = engine.input_size
     # Beyond these limits pyFAI's float32 products could overflow, or vanish.
     if not (isinstance(factor, int | float | np.floating | np.integer) and 1e-25 < factor < 1e25):
@@ -171,14 +183,11 @@ def integrate(
     frame = _pixel_array("frame", frame, pixels)
     if frame.dtype not in PIXEL_TYPES or not frame.flags.aligned:
         frame = frame.astype(np.float32)
-    if engine.check_mask:
-        # The matrix lacks the masked pixels, but pyFAI also heeds later changes to this array.
-        images["mask"] = engine.cmask
-    images = {
-        name: _pixel_array(name, image, pixels)
-        for name, image in images.items()
-        if image is not None
-    }
+    # The matrix lacks the masked pixels, but pyFAI also heeds later changes to that array.
+    given = images.arrays | ({"mask": engine.cmask} if engine.check_mask else {})
+    images = Images(
+        {name: _pixel_array(name, given[name], pixels) for name in given}, images.frozen
+    )
     variance = NO_VARIANCE if variance is None else _own_variance(variance, frame)
     plan = plans.get(engine, settings, images)
     if variance.size:

@@ -12,6 +12,7 @@ import numpy as np
 from ringsum import _csr
 from ringsum._csr import Errors, NotReproduced, Settings
 from ringsum._errors import InputError
+from ringsum._frozen import FrozenArrays
 from ringsum._listener import Listener
 
 # The patch stands on pyFAI's private interfaces, and follows its rules for each pixel.
@@ -58,12 +59,15 @@ class Patch:
 
     def __init__(self) -> None:
         from pyFAI import containers
+        from pyFAI.integrator.azimuthal import AzimuthalIntegrator as ai
 
         self.diverted = 0
         self.reasons: collections.Counter[str] = collections.Counter()
         self._containers = containers
         self._histograms: list[bool] = []  # as each call of patch_pyfai asked
         self._plans: weakref.WeakKeyDictionary[Any, _csr.Plans] = weakref.WeakKeyDictionary()
+        integrating = ai._normalize_solidangle, ai._normalize_polarization, ai.integrate2d_ng
+        self._frozen = FrozenArrays([method.__code__ for method in integrating])
         self._replaced: list[tuple[type, str, Any]] = []
 
     @property
@@ -94,10 +98,12 @@ class Patch:
                 else:
                     setattr(owner, name, own)
             self._plans.clear()
+            self._frozen.thaw()
             _active = None if _active is self else _active
 
     def _install(self) -> None:
         from pyFAI.ext import splitBBoxCSR, splitPixelFullCSR
+        from pyFAI.geometry import Geometry
         from pyFAI.integrator.common import Integrator
 
         patterns = splitBBoxCSR.HistoBBox1d, splitPixelFullCSR.FullSplitCSR_1d
@@ -105,15 +111,20 @@ class Patch:
             for name in PARAMETERS if engine in patterns else ["integrate_ng"]:
                 self._replace(engine, name, self._diverting(name, getattr(engine, name)))
         self._replace(Integrator, "_normalize_method", self._choosing(Integrator._normalize_method))
+        for name in ("solidAngleArray", "polarization", "__getstate__"):
+            self._replace(Geometry, name, self._frozen.guarding(getattr(Geometry, name)))
+        for name in ("dssa", "_dssa"):
+            own = getattr(Geometry, name)
+            self._replace(Geometry, name, own.getter(self._frozen.guarding(own.fget)))
 
-    def _replace(self, owner: type, name: str, method: Callable[..., Any]) -> None:
+    def _replace(self, owner: type, name: str, method: Any) -> None:
         self._replaced.append((owner, name, vars(owner).get(name)))
         setattr(owner, name, method)
 
     def _choosing(self, own: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(own)
-        def choose(*arguments: Any, **keywords: Any) -> Any:
-            method = own(*arguments, **keywords)
+        def choose(ai: Any, *arguments: Any, **keywords: Any) -> Any:
+            method = own(ai, *arguments, **keywords)
             kind = method.algo_lower, method.impl_lower
             is_histogram = kind == ("histogram", "cython") and method.split_lower != "pseudo"
             if is_histogram and any(self._histograms) and method.weighted_average:
@@ -122,6 +133,7 @@ class Patch:
                 ]
             if kind != ("csr", "cython"):
                 self.reasons[f"the method is {' in '.join(kind)}"] += 1
+                self._frozen.thaw(ai._cached_array.values())
             return method
 
         return choose
@@ -138,6 +150,7 @@ class Patch:
                 result = self._answer(name, engine, weights, defaults | given)
             except NotReproduced as reason:
                 self.reasons[str(reason)] += 1
+                self._frozen.thaw(given.values())
             else:
                 self.diverted += 1
                 return result
@@ -155,7 +168,9 @@ class Patch:
             settings = _with_median(settings, engine, call)
         elif not call["weighted_average"]:
             raise NotReproduced("the mean is unweighted")
-        images = {name: call[name] for name in ("dark", *_IMAGES)}
+        given = {name: call[name] for name in ("dark", *_IMAGES) if call[name] is not None}
+        frozen = {name: image for name, image in given.items() if self._frozen.freeze(image)}
+        images = _csr.Images(given, frozen)
         if (plans := self._plans.get(engine)) is None:
             plans = self._plans[engine] = _csr.Plans()
         factor = call["normalization_factor"]
