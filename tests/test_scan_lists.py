@@ -116,6 +116,13 @@ def test_results_and_corrections_are_not_scans():
     ]  # fmt: skip
 
 
+def test_a_scan_knows_the_arguments_that_name_it():
+    for name in ("Ni_001", "Ni_002", "Ni_004"):
+        np.save(name, frames_of(1)[0])
+    together = probe("Ni*", as_="signatures").notices
+    assert together == "Ni 1 Ni_001.npy Ni_002.npy Ni_004.npy\n"
+
+
 def test_entries_of_other_writers_are_scans():
     with h5py.File("a.h5", "w") as file:
         for number in (3, 12):
@@ -186,6 +193,8 @@ def test_a_monitor_file_keeps_its_digits_and_must_fit():
     assert "has 5 values, but the inputs have 4" in refusal(DATASET, monitor="i0.npy")
     Path("i0.txt").write_text("0,5\n1,6\n2,7\n3,8\n")
     assert "line 1" in refusal(DATASET, monitor="i0.txt")
+    Path("i0.txt").write_text('i0\nn/a\n2\n""\n4\n')
+    assert_array_equal(probe(DATASET, monitor="i0.txt").values["monitor"], [np.nan, 2, np.nan, 4])
     shutil.copy("i0.txt", "mon")
     assert_array_equal(probe(DATASET, monitor="mon").values["monitor"], [10, 11, 12, 13])
 

@@ -14,7 +14,8 @@ struct ListedScan {
     unfinished,  // it is still running, or its writer was killed
   };
 
-  std::string name;  // file.h5::/2.1, or its first file
+  std::string name;                   // file.h5::/2.1, or its first file
+  std::vector<std::string> inputs{};  // arguments that name just this scan again
 
   // The fields of an output's name.
   std::filesystem::path folder{};  // from the input's; empty for that one, and never with ".."
@@ -25,6 +26,7 @@ struct ListedScan {
   std::string title{}, start_time{};
   std::vector<std::string> cameras{};  // of those asked for
   int64_t frames = 0;                  // promised; those that it lacks will be flagged
+  bool is_image_series = false;        // of image files, and not HDF5
   State state = State::finished;
   std::string shortfall{};  // a sentence that names it, unless it is finished
   std::string refusal{};    // why it cannot be integrated, if that shows without opening it

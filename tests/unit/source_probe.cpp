@@ -86,6 +86,9 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
     fmt::print("shape\t0\t0\n");
     const ScanList list(
         options, [](const std::string&) {}, [](const std::string&) {});
+    for (const ListedScan& scan : list.scans()) {
+      fmt::print("notice\t{} {} {}\n", scan.stem, scan.number, fmt::join(scan.inputs, " "));
+    }
     for (size_t i = 0; i < list.scans().size(); ++i)
       fmt::print("file\t{}\n", list.signature({&i, 1}));
     return;

@@ -82,6 +82,7 @@ void describe_files(FoundScan& found, const std::string& camera) {
     listed.refusal = first.stores()[0]->fault.cause;
     return;
   }
+  listed.is_image_series = readable->image != nullptr;
   if (!camera.empty() && !is_of_camera(*readable, camera)) return;
   listed.camera = camera.empty() ? hdf5::name_in(readable->detector) : camera;
   listed.cameras = {listed.camera};
@@ -92,6 +93,28 @@ void describe_files(FoundScan& found, const std::string& camera) {
   listed.state = ListedScan::State::aborted;
   listed.shortfall =
       fmt::format("{} ends before the last of its {} frames", listed.name, listed.frames);
+}
+
+std::string argument_for(const InputName& input) {
+  return input.file.string() + (input.has_selector() ? "::" + input.selector() : "");
+}
+
+// A Lambda's scan is made of several inputs.
+std::vector<std::string> arguments_for(const std::vector<Scan>& scans,
+                                       const std::map<fs::path, Input>& inputs) {
+  std::vector<std::string> arguments;
+  for (const Scan& scan : scans) {
+    std::set<fs::path> files = {scan.file};
+    for (const Store* store : scan.stores()) files.insert(store->file);
+    for (const fs::path& file : files) {
+      const auto input = inputs.find(file);
+      if (input == inputs.end()) continue;
+      InputName name = input->second;
+      if (has_wildcards(name.path)) name.path = scan.dataset;
+      arguments.push_back(argument_for(name));
+    }
+  }
+  return arguments;
 }
 
 class FileSearch {
@@ -121,6 +144,7 @@ class FileSearch {
  private:
   void refuse(const Input& input, const std::string& why, bool needs_choice) {
     FoundScan& scan = scans.emplace_back(found_in(input, input.file));
+    scan.listed.inputs = {argument_for(input)};
     scan.listed.refusal = why;
     scan.listed.number = last_count(NumberedName(input.file.filename().native())).value_or(0);
     scan.has_number = false;
@@ -177,6 +201,7 @@ class FileSearch {
       FoundScan scan =
           found_in(input == inputs.end() ? series[0].input : input->second, files[0].file);
       scan.files = std::move(files);
+      scan.listed.inputs = arguments_for(scan.files, inputs);
       name_after_files(scan, ++counts_[scan.file.parent_path()]);
       describe_files(scan, options_.camera);
       if (scan.files.size() > 1 && !scan.listed.cameras.empty())
@@ -214,6 +239,7 @@ class FileSearch {
         listed.cameras.push_back(listed.camera = camera_of_path(*stack));
         const std::vector<int64_t> sizes = (root / *stack).dimensions();
         listed.frames = sizes.empty() ? 0 : sizes[0];
+        listed.inputs = {scan.file.string() + "::" + *stack};
         scan.frames = {.cameras = {}, .dataset = *stack, .is_linked = true};
       }
       scan.needs_choice = listed.cameras.size() > 1;

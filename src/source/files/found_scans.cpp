@@ -109,6 +109,7 @@ class BlissSearch {
     ListedScan& listed = scan.listed;
     listed.name = entry.file().string() + "::" + entry.path();
     listed.number = hdf5::bliss_name(group).value_or(hdf5::BlissName{}).scan;
+    listed.inputs = {entry.file().string() + "::" + place};
     scan.entry = entry.path();
     try {
       if (!entry.found()) throw InputError(entry.file().string() + ": " + entry.fault().cause);

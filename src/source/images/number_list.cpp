@@ -1,6 +1,7 @@
 #include "source/images/number_list.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "source/images/decoder.hpp"
 #include "source/images/header_text.hpp"
@@ -16,7 +17,15 @@ std::string_view without_padding(std::string_view line) {
   return line.substr(std::min(line.find_first_not_of(" \t,;"), line.size()));
 }
 
+// What spreadsheets and pandas write where there is no value.
+bool is_missing_value(std::string_view cell) {
+  const std::string word = lower_case(cell);
+  return word == "\"\"" || word == "n/a" || word == "na" || word == "#n/a" || word == "#div/0!" ||
+         word == "none" || word == "null";
+}
+
 double number_in_cell(std::string_view cell, size_t line) {
+  if (is_missing_value(cell)) return NAN;
   const bool is_quoted = cell.size() > 1 && cell.starts_with('"') && cell.ends_with('"');
   std::string text(is_quoted ? cell.substr(1, cell.size() - 2) : cell);
   // Within quotes, a comma can only be a decimal one, unless it may group thousands.
@@ -27,23 +36,26 @@ double number_in_cell(std::string_view cell, size_t line) {
        line, quote(cell));
 }
 
-bool is_heading(std::string_view line) {
+bool is_heading(std::string_view line, bool is_first) {
   const std::vector<std::string_view> words = split_words(line, " \t,;\"[]");
-  if (words.empty() || parse_number(words[0])) return false;
+  if (words.empty() || parse_number(words[0]) || is_missing_value(line)) return false;
+  if (line == "-") return true;                                                // for units
+  if (!is_first && words.size() == 2 && parse_number(words[1])) return false;  // "about 1000"
   // A date may stand above the numbers, but 1.5.2 is a slip in the first of them.
   const bool is_date = std::ranges::count(words[0], '-') + std::ranges::count(words[0], '/') == 2;
-  return is_date || words[0].find_first_of("0123456789+-.") != 0;
+  return is_date || words[0].find_first_of("0123456789+-.<>~") != 0;
 }
 
 std::vector<double> parse_number_lines(const std::string& text) {
   std::vector<std::pair<size_t, std::string_view>> lines;  // with their numbers, from 1
   size_t count = 0;
+  bool has_heading = false;
   for (const std::string_view whole : split(text, '\n')) {
-    const bool is_error = whole.starts_with("#N/A") || whole.starts_with("#DIV/0!");
+    const bool is_missing = is_missing_value(trim(whole));
     const std::string_view line =
-        without_padding(is_error ? whole : whole.substr(0, whole.find('#')));
+        without_padding(is_missing ? whole : whole.substr(0, whole.find('#')));
     ++count;
-    if (line.empty() || line == "\"\"" || (lines.empty() && !is_error && is_heading(line)))
+    if (line.empty() || (lines.empty() && is_heading(line, !std::exchange(has_heading, true))))
       continue;
     lines.emplace_back(count, line);
   }
