@@ -193,8 +193,8 @@ class Bench {
     const auto prepared = runner.prepare(plan_, {.adds_frames = frames_per_row_ > 1});
     const int64_t round = rows_per_round * runner.threads();
     const int64_t row_bytes = 2 * int64_t{sizeof(float)} * plan_->bins();
-    const int64_t most_rows =
-        std::min(most_result_bytes / row_bytes, sample_.frame_count() / frames_per_row_);
+    const int64_t most_rows = std::min(most_result_bytes / row_bytes,
+                                       sample_.promised_frames().value_or(0) / frames_per_row_);
     const int64_t most_rounds = std::max<int64_t>(1, most_rows / round);
     int64_t rounds = 1;
     Trial trial = run_trial(runner, prepared, round, meter);

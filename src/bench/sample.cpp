@@ -47,7 +47,7 @@ Sample::Sample(const Job& job, const Notify& warn) : source_(*job.source) {
     stored_bytes_per_frame_ = static_cast<double>(bytes) / distinct_frames();
 }
 
-int64_t Sample::frame_count() const { return limits::frames; }
+std::optional<int64_t> Sample::promised_frames() const { return limits::frames; }
 
 void Sample::weigh_files() {
   std::set<std::filesystem::path> seen;

@@ -21,7 +21,7 @@ class Sample final : public Source {
   const std::vector<std::filesystem::path>& data_files() const { return data_files_; }
 
   Shape shape() const override { return source_.shape(); }
-  int64_t frame_count() const override;
+  std::optional<int64_t> promised_frames() const override;
   const std::vector<SourcePart>& parts() const override { return source_.parts(); }
   FrameOrigin origin(int64_t frame) const override { return source_.origin(number(frame)); }
   std::vector<std::filesystem::path> files() const override { return {}; }

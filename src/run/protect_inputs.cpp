@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "common/error.hpp"
-#include "common/reference.hpp"
+#include "common/input_name.hpp"
 #include "options/table.hpp"
 #include "output/destination.hpp"
 #include "output/sink.hpp"

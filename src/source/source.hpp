@@ -138,8 +138,7 @@ class Source {
 
   virtual Shape shape() const = 0;
   // How many frames there will be, missing ones included; nothing if that is not known yet.
-  virtual std::optional<int64_t> promised_frames() const { return frame_count(); }
-  virtual int64_t frame_count() const { return promised_frames().value_or(0); }  // to be removed
+  virtual std::optional<int64_t> promised_frames() const = 0;
   // Returns once there are more than `frames`, no more will come, or a stop is asked for.
   // A finished source answers at once, with all that it promised.
   virtual Arrived wait_beyond(int64_t frames, const std::stop_token& stop) const;

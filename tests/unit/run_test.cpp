@@ -24,7 +24,7 @@ class FakeSource : public Source {
       : parts_{{"a.h5", "/data", 0, frames / 2}, {"b.h5", "/data", frames / 2, frames / 2}} {}
 
   Shape shape() const override { return {8, 8}; }
-  int64_t frame_count() const override { return 2 * parts_[0].frames; }
+  std::optional<int64_t> promised_frames() const override { return 2 * parts_[0].frames; }
   const std::vector<SourcePart>& parts() const override { return parts_; }
   FrameOrigin origin(int64_t frame) const override {
     return {frame / parts_[0].frames, frame % parts_[0].frames};

@@ -19,11 +19,6 @@ struct Input : InputName {
   std::filesystem::path top{};  // for search_inputs: the folder that the argument names or lies in
 };
 
-inline InputName split_input(const std::string& text) {
-  const InputName name = parse_input_name(text);
-  return {name.file, name.selector()};
-}
-
 // Folders and patterns give their files in natural order. Throws InputError if an argument names
 // nothing.
 std::vector<Input> expand_inputs(const std::vector<std::string>& arguments);

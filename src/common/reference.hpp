@@ -1,3 +1,0 @@
-#pragma once
-
-#include "common/input_name.hpp"
