@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "common/error.hpp"
 #include "engine/batch_rows.hpp"
@@ -64,7 +65,43 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
     flag_saturated(job, first_frame);
     blank_failed_rows(plan_, batch);
   }
+  if (job.options().skip_flagged) {
+    for (int64_t row = 0; row < std::ssize(row_ends_); ++row) {
+      redo_without_flagged(job, batch, row, worker);
+    }
+    if (abandoned) return std::nullopt;
+  }
   return results(rows);
+}
+
+// Damage and saturation show only once a frame has been added, so the row is made again.
+void BatchRunner::redo_without_flagged(const Job& job, const Batch& batch, int64_t row,
+                                       Worker& worker) {
+  const RowFrames all = row_frames(batch, row);
+  const auto part = [&](auto values) {
+    return values.empty() ? values : values.subspan(row * plan_.bins(), plan_.bins());
+  };
+  // A frame can also fail the second time that it is read.
+  for (int64_t tried = all.end - all.first;;) {
+    std::vector<int64_t> kept;
+    for (int64_t frame = all.first; frame < all.end; ++frame) {
+      if (outcomes_[frame].status == FrameStatus::integrated) kept.push_back(frame);
+    }
+    const int64_t count = std::ssize(kept);
+    if (count == 0 || count == std::exchange(tried, count)) return;
+
+    std::vector<double> exposures(count);
+    std::ranges::transform(kept, exposures.begin(), [&](int64_t frame) {
+      return job.has_monitor() ? exposures_[frame] : job.options().normalization / double(count);
+    });
+    std::vector<FrameOutcome> outcomes(count);
+    worker.integrate({[&](int64_t at) { return batch.open_frame(kept[at]); }, exposures, outcomes,
+                      part(batch.intensity), part(batch.errors), std::span(&count, 1),
+                      part(batch.sums)});
+    for (int64_t at = 0; at < count; ++at) {
+      if (outcomes[at].status != FrameStatus::integrated) outcomes_[kept[at]] = outcomes[at];
+    }
+  }
 }
 
 void BatchRunner::flag_saturated(const Job& job, int64_t first_frame) {

@@ -27,6 +27,7 @@ class BatchRunner {
 
  private:
   void flag_saturated(const Job& job, int64_t first_frame);
+  void redo_without_flagged(const Job& job, const Batch& batch, int64_t row, Worker& worker);
   Rows results(RowRange rows);
 
   const Plan& plan_;
