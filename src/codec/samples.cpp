@@ -106,10 +106,12 @@ void convert_samples(const FrameBytes& samples, bool big_endian, size_t first,
 template <class T>
 auto judge_for(const PixelFormat& format, const PixelRules& rules) {
   // No rule touches a value between these.
-  const double low = std::fmax(format.lowest_valid, 0);
+  const double low = std::max({format.lowest_valid, rules.valid_from, 0.0});
   const double full = full_scale<decltype(as_number(T{}))>(format);
   const double high =
-      format.dummy || rules.dummy ? -1 : std::min({format.highest_valid, full - 3, 0x1p31});
+      format.dummy || rules.dummy
+          ? -1
+          : std::min({highest_count(format, rules), rules.valid_to, full - 3, 0x1p31});
   return [low, high, &format, &rules](T stored) {
     const auto pixel = as_number(stored);
     const auto value = static_cast<float>(pixel);
@@ -130,9 +132,11 @@ bool scales(const Conversion& conversion) {
 bool must_judge_first(SampleType type, const Conversion& conversion) {
   if (scales(conversion) || conversion.mask) return true;
   const PixelFormat& format = conversion.format;
-  const bool flags = format.flags_invalid_pixels || conversion.rules.flags_invalid_pixels;
+  const PixelRules& rules = conversion.rules;
+  const bool flags = format.flags_invalid_pixels || rules.flags_invalid_pixels;
   const bool has_limits =
-      std::isfinite(format.lowest_valid) || std::isfinite(format.highest_valid) || format.bits > 0;
+      std::isfinite(format.lowest_valid) || std::isfinite(highest_count(format, rules)) ||
+      std::isfinite(rules.valid_from) || std::isfinite(rules.valid_to) || format.bits > 0;
   return type.bytes == 8 && (type.kind == SampleType::unsigned_integer || has_limits ||
                              (flags && type.kind == SampleType::floating));
 }
