@@ -13,7 +13,7 @@
 #include "geometry/detector_file.hpp"
 #include "geometry/mask_polarity.hpp"
 #include "geometry_files/poni.hpp"
-#include "source/files/mean_image.hpp"
+#include "run/mean_image.hpp"
 
 namespace ringsum {
 namespace {

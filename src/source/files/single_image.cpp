@@ -1,4 +1,4 @@
-// Images that options name: read_image and read_mask of source.hpp, and read_mean_image.
+// Images that options name: read_image and read_mask of source.hpp, and named_frames.hpp.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 #include "common/input_name.hpp"
 #include "hdf5/samples.hpp"
 #include "source/files/image_stack.hpp"
-#include "source/files/mean_image.hpp"
+#include "source/files/named_frames.hpp"
 #include "source/files/pixels.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/hdf5/discovery.hpp"
@@ -76,68 +76,23 @@ std::vector<Scan> scan_images(const InputName& input, bool use_file_mask, Shape 
   return {scan_image(input, stacked_shape)};
 }
 
-class MeanImage {
- public:
-  // `values` has NaN or infinity where a pixel is invalid.
-  void add(const float* values, Shape shape, const Mask& mask, const std::string& name) {
-    if (sums_.empty()) {
-      shape_ = shape;
-      first_ = name;
-      sums_.resize(shape.pixels());
-      counts_.resize(shape.pixels());
-    }
-    if (shape != shape_) {
-      throw InputError(
-          fmt::format("{} is {}, but {} is {}", name, to_string(shape), first_, to_string(shape_)));
-    }
-    for (size_t i = 0; i < sums_.size(); ++i) {
-      const bool valid = std::isfinite(values[i]) && (mask.empty() || !mask.values[i]);
-      sums_[i] += valid ? values[i] : 0;
-      counts_[i] += valid;
-    }
+void append_frames(Scan scan, std::vector<NamedFrames>& all) {
+  if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
+  const auto alone = std::make_shared<std::vector<Scan>>(1, std::move(scan));
+  Mask mask = read_series_mask(*alone);
+  const Scan& kept = alone->front();
+  std::vector<int64_t> ends;
+  for (const StackRange& range : kept.ranges) {
+    ends.push_back((ends.empty() ? 0 : ends.back()) + range.frames);
   }
-
-  void add(std::vector<Scan> scans, const PixelRules& rules) {
-    for (Scan& scan : scans) {
-      if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
-      std::vector<Scan> alone = {std::move(scan)};
-      const Mask mask = read_series_mask(alone);
-      add_frames(alone[0], mask, rules);
-    }
-  }
-
-  Image<float> result() const {
-    Image<float> image{shape_, std::vector<float>(sums_.size())};
-    for (size_t i = 0; i < sums_.size(); ++i) {
-      image.values[i] = counts_[i] > 0 ? static_cast<float>(sums_[i] / counts_[i]) : NAN;
-    }
-    return image;
-  }
-
- private:
-  void add_frames(const Scan& scan, const Mask& mask, const PixelRules& rules) {
-    int64_t number = 0;
-    try {
-      for (const StackRange& range : scan.ranges) {
-        const Shape shape = range.stack->shape();
-        for (int64_t index = 0; index < range.frames; ++index, ++number) {
-          const EncodedFrame frame = open_scan_frame(scan, range, index, rules);
-          const PooledBuffer floats = to_valid_floats(frame, shape, rules);
-          add(reinterpret_cast<const float*>(floats.data()), shape, mask, scan.name());
-        }
-      }
-    } catch (const FrameError& error) {
-      if (scan.frames() == 1) throw InputError(scan.name() + ": " + error.what());
-      throw InputError(fmt::format("{}: frame {}: {}; a slice=START:STOP can leave it out",
-                                   scan.name(), number, error.what()));
-    }
-  }
-
-  Shape shape_;
-  std::string first_;
-  std::vector<double> sums_;
-  std::vector<int32_t> counts_;
-};
+  all.push_back({kept.name(), kept.ranges[0].stack->shape(), std::move(mask), kept.frames(),
+                 [alone, ends](int64_t frame, const PixelRules& rules) {
+                   const auto at = std::ranges::upper_bound(ends, frame) - ends.begin();
+                   const StackRange& range = alone->front().ranges[at];
+                   return open_scan_frame(alone->front(), range, frame - ends[at] + range.frames,
+                                          rules);
+                 }});
+}
 
 // Read through libhdf5: the chunks of a mask that were never written are meant to be zeros.
 Mask read_hdf5_mask(const std::string& name, const InputName& input, Shape stacked_shape) {
@@ -168,22 +123,13 @@ Mask read_hdf5_mask(const std::string& name, const InputName& input, Shape stack
 
 }  // namespace
 
-Image<float> read_mean_image(const std::vector<std::string>& inputs,
-                             const std::map<std::string, std::shared_ptr<const Image<float>>>& held,
-                             const PixelRules& rules, bool use_file_mask, Shape stacked_shape) {
-  MeanImage mean;
-  for (const std::string& name : inputs) {
-    if (name.empty()) continue;
-    const auto image = held.find(name);
-    if (image == held.end() || !image->second) {
-      mean.add(scan_images(parse_input_name(name), use_file_mask, stacked_shape), rules);
-    } else if (inputs.size() == 1) {
-      return *image->second;
-    } else {
-      mean.add(image->second->values.data(), image->second->shape, {}, name);
-    }
+std::vector<NamedFrames> open_named_frames(const std::string& input, bool use_file_mask,
+                                           Shape stacked_shape) {
+  std::vector<NamedFrames> all;
+  for (Scan& scan : scan_images(parse_input_name(input), use_file_mask, stacked_shape)) {
+    append_frames(std::move(scan), all);
   }
-  return mean.result();
+  return all;
 }
 
 Image<float> read_image(const std::string& name) { return read_stacked_image(name, {}); }
@@ -205,9 +151,21 @@ Image<float> read_stacked_image(const std::string& name, Shape stacked_shape) {
                     "block=error",
                     name, input.file.string()));
   }
-  MeanImage mean;
-  mean.add(std::move(scans), {});
-  return mean.result();
+  std::vector<NamedFrames> found;
+  for (Scan& scan : scans) append_frames(std::move(scan), found);
+  const NamedFrames& one = found.front();
+  try {
+    const PooledBuffer floats = to_valid_floats(one.open(0, {}), one.shape, {});
+    Image<float> image{one.shape, std::vector<float>(one.shape.pixels())};
+    const std::span<const float> values = floats_in(floats);
+    for (size_t at = 0; at < values.size(); ++at) {
+      const bool is_covered = one.mask.empty() || one.mask.values[at] == 0;
+      image.values[at] = is_covered && std::isfinite(values[at]) ? values[at] : NAN;
+    }
+    return image;
+  } catch (const FrameError& error) {
+    throw InputError(one.name + ": " + error.what());
+  }
 }
 
 Mask read_stacked_mask(const std::string& name, Shape stacked_shape) {
