@@ -102,7 +102,7 @@ def test_a_map_is_the_same_from_a_file_and_from_memory(scan, monkeypatch):
         ax = draw(source, radial_range=(2, 4), **options)
         assert_allclose(image_of(ax), wanted, rtol=1e-6)
         assert ax.lines[0].get_xydata().tolist() == [[3, 1]]
-    assert source._is_unread()
+    assert isinstance(source._own.arrays["intensity"], _result_file.StoredRows)
     source.path.unlink()
     with pytest.raises(ringsum.RunError, match="has changed"):
         draw(source)

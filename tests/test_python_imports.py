@@ -32,7 +32,7 @@ def import_graph(folder):
 
 def test_no_modules_import_each_other():
     graph = import_graph(PYTHON)
-    graph["ringsum._result"].remove("ringsum.plot")  # Result.plot is a shorthand
+    graph["ringsum._result"] -= {"ringsum.plot", "ringsum._xarray"}  # its methods forward to these
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("ringsum.pyfai._call") < order.index("ringsum.pyfai._integrator")
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from ringsum import _core, _frames, _geometry, _keywords
 from ringsum._errors import FrameWarning, warn
 from ringsum._geometry import GeometryLike
-from ringsum._integrator import MOST_FAILURES_TOLD, _describe, _file_names, _is_list_of_paths
+from ringsum._integrator import _file_names, _is_list_of_paths
 from ringsum._keywords import Keywords, Path
 from ringsum._listener import Listener
+from ringsum._result_memory import MOST_FAILURES_TOLD, describe_failure
 
 
 def image(
@@ -46,6 +47,6 @@ def image(
         pixels, frames, failed, failures = _core.image(source, settings, stat, hot, listener)
         listener.progress(frames, frames)
     if failed:
-        told = "; ".join(_describe(*failure) for failure in failures[:MOST_FAILURES_TOLD])
+        told = "; ".join(describe_failure(*failure) for failure in failures[:MOST_FAILURES_TOLD])
         warn(f"{failed} of {frames} frames were left out: {told}", FrameWarning)
     return pixels if hot is None else pixels.view(np.bool_)

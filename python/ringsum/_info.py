@@ -19,9 +19,18 @@ print(_core.devices_report())
 """
 
 
-def info(paths: Path | Iterable[Path], *, channel: str | int | None = None) -> dict[str, Any]:
+def info(
+    paths: Path | Iterable[Path],
+    *,
+    channel: str | int | None = None,
+    camera: str | None = None,
+    scans: Any = None,
+    recursive: bool = False,
+) -> dict[str, Any]:
     """The frames, their shape, gaps and the rest, as `ringsum info --json` gives them."""
-    settings = _keywords.call_settings({"channel": channel})
+    settings = _keywords.call_settings(
+        {"channel": channel, "camera": camera, "scans": scans, "recursive": recursive}
+    )
     with Listener():
         return json.loads(_core.describe_inputs(_file_names(paths), settings))
 

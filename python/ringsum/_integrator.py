@@ -1,26 +1,22 @@
 """The Integrator."""
 
 import collections
-import functools
 import math
 import os
-import pathlib
 import uuid
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ringsum import _buffers, _core, _frames, _geometry, _keywords, _result_file
-from ringsum._errors import FrameWarning, InputError, reword, warn
+from ringsum import _buffers, _core, _frames, _geometry, _keywords, _result_memory
+from ringsum._errors import InputError
 from ringsum._geometry import GeometryLike
-from ringsum._keywords import CallKeywords, Keywords, Path
+from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._listener import Listener
-from ringsum._result import Result, as_map, status_words
-
-MOST_FAILURES_TOLD = 5
+from ringsum._result import Result
 
 # A pool sends the integrator anew with every task. These let a worker keep its plan between tasks.
 _alive: "weakref.WeakValueDictionary[str, Integrator]" = weakref.WeakValueDictionary()
@@ -149,25 +145,20 @@ class Integrator:
         self,
         paths: Path | Iterable[Path],
         *,
-        output: Path | None = None,
-        overwrite: bool = False,
-        resume: bool = False,
-        compression: Literal["auto", "none", "bitshuffle-lz4"] = "auto",
         out: Any = None,
         out_sigma: Any = None,
-        **call: Unpack[CallKeywords],
+        **call: Unpack[FileKeywords],
     ) -> Result:
         """Integrates files, `file.h5::/path`, folders and patterns, as `ringsum integrate` does.
 
         With `output`, the rows go to that file, and large arrays are read from it when asked for.
         """
-        settings = self._call_defaults | _keywords.call_settings(call)
-        settings |= _keywords.output_settings(
-            output=output, overwrite=overwrite, resume=resume, compression=compression
-        )
-        if output is None and compression != "auto":
+        return self._run(_file_names(paths), None, self._file_settings(call), out, out_sigma)
+
+    def _file_settings(self, call: Any) -> dict[str, Any]:
+        if call.get("output") is None and call.get("compression") not in (None, "auto"):
             raise InputError("`compression` needs `output`")
-        return self._run(_file_names(paths), None, settings, out, out_sigma)
+        return self._call_defaults | _keywords.output_settings(**call)
 
     def integrate_chunks(
         self,
@@ -216,21 +207,16 @@ class Integrator:
         out_sigma: Any,
     ) -> Result:
         buffers = self._add_buffers(settings, out=out, out_sigma=out_sigma)
-        if isinstance(settings.get("monitor"), np.ndarray):
-            grid = leading if leading and len(leading) > 1 else settings.get("map")
-            settings["monitor"] = _in_frame_order(settings["monitor"], grid)
+        grid = leading if leading and len(leading) > 1 else settings.get("map")
+        if grid is not None and all(isinstance(size, int) for size in grid):
+            for name in settings.keys() - buffers.keys():
+                _refuse_transposed(name, settings[name], grid)
         with Listener(settings.get("progress")) as listener:
             fields = self._core.integrate(source, settings, listener)
             listener.progress(fields["status"].size, fields["status"].size)
-        if settings.get("output") is not None:
-            result = self._written_result(fields, settings["output"])
-        else:
-            result = self._result(fields, leading, settings, buffers)
-        result.failures = [_describe(*failure) for failure in fields["failures"]]
-        result.devices, result.device_reason = fields["devices"], reword(fields["device_reason"])
-        result.seconds = fields["seconds"]
-        _warn_of_failures(result)
-        return result
+        if settings.get("frames") is not None or settings.get("sum") not in (None, 1):
+            leading = None
+        return _result_memory.from_core(fields, settings.get("output"), leading, buffers)
 
     def _refuse_overlap(self, data: Any, **given: Any) -> None:
         if buffers := self._add_buffers({}, **given):
@@ -245,49 +231,6 @@ class Integrator:
         if len(arrays) == 2 and np.shares_memory(arrays["out"], arrays["out_sigma"]):
             raise InputError("`out` and `out_sigma` overlap")
         return arrays
-
-    def _bare_result(self, fields: dict[str, Any]) -> Result:
-        names = ("unit", "radial", "azimuthal", "wavelength", "status")
-        return Result(**{name: fields[name] for name in names})
-
-    def _result(
-        self,
-        fields: dict[str, Any],
-        leading: tuple[int, ...] | None,
-        settings: dict[str, Any],
-        buffers: dict[str, np.ndarray],
-    ) -> Result:
-        result = self._bare_result(fields)
-        result.map_shape = settings.get("map")
-        is_summed = settings.get("sum", 1) > 1
-        if result.map_shape is not None:
-            leading = result.map_shape
-        elif leading is None or is_summed or settings.get("frames") is not None:
-            leading = (-1,)
-        for name in _result_file.ARRAYS:
-            if fields[name] is not None:
-                row = self.result_shape()[-1 if name.endswith("_1d") else 0 :]
-                result._arrays[name] = fields[name].reshape(*leading, *row)
-        for name, keyword in (("intensity", "out"), ("sigma", "out_sigma")):
-            if keyword in buffers:
-                result._arrays[name] = buffers[keyword]
-        per_frame = [result.status, fields["invalid_pixels"], fields["overloads"]]
-        if result.map_shape is not None and not is_summed:
-            snake = settings.get("snake", False)
-            per_frame = [as_map(values, result.map_shape, snake) for values in per_frame]
-        elif leading and not is_summed:
-            per_frame = [values.reshape(leading) for values in per_frame]
-        result.status, result._arrays["invalid_pixels"], result._arrays["overloads"] = per_frame
-        return result
-
-    def _written_result(self, fields: dict[str, Any], output: str) -> Result:
-        if os.path.splitext(output)[1].lower() in (".h5", ".hdf5", ".nxs"):
-            return _result_file.load(output, lazily=True)
-        result = self._bare_result(fields)
-        result.path = pathlib.Path(output)
-        unread = functools.partial(_refuse_text, output)
-        result._arrays = dict.fromkeys(["intensity", "sigma", *_result_file.COUNTS], unread)
-        return result
 
 
 def read_geometry(poni: GeometryLike) -> dict[str, Any]:
@@ -307,12 +250,15 @@ def _unpickle(token: str, settings: dict[str, Any], call_defaults: dict[str, Any
     return integrator
 
 
-def _in_frame_order(monitor: np.ndarray, grid: tuple[int, ...] | None) -> np.ndarray:
-    """A transposed monitor has the right number of values, each for the wrong frame."""
-    own, wanted = ([size for size in shape if size > 1] for shape in (monitor.shape, grid or ()))
-    if len(own) > 1 and own != wanted and sorted(own) == sorted(wanted):
-        raise InputError(f"`monitor` has the shape {monitor.shape}, but the frames form {grid}")
-    return monitor.ravel()
+def _refuse_transposed(name: str, values: Any, grid: tuple[int, ...]) -> None:
+    """A transposed monitor or motor has the right number of values, each for the wrong frame."""
+    if isinstance(values, list | tuple):
+        for item in values:
+            _refuse_transposed(name, item, grid)
+    elif isinstance(values, np.ndarray):
+        own, wanted = ([size for size in shape if size > 1] for shape in (values.shape, grid))
+        if len(own) > 1 and own != wanted and sorted(own) == sorted(wanted):
+            raise InputError(f"`{name}` has the shape {values.shape}, but the frames form {grid}")
 
 
 def _is_list_of_paths(data: Any) -> bool:
@@ -326,26 +272,3 @@ def _file_names(paths: Any) -> list[str]:
     if "" in names:
         raise InputError("an input's name is empty")
     return names
-
-
-def _refuse_text(output: str, **_: Any) -> NoReturn:
-    raise InputError(f"the result went to {output} as text, which is not read back")
-
-
-def _describe(status: int, cause: str, file: str, dataset: str, *ends: int) -> str:
-    first, last, first_index, last_index = ends
-    frames = f"frame {first}" if first == last else f"frames {first} to {last}"
-    if file:
-        indices = f"index {first_index}" if first == last else f"{first_index} to {last_index}"
-        frames += f" ({indices} of {file}{'::' if dataset else ''}{dataset})"
-    return f"{frames}: {status_words(status)}, as {reword(cause)}"
-
-
-def _warn_of_failures(result: Result) -> None:
-    if result.ok:
-        return
-    told = result.failures[:MOST_FAILURES_TOLD]
-    if len(told) < len(result.failures):
-        told.append("Result.failures lists the rest")
-    counts = f"{np.count_nonzero(result.status)} of {result.status.size}"
-    warn(f"{counts} frames were not integrated: {'; '.join(told)}", FrameWarning)

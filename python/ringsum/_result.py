@@ -1,19 +1,23 @@
 """What an integration gives."""
 
+import dataclasses
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ringsum import _core
+from ringsum._origins import MapAxis, Motors, Origins, Scan
 
 if TYPE_CHECKING:
     import xarray
 
 Floats = NDArray[np.float32]
+
+PATTERN_OF_CAKE = "azint1d"
 
 
 class Status(enum.IntEnum):
@@ -38,65 +42,140 @@ def count_flagged(status: np.ndarray) -> list[str]:
     return [f"{count:,} {status_words(code)}" for code, count in zip(codes, counts, strict=True)]
 
 
+class Axis(NamedTuple):
+    """The bins along one axis of a pattern, a cake or a fibre map."""
+
+    kind: str  # radial, azimuthal, fibre, sector or region
+    unit: str  # such as q_nm^-1; empty for regions
+    quantity: str  # such as q
+    symbol: str  # such as 1/nm
+    centres: NDArray[np.float64]
+    edges: NDArray[np.float64] | None  # sectors and regions have none
+    sectors: NDArray[np.float64] | None = None  # (sectors, 2), in degrees
+
+
+class Unread:
+    """An array that is not in memory."""
+
+    def load(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def read(self, rows: range, bins: slice) -> np.ndarray:
+        """Only these rows, in the order taken, and these bins of the last axis."""
+        raise NotImplementedError
+
+
+@dataclass
+class Reduction:
+    axes: tuple[Axis, ...]  # the slower first
+    arrays: dict[str, np.ndarray | Unread | None]  # intensity and sigma
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.centres) for axis in self.axes)
+
+
+def _loaded(arrays: dict[str, Any], name: str) -> Any:
+    if isinstance(array := arrays.get(name), Unread):
+        array = arrays[name] = array.load()
+    return array
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Result:
     """Patterns or cakes, with their axes. The row of a frame that was not integrated is NaN.
 
-    intensity, sigma: (..., bins) or (..., azimuthal bins, bins); sigma is None without `errors`.
+    intensity, sigma: (..., bins) or (..., second bins, bins); sigma is None without `errors`.
     intensity_1d, sigma_1d: the patterns beside the cakes, with `with_1d`.
-    radial, azimuthal: bin centres, in `unit` and in degrees.
+    reductions: a Result for each of `roi` and `also`, by name.
+    radial, second: bin centres, in `unit` and `second_unit`. `axes` says more of both.
+    azimuthal: `second`, if that is the azimuth.
+    scan, point, time, motors, counters, frames_used, row_status: for each row, in the shape "...".
     status, invalid_pixels, overloads: for each frame; see Status.
     """
 
-    radial: NDArray[np.float64]
-    azimuthal: NDArray[np.float64] | None
-    unit: str
     wavelength: float | None  # metres
     status: NDArray[np.uint8]
-    map_shape: tuple[int, int] | None = None
     failures: list[str] = field(default_factory=list)
     devices: list[dict[str, Any]] = field(default_factory=list)
     device_reason: str = ""
     seconds: float | None = None
     path: Path | None = None
-    # The large arrays by name, or functions that read them from `path`.
-    _arrays: dict[str, Any] = field(default_factory=dict)
+    _reductions: dict[str, Reduction]  # this result's own is first
+    _origins: Origins
+    _counts: dict[str, Any]  # invalid_pixels and overloads
+    _rows_in_path: range | None = None  # if it holds only some
 
-    def _array(self, name: str) -> Any:
-        if callable(array := self._arrays.get(name)):
-            array = self._arrays[name] = array()
-        return array
-
-    def _is_unread(self) -> bool:
-        """Whether the rows are still only in `path`. Raises if they cannot be read from there."""
-        if callable(read := self._arrays["intensity"]):
-            read(rows=range(0), map_shape=None)
-        return callable(read)
+    @property
+    def _own(self) -> Reduction:
+        return next(iter(self._reductions.values()))
 
     @property
     def intensity(self) -> Floats:
-        return self._array("intensity")
+        return _loaded(self._own.arrays, "intensity")
 
     @property
     def sigma(self) -> Floats | None:
-        return self._array("sigma")
+        return _loaded(self._own.arrays, "sigma")
+
+    @property
+    def reductions(self) -> dict[str, "Result"]:
+        further = list(self._reductions.items())[1:]
+        return {name: dataclasses.replace(self, _reductions={name: own}) for name, own in further}
 
     @property
     def intensity_1d(self) -> Floats | None:
-        return self._array("intensity_1d")
+        pattern = self.reductions.get(PATTERN_OF_CAKE)
+        return None if pattern is None else pattern.intensity
 
     @property
     def sigma_1d(self) -> Floats | None:
-        return self._array("sigma_1d")
+        pattern = self.reductions.get(PATTERN_OF_CAKE)
+        return None if pattern is None else pattern.sigma
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """Of one row, the slower first."""
+        return self._own.axes
+
+    @property
+    def radial(self) -> NDArray[np.float64]:
+        return self.axes[-1].centres
+
+    @property
+    def unit(self) -> str:
+        return self.axes[-1].unit
+
+    @property
+    def radial_name(self) -> str:
+        """Such as "q" or "2theta"."""
+        return self.axes[-1].quantity
+
+    @property
+    def radial_units(self) -> str:
+        """Such as "1/nm" or "degrees"."""
+        return self.axes[-1].symbol
+
+    @property
+    def second(self) -> NDArray[np.float64] | None:
+        return self.axes[0].centres if len(self.axes) > 1 else None
+
+    @property
+    def second_unit(self) -> str | None:
+        return self.axes[0].unit if len(self.axes) > 1 else None
+
+    @property
+    def azimuthal(self) -> NDArray[np.float64] | None:
+        return self.second if self.axes[0].kind in ("azimuthal", "sector") else None
 
     @property
     def invalid_pixels(self) -> NDArray[np.int32]:
-        return self._array("invalid_pixels")
+        return _loaded(self._counts, "invalid_pixels")
 
     @property
     def overloads(self) -> NDArray[np.int32] | None:
         """None for a stored result that does not count them."""
-        return self._array("overloads")
+        return _loaded(self._counts, "overloads")
 
     @property
     def ok(self) -> bool:
@@ -104,20 +183,67 @@ class Result:
         return not self.status.any()
 
     @property
-    def radial_name(self) -> str:
-        """Such as "q" or "2theta"."""
-        return _core.unit_names(self.unit)[0]
+    def row_status(self) -> NDArray[np.uint8]:
+        """0 for the rows that hold a result. A map's empty points are MISSING."""
+        return self._origins.arranged(self._origins.status, Status.MISSING)
 
     @property
-    def radial_units(self) -> str:
-        """Such as "1/nm" or "degrees"."""
-        return _core.unit_names(self.unit)[1]
+    def frames_used(self) -> NDArray[np.int32]:
+        return self._origins.arranged(self._origins.frames_used, 0)
+
+    @property
+    def scans(self) -> list[Scan]:
+        """Each has a name, a number and a title."""
+        return self._origins.scans
+
+    @property
+    def scan(self) -> NDArray[np.int32] | None:
+        """An index into `scans`, or -1 at a map's empty points."""
+        return self._origins.arranged(self._origins.scan, -1)
+
+    @property
+    def point(self) -> NDArray[np.int64] | None:
+        """The place of the row's first frame in its scan, from 0."""
+        return self._origins.arranged(self._origins.point, -1)
+
+    @property
+    def time(self) -> NDArray[np.float64] | None:
+        """In seconds since 1970, if the input has times."""
+        return self._origins.arranged(self._origins.time, np.nan)
+
+    @property
+    def motors(self) -> Mapping[str, NDArray[np.float64]]:
+        """The input's motors and counters, which files do not always tell apart."""
+        origins = self._origins
+        return Motors(
+            origins.motors, lambda name: origins.arranged(origins.motor_values(name), np.nan)
+        )
+
+    counters = motors
+
+    @property
+    def motor_units(self) -> dict[str, str]:
+        return {name: motor.units for name, motor in self._origins.motors.items()}
+
+    @property
+    def map_shape(self) -> tuple[int, ...] | None:
+        return None if self._origins.map is None else self._origins.map.rows.shape
+
+    @property
+    def map_axes(self) -> tuple[MapAxis, MapAxis] | None:
+        """The slow and the fast one, each with a name, units and values."""
+        return None if self._origins.map is None else self._origins.map.axes
+
+    @property
+    def map_rows(self) -> NDArray[np.int64] | None:
+        """The row at each point of the map, in the order taken, or -1."""
+        return None if self._origins.map is None else self._origins.map.rows
 
     def __repr__(self) -> str:
-        sectors = "" if self.azimuthal is None else f"{len(self.azimuthal)} x "
         done = f"{np.count_nonzero(self.status == 0)} of {self.status.size} frames integrated"
+        bins = " x ".join(map(str, self._own.shape))
         place = "" if self.path is None else f", at {self.path}"
-        return f"<ringsum.Result: {done}, {sectors}{len(self.radial)} bins in {self.unit}{place}>"
+        return f"<ringsum.Result: {done}, {bins} bins in {self.unit}{place}>"
 
     def plot(self, *arguments: Any, **options: Any) -> Any:
         """Draws it with matplotlib: see ringsum.plot.plot."""
@@ -126,42 +252,7 @@ class Result:
         return plot(self, *arguments, **options)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """A Dataset over the same memory, with named axes and their units."""
-        try:
-            import xarray
-        except ImportError as error:
-            raise ImportError("to_xarray needs xarray: pip install xarray") from error
+        """A Dataset over the same memory, with named axes, and the rows' origins as coordinates."""
+        from ringsum._xarray import to_dataset
 
-        axes: dict[str, Any] = {}
-        if self.azimuthal is not None:
-            axes["azimuthal"] = ("azimuthal", self.azimuthal, {"units": "degrees"})
-        labels = {"long_name": self.radial_name, "units": self.radial_units}
-        axes["radial"] = ("radial", self.radial, labels)
-        leading = self.intensity.shape[: -len(axes)]
-        rows = self._row_dimensions(leading)
-        variables: dict[str, Any] = {}
-        for name in ("intensity", "sigma", "intensity_1d", "sigma_1d"):
-            if (array := self._array(name)) is not None:
-                dimensions = ["radial"] if name.endswith("_1d") else axes
-                variables[name] = ((*rows, *dimensions), array)
-        if self.status.size == np.prod(leading):
-            variables["status"] = (rows, self.status.reshape(leading))
-        else:
-            variables["status"] = ("input_frame", self.status.ravel())
-        known = {"unit": self.unit, "wavelength": self.wavelength}
-        attributes = {name: value for name, value in known.items() if value is not None}
-        return xarray.Dataset(variables, axes, attributes)
-
-    def _row_dimensions(self, leading: tuple[int, ...]) -> tuple[str, ...]:
-        if len(leading) <= 2:
-            return ((), ("frame",), ("slow", "fast"))[len(leading)]
-        return tuple(f"axis_{number}" for number in range(len(leading)))
-
-
-def as_map(values: np.ndarray, shape: tuple[int, int], snake: bool) -> np.ndarray:
-    """From rows in the order taken to (slow, fast, ...), in place."""
-    lines = values.reshape(*shape, *values.shape[1:])
-    if snake:
-        for line in lines[1::2]:
-            line[:] = line[::-1]
-    return lines
+        return to_dataset(self)

@@ -1,11 +1,11 @@
 """Results that are in a NeXus output."""
 
-import functools
 import math
 import os
 import pathlib
 import time
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,15 +13,10 @@ from numpy.typing import DTypeLike
 from ringsum import _core
 from ringsum._errors import FrameWarning, InputError, RunError, warn
 from ringsum._keywords import Path, absolute
-from ringsum._result import Result, Status, as_map, count_flagged
+from ringsum._origins import Map, MapAxis, Motor, Origins, Scan
+from ringsum._result import PATTERN_OF_CAKE, Axis, Reduction, Result, Status, Unread, count_flagged
 
-ARRAYS = {
-    "intensity": "data/I",
-    "sigma": "data/I_errors",
-    "intensity_1d": "azint1d/data/I",
-    "sigma_1d": "azint1d/data/I_errors",
-}
-COUNTS = ("invalid_pixels", "overloads")
+SECOND_AXES = ("azimuthal_axis", "second_axis", "sector", "region")
 
 # For a file that is replaced or resized just as it is read.
 RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)
@@ -39,140 +34,228 @@ def _stamp_of(path: Path) -> tuple[int, int]:
     return status.st_ino, status.st_mtime_ns
 
 
-class StoredRows(NamedTuple):
-    """A dataset of results, of which `read` loads only a part."""
+class Entry:
+    """An output's /entry. It is open only briefly, since libhdf5 keeps what it has seen."""
 
-    path: str
-    name: str
-    shape: tuple[int, ...]
+    def __init__(self, path: str) -> None:
+        self._file = _core.Hdf5Group(path, "/entry")
+        self.shape, self.texts = self._file.shape, self._file.texts
+        self.members, self.attribute = self._file.members, self._file.attribute
+        self.read_into = self._file.read_into
 
-    def read(self, rows: range, bins: slice = slice(None)) -> np.ndarray:
-        taken = range(self.shape[-1])[bins]
-        values = np.empty((len(rows), *self.shape[1:-1], len(taken)), np.float32)
-        if values.size > 0:
-            _core.read_rows(self.path, self.name, rows.start, rows.step, taken.start, values)
-        return values
+    def __enter__(self) -> Self:
+        return self
 
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
 
-class ResultFile:
-    def __init__(self, path: Path) -> None:
-        self.path = absolute(path)
-        if self.texts("reduction/program") != ["ringsum"]:
-            raise InputError(f"{self.path} is not an output of ringsum")
-        self._stamp = _stamp_of(self.path)
+    def label(self, name: str, attribute: str) -> str:
+        return "".join(self.attribute(name, attribute)[:1])
 
-    def shape(self, name: str) -> list[int] | None:
-        return _core.dataset_shape(self.path, f"/entry/{name}")
-
-    def texts(self, name: str) -> list[str]:
-        return _core.dataset_texts(self.path, f"/entry/{name}")
-
-    def numbers(self, name: str, dtype: DTypeLike = np.float64) -> Any:
+    def numbers(self, name: str, dtype: DTypeLike = np.float64, rows: range | None = None) -> Any:
         """None if there is no such dataset."""
         if (shape := self.shape(name)) is None:
             return None
-        values = np.empty(shape, dtype)
-        if values.size > 0:
-            _core.read_rows(self.path, f"/entry/{name}", 0, 1, 0, values)
+        values = np.empty(shape if rows is None else [len(rows), *shape[1:]], dtype)
+        self.read_into(values, name, *((0, 1) if rows is None else (rows.start, rows.step)), 0)
         return values
 
-    def rows(self, name: str) -> StoredRows | None:
-        shape = self.shape(name)
-        return None if shape is None else StoredRows(self.path, f"/entry/{name}", tuple(shape))
 
-    def setting(self, name: str) -> Any:
-        values = self.numbers(f"reduction/input/{name}")
-        return None if values is None else values.tolist()
+@dataclass
+class StoredRows(Unread):
+    path: str
+    name: str
+    row_shape: tuple[int, ...]
+    rows: range
+    origins: Origins
+    stamp: tuple[int, int]
+    may_grow: bool = False
 
-    def results(self, name: str, rows: range, map_shape: tuple[int, int] | None) -> np.ndarray:
-        stored = self.rows(name)
-        assert stored is not None
-        values = stored.read(rows)
-        return values if map_shape is None else as_map(values, map_shape, self.is_snake())
+    def load(self) -> np.ndarray:
+        return self.placed(self.read(range(len(self.rows)), slice(None)))
 
-    def results_later(self, name: str, rows: range, map_shape: tuple[int, int] | None) -> Any:
-        if _stamp_of(self.path) != self._stamp:
+    def placed(self, values: np.ndarray) -> np.ndarray:
+        return values if self.origins.map is None else self.origins.map.place_results(values)
+
+    def read(self, rows: range, bins: slice) -> np.ndarray:
+        stamp = _stamp_of(self.path)
+        if stamp[0] != self.stamp[0] or (stamp != self.stamp and not self.may_grow):
             raise RunError(f"{self.path} has changed since this result was made; read it again")
-        return self.results(name, rows, map_shape)
+        with Entry(self.path) as entry:
+            return self.read_from(entry, rows, bins)
 
-    def is_snake(self) -> bool:
-        return "I_as_scanned" in _core.group_members(self.path, "/entry/map")
-
-    def map_shape(self) -> tuple[int, int] | None:
-        """Not from the map's own dataset, which takes seconds to open if it is a large snake."""
-        sizes = self.setting("map")
-        return None if sizes is None else (int(sizes[0]), int(sizes[1]))
-
-    def unit(self) -> str:
-        return self.texts("reduction/input/unit")[0]
-
-
-def _frames_of(rows: range, frames: int, frames_per_row: int) -> np.ndarray:
-    first_frames = np.arange(rows.start, rows.stop, rows.step) * frames_per_row
-    taken = np.add.outer(first_frames, np.arange(min(frames_per_row, frames))).ravel()
-    return taken[taken < frames]
+    def read_from(self, entry: Entry, rows: range, bins: slice) -> np.ndarray:
+        part = slice(rows.start, rows.stop, rows.step)
+        stored, columns = self.rows[part], range(self.row_shape[-1])[bins]
+        values = np.empty((len(stored), *self.row_shape[:-1], len(columns)), np.float32)
+        entry.read_into(values, self.name, stored.start, stored.step, columns.start)
+        # The statuses were read first, so only a row that they call done is surely whole.
+        values[self.origins.status[part] == Status.NOT_YET_DONE] = np.nan
+        return values
 
 
-def load(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
-    file = ResultFile(path)
-    stored = file.shape("data/I")
-    status = file.numbers("frames/status", np.uint8)
-    if stored is None or status is None:
-        raise InputError(f"{file.path} is incomplete: it lacks data/I or frames/status")
-    taken = range(stored[0]) if rows is None else range(stored[0])[rows]
-    if not isinstance(taken, range) or taken.step < 1:
-        raise InputError("`rows` must be a slice with a positive step")
-    frames = _frames_of(taken, len(status), int(file.setting("sum")))
-    per_frame = {"status": status[frames]}
-    for name in COUNTS:
-        if (counts := file.numbers(f"frames/{name}", np.int32)) is not None:
-            per_frame[name] = counts[frames]
-    # The statuses were read first, so a row that they call done is whole. Others may be half so.
-    first_frames = np.arange(len(taken)) * int(file.setting("sum"))
-    unfinished = np.logical_or.reduceat(per_frame["status"] == Status.NOT_YET_DONE, first_frames)
+def _axis(entry: Entry, group: str, name: str) -> Axis:
+    """Older files state neither an axis's kind nor its unit."""
+    path, is_chi = f"{group}/{name}", name == "azimuthal_axis"
+    kind, unit = entry.label(path, "kind"), entry.label(path, "unit_name")
+    if not kind:
+        kind = "azimuthal" if is_chi else "radial"
+        unit = "chi_deg" if is_chi else entry.texts("reduction/input/unit")[0]
+    quantity = "chi" if is_chi else entry.label(path, "long_name")
+    sectors = entry.numbers(f"{group}/sector_ranges") if kind == "sector" else None
+    values = entry.numbers(path), entry.numbers(f"{path}_edges"), sectors
+    return Axis(kind, unit, quantity, entry.label(path, "units"), *values)
 
-    map_shape = file.map_shape() if rows is None else None
-    if map_shape is not None:
-        snake = file.is_snake()
-        unfinished = as_map(unfinished, map_shape, snake)
-        if len(frames) == len(taken):
-            per_frame = {key: as_map(values, map_shape, snake) for key, values in per_frame.items()}
 
-    status = per_frame.pop("status")
-    arrays: dict[str, Any] = per_frame
-    is_large = 4 * math.prod(stored) > SMALL_BYTES
-    for key, name in ARRAYS.items():
-        if file.shape(name) is None:
-            continue
-        if lazily and is_large:
-            arrays[key] = functools.partial(
-                file.results_later, name, rows=taken, map_shape=map_shape
-            )
-        else:
-            arrays[key] = file.results(name, taken, map_shape)
-            arrays[key][unfinished] = np.nan
+def _groups(entry: Entry) -> dict[str, str]:
+    """Of each reduction."""
+    names = entry.attribute(".", "subentries")
+    if not names and entry.members(PATTERN_OF_CAKE):
+        names = [PATTERN_OF_CAKE]
+    return {"": "data"} | {name: f"{name}/data" for name in names}
 
-    angstroms = float(file.numbers("instrument/monochromator/wavelength"))
-    return Result(
-        radial=file.numbers("data/radial_axis"),
-        azimuthal=file.numbers("data/azimuthal_axis"),
-        unit=file.unit(),
-        wavelength=None if math.isnan(angstroms) else angstroms / 1e10,
-        status=status,
-        map_shape=map_shape,
-        path=pathlib.Path(file.path),
-        _arrays=arrays,
+
+def _map(entry: Entry) -> Map | None:
+    """Not from map/I, which takes seconds to open if it is a large snake."""
+    if (sizes := entry.numbers("reduction/input/map", np.int64)) is not None:
+        return Map.by_sizes(tuple(sizes.tolist()), "I_as_scanned" in entry.members("map"))
+    if (rows := entry.numbers("map/row", np.int64)) is None:
+        return None
+    slow, fast = (
+        MapAxis(entry.label(name, "long_name"), entry.label(name, "units"), entry.numbers(name))
+        for name in ("map/slow_axis", "map/fast_axis")
+    )
+    return Map((slow, fast), rows)
+
+
+def _scans(entry: Entry) -> list[Scan]:
+    names, numbers = entry.texts("scans/name"), entry.numbers("scans/number", np.int64)
+    titles = entry.texts("scans/title") or [""] * len(names)
+    return list(
+        map(Scan, names, [-1] * len(names) if numbers is None else numbers.tolist(), titles)
     )
 
 
-def _load_steadily(path: Path, rows: slice | None) -> Result:
-    """Each dataset is opened by the file's name, so all must have come from one file."""
+class Rows:
+    """The rows asked for, and their frames. In a growing file, frames/status is lengthened last."""
+
+    def __init__(self, entry: Entry, status: np.ndarray, wanted: slice | None) -> None:
+        self._entry, self._frame_status = entry, status
+        starts = entry.numbers("rows/first_frame", np.int64)
+        self._counts = entry.numbers("rows/frame_count", np.int64)
+        self.are_sums = starts is not None
+        if not self.are_sums:
+            starts, self._counts = np.arange(len(status)), np.ones(len(status), np.int64)
+        whole = (self._counts > 0) & (starts + self._counts <= len(status))
+        every = range(np.count_nonzero(whole))
+        self.taken = every if wanted is None else every[wanted]
+        if not isinstance(self.taken, range) or self.taken.step < 1:
+            raise InputError("`rows` must be a slice with a positive step")
+        self._starts, self._counts = starts[self.taken], self._counts[self.taken]
+        self._firsts = np.cumsum(self._counts) - self._counts  # among `frames`
+        self.frames = np.repeat(self._starts - self._firsts, self._counts)
+        self.frames += np.arange(len(self.frames))
+
+    def origins(self) -> Origins:
+        status = self._frame_status[self.frames]
+        row_status = status
+        used = (status == 0).astype(np.int32)
+        if self.are_sums:
+            row_status = self._entry.numbers("rows/status", np.uint8, self.taken)
+            is_unfinished = np.logical_or.reduceat(status == Status.NOT_YET_DONE, self._firsts)
+            row_status[is_unfinished] = Status.NOT_YET_DONE
+            used = self._entry.numbers("rows/frames_used", np.int32, self.taken)
+            used = np.where(row_status == 0, self._counts if used is None else used, 0)
+        return Origins(
+            status=row_status,
+            frames_used=used.astype(np.int32),
+            scan=self._of_rows("scan", np.int32),
+            point=self._of_rows("point", np.int64),
+            time=self._of_rows("time"),
+            scans=_scans(self._entry),
+            motors=self._motors(),
+        )
+
+    def _of_rows(self, name: str, dtype: DTypeLike = np.float64) -> Any:
+        """Older files have these only for each frame."""
+        group = "rows" if self.are_sums else "frames"
+        values = self._entry.numbers(f"{group}/{name}", dtype, self.taken)
+        if values is not None or self._entry.shape(f"frames/{name}") is None:
+            return values
+        values = self._entry.numbers(f"frames/{name}", dtype)
+        if values.dtype.kind != "f":
+            return values[self._starts]
+        return np.add.reduceat(values[self.frames], self._firsts) / self._counts
+
+    def _motors(self) -> dict[str, Motor]:
+        entry, motors = self._entry, {}
+        moving, standing = (set(entry.members(f"{group}/motors")) for group in ("frames", "scans"))
+        for name in sorted(moving | standing):
+            path = f"motors/{name}"
+            motors[name] = Motor(
+                entry.label(f"{'frames' if name in moving else 'scans'}/{path}", "units"),
+                self._of_rows(path) if name in moving else None,
+                entry.numbers(f"scans/{path}") if name in standing else None,
+            )
+        return motors
+
+
+def load(
+    path: Path, rows: slice | None = None, lazily: bool = False, may_grow: bool = False
+) -> Result:
+    """`lazily` reads large arrays when first used; with `may_grow`, even after a change."""
+    path = absolute(path)
+    stamp = _stamp_of(path)
+    with Entry(path) as entry:
+        if entry.texts("reduction/program") != ["ringsum"]:
+            raise InputError(f"{path} is not an output of ringsum")
+        status = entry.numbers("frames/status", np.uint8)
+        if status is None or entry.shape("data/I") is None:
+            raise InputError(f"{path} is incomplete: it lacks data/I or frames/status")
+        chosen = Rows(entry, status, rows)
+        origins = chosen.origins()
+        origins.map = _map(entry) if rows is None else None
+
+        def array(name: str) -> np.ndarray | Unread | None:
+            if (shape := entry.shape(name)) is None:
+                return None
+            stored = StoredRows(path, name, (*shape[1:],), chosen.taken, origins, stamp, may_grow)
+            if lazily and 4 * math.prod(shape) > SMALL_BYTES:
+                return stored
+            return stored.placed(stored.read_from(entry, range(len(chosen.taken)), slice(None)))
+
+        def reduction(group: str) -> Reduction:
+            members = entry.members(group)
+            axes = [name for name in (*SECOND_AXES, "radial_axis") if name in members]
+            arrays = {"intensity": array(f"{group}/I"), "sigma": array(f"{group}/I_errors")}
+            return Reduction(tuple(_axis(entry, group, name) for name in axes), arrays)
+
+        def per_frame(values: np.ndarray | None) -> Any:
+            if values is None:
+                return None
+            if origins.map is None or not origins.map.is_by_sizes or chosen.are_sums:
+                return values[chosen.frames]
+            return origins.map.place(values, 0)
+
+        counts = ("invalid_pixels", "overloads")
+        angstroms = float(entry.numbers("instrument/monochromator/wavelength"))
+        return Result(
+            wavelength=None if math.isnan(angstroms) else angstroms / 1e10,
+            status=per_frame(status),
+            path=pathlib.Path(path),
+            _reductions={name: reduction(group) for name, group in _groups(entry).items()},
+            _origins=origins,
+            _counts={name: per_frame(entry.numbers(f"frames/{name}", np.int32)) for name in counts},
+            _rows_in_path=None if rows is None else chosen.taken,
+        )
+
+
+def load_steadily(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
+    """For a file that a run may be writing."""
     for pause in RETRY_SECONDS:
         before = _stamp_of(path)
         try:
-            result = load(path, rows)
-            if _stamp_of(path)[0] == before[0]:
-                return result
+            return load(path, rows, lazily, may_grow=True)
         except (InputError, IndexError, ValueError):
             if _stamp_of(path) == before:
                 raise
@@ -185,7 +268,7 @@ def read(path: Path, rows: slice | None = None) -> Result:
 
     The output may still be growing: the rows that are not yet done are NaN.
     """
-    result = _load_steadily(path, rows)
+    result = load_steadily(path, rows)
     result.failures = count_flagged(result.status)
     if result.failures:
         warn(

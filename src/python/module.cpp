@@ -5,10 +5,10 @@
 
 #include "engine/reference.hpp"
 #include "geometry/geometry.hpp"
-#include "geometry/unit.hpp"
 #include "image/image.hpp"
 #include "library/plan_access.hpp"
 #include "options/config.hpp"
+#include "python/arrays.hpp"
 #include "python/binding.hpp"
 #include "run/file_job.hpp"
 #include "run/info.hpp"
@@ -130,55 +130,6 @@ Table table_from(const nb::dict& settings, const char* key) {
   return {buffer.data(), int64_t(buffer.shape(0)), int64_t(buffer.shape(1)), buffer.stride(0)};
 }
 
-// None for the caller's own buffer, which the caller has.
-nb::object to_array(const Table& table) {
-  if (!table.owner) return nb::none();
-  return nb::cast(nb::ndarray<nb::numpy, float>(
-      table.data, {size_t(table.rows), size_t(table.bins)}, keeper(table.owner)));
-}
-
-template <class Element, class T>
-nb::object to_array(std::vector<T> values, size_t elements_in_each = 1) {
-  const auto held = std::make_shared<std::vector<T>>(std::move(values));
-  if (held->empty()) return nb::none();
-  return nb::cast(nb::ndarray<nb::numpy, Element>(held->data(), {held->size() * elements_in_each},
-                                                  keeper(held)));
-}
-
-nb::dict to_dict(Result result) {
-  nb::list failures;
-  for (const Failure& failure : result.summary.failures) {
-    failures.append(nb::make_tuple(int(failure.status), to_str(failure.cause), to_str(failure.file),
-                                   to_str(failure.dataset), failure.first_number,
-                                   failure.last_number, failure.first_index, failure.last_index));
-  }
-  nb::list devices;
-  for (const DeviceUse& use : result.summary.devices) {
-    nb::dict device;
-    device["name"] = to_str(use.name);
-    device["kernel"] = to_str(use.kernel);
-    device["frames"] = use.frames;
-    devices.append(device);
-  }
-  nb::dict fields;
-  fields["intensity"] = to_array(result.intensity);
-  fields["sigma"] = to_array(result.sigma);
-  fields["intensity_1d"] = to_array(result.intensity_1d);
-  fields["sigma_1d"] = to_array(result.sigma_1d);
-  fields["unit"] = to_str(result.unit);
-  fields["radial"] = to_array<double>(std::move(result.radial));
-  fields["azimuthal"] = to_array<double>(std::move(result.azimuthal));
-  fields["wavelength"] = result.wavelength ? nb::cast(*result.wavelength) : nb::none();
-  fields["status"] = to_array<uint8_t>(std::move(result.status));
-  fields["invalid_pixels"] = to_array<int32_t>(std::move(result.invalid_pixels));
-  fields["overloads"] = to_array<int32_t>(std::move(result.overloads));
-  fields["failures"] = failures;
-  fields["devices"] = devices;
-  fields["device_reason"] = to_str(result.summary.device_reason);
-  fields["seconds"] = result.summary.seconds;
-  return fields;
-}
-
 void construct(Integrator* place, const nb::dict& settings, nb::handle flags_given,
                nb::handle listener) {
   Options options = options_from(settings);
@@ -224,23 +175,13 @@ nb::tuple image(nb::handle input, const nb::dict& settings, nb::handle stat, nb:
   } else {
     frames = frames_from(input);
   }
-  const auto held =
-      std::make_shared<ImageResult>(Relay(listener).run([&](const Observer& observer) {
-        return reduce_to_image(frames ? &*frames : nullptr, options, request, observer);
-      }));
-  const auto view = [&]<class T>(Image<T>& pixels) {
-    const Shape shape = pixels.shape;
-    return nb::cast(nb::ndarray<nb::numpy, T>(
-        pixels.values.data(), {size_t(shape.rows), size_t(shape.columns)}, keeper(held)));
-  };
-  nb::list failures;
-  for (const Failure& failure : held->summary.failures) {
-    failures.append(nb::make_tuple(int(failure.status), to_str(failure.cause), to_str(failure.file),
-                                   to_str(failure.dataset), failure.first_number,
-                                   failure.last_number, failure.first_index, failure.last_index));
-  }
-  return nb::make_tuple(request.hot ? view(held->hot) : view(held->image), held->summary.frames,
-                        held->summary.frames_failed, failures);
+  ImageResult result = Relay(listener).run([&](const Observer& observer) {
+    return reduce_to_image(frames ? &*frames : nullptr, options, request, observer);
+  });
+  const Summary& summary = result.summary;
+  return nb::make_tuple(
+      request.hot ? image_array(std::move(result.hot)) : image_array(std::move(result.image)),
+      summary.frames, summary.frames_failed, failures_of(summary));
 }
 
 // `input` is one frame of plain pixels, and `variance` is empty or has its size.
@@ -261,7 +202,7 @@ nb::object sums(const Integrator& integrator, nb::handle input,
   for (const BinSums& bin : found) {
     five.push_back({bin.signal, bin.variance, bin.norm, bin.norm_squares, bin.count});
   }
-  return to_array<double>(std::move(five), 5);
+  return to_array<double>(std::move(five));
 }
 
 nb::object detector_of(const Integrator& integrator) {
@@ -284,11 +225,6 @@ nb::str inputs_as_json(const nb::list& inputs, const nb::dict& settings) {
     const nb::gil_scoped_release released;
     return describe_inputs(source_options(options), InfoFormat::json);
   }());
-}
-
-nb::tuple unit_names(nb::handle name) {
-  const Unit& unit = find_unit(from_str(name));
-  return nb::make_tuple(to_str(std::string(unit.long_name)), to_str(std::string(unit.symbol)));
 }
 
 void raise_as(const char* class_name, const char* message) {
@@ -314,7 +250,6 @@ void bind_library(nb::module_& module) {
   module.def("image", image, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
   module.def("describe_inputs", inputs_as_json);
   module.def("devices_report", [] { return to_str(devices_report()); });
-  module.def("unit_names", unit_names);
   module.def("wait_for_starting_gpus", wait_for_starting_gpus,
              nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Integrator>(module, "Integrator")

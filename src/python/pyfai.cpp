@@ -10,6 +10,7 @@
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/poni.hpp"
 #include "geometry_files/settings.hpp"
+#include "python/arrays.hpp"
 #include "python/binding.hpp"
 #include "source/source.hpp"
 #include "weights/extent.hpp"
@@ -21,14 +22,6 @@ namespace {
 Geometry geometry_from(nb::handle json) {
   return parse_poni(
       from_str(json), "the geometry", [](const std::string&) {}, Notes::refuse);
-}
-
-template <class T>
-nb::object image_array(Image<T> image) {
-  if (image.empty()) return nb::none();
-  const auto held = std::make_shared<Image<T>>(std::move(image));
-  return nb::cast(nb::ndarray<nb::numpy, T>(
-      held->values.data(), {size_t(held->shape.rows), size_t(held->shape.columns)}, keeper(held)));
 }
 
 // What pyFAI's own detector has as its dummy and delta_dummy.

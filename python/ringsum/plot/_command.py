@@ -49,8 +49,12 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", type=Path, required=True, metavar="FIGURE", help=", ".join(FORMATS))
     add("--kind", choices=KINDS, help="default: the one that suits the file")
     add("--row", type=int, action="append", metavar="N", help="from 0; a pattern takes several")
+    add("--against", metavar="NAME", help="a motor, a counter, time, scan or point, for the rows")
+    add("--reduction", metavar="NAME", help="one that --roi or --also made")
+    add("--sector", type=int, metavar="N", help="one sector or region, from 0")
     add("--radial-range", type=float, nargs=2, metavar=("LO", "HI"), help="a map shows its mean")
     add("--log", action="store_true", help="a logarithmic intensity scale")
+    add("--log-x", action="store_true", help="a logarithmic radial axis")
     add("--map", type=int, nargs=2, metavar=("SLOW", "FAST"), help="default: the result's own")
     add("--snake", action="store_true", help="odd lines of that map run backwards")
     add("--title", metavar="TEXT", help="default: the file's name")
@@ -99,11 +103,11 @@ def save(source: Path, output: Path, title: str | None = None, **options: Any) -
     require_matplotlib()
     from matplotlib.figure import Figure
 
+    from ringsum.plot._axes import printable
+
     figure = Figure(figsize=FIGURE_INCHES, layout="compressed")
     ax = plot(source, ax=figure.add_subplot(), **options)
-    # A name that is not UTF-8 holds surrogates, which cannot be drawn.
-    text = (source.name if title is None else title).encode(errors="replace").decode()
-    ax.set_title(text, loc="left", parse_math=False)
+    ax.set_title(printable(source.name if title is None else title), loc="left", parse_math=False)
     drawn, suffix = io.BytesIO(), output.suffix.lower()
     figure.savefig(drawn, format=suffix[1:], dpi=120, **FORMATS[suffix])
     store(output, drawn.getvalue())

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ringsum import InputError, Result
-from ringsum.plot._rows import Rows, rows_in_file, rows_in_memory
+from ringsum._result_file import load_steadily
+from ringsum.plot._rows import Rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-KINDS = ("pattern", "waterfall", "cake", "map", "scaling", "stages")
+KINDS = ("pattern", "waterfall", "trace", "cake", "map", "scaling", "stages")
 FIGURE_INCHES = (8, 4.5)
 
 
@@ -25,23 +26,27 @@ def plot(
     kind: str | None = None,
     *,
     ax: Axes | None = None,
+    reduction: str | None = None,
     **options: Any,
 ) -> Axes:
     """Draws a result, a NeXus result file or the JSON of `ringsum bench`, and returns the axes.
 
-    kind       options                        by default, for
-    pattern    row (one or several)           a single pattern
-    waterfall                                 several patterns
-    cake       row                            cakes
-    map        map=(slow, fast), snake        a map
-    scaling                                   a benchmark
+    kind       options                          by default, for
+    pattern    row (one or several), sector     a single pattern; sectors and regions
+    waterfall  against, sector                  several patterns
+    trace      against, sector                  rows of one bin
+    cake       row                              cakes and fibre maps
+    map        map=(slow, fast), snake, sector  a map
+    scaling                                     a benchmark
     stages
 
-    The first four also take radial_range=(low, high) and log=True. A map shows the mean over that
-    range. Without `ax` the picture gets a new pyplot figure.
+    The first five also take radial_range=(low, high) and log=True, and those with bins along x take
+    log_x=True. A trace or a map shows the mean over that range. `against` names a motor, a counter,
+    "time", "scan" or "point". `reduction` picks one of Result.reductions. Without `ax` the picture
+    gets a new pyplot figure.
     """
     require_matplotlib()
-    data = opened(source)
+    data = opened(source, reduction)
     draw = choose(data, kind, options)
     if ax is not None:
         draw(ax, data, **options)
@@ -63,18 +68,15 @@ def require_matplotlib() -> None:
         raise ModuleNotFoundError(message, name="matplotlib")
 
 
-def opened(source: Result | str | os.PathLike[str]) -> Rows | dict[str, Any]:
-    if not isinstance(source, Result):
-        path = Path(source)
-    elif source.path and source._is_unread():
-        path = source.path
-    else:
-        return rows_in_memory(source)
+def opened(source: Result | str | os.PathLike[str], reduction: str | None) -> Rows | dict[str, Any]:
+    if isinstance(source, Result):
+        return Rows(source, reduction)
+    path = Path(source)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
         is_json = file.read(64).lstrip().startswith(b"{")
-    return read_benchmark(path) if is_json else rows_in_file(path)
+    return read_benchmark(path) if is_json else Rows(load_steadily(path, lazily=True), reduction)
 
 
 def read_benchmark(path: Path) -> dict[str, Any]:
@@ -104,6 +106,7 @@ def choose(
         pictures = {
             "pattern": _results.pattern,
             "waterfall": _results.waterfall,
+            "trace": _results.trace,
             "cake": _results.cake,
             "map": _results.scan_map,
         }
@@ -122,8 +125,12 @@ def choose(
 
 def usual_kind(rows: Rows, options: dict[str, Any]) -> str:
     one_row = "row" in options or len(rows) == 1
-    if "map" in options or (rows.map_shape and not one_row):
+    if "map" in options or (rows.map and not one_row and "against" not in options):
         return "map"
-    if rows.cakes:
-        return "cake"
+    if len(rows.axis.centres) == 1 and not one_row:
+        return "trace"
+    if "against" in options:
+        return "waterfall"
+    if rows.signal.second and "sector" not in options:
+        return "pattern" if rows.signal.has_separate_patterns else "cake"
     return "pattern" if one_row else "waterfall"

@@ -1,78 +1,126 @@
-"""The rows of a result, in memory or in a file, read only as far as a picture needs."""
+"""The rows of a result, in the order taken, read only as far as a picture needs."""
 
+import difflib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ringsum import InputError, Result, _core
-from ringsum._result_file import ResultFile, StoredRows
+from ringsum import InputError, Result
+from ringsum._origins import Map
+from ringsum._result import PATTERN_OF_CAKE, Axis, Reduction, Unread
 
 BLOCK_VALUES = 1 << 22
 
 
 @dataclass
 class Signal:
-    """(rows, bins) or (rows, sectors, bins)."""
+    """One reduction."""
 
-    intensity: np.ndarray | StoredRows
-    sigma: np.ndarray | StoredRows | None
-
-
-def part(values: np.ndarray | StoredRows, rows: int | range, bins: slice) -> np.ndarray:
-    if isinstance(rows, int):
-        return part(values, range(rows, rows + 1), bins)[0]
-    if isinstance(values, StoredRows):
-        return values.read(rows, bins)
-    return values[rows.start : rows.stop : rows.step, ..., bins]
-
-
-@dataclass
-class Rows:
-    patterns: Signal | None
-    cakes: Signal | None
-    radial: np.ndarray
-    azimuthal: np.ndarray | None
-    radial_name: str
-    radial_units: str
-    lost: np.ndarray  # for each row: it was not integrated
-    map_shape: tuple[int, int] | None
-    snake: bool = False  # the map's odd lines are stored backwards
-    status: np.ndarray | None = None  # for each row, where it is known
-
-    def __len__(self) -> int:
-        return len(self.lost)
+    reduction: Reduction
+    points: np.ndarray | None  # where each row is in arrays that are laid out as a map, or -1
 
     @property
-    def source(self) -> Signal:
-        """What patterns are made from."""
-        source = self.patterns or self.cakes
-        assert source is not None
-        return source
+    def has_errors(self) -> bool:
+        return self.reduction.arrays["sigma"] is not None
+
+    @property
+    def second(self) -> Axis | None:
+        return self.reduction.axes[0] if len(self.reduction.axes) > 1 else None
+
+    @property
+    def has_separate_patterns(self) -> bool:
+        return self.second is not None and self.second.edges is None
+
+    def read(self, rows: range, bins: slice, name: str = "intensity") -> np.ndarray:
+        array = self.reduction.arrays[name]
+        if isinstance(array, Unread):
+            return array.read(rows, bins)
+        assert array is not None
+        table, part = (
+            array.reshape(-1, *self.reduction.shape),
+            slice(rows.start, rows.stop, rows.step),
+        )
+        if self.points is None:
+            return table[part, ..., bins]
+        values = table[self.points[part], ..., bins]
+        values[self.points[part] < 0] = np.nan
+        return values
+
+    def row(self, index: int, bins: slice, name: str = "intensity") -> np.ndarray:
+        return self.read(range(index, index + 1), bins, name)[0]
+
+
+class Rows:
+    def __init__(self, result: Result, reduction: str | None = None) -> None:
+        if reduction is not None:
+            if reduction not in result.reductions:
+                known = ", ".join(result.reductions) or "none"
+                raise InputError(f"there is no reduction '{reduction}': the result has {known}")
+            result = result.reductions[reduction]
+        self._origins = origins = result._origins
+        self.map, points = origins.map, None
+        if self.map is not None:
+            points = np.full(len(origins.status), -1)
+            points[self.map.rows[self.map.rows >= 0]] = np.flatnonzero(self.map.rows >= 0)
+        elif len(origins.leading) == 2:
+            self.map = Map.by_sizes(origins.leading)
+        self.signal = self._patterns = Signal(result._own, points)
+        if PATTERN_OF_CAKE in result.reductions:
+            self._patterns = Signal(result._reductions[PATTERN_OF_CAKE], points)
+        self.signal.read(range(0), slice(0))  # raises if the rows cannot be had
+        self.axis = result.axes[-1]
+        self.status = origins.status
+        self.lost = self.status != 0
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def patterns(self, sector: int | None) -> Signal:
+        """What patterns are made from. `sector` is a place on the second axis."""
+        if sector is None:
+            return self._patterns
+        count = 0 if self.signal.second is None else len(self.signal.second.centres)
+        if not 0 <= sector < count:
+            raise InputError(f"there is no sector {sector}: the result has {count}, from 0")
+        return self.signal
 
     def bins_within(self, radial_range: tuple[float, float] | None) -> slice:
+        centres = self.axis.centres
         if radial_range is None:
-            return slice(0, len(self.radial))
+            return slice(0, len(centres))
         low, high = sorted(radial_range)
-        inside = np.flatnonzero((self.radial >= low) & (self.radial <= high))
+        inside = np.flatnonzero((centres >= low) & (centres <= high))
         if not inside.size:
             raise InputError(
-                f"no bin lies between {low:g} and {high:g}: {self.radial_name} runs from "
-                f"{self.radial[0]:g} to {self.radial[-1]:g} {self.radial_units}".rstrip()
+                f"no bin lies between {low:g} and {high:g}: {self.axis.quantity} runs from "
+                f"{centres[0]:g} to {centres[-1]:g} {self.axis.symbol}".rstrip()
             )
-        return slice(inside[0], inside[-1] + 1)
+        return slice(int(inside[0]), int(inside[-1]) + 1)
 
-    def read_patterns(self, step: int, bins: slice) -> Iterator[np.ndarray]:
-        """Every `step`th row, a block at a time. Cakes alone give the mean of their sectors."""
-        intensity = self.source.intensity
-        values = (bins.stop - bins.start) * int(np.prod(intensity.shape[1:-1]))
+    def blocks(self, signal: Signal, step: int, bins: slice) -> Iterator[np.ndarray]:
+        """Every `step`th row, a block at a time."""
+        values = (bins.stop - bins.start) * math.prod(signal.reduction.shape[:-1])
         span = max(BLOCK_VALUES // values, 1) * step
         for first in range(0, len(self), span):
-            block = part(intensity, range(first, min(first + span, len(self)), step), bins)
-            yield block if block.ndim == 2 else finite_mean(block, axis=1)
+            yield signal.read(range(first, min(first + span, len(self)), step), bins)
+
+    def values_of(self, name: str) -> tuple[np.ndarray, str]:
+        """A motor, a counter, the time, the scan or the point for each row, and its units."""
+        origins = self._origins
+        if name in origins.motors:
+            return origins.motor_values(name), origins.motors[name].units
+        own: dict[str, Any] = {"time": origins.time, "scan": origins.scan, "point": origins.point}
+        if (values := own.get(name)) is None:
+            known = [*(key for key in own if own[key] is not None), *origins.motors]
+            nearest = difflib.get_close_matches(name, known, n=12, cutoff=0)
+            raise InputError(f"the rows have no '{name}': try {', '.join(nearest) or 'none'}")
+        if name == "time":
+            return values - np.fmin.reduce(values), "s"
+        numbers = np.array([scan.number for scan in origins.scans])
+        return numbers[values] if name == "scan" and (numbers >= 0).all() else values, ""
 
 
 def finite_mean(values: np.ndarray, axis: int) -> np.ndarray:
@@ -82,52 +130,8 @@ def finite_mean(values: np.ndarray, axis: int) -> np.ndarray:
         return values.sum(axis, where=finite) / np.count_nonzero(finite, axis)
 
 
-def rows_in_memory(result: Result) -> Rows:
-    def signal(intensity: Any, sigma: Any, rank: int) -> Signal | None:
-        if intensity is None:
-            return None
-        shape = (-1, *intensity.shape[-rank:])
-        return Signal(intensity.reshape(shape), None if sigma is None else sigma.reshape(shape))
-
-    if result.azimuthal is None:
-        patterns, cakes = signal(result.intensity, result.sigma, 1), None
-    else:
-        patterns = signal(result.intensity_1d, result.sigma_1d, 1)
-        cakes = signal(result.intensity, result.sigma, 2)
-    leading = result.intensity.shape[: -1 if cakes is None else -2]
-    flat = result.intensity.reshape(math.prod(leading), -1)
-    lost = np.isnan(flat[:, flat.shape[1] // 2])
-    lost[lost] = np.isnan(flat[lost]).all(axis=1)
-    return Rows(
-        patterns,
-        cakes,
-        result.radial,
-        result.azimuthal,
-        result.radial_name,
-        result.radial_units,
-        lost,
-        (leading[0], leading[1]) if len(leading) == 2 else None,
-        status=result.status.ravel() if result.status.size == len(lost) else None,
-    )
-
-
-def rows_in_file(path: Path) -> Rows:
-    file = ResultFile(path)
-
-    def signal(group: str) -> Signal | None:
-        intensity = file.rows(f"{group}/I")
-        return intensity and Signal(intensity, file.rows(f"{group}/I_errors"))
-
-    azimuthal = file.numbers("data/azimuthal_axis")
-    status = file.numbers("rows/status" if file.shape("rows/status") else "frames/status", np.uint8)
-    return Rows(
-        signal("data" if azimuthal is None else "azint1d/data"),
-        None if azimuthal is None else signal("data"),
-        file.numbers("data/radial_axis"),
-        azimuthal,
-        *_core.unit_names(file.unit()),
-        lost=status != 0,
-        map_shape=file.map_shape(),
-        snake=file.is_snake(),
-        status=status,
-    )
+def one_pattern_each(block: np.ndarray, sector: int | None) -> np.ndarray:
+    """Rows with a second axis give one sector, or the mean along that axis."""
+    if block.ndim == 2:
+        return block
+    return finite_mean(block, axis=1) if sector is None else block[:, sector]
