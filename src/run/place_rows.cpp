@@ -21,7 +21,8 @@ constexpr int64_t few_counted_points = 1 << 20;
 constexpr double least_step_share = 0.1;
 // How far from a whole number of steps a gap may be, for the points within it to count as missing.
 constexpr double step_tolerance = 0.15;
-constexpr double standing_tolerance = 1e-6;  // relative, of a motor that does not move
+// The readings of a motor that does not move differ by less than both. A clock's pass only the first.
+constexpr double standing_share = 1e-6, standing_distance = 1e-3;
 constexpr size_t most_points_named = 3;
 
 // The points along one axis, ascending.
@@ -93,7 +94,7 @@ std::vector<Positions> candidate_positions(const MapCoordinate& coordinate) {
   if (coordinate.is_count) return {*cluster_readings(sorted, 0)};
   const double low = sorted.front(), high = sorted.back();
   std::vector<Positions> candidates;
-  const double noise = standing_tolerance * std::max(std::abs(low), std::abs(high));
+  const double noise = std::min(standing_distance, standing_share * std::abs(high));
   if (high - low <= noise) candidates.push_back({sorted[sorted.size() / 2]});
   if (high == low) return candidates;
 
