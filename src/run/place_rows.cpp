@@ -21,7 +21,8 @@ constexpr int64_t few_counted_points = 1 << 20;
 constexpr double least_step_share = 0.1;
 // How far from a whole number of steps a gap may be, for the points within it to count as missing.
 constexpr double step_tolerance = 0.15;
-// The readings of a motor that does not move differ by less than both. A clock's pass only the first.
+// The readings of a motor that does not move differ by less than both. A clock's pass only the
+// first.
 constexpr double standing_share = 1e-6, standing_distance = 1e-3;
 constexpr size_t most_points_named = 3;
 
