@@ -27,6 +27,7 @@ struct Axis {
   std::string symbol{};    // "1/angstrom"; empty for a pure number
   std::vector<double> centres{};
   std::vector<double> edges{};  // one more than centres, maybe uneven; none for sectors and regions
+  bool periodic = false;        // chi and chigi, whether or not the axis is a whole turn
   std::vector<Range> sectors{};  // in degrees, for Kind::sector
 
   int64_t size() const { return static_cast<int64_t>(centres.size()); }

@@ -86,7 +86,7 @@ nb::object locate_pixels(nb::handle json, int64_t rows, int64_t columns, nb::han
         std::copy_n(row.solid_angle.data(), columns, values);
       } else if (outer_edge) {
         for (int64_t at = 0; at < columns; ++at)
-          values[at] = radial_extent(row, at, Split::bbox).high;
+          values[at] = pixel_extent(row.first, at, Split::bbox).high;
       } else {
         std::copy_n((request.second ? row.second : row.first).centres.data(), columns, values);
       }

@@ -40,6 +40,27 @@ bool compresses(Compression compression, const ResultLayout& layout) {
          layout.capacity.rows > compress_from_bytes / row_bytes;
 }
 
+// What the files of --regions and --also hold. Other runs get no line.
+void fingerprint_further(const Recipe& recipe, std::vector<std::string>& lines) {
+  const SharedImage<float>& regions = recipe.binning.regions;
+  if (!regions.empty()) lines.push_back(checksum_line("regions", regions.values));
+  const auto text_of = [](const std::optional<Range>& range) {
+    return range ? fmt::format("{} to {}", range->low, range->high) : "none";
+  };
+  for (const Subentry& entry : recipe.subentries) {
+    const Binning& binning = entry.binning;
+    const Statistics& statistics = entry.statistics;
+    const SigmaClip clip = statistics.sigma_clip.value_or(SigmaClip{0, 0});
+    lines.push_back(fmt::format(
+        "reduction {}: {} x {} bins in {}, ranges {} and {}, split {}, errors {}, clip {} x {}, "
+        "percentiles {}, {}",
+        entry.name, binning.second_bins, binning.radial_bins, binning.unit.name,
+        text_of(binning.second_range), text_of(binning.radial_range), int(binning.split),
+        int(statistics.errors), clip.iterations, clip.threshold, text_of(statistics.percentile),
+        checksum_line("mask", entry.mask.values)));
+  }
+}
+
 std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
                                         const std::string& poni) {
   std::vector<std::string> lines;
@@ -69,6 +90,7 @@ std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
   lines.push_back(checksum_line("radial bins", axes.back().edges));
   lines.push_back(
       checksum_line("azimuthal bins", axes.size() > 1 ? axes[0].edges : std::vector<double>()));
+  fingerprint_further(recipe, lines);
   return lines;
 }
 

@@ -16,11 +16,15 @@ IfPresent if_present(const Options& options) {
   return options.overwrite ? IfPresent::overwrite : IfPresent::refuse;
 }
 
-std::vector<std::string> files_read(const Source& source, const Detector& detector) {
+std::vector<std::string> files_read(const Source& source, const Recipe& recipe) {
+  const Detector& detector = recipe.geometry.detector;
   const std::vector<std::filesystem::path> of_frames = source.files();
   std::vector<std::string> files(of_frames.begin(), of_frames.end());
   if (detector.file) files.push_back(detector.file->path);
   if (detector.spline) files.push_back(detector.spline->path);
+  for (const Subentry& subentry : recipe.subentries) {
+    files.insert(files.end(), subentry.files_read.begin(), subentry.files_read.end());
+  }
   return files;
 }
 
@@ -104,7 +108,7 @@ Summary write_output(OpenJob& open, const Observer& observer,
   if (output_format(options.output) != OutputFormat::nexus) {
     for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
   }
-  protect_inputs(options, files_read(*open.source, recipe.geometry.detector), outputs);
+  protect_inputs(options, files_read(*open.source, recipe), outputs);
   if (observer.stopped() && options.overwrite && is_present) {
     throw RunError("interrupted before any work; the earlier output is as it was");
   }

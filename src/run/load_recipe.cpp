@@ -13,6 +13,7 @@
 #include "geometry/detector_file.hpp"
 #include "geometry/mask_polarity.hpp"
 #include "geometry_files/poni.hpp"
+#include "run/load_binning.hpp"
 #include "run/mean_image.hpp"
 
 namespace ringsum {
@@ -50,12 +51,13 @@ void check_shape(Shape shape, Shape frame, const char* role, const std::string& 
 template <class T>
 using HeldImages = std::map<std::string, std::shared_ptr<const Image<T>>>;
 
-// Reads the file only if the image is not held.
+// Reads the file only if the image is not held. An array of modules that make up `frame` is
+// stacked.
 template <class T>
 std::shared_ptr<const Image<T>> held_or(const HeldImages<T>& held, const std::string& name,
-                                        Image<T> (*read)(const std::string&)) {
+                                        Image<T> (*read)(const std::string&, Shape), Shape frame) {
   const auto found = held.find(name);
-  if (found == held.end() || !found->second) return std::make_shared<Image<T>>(read(name));
+  if (found == held.end() || !found->second) return std::make_shared<Image<T>>(read(name, frame));
   const Image<T>& image = *found->second;
   if (image.empty() || std::ssize(image.values) != image.shape.pixels()) {
     throw InputError(fmt::format("the image {} is said to be {}, but has {} values", name,
@@ -73,23 +75,24 @@ std::string name_of_mean(const char* role, const std::vector<std::string>& names
 // Empty without names.
 std::shared_ptr<const Image<float>> mean_of(const Options& options, const char* role,
                                             const std::vector<std::string>& names,
-                                            const Geometry* geometry) {
+                                            const Geometry* geometry, Shape frame) {
   const HeldImages<float>& held = options.images_in_memory;
   if (const std::string name = name_of_mean(role, names); held.contains(name)) {
-    return held_or(held, name, read_image);
+    return held_or(held, name, read_stacked_image, frame);
   }
   for (const std::string& name : names) {
-    if (held.contains(name)) held_or(held, name, read_image);  // checks its size
+    if (held.contains(name)) held_or(held, name, read_stacked_image, frame);  // checks its size
   }
   PixelRules rules;
   rules.flags_invalid_pixels = geometry != nullptr && geometry->detector.flags_invalid_pixels;
-  return std::make_shared<Image<float>>(read_mean_image(names, held, rules, options.use_file_mask));
+  return std::make_shared<Image<float>>(
+      read_mean_image(names, held, rules, options.use_file_mask, frame));
 }
 
 SharedImage<float> load_image(const Options& options, const std::string& input, Shape frame,
                               const char* role) {
   if (input.empty()) return {};
-  SharedImage<float> image = held_or(options.images_in_memory, input, read_image);
+  SharedImage<float> image = held_or(options.images_in_memory, input, read_stacked_image, frame);
   check_shape(image.shape, frame, role, input);
   return image;
 }
@@ -97,7 +100,7 @@ SharedImage<float> load_image(const Options& options, const std::string& input, 
 SharedImage<float> load_mean(const Options& options, const std::vector<std::string>& inputs,
                              const Recipe& recipe, const char* role) {
   if (inputs.empty()) return {};
-  SharedImage<float> mean = mean_of(options, role, inputs, &recipe.geometry);
+  SharedImage<float> mean = mean_of(options, role, inputs, &recipe.geometry, recipe.frame);
   check_shape(mean.shape, recipe.frame, role, inputs.front());
   return mean;
 }
@@ -177,7 +180,7 @@ SharedImage<uint8_t> load_mask(const Options& options, const Recipe& recipe,
   const Mask& own = *setup.mask;
   Mask joined = own;
   for (const std::string& input : options.masks) {
-    Mask mask = *held_or(options.masks_in_memory, input, read_mask);
+    Mask mask = *held_or(options.masks_in_memory, input, read_stacked_mask, recipe.frame);
     check_shape(mask.shape, recipe.frame, "mask", input);
     if (options.invert_mask) {
       for (uint8_t& value : mask.values) value = value == 0;
@@ -208,25 +211,6 @@ void add_detector_file(const DetectorFile& file, Recipe& recipe, const Notify& n
   if (!recipe.dummy && applies) recipe.dummy = file.dummy;
 }
 
-Range centred_sectors(int64_t sectors) {
-  const int64_t below_zero = sectors / 2;
-  const double low = -(static_cast<double>(below_zero) + 0.5) * 360 / static_cast<double>(sectors);
-  return {low, low + 360};
-}
-
-Binning binning_of(const Options& options) {
-  Binning binning;
-  binning.unit = find_unit(options.unit);
-  binning.radial_bins = options.bins;
-  binning.azimuthal_bins = options.azimuthal_bins;
-  binning.with_1d = options.with_1d;
-  binning.split = options.split;
-  binning.radial_range = options.radial_range;
-  binning.azimuth_range =
-      options.centre_sectors ? centred_sectors(options.azimuthal_bins) : options.azimuth_range;
-  return binning;
-}
-
 Corrections load_corrections(const Options& options, const Recipe& recipe, const SourceSetup& setup,
                              const Notify& notify) {
   Corrections corrections;
@@ -237,20 +221,12 @@ Corrections load_corrections(const Options& options, const Recipe& recipe, const
   corrections.variance = load_image(options, options.variance, recipe.frame, "variance");
   corrections.detector_gaps = options.detector_gaps;
   corrections.solid_angle = options.solid_angle;
+  corrections.per_steradian = options.per_steradian;
   if (options.polarization) {
     corrections.polarization = {*options.polarization,
                                 options.polarization_offset * std::numbers::pi / 180};
   }
   return corrections;
-}
-
-Statistics statistics_of(const Options& options) {
-  Statistics statistics;
-  statistics.errors = options.variance.empty() ? options.errors : ErrorModel::variance;
-  if (options.sigma_clip) statistics.sigma_clip = {*options.sigma_clip, options.clip_iterations};
-  statistics.percentile = options.percentile;
-  statistics.empty = options.empty;
-  return statistics;
 }
 
 template <class T>
@@ -273,15 +249,19 @@ void hold_geometry(Options& options, const Notify& notify) {
 }
 
 void hold_images(Options& options) {
-  const auto hold = [](auto& held, const std::string& name, auto read) {
-    if (!name.empty()) held[name] = held_or(held, name, read);
+  const Shape frame =
+      options.geometry ? options.geometry->detector.shape.value_or(Shape{}) : Shape{};
+  const auto hold = [frame](auto& held, const std::string& name, auto read) {
+    if (!name.empty()) held[name] = held_or(held, name, read, frame);
   };
-  for (const std::string& name : options.masks) hold(options.masks_in_memory, name, read_mask);
+  for (const std::string& name : options.masks)
+    hold(options.masks_in_memory, name, read_stacked_mask);
   HeldImages<float>& held = options.images_in_memory;
-  hold(held, options.absorption, read_image);
-  hold(held, options.variance, read_image);
+  hold(held, options.absorption, read_stacked_image);
+  hold(held, options.variance, read_stacked_image);
+  hold(held, options.regions, read_stacked_image);
   for (const auto& [role, names] : {std::pair{"dark", &options.darks}, {"flat", &options.flats}}) {
-    auto mean = mean_of(options, role, *names, options.geometry.get());
+    auto mean = mean_of(options, role, *names, options.geometry.get(), frame);
     if (!mean->empty()) held[name_of_mean(role, *names)] = std::move(mean);
   }
 }
@@ -310,14 +290,19 @@ Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notif
       setup.geometry ? own_geometry(*setup.geometry, setup.frame, notify) : *options.geometry;
   recipe.frame = setup.frame;
   recipe.flip_rows = options.flip_rows;
-  recipe.binning = binning_of(options);
+  recipe.binning =
+      load_binning(options, load_image(options, options.regions, recipe.frame, "regions"));
   recipe.corrections = load_corrections(options, recipe, setup, notify);
   if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
+  recipe.valid_range = options.valid_range;
   recipe.overloads = options.overloads;
   recipe.like_pyfai = options.like_pyfai;
   recipe.statistics = statistics_of(options);
   if (const auto& file = recipe.geometry.detector.file) add_detector_file(*file, recipe, notify);
   if (recipe.corrections.flat.empty()) recipe.corrections.flat = setup.flat;
+  recipe.geometry.sample = sample_angles_of(options);
+  const auto mask_of = [&](const Options& own) { return load_mask(own, recipe, setup, notify); };
+  recipe.subentries = load_subentries(options, recipe, mask_of, notify);
   return recipe;
 }
 

@@ -30,12 +30,11 @@ bool may_hide_overloads(const FrameOutcome& outcome, const PixelFormat& format, 
              std::max(fewest_harmful_overloads, pixels / 8192);
 }
 
-// In few digits, so that frames which fail alike are reported together.
-std::string describe_ring(const Axis& rings, int64_t bin, bool is_stated) {
+std::string describe_saturation(const std::string& ring, bool is_stated) {
   return fmt::format(
-      "the ring near {:.2g} {} is saturated: much of it is {}. Mask it, or give --overloads skip "
-      "to leave such pixels out{}",
-      rings.centres[bin], rings.unit,
+      "{} is saturated: much of it is {}. Mask it, or give --overloads skip to leave such pixels "
+      "out{}",
+      ring,
       is_stated ? "above the file's saturation value or cutoff"
                 : "at the largest value of its pixel type",
       is_stated ? ", or --overloads keep to count them, as for summed images" : "");
@@ -90,22 +89,22 @@ std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelForma
   if (!is_harmless) {
     std::vector<uint32_t> pixels = is_listed ? outcome.overloaded : find_overloads(reopen(), false);
     std::ranges::sort(pixels);
-    const bool is_stated = format.judged || std::isfinite(format.highest_valid);
+    const bool is_stated = format.judged || std::isfinite(highest_count(format, plan_.pixel_rules));
     // Only a full counter of up to 16 bits is both an overload and the mark of a gap.
     const bool may_be_gaps = format.judged || visit_pixel_type(format.type, [&]<class T>(T) {
                                return full_scale<T>(format) <= 65535;
                              });
     const double share = is_stated ? spoiling_share : spoiling_share_with_no_limit;
-    if (const auto bin = spoilt_ring(pixels, share, may_be_gaps)) {
-      return describe_ring(plan_.reductions[0].axes.back(), *bin, is_stated);
+    if (const auto ring = spoilt_ring(pixels, share, may_be_gaps)) {
+      return describe_saturation(rings_.name(*ring), is_stated);
     }
     if (is_long) harmless_overloads_.add(count, std::move(pixels));
   }
   const int64_t marks = outcome.invalid_pixels - count;
   if (may_hide_overloads(outcome, format, plan_.pixels()) && !harmless_marks_.has_about(marks)) {
     std::vector<uint32_t> pixels = find_overloads(reopen(), true);
-    if (const auto bin = spoilt_ring(pixels, spoiling_share_with_no_limit, true)) {
-      return describe_ring(plan_.reductions[0].axes.back(), *bin, false);
+    if (const auto ring = spoilt_ring(pixels, spoiling_share_with_no_limit, true)) {
+      return describe_saturation(rings_.name(*ring), false);
     }
     harmless_marks_.add(marks, std::move(pixels));
   }
@@ -119,7 +118,7 @@ std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame,
   std::vector<uint32_t> found;
   visit_pixel_type(frame.format.type, [&]<class T>(T value) {
     const double surely_below =
-        marks ? mark : std::min(frame.format.highest_valid, full_scale<T>(frame.format));
+        marks ? mark : std::min(highest_count(frame.format, rules), full_scale<T>(frame.format));
     for (int64_t pixel = 0; pixel < plan_.pixels(); ++pixel) {
       std::memcpy(&value, values + pixel * sizeof value, sizeof value);
       if (double(value) < surely_below || plan_.weights(pixel).empty()) continue;
@@ -135,48 +134,21 @@ std::vector<uint32_t> SaturationCheck::find_overloads(const EncodedFrame& frame,
 std::optional<int64_t> SaturationCheck::spoilt_ring(const std::vector<uint32_t>& pixels,
                                                     double share, bool may_be_gaps) {
   const int64_t columns = plan_.frame.columns;
-  const std::optional<int64_t> suspect = ring_with_share(pixels, share);
-  if (suspect && !may_be_gaps) return suspect;
-  if (!suspect && !find_arc(pixels, columns)) {
-    const Ring fullest = std::ranges::max(rings_, {}, &Ring::overloads);
-    if (fullest.overloads < fewest_harmful_overloads) {
-      usual_.assign(pixels, fullest.overloads, plan_.frame);
+  const RingOverloads::Worst all = rings_.weigh(pixels);
+  const bool is_suspect = all.share >= share;
+  if (is_suspect && !may_be_gaps) return all.ring;
+  if (!is_suspect && !find_arc(pixels, columns)) {
+    if (all.most_overloads < fewest_harmful_overloads) {
+      usual_.assign(pixels, all.most_overloads, plan_.frame);
     }
     return std::nullopt;
   }
   const std::vector<uint32_t> rest = without_gaps(pixels, plan_);
-  if (const auto bin = ring_with_share(rest, share)) return bin;
+  if (const RingOverloads::Worst worst = rings_.weigh(rest); worst.share >= share)
+    return worst.ring;
   const std::optional<uint32_t> pixel = find_arc(rest, columns);
   if (!pixel) return std::nullopt;
-  return (*plan_.weights(*pixel).begin()).bin % plan_.reductions[0].axes.back().size();
-}
-
-std::optional<int64_t> SaturationCheck::ring_with_share(const std::vector<uint32_t>& pixels,
-                                                        double share) {
-  // A pattern beside a cake repeats its rings.
-  const int64_t radial_bins = plan_.reductions[0].axes.back().size();
-  const int64_t bins = plan_.reductions[0].bins();
-  if (rings_.empty()) {
-    rings_.resize(radial_bins);
-    for (int64_t bin = 0; bin < bins; ++bin) {
-      rings_[bin % radial_bins].norm += plan_.magnitudes[bin].norm;
-    }
-  }
-  for (Ring& ring : rings_) ring = {ring.norm};
-  for (const int64_t pixel : pixels) {
-    for (const Weight weight : plan_.weights(pixel)) {
-      if (weight.bin >= bins) continue;
-      Ring& ring = rings_[weight.bin % radial_bins];
-      ring.overloaded_norm += std::abs(double{weight.value} * plan_.norm[pixel]);
-      ring.overloads += std::exchange(ring.last_pixel, pixel) != pixel;
-    }
-  }
-  const auto share_of = [](const Ring& ring) {
-    return ring.overloads < fewest_harmful_overloads ? 0 : ring.overloaded_norm / ring.norm;
-  };
-  const auto worst = std::ranges::max_element(rings_, {}, share_of);
-  if (share_of(*worst) < share) return std::nullopt;
-  return worst - rings_.begin();
+  return rings_.ring_of(*pixel);
 }
 
 }  // namespace ringsum

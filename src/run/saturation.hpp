@@ -10,13 +10,14 @@
 
 #include "engine/engine.hpp"
 #include "plan/plan.hpp"
+#include "run/ring_overloads.hpp"
 
 namespace ringsum {
 
 // For one thread at a time.
 class SaturationCheck {
  public:
-  explicit SaturationCheck(const Plan& plan) : plan_(plan) {}
+  explicit SaturationCheck(const Plan& plan) : plan_(plan), rings_(plan) {}
 
   // The cause to flag the frame for; empty if there is none. `reopen` gives the frame, in case the
   // engine has not listed all its overloads. Throws FrameError.
@@ -24,13 +25,6 @@ class SaturationCheck {
                     const std::function<EncodedFrame()>& reopen);
 
  private:
-  struct Ring {
-    double norm = 0;  // the sum of w n
-    double overloaded_norm = 0;
-    int64_t overloads = 0;
-    int64_t last_pixel = -1;  // which a cake may split among several sectors
-  };
-
   // Pixels that engines do not list. Unmasked gaps give about the same ones in every frame, and
   // decoding each frame again would take ten times as long.
   struct Harmless {
@@ -53,13 +47,12 @@ class SaturationCheck {
   };
 
   std::vector<uint32_t> find_overloads(const EncodedFrame& frame, bool marks) const;
-  // These return the radial bin that is spoilt.
+  // Returns one of rings_.
   std::optional<int64_t> spoilt_ring(const std::vector<uint32_t>& pixels, double share,
                                      bool may_be_gaps);
-  std::optional<int64_t> ring_with_share(const std::vector<uint32_t>& pixels, double share);
 
   const Plan& plan_;
-  std::vector<Ring> rings_;  // filled on first use
+  RingOverloads rings_;
   Usual usual_;
   Harmless harmless_overloads_;
   Harmless harmless_marks_;

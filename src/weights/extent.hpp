@@ -1,4 +1,4 @@
-// How far a pixel reaches along each axis, which depends on how pixels are split.
+// How far a pixel reaches in each coordinate, which depends on how pixels are split.
 #pragma once
 
 #include <algorithm>
@@ -7,18 +7,14 @@
 #include <numbers>
 
 #include "geometry/pixel_coordinates.hpp"
-#include "weights/recipe.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 
 constexpr double full_turn = 2 * std::numbers::pi;
 
-inline RowRequest request_for(Split split, bool chi) {
-  RowRequest request;
-  request.centres = split != Split::full;
-  request.corners = split != Split::none;
-  request.second = chi;
-  return request;
+inline RowRequest request_for(Split split, bool second) {
+  return {.centres = split != Split::full, .corners = split != Split::none, .second = second};
 }
 
 template <class T>
@@ -27,24 +23,21 @@ Range corner_extent(const std::array<T, 4>& corners) {
           std::max(std::max(corners[0], corners[1]), std::max(corners[2], corners[3]))};
 }
 
-inline Range radial_extent(const PixelRow& row, size_t column, Split split) {
-  if (split == Split::full) return corner_extent(row.first.corners[column]);
-  const double centre = row.first.centres[column];
+// In a periodic coordinate a box reaches each corner the short way round.
+inline Range pixel_extent(const RowCoordinate& of, size_t column, Split split,
+                          bool periodic = false) {
+  if (split == Split::full) return corner_extent(of.corners[column]);
+  const double centre = of.centres[column];
   if (split == Split::none) return {centre, centre};
-  const Range corners = corner_extent(row.first.corners[column]);
-  const double reach = std::max(std::abs(corners.low - centre), std::abs(corners.high - centre));
-  return {centre - reach, centre + reach};
-}
-
-inline Range chi_extent(const PixelRow& row, size_t column, Split split) {
-  if (split == Split::full) return corner_extent(row.second.corners[column]);
-  const double centre = row.second.centres[column];
   double reach = 0;
-  if (split == Split::bbox) {
-    for (const float corner : row.second.corners[column]) {
+  if (periodic) {
+    for (const float corner : of.corners[column]) {
       const double apart = std::abs(corner - centre);
       reach = std::max(reach, std::min(apart, std::abs(full_turn - apart)));
     }
+  } else {
+    const Range corners = corner_extent(of.corners[column]);
+    reach = std::max(std::abs(corners.low - centre), std::abs(corners.high - centre));
   }
   return {centre - reach, centre + reach};
 }

@@ -1,4 +1,4 @@
-// A pixel as a quadrilateral in (radial, azimuth). Free of branches, so that loops vectorise.
+// A pixel as a quadrilateral in the two coordinates. Free of branches, so that loops vectorise.
 #pragma once
 
 #include <algorithm>
@@ -40,6 +40,7 @@ inline double highest(const Corners& of) {
 
 // How to tell that a pixel lies across 180 degrees.
 struct SeamTest {
+  bool applies = true;    // the second coordinate is periodic
   double handedness = 1;  // -1 if the corners are mirrored
   // pyFAI's test decides for pixels wholly below this azimuth. Below 0 it changes only rounding.
   double pyfais_below = 0;

@@ -8,26 +8,33 @@
 
 namespace ringsum {
 
+template <bool periodic>
 inline void RingShares::find_sides(const GridAxis& rings, SeamTest seam) {
-  const GridAxis axis = rings;  // a copy cannot change within the loop
-  const auto bins = double(axis.bins);
+  const double start = rings.low, width = rings.width;  // copies cannot change within the loop
+  const auto bins = double(rings.bins);
   for (int pixel = 0; pixel < most_pixels; ++pixel) {
     Corners radial{}, x{}, y{};
     for (int corner = 0; corner < 4; ++corner) {
-      radial[corner] = radial_[pixel][corner];
-      x[corner] = axis.position(radial[corner]);
-      y[corner] = chi_[pixel][corner];
+      radial[corner] = xs_[pixel][corner];
+      x[corner] = (radial[corner] - start) / width;
+      y[corner] = ys_[pixel][corner];
     }
-    close_discontinuity(radial, y, seam);
-    spread_[pixel] = highest(y) - lowest(y);
+    double probe = (radial[0] + radial[1]) + (radial[2] + radial[3]);
+    if constexpr (periodic) {
+      close_discontinuity(radial, y, seam);
+      spread_[pixel] = highest(y) - lowest(y);
+    } else {
+      // Small heights keep the digits of the float32 areas.
+      probe += (y[0] + y[1]) + (y[2] + y[3]);
+      y = {0, y[1] - y[0], y[2] - y[0], y[3] - y[0]};
+    }
     for (int corner = 0; corner < 4; ++corner) {
       const Side side = Side::from(x, y, corner);
       x_[corner][pixel] = side.x;
       y_[corner][pixel] = side.y;
       slope_[corner][pixel] = side.slope;
     }
-    const bool finite = std::abs((radial[0] + radial[1]) + (radial[2] + radial[3])) <
-                        std::numeric_limits<double>::infinity();
+    const bool finite = std::abs(probe) < std::numeric_limits<double>::infinity();
     const double low = finite ? lowest(x) : bins;
     const double high = finite ? highest(x) : bins;
     const double inside = (high < 0 ? 0.0 : 1.0) * (low < bins ? 1.0 : 0.0);
@@ -37,17 +44,27 @@ inline void RingShares::find_sides(const GridAxis& rings, SeamTest seam) {
   }
 }
 
+void RingShares::find_uneven_rings(const GridAxis& rings) {
+  for (int pixel = 0; pixel < most_pixels; ++pixel) {
+    if (count_[pixel] == 0) continue;
+    const Corners x{x_[0][pixel], x_[1][pixel], x_[2][pixel], x_[3][pixel]};
+    first_[pixel] = int32_t(rings.bin_at(lowest(x)));
+    count_[pixel] = int32_t(rings.bin_at(highest(x))) - first_[pixel] + 1;
+  }
+}
+
 // The signed area within a ring is added up side by side in float32, as in pyFAI. That errs no more
 // than the float32 corners do, yet moves a sharp peak's flank by 4e-5.
-inline void RingShares::find_areas(int step, float* __restrict areas) {
+template <class Edge>
+inline void RingShares::find_areas(int step, const Edge& edge, float* __restrict areas) {
   for (int pixel = 0; pixel < most_pixels; ++pixel) {
-    const double left = first_[pixel] + step;
+    const double left = edge(first_[pixel] + step), right = edge(first_[pixel] + step + 1);
     float area = 0;
     for (int corner = 0; corner < 4; ++corner) {
       const Side side{x_[corner][pixel], y_[corner][pixel], x_[(corner + 1) % 4][pixel],
                       slope_[corner][pixel]};
-      const double from = bounded(side.x, left, left + 1);
-      const double to = bounded(side.x_end, left, left + 1);
+      const double from = bounded(side.x, left, right);
+      const double to = bounded(side.x_end, left, right);
       area = float(area + (to - from) * side.height((from + to) / 2));
     }
     // Within one ring, a pixel needs no area of its own.
@@ -69,24 +86,30 @@ inline void RingShares::find_doubtful() {
       least[pixel] = share < least[pixel] ? share : least[pixel];
     }
   }
-  int32_t any = 0;
-  for (int pixel = 0; pixel < most_pixels; ++pixel) any |= doubtful_[pixel] = least[pixel] < 0;
-  any_doubtful_ = any != 0;
+  for (int pixel = 0; pixel < most_pixels; ++pixel) doubtful_[pixel] = least[pixel] < 0;
 }
 
 void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
                          const GridAxis& rings, SeamTest seam) {
-  std::copy_n(&row.first.corners[first_column], pixels, radial_);
-  std::copy_n(&row.second.corners[first_column], pixels, chi_);
+  std::copy_n(&row.first.corners[first_column], pixels, xs_);
+  std::copy_n(&row.second.corners[first_column], pixels, ys_);
   with_widest_vectors([&] {
-    find_sides(rings, seam);
+    seam.applies ? find_sides<true>(rings, seam) : find_sides<false>(rings, seam);
+    if (!rings.edges.empty()) find_uneven_rings(rings);
     int span = 0;
     for (int pixel = 0; pixel < pixels; ++pixel) span = std::max(span, count_[pixel]);
     span_ = span;
   });
   if (areas_.size() < size_t(span_) * most_pixels) areas_.resize(size_t(span_) * most_pixels);
   with_widest_vectors([&] {
-    for (int step = 0; step < span_; ++step) find_areas(step, &areas_[size_t(step) * most_pixels]);
+    const auto even = [](int32_t ring) { return double(ring); };
+    const auto uneven = [edges = rings.edges.data(), last = int32_t(rings.bins)](int32_t ring) {
+      return edges[ring < last ? ring : last];
+    };
+    for (int step = 0; step < span_; ++step) {
+      float* const areas = &areas_[size_t(step) * most_pixels];
+      rings.edges.empty() ? find_areas(step, even, areas) : find_areas(step, uneven, areas);
+    }
     for (int pixel = 0; pixel < most_pixels; ++pixel) {
       per_area_[pixel] = 1 / (area_[pixel] == 0 ? 1 : area_[pixel]);
     }

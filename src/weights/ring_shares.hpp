@@ -1,5 +1,5 @@
-// Full splitting into rings, for several pixels of a pixel row at once. It is most of a plan's
-// arithmetic.
+// Full splitting into rings (bins of the first coordinate), for several pixels of a pixel row at
+// once. It is most of a plan's arithmetic.
 #pragma once
 
 #include <cstdint>
@@ -27,23 +27,24 @@ class RingShares {
   }
   // A line in these coordinates, across several rings: its shares mean nothing.
   bool has_no_area(int pixel) const { return count_[pixel] > 1 && area_[pixel] == 0; }
-  // Between its corners' azimuths, in radians.
-  double chi_spread(int pixel) const { return spread_[pixel]; }
+  // Between its corners in a periodic second coordinate, in radians; otherwise 0.
+  double spread(int pixel) const { return spread_[pixel]; }
   // It has a share below 0, or spans over a radian.
   bool is_doubtful(int pixel) const { return doubtful_[pixel] != 0; }
-  bool any_is_doubtful() const { return any_doubtful_; }
 
  private:
+  template <bool periodic>
   void find_sides(const GridAxis& rings, SeamTest seam);
-  void find_areas(int step, float* __restrict areas);
+  void find_uneven_rings(const GridAxis& rings);
+  template <class Edge>
+  void find_areas(int step, const Edge& edge, float* __restrict areas);
   void find_doubtful();
 
   using Values = double[most_pixels];
-  alignas(64) std::array<float, 4> radial_[most_pixels] = {}, chi_[most_pixels] = {};
-  Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x in rings
+  alignas(64) std::array<float, 4> xs_[most_pixels] = {}, ys_[most_pixels] = {};
+  Values x_[4] = {}, y_[4] = {}, slope_[4] = {};  // of each side, x as a position
   Values area_ = {}, per_area_ = {}, spread_ = {};
   int32_t doubtful_[most_pixels] = {};
-  bool any_doubtful_ = false;
   int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
   int span_ = 0;
   std::vector<float> areas_;  // [step][pixel]

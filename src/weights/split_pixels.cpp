@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 
 #include "common/parallel.hpp"
-#include "geometry/pixel_locator.hpp"
 #include "weights/splitting.hpp"
 
 namespace ringsum {
@@ -13,49 +13,76 @@ namespace {
 // One for each thread.
 class BandBuilder {
  public:
-  BandBuilder(const Recipe& recipe, const Grid& grid)
-      : locator_(recipe.geometry, recipe.frame, recipe.binning.unit, recipe.flip_rows,
-                 Splitter::request(grid, recipe.binning.split)),
-        splitter_(grid, recipe, locator_) {}
+  BandBuilder(const CoordinateFactory& coordinates, const Grid& grid, const Binning& binning,
+              bool like_pyfai)
+      : grid_(grid),
+        labels_(binning.regions.values),
+        coordinates_(coordinates(Splitter::request(grid, binning.split))),
+        splitter_(grid, binning.split, like_pyfai, *coordinates_) {}
 
-  void build(int64_t band, const Mask& mask, Weights& weights) {
+  void build(int64_t band, const Mask& mask, std::span<const uint8_t> unusable, Weights& weights) {
     const int64_t columns = weights.frame.columns;
     const int64_t begin = band * Weights::band_pixels;
-    const int64_t end = std::min(weights.pixels(), begin + Weights::band_pixels);
-    first_.assign(end - begin + 1, 0);
+    const int64_t pixels = std::min(weights.pixels() - begin, Weights::band_pixels);
+    first_.assign(pixels + 1, 0);
     list_.shorten(0);
-    for (int64_t pixel = begin; pixel < end;) {
-      const int64_t column = pixel % columns;
-      const int64_t count = std::min(columns - column, end - pixel);
-      splitter_.split(locator_.locate(pixel / columns), column,
-                      std::span(mask.values).subspan(pixel, count), list_,
-                      &first_[pixel - begin + 1]);
-      pixel += count;
+    masked_.resize(pixels);
+    std::transform(&mask.values[begin], &mask.values[begin] + pixels, &unusable[begin],
+                   masked_.begin(), std::bit_or<>());
+    for (int64_t at = 0; at < pixels && !labels_.empty(); ++at)
+      masked_[at] |= labels_[begin + at] == 0;
+    for (int64_t at = 0; at < pixels;) {
+      const int64_t column = (begin + at) % columns;
+      const int64_t count = std::min(columns - column, pixels - at);
+      splitter_.split(coordinates_->locate((begin + at) / columns), column,
+                      std::span(masked_).subspan(at, count), list_, &first_[at + 1]);
+      at += count;
       // One band of a hopeless plan could fill the memory, so none may pass 4 times its share.
       check_weight_count(int64_t(list_.size()) * std::ssize(weights.bands) / 4);
     }
+    if (grid_.is_swapped && grid_.first.bins > 1) transpose();
+    if (!labels_.empty()) move_to_regions(labels_.subspan(begin, pixels));
     weights.set_band(band, first_, list_.all());
   }
 
  private:
-  PixelLocator locator_;
+  void transpose() {
+    const auto fast = uint32_t(grid_.first.bins), slow = uint32_t(grid_.second->bins);
+    for (Weight& weight : list_.all()) weight.bin = weight.bin % fast * slow + weight.bin / fast;
+  }
+
+  void move_to_regions(std::span<const float> labels) {
+    const std::span<Weight> list = list_.all();
+    const auto bins = uint32_t(grid_.bins_per_region());
+    for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
+      for (uint32_t at = first_[pixel]; at < first_[pixel + 1]; ++at) {
+        list[at].bin += (uint32_t(labels[pixel]) - 1) * bins;
+      }
+    }
+  }
+
+  const Grid& grid_;
+  std::span<const float> labels_;
+  std::unique_ptr<PixelCoordinates> coordinates_;
   Splitter splitter_;
+  std::vector<uint8_t> masked_;
   std::vector<uint32_t> first_;
   WeightList list_;
 };
 
 }  // namespace
 
-Weights split_pixels(const Recipe& recipe, const Grid& grid, const Mask& mask, int threads) {
-  const Binning& binning = recipe.binning;
-  const int64_t patterns = binning.azimuthal_bins == 0 || binning.with_1d;
-  Weights weights(recipe.frame, (binning.azimuthal_bins + patterns) * binning.radial_bins);
-  weights.may_be_negative = recipe.like_pyfai;
+Weights split_pixels(const CoordinateFactory& coordinates, const Grid& grid, const Binning& binning,
+                     bool like_pyfai, const Mask& mask, std::span<const uint8_t> unusable,
+                     int threads) {
+  Weights weights(mask.shape, grid.bins());
+  weights.may_be_negative = like_pyfai;
   std::vector<std::unique_ptr<BandBuilder>> builders(threads);
   std::atomic<int64_t> count = 0;
   parallel_for(std::ssize(weights.bands), threads, [&](int64_t band, int worker) {
-    if (!builders[worker]) builders[worker] = std::make_unique<BandBuilder>(recipe, grid);
-    builders[worker]->build(band, mask, weights);
+    auto& builder = builders[worker];
+    if (!builder) builder = std::make_unique<BandBuilder>(coordinates, grid, binning, like_pyfai);
+    builder->build(band, mask, unusable, weights);
     check_weight_count(count += std::ssize(weights.bands[band].weights));
   });
   return weights;

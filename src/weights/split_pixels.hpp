@@ -1,12 +1,19 @@
 // From where the pixels lie to their weights.
 #pragma once
 
+#include <cstdint>
+#include <span>
+
+#include "geometry/pixel_coordinates.hpp"
 #include "plan/weights.hpp"
 #include "weights/grid.hpp"
 
 namespace ringsum {
 
-// For the bins of make_reductions, and the pixels outside `mask`. Throws InputError.
-Weights split_pixels(const Recipe& recipe, const Grid& grid, const Mask& mask, int threads);
+// For the bins of make_reductions, and the pixels that are 0 in both `mask` and `unusable`.
+// `coordinates` are in the grid's units. Throws InputError past the limit of weights.
+Weights split_pixels(const CoordinateFactory& coordinates, const Grid& grid, const Binning& binning,
+                     bool like_pyfai, const Mask& mask, std::span<const uint8_t> unusable,
+                     int threads);
 
 }  // namespace ringsum

@@ -14,12 +14,8 @@ int64_t floor_bin(double position) {
   return bin - (position < bin);
 }
 
-int64_t clamped_bin(double position, const GridAxis& axis) {
-  return static_cast<int64_t>(std::clamp(position, 0.0, axis.bins - 1.0));
-}
-
 int64_t wrapped_bin(int64_t bin, const GridAxis& axis) {
-  return axis.periodic ? (bin % axis.bins + axis.bins) % axis.bins : bin;
+  return axis.is_whole_turn ? (bin % axis.bins + axis.bins) % axis.bins : bin;
 }
 
 // An interval laid over an axis. What overhangs the axis goes to the edge bins. pyFAI
@@ -27,20 +23,21 @@ int64_t wrapped_bin(int64_t bin, const GridAxis& axis) {
 class Overlap {
  public:
   Overlap(Range extent, const GridAxis& axis, bool like_pyfai = false)
-      : from_(axis.position(extent.low)), to_(axis.position(extent.high)) {
+      : axis_(axis), from_(axis.position(extent.low)), to_(axis.position(extent.high)) {
     if (!std::isfinite(to_ - from_)) return;
-    if (axis.periodic) {
+    if (axis.is_whole_turn) {
       first = floor_bin(from_);
       last = floor_bin(to_);
-    } else if ((like_pyfai ? to_ > -1 : to_ >= 0) && from_ < axis.bins) {
-      first = clamped_bin(from_, axis);
-      last = clamped_bin(to_, axis);
+    } else if ((like_pyfai && axis.edges.empty() ? to_ > -1 : to_ >= 0) && from_ < axis.bins) {
+      first = axis.bin_at(from_);
+      last = axis.bin_at(to_);
     }
   }
 
   double share(int64_t bin) const {
     if (first == last) return 1;
-    return ((bin == last ? to_ : bin + 1) - (bin == first ? from_ : bin)) / (to_ - from_);
+    return ((bin == last ? to_ : axis_.edge(bin + 1)) - (bin == first ? from_ : axis_.edge(bin))) /
+           (to_ - from_);
   }
 
   void append(WeightList& out, int64_t bin_zero, double factor = 1) const {
@@ -52,11 +49,12 @@ class Overlap {
   int64_t last = -1;
 
  private:
+  const GridAxis& axis_;
   double from_;
   double to_;
 };
 
-// A pixel near the beam can reach one sector from both sides of a periodic axis.
+// A pixel near the beam can reach one sector from both sides of a whole turn.
 void merge_repeats(WeightList& list, size_t first) {
   const std::span<Weight> out = list.all();
   std::sort(out.begin() + first, out.end(), [](Weight a, Weight b) { return a.bin < b.bin; });
@@ -98,41 +96,52 @@ Corners widened(const std::array<float, 4>& corners) {
   return {corners[0], corners[1], corners[2], corners[3]};
 }
 
+// The whole turns, in radians, that bring `angle` nearest to an axis that wraps.
+double turns_towards(const GridAxis& axis, double angle) {
+  if (!axis.wraps) return 0;
+  return full_turn * std::ceil(((axis.low + axis.high) / 2 - angle) / full_turn - 0.5);
+}
+
+Range moved(Range range, double by) { return {range.low + by, range.high + by}; }
+
 }  // namespace
 
-Splitter::Splitter(const Grid& grid, const Recipe& recipe, PixelCoordinates& locator)
+Splitter::Splitter(const Grid& grid, Split split, bool like_pyfai, PixelCoordinates& coordinates)
     : grid_(grid),
-      split_(recipe.binning.split),
-      seam_{locator.mirrored() ? -1.0 : 1.0, recipe.like_pyfai ? full_turn : 0},
-      like_pyfai_(recipe.like_pyfai),
-      has_cake_(recipe.binning.azimuthal_bins > 0),
-      has_pattern_(!has_cake_ || recipe.binning.with_1d),
-      first_pattern_bin_(recipe.binning.azimuthal_bins * recipe.binning.radial_bins),
-      true_shares_(locator) {}
+      split_(split),
+      seam_{
+          grid.units.second.periodic(), coordinates.mirrored() ? -1.0 : 1.0,
+          like_pyfai && grid.units.second.quantity == Quantity::chi && !grid.units.first.is_fibre()
+              ? full_turn
+              : 0},
+      like_pyfai_(like_pyfai),
+      reads_second_(grid.second || !grid.bands.empty()),
+      cake_bins_(grid.cake_bins()),
+      true_shares_(coordinates, grid) {}
 
 RowRequest Splitter::request(const Grid& grid, Split split) {
-  return request_for(split, grid.chi || split == Split::full);
+  return request_for(split, grid.second || !grid.bands.empty() || split == Split::full);
 }
 
 void Splitter::split(const PixelRow& row, size_t first_column, std::span<const uint8_t> masked,
                      WeightList& out, uint32_t* ends) {
+  const bool has_wedge = !row.across_wedge.empty();
   for (size_t done = 0; done < masked.size(); done += RingShares::most_pixels) {
     const int pixels = int(std::min<size_t>(masked.size() - done, RingShares::most_pixels));
-    if (split_ == Split::full && has_pattern_) {
-      ring_shares_.compute(row, first_column + done, pixels, grid_.radial, seam_);
+    if (split_ == Split::full && grid_.has_pattern) {
+      ring_shares_.compute(row, first_column + done, pixels, grid_.first, seam_);
     }
-    const bool has_doubt = !like_pyfai_ && ring_shares_.any_is_doubtful();
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const size_t column = first_column + done + pixel;
       if (masked[done + pixel] == 0) {
-        if (split_ != Split::full) {
+        if (has_wedge && row.across_wedge[column] != 0) [[unlikely]] {
+          split_by_area(column, spread_at_wedge(row, column), out);
+        } else if (split_ != Split::full) {
           split_box(row, column, out);
-        } else if (!grid_.chi || split_quadrilateral_by_azimuth(row, column, out)) {
-          const size_t first = out.size();
-          quadrilateral_to_pattern(row, column, pixel, out);
-          if (has_doubt) [[unlikely]] {
-            mend_pattern(row, column, pixel, out, first);
-          }
+        } else if (reads_second_) {
+          split_quadrilateral(row, column, pixel, out);
+        } else {
+          quadrilateral_to_pattern(row, column, pixel, 0, out);
         }
       }
       ends[done + pixel] = out.size();
@@ -140,120 +149,152 @@ void Splitter::split(const PixelRow& row, size_t first_column, std::span<const u
   }
 }
 
-// The whole turns, in radians, that bring `chi` nearest to a range that wraps.
-double Splitter::turns_towards_range(double chi) const {
-  if (!grid_.chi_wraps) return 0;
-  const double middle = (grid_.chi->low + grid_.chi->high) / 2;
-  return full_turn * std::ceil((middle - chi) / full_turn - 0.5);
-}
-
 void Splitter::split_box(const PixelRow& row, size_t column, WeightList& out) {
-  const Overlap rings(radial_extent(row, column, split_), grid_.radial, like_pyfai_);
-  Range chi;
-  if (grid_.chi) {
-    chi = chi_extent(row, column, split_);
-    const double turns = turns_towards_range(row.second.centres[column]);
-    chi = {chi.low + turns, chi.high + turns};
-  }
-  if (has_cake_) {
+  const Overlap rings(pixel_extent(row.first, column, split_), grid_.first, like_pyfai_);
+  if (!reads_second_) return rings.append(out, 0);
+  const Range extent = pixel_extent(row.second, column, split_, seam_.applies);
+  const auto extent_on = [&](const GridAxis& axis) {
+    return moved(extent, turns_towards(axis, row.second.centres[column]));
+  };
+  if (const auto& second = grid_.second) {
     const size_t first = out.size();
-    const Overlap sectors(chi, *grid_.chi, like_pyfai_);
+    const Overlap sectors(extent_on(*second), *second, like_pyfai_);
     for (int64_t sector = sectors.first; sector <= sectors.last; ++sector) {
-      const int64_t first_bin = wrapped_bin(sector, *grid_.chi) * grid_.radial.bins;
-      rings.append(out, first_bin, sectors.share(sector));
+      rings.append(out, wrapped_bin(sector, *second) * grid_.first.bins, sectors.share(sector));
     }
-    if (sectors.last - sectors.first >= grid_.chi->bins) {
+    if (sectors.last - sectors.first >= second->bins) {
       merge_repeats(out, first);
       mend_rounding(out, first);
     }
   }
-  const bool outside =
-      grid_.chi_is_limited && (chi.high < grid_.chi->low || chi.low > grid_.chi->end);
-  if (has_pattern_ && !outside) rings.append(out, first_pattern_bin_);
+  for (int64_t pattern = 0; pattern < grid_.patterns(); ++pattern) {
+    if (!grid_.bands.empty()) {
+      const GridAxis& band = grid_.bands[pattern];
+      const Range reach = extent_on(band);
+      if (!(reach.high >= band.low && reach.low <= band.end)) continue;
+    }
+    rings.append(out, first_bin_of(pattern));
+  }
 }
 
-bool Splitter::split_quadrilateral_by_azimuth(const PixelRow& row, size_t column, WeightList& out) {
-  const Corners radial = widened(row.first.corners[column]);
-  Corners chi = widened(row.second.corners[column]);
-  if (!std::isfinite((radial[0] + radial[1]) + (radial[2] + radial[3]))) return false;
-  close_discontinuity(radial, chi, seam_);
-  const double turns = turns_towards_range((chi[0] + chi[1] + chi[2] + chi[3]) / 4);
-  for (double& corner : chi) corner += turns;
-  const Range reach = corner_extent(chi);
-  const double spread = reach.high - reach.low;
-  if (!like_pyfai_ && is_under_the_beam(radial, spread)) [[unlikely]] {
-    const bool inside = true_shares_.measure(column, spread, grid_.radial, &*grid_.chi);
-    if (has_cake_) true_shares_.append(out, 0);
-    return has_pattern_ && (inside || !grid_.chi_is_limited);
+void Splitter::split_quadrilateral(const PixelRow& row, size_t column, int pixel, WeightList& out) {
+  const Corners x = widened(row.first.corners[column]);
+  Corners y = widened(row.second.corners[column]);
+  if (!std::isfinite((x[0] + x[1]) + (x[2] + x[3]) + (y[0] + y[1]) + (y[2] + y[3]))) return;
+  if (seam_.applies) close_discontinuity(x, y, seam_);
+  const Range extent = corner_extent(y);
+  const double middle = (y[0] + y[1] + y[2] + y[3]) / 4;
+  const double spread = seam_.applies ? extent.high - extent.low : 0;
+  if (!like_pyfai_ && is_under_the_beam(x, spread)) [[unlikely]] {
+    return split_by_area(column, spread, out);
   }
-  const bool outside = reach.high < grid_.chi->low || reach.low > grid_.chi->high;
-  if (has_cake_ && !outside) {
+  const auto touches = [&](const GridAxis& axis) {
+    const Range reach = moved(extent, turns_towards(axis, middle));
+    return reach.high >= axis.low && reach.low <= axis.high;
+  };
+  if (grid_.second && touches(*grid_.second)) {
+    const double turns = turns_towards(*grid_.second, middle);
+    for (double& corner : y) corner += turns;
     const size_t first = out.size();
-    const bool has_area = quadrilateral_to_cake(radial, chi, out);
+    const bool has_area = quadrilateral_to_cake(x, y, out);
     if (!like_pyfai_ && !(has_area && mend_rounding(out, first))) [[unlikely]] {
       out.shorten(first);
-      true_shares_.measure(column, spread, grid_.radial, &*grid_.chi);
+      true_shares_.measure(column, spread, &*grid_.second);
       true_shares_.append(out, 0);
     }
   }
-  return has_pattern_ && !(outside && grid_.chi_is_limited);
-}
-
-inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t column, int pixel,
-                                               WeightList& out) {
-  if (ring_shares_.has_no_area(pixel)) [[unlikely]] {
-    // It is shared out by length instead.
-    Overlap(corner_extent(row.first.corners[column]), grid_.radial).append(out, first_pattern_bin_);
-  } else {
-    out.append(first_pattern_bin_ + ring_shares_.first_ring(pixel), ring_shares_.span(),
-               [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
+  for (int64_t pattern = 0; pattern < grid_.patterns(); ++pattern) {
+    if (grid_.bands.empty() || touches(grid_.bands[pattern])) {
+      quadrilateral_to_pattern(row, column, pixel, pattern, out);
+    }
   }
 }
 
-void Splitter::mend_pattern(const PixelRow& row, size_t column, int pixel, WeightList& out,
-                            size_t first) {
-  if (!ring_shares_.is_doubtful(pixel)) return;
-  const double spread = ring_shares_.chi_spread(pixel);
+void Splitter::split_by_area(size_t column, double spread, WeightList& out) {
+  if (grid_.second) {
+    true_shares_.measure(column, spread, &*grid_.second);
+    true_shares_.append(out, 0);
+  }
+  for (int64_t pattern = 0; pattern < grid_.patterns(); ++pattern) {
+    if (!grid_.bands.empty() && !true_shares_.measure(column, spread, &grid_.bands[pattern]))
+      continue;
+    true_shares_.measure(column, spread, nullptr);
+    true_shares_.append(out, first_bin_of(pattern));
+  }
+}
+
+// The widest angle that one side of the wedge can span: it is large only near the beam.
+double Splitter::spread_at_wedge(const PixelRow& row, size_t column) const {
+  if (!seam_.applies || !reads_second_) return 0;
+  Corners angles = widened(row.second.corners[column]);
+  if (grid_.units.second.jumps_at_wedge()) {
+    for (double& angle : angles) angle = std::abs(angle);
+  } else {
+    close_discontinuity(widened(row.first.corners[column]), angles, {});
+  }
+  const double spread = highest(angles) - lowest(angles);
+  return std::isfinite(spread) ? spread : 0;
+}
+
+inline void Splitter::quadrilateral_to_pattern(const PixelRow& row, size_t column, int pixel,
+                                               int64_t pattern, WeightList& out) {
+  const size_t first = out.size();
+  const int64_t bin_zero = first_bin_of(pattern);
+  if (ring_shares_.has_no_area(pixel)) [[unlikely]] {
+    // It is shared out by length instead.
+    Overlap(corner_extent(row.first.corners[column]), grid_.first).append(out, bin_zero);
+  } else {
+    out.append(bin_zero + ring_shares_.first_ring(pixel), ring_shares_.span(),
+               [&](int64_t step) { return ring_shares_.share(pixel, int(step)); });
+  }
+  if (ring_shares_.is_doubtful(pixel) && !like_pyfai_) [[unlikely]] {
+    mend_pattern(row, column, pixel, bin_zero, out, first);
+  }
+}
+
+void Splitter::mend_pattern(const PixelRow& row, size_t column, int pixel, int64_t bin_zero,
+                            WeightList& out, size_t first) {
+  const double spread = ring_shares_.spread(pixel);
   const Corners radial = widened(row.first.corners[column]);
   if (!is_under_the_beam(radial, spread) && mend_rounding(out, first)) return;
   out.shorten(first);
-  true_shares_.measure(column, spread, grid_.radial, nullptr);
-  true_shares_.append(out, first_pattern_bin_);
+  true_shares_.measure(column, spread, nullptr);
+  true_shares_.append(out, bin_zero);
 }
 
 // Within each ring a side counts as level, at its mean height. That is pyFAI's approximation, and
 // exact clipping would change a third of the weights on a coarse detector.
 bool Splitter::quadrilateral_to_cake(Corners radial, Corners chi, WeightList& out) {
-  const GridAxis& rings = grid_.radial;
-  const GridAxis& sectors = *grid_.chi;
+  const GridAxis& rings = grid_.first;
+  const GridAxis& sectors = *grid_.second;
   const Range reach = corner_extent(radial);
   if (reach.high < rings.low || reach.low > rings.high) return true;
   const bool is_cut =
       reach.low < rings.low || reach.high > rings.high ||
-      (!sectors.periodic && (lowest(chi) < sectors.low || highest(chi) > sectors.high));
+      (!sectors.is_whole_turn && (lowest(chi) < sectors.low || highest(chi) > sectors.high));
   for (int corner = 0; corner < 4; ++corner) {
     radial[corner] = rings.position(std::clamp(radial[corner], rings.low, rings.high));
     chi[corner] = sectors.position(
-        sectors.periodic ? chi[corner] : std::clamp(chi[corner], sectors.low, sectors.high));
+        sectors.is_whole_turn ? chi[corner] : std::clamp(chi[corner], sectors.low, sectors.high));
   }
   const Range x = corner_extent(radial);
   const Range y = corner_extent(chi);
   if (x.low == x.high || y.low == y.high) return is_cut;
-  const int64_t first_ring = floor_bin(x.low);
+  const int64_t first_ring = rings.bin_at(x.low);
   const int64_t first_sector = floor_bin(y.low);
-  const int64_t width = std::min(-floor_bin(-x.high), rings.bins) - first_ring;
+  const int64_t width = rings.bin_at(x.high) + 1 - first_ring;
   int64_t height = -floor_bin(-y.high) - first_sector;
-  if (!sectors.periodic) height = std::min(height, sectors.bins - first_sector);
+  if (!sectors.is_whole_turn) height = std::min(height, sectors.bins - first_sector);
 
   cells_.assign(width * height, 0);
   const Side sides[] = {Side::from(radial, chi, 0), Side::from(radial, chi, 1),
                         Side::from(radial, chi, 2), Side::from(radial, chi, 3)};
   double area = 0;
   for (int64_t ring = 0; ring < width; ++ring) {
-    const double left = first_ring + ring;
+    const double left = rings.edge(first_ring + ring), right = rings.edge(first_ring + ring + 1);
     for (const Side& side : sides) {
-      const double from = bounded(side.x, left, left + 1);
-      const double to = bounded(side.x_end, left, left + 1);
+      const double from = bounded(side.x, left, right);
+      const double to = bounded(side.x_end, left, right);
       const double level = side.height((from + to) / 2) - first_sector;
       for (int64_t sector = 0; sector < height; ++sector) {
         const double part = (to - from) * bounded(level - sector, 0, 1);

@@ -1,5 +1,5 @@
-// Sharing out a pixel by its area on the detector, for the few whose quadrilateral in (radial,
-// azimuth) says nothing of it: under the beam, or where the quadrilateral crosses itself.
+// Sharing out a pixel by its area on the detector, for the few whose quadrilateral says nothing of
+// them: under the beam, across the missing wedge, or where the quadrilateral crosses itself.
 #pragma once
 
 #include <cstdint>
@@ -13,19 +13,24 @@ namespace ringsum {
 
 class TrueShares {
  public:
-  explicit TrueShares(PixelCoordinates& locator) : locator_(locator) {}
+  TrueShares(PixelCoordinates& coordinates, const Grid& grid)
+      : coordinates_(coordinates), grid_(grid) {}
 
-  // For a pixel of the row that was located last, whose corners are `chi_spread` radians apart.
-  // `sectors` is null for a pattern. Returns whether any of the pixel lies in a bin.
-  bool measure(size_t column, double chi_spread, const GridAxis& rings, const GridAxis* sectors);
+  // For a pixel of those located last, whose corners are `spread` radians apart in a periodic
+  // second coordinate. `second` is null for a pattern. Returns whether any of it lies in a bin.
+  bool measure(size_t column, double spread, const GridAxis* second);
 
-  // The shares last measured. They sum to 1, if there are any.
+  // The shares last measured. They sum to 1, less any side of the wedge that lies in no bin.
   void append(WeightList& out, int64_t bin_zero) const;
 
  private:
-  PixelCoordinates& locator_;
+  // `side` is the sign of qxgi, or 0 for the whole pixel.
+  void measure_side(int steps, int side, const GridAxis* second);
+
+  PixelCoordinates& coordinates_;
+  const Grid& grid_;
   PixelMesh mesh_;
-  std::map<int64_t, double> areas_;  // by bin
+  std::map<int64_t, double> shares_;  // by bin
 };
 
 }  // namespace ringsum

@@ -171,11 +171,11 @@ inline Recipe random_recipe(Random& random) {
   recipe.geometry.detector.flags_invalid_pixels = random.chance(0.5);
   recipe.binning.split = random.pick({Split::none, Split::bbox, Split::full});
   if (random.chance(0.3)) {
-    recipe.binning.azimuthal_bins = random.between(1, 24);
+    recipe.binning.second_bins = random.between(1, 24);
     recipe.binning.with_1d = random.chance(0.5);
   }
   if (shape.rows > 40 && shape.columns > 40 && random.chance(0.3)) {
-    recipe.binning.azimuth_range = random.pick<Range>({{100, 250}, {-5, 355}, {-60, -10}});
+    recipe.binning.second_range = random.pick<Range>({{100, 250}, {-5, 355}, {-60, -10}});
   }
   if (shape.pixels() > 100 && random.chance(0.4)) {
     Mask mask{shape, std::vector<uint8_t>(shape.pixels())};

@@ -80,7 +80,7 @@ TEST(CardMemory, ThreadsKeepWithinTheBudget) {
   const std::vector<Gpu> gpus = find_gpus(GpuApi::opencl).gpus;
   if (gpus.empty()) GTEST_SKIP() << "there is no OpenCL device";
   Recipe recipe = plain_recipe({40, 50}, 500);
-  recipe.binning.azimuthal_bins = 100;
+  recipe.binning.second_bins = 100;
   const SharedPlan plan = build_plan(recipe, 1);
   const auto frames = bright_frames(plan->pixels(), 4);
   const SmallBuffers card(gpu::start_device(gpus[0]), size_t{1} << 30);
@@ -96,7 +96,7 @@ TEST(SmallBuffers, MakeBatchesShorterAndLeaveTheResult) {
   const std::vector<Gpu> gpus = find_gpus(GpuApi::opencl).gpus;
   if (gpus.empty()) GTEST_SKIP() << "there is no OpenCL device";
   Recipe recipe = plain_recipe({40, 50}, 500);
-  recipe.binning.azimuthal_bins = 100;
+  recipe.binning.second_bins = 100;
   recipe.statistics.errors = ErrorModel::poisson;
   const SharedPlan plan = build_plan(recipe, 1);
   const auto frames = bright_frames(plan->pixels(), 20);
