@@ -16,6 +16,7 @@
 #include "ringsum/observer.hpp"
 #include "ringsum/options.hpp"
 #include "ringsum/result.hpp"
+#include "ringsum/scans.hpp"
 
 namespace ringsum {
 
@@ -62,6 +63,9 @@ class Integrator {
   Result integrate(const Frames& frames, const Call& call = {}) const;
   // `inputs` are as the command line takes them. If there are none, those of the options are used.
   Result integrate_files(const std::vector<std::string>& inputs, const Call& call = {}) const;
+  // A result for each name that Call::output gives, such as "out/{folder}/{stem}_{scan:04}.h5". It
+  // lists the scans, and ScanJobs::next does the work. The jobs keep the plans and devices alive.
+  ScanJobs integrate_scans(const std::vector<std::string>& inputs, const Call& call) const;
 
  private:
   friend struct PlanAccess;

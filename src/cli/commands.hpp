@@ -8,6 +8,7 @@
 #include "cli/console.hpp"
 #include "ringsum/image.hpp"
 #include "ringsum/options.hpp"
+#include "ringsum/scans.hpp"
 
 namespace ringsum {
 
@@ -22,6 +23,16 @@ int run_integrate(Options options, Console& console);
 Observer console_observer(Console& console);
 int conclude(const Options& options, const Summary& summary, Console& console,
              const Energy& energy = {});
+
+std::string closing_line(const Summary& summary);
+int exit_status(const Summary& summary);
+
+class Runner;
+// For an output name with fields, after hold_geometry.
+int run_jobs(Runner& runner, Options options, const Observer& observer, Console& console,
+             const std::function<Energy()>& energy);
+// The job's line of --dry-run.
+void print_plan(const JobResult& job);
 
 // Names the first few. `advice` says where to find the others.
 void tell_failures(const Summary& summary, const char* advice, Console& console);

@@ -17,18 +17,6 @@ constexpr const char* erase_line = "\r\033[K";
 // Unlike fmt::print, this does not end the run when no one is listening any more.
 void emit(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
-// Names from files must not start a message of their own or steer the terminal. An indented line
-// continues a message, as in a list of choices.
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (; !text.empty(); text.remove_prefix(1)) {
-    const auto code = static_cast<unsigned char>(text[0]);
-    const bool is_safe = (code >= 0x20 && code != 0x7f) || text.starts_with("\n  ");
-    shown += is_safe ? std::string(1, text[0]) : fmt::format("\\x{:02x}", code);
-  }
-  return shown;
-}
-
 std::string clock_time(double seconds) {
   const int64_t whole = std::llround(std::ceil(seconds));
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
@@ -42,14 +30,24 @@ int terminal_columns() {
 
 // A line that wraps could not be drawn over.
 std::string bar(Progress progress, const std::string& figures) {
-  const int room = terminal_columns() - 1;
-  const int64_t width = std::min(30, room - static_cast<int>(figures.size()) - 3);
-  if (width < 5) return figures.substr(0, room);
+  const int columns = terminal_columns() - 1;
+  const int64_t width = std::min(30, columns - static_cast<int>(figures.size()) - 3);
+  if (width < 5) return figures.substr(0, columns);
   const int64_t filled = width * progress.done / progress.total;
   return fmt::format("[{:.<{}}] {}", std::string(filled, '#'), width, figures);
 }
 
 }  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const auto code = static_cast<unsigned char>(text[0]);
+    const bool is_safe = (code >= 0x20 && code != 0x7f) || text.starts_with("\n  ");
+    shown += is_safe ? std::string(1, text[0]) : fmt::format("\\x{:02x}", code);
+  }
+  return shown;
+}
 
 Console::Console() : is_terminal_(isatty(STDERR_FILENO) != 0), last_logged_(Clock::now()) {}
 

@@ -35,6 +35,10 @@ class Console {
   Clock::time_point last_logged_;
 };
 
+// Names from files must not start a message of their own or steer the terminal. An indented line
+// continues a message, as in a list of choices.
+std::string printable(std::string_view text);
+
 // "1 frame", "2 frames".
 std::string counted(int64_t count, const char* noun);
 

@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
+#include "output/name_template.hpp"
 #include "run/file_job.hpp"
 #include "run/protect_inputs.hpp"
 
@@ -70,13 +71,17 @@ std::string describe_devices(const std::vector<DeviceUse>& uses) {
   return text;
 }
 
+}  // namespace
+
 std::string closing_line(const Summary& summary) {
   const std::string devices = describe_devices(summary.devices);
-  const int64_t frames = summary.frames_ok + summary.frames_failed - summary.frames_resumed;
+  int64_t frames = 0;
+  for (const DeviceUse& use : summary.devices) frames += use.frames;
   const std::string share =
       summary.frames_ok == summary.frames ? "" : fmt::format("{} of ", summary.frames_ok);
   const std::string resumed =
       summary.frames_resumed == 0 ? "" : fmt::format(" ({} earlier)", summary.frames_resumed);
+  if (summary.devices.empty()) return "nothing was left to do";
   return fmt::format("{}{} integrated{} in {:.2f} s, {:.1f} frames/s, on {}; {}", share,
                      counted(summary.frames, "frame"), resumed, summary.seconds,
                      static_cast<double>(frames) / summary.seconds, devices, summary.device_reason);
@@ -87,8 +92,6 @@ int exit_status(const Summary& summary) {
   return summary.frames_failed > 0 ? exit_frames_lost : exit_ok;
 }
 
-}  // namespace
-
 void tell_failures(const Summary& summary, const char* advice, Console& console) {
   int64_t untold = summary.frames_failed;
   for (size_t at = 0; at < std::min(summary.failures.size(), most_failures_shown); ++at) {
@@ -96,7 +99,10 @@ void tell_failures(const Summary& summary, const char* advice, Console& console)
     untold -= summary.failures[at].count;
   }
   if (untold > 0) {
-    console.warning(fmt::format("{} failed too{}", counted(untold, "more frame"), advice));
+    console.warning(fmt::format("{} failed {}{}",
+                                counted(untold, summary.failures.empty() ? "frame" : "more frame"),
+                                summary.failures.empty() ? "in an earlier run" : "too",
+                                summary.failures.empty() ? "" : advice));
   }
 }
 
@@ -118,13 +124,23 @@ int run_integrate(Options options, Console& console) {
     meter = std::make_shared<EnergyMeter>();
     request.on_start = [meter](const Gpu& gpu) { meter->watch(gpu); };
   }
-  check_output_free(options);
-  command_runner = new Runner(std::move(request));
-  command_runner->start();
+  if (options.dry_run) request = {{false, true, {}, ""}, "", options.threads};
+  const bool has_many = NameTemplate(options.output).has_fields();
+  if (!has_many) check_output_free(options);
+  Runner& runner = *(command_runner = new Runner(std::move(request)));
+  runner.start();
   hold_geometry(options, observer.notify);
-  OpenJob open = open_files(*command_runner, options, observer);
-  const Summary summary = run_to_file(*command_runner, open, observer);
-  return conclude(options, summary, console, meter ? meter->read() : Energy());
+  const auto energy = [&] { return meter ? meter->read() : Energy(); };
+  if (has_many) return run_jobs(runner, std::move(options), observer, console, energy);
+
+  OpenJob open = open_files(runner, options, observer);
+  if (options.dry_run) {
+    const PlannedOutput planned = plan_output(open);
+    print_plan({options.output, options.inputs, planned.action, planned.reason, {}, {}});
+    return exit_ok;
+  }
+  const Summary summary = run_to_file(runner, open, observer);
+  return conclude(options, summary, console, energy());
 }
 
 int leave(int status) {

@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
     guard_until(console_observer(own).stop);
     if (output_was_begun()) {
       options.resume = true;
-      options.overwrite = false;
+      options.overwrite = options.update = false;
     }
     return run_integrate(std::move(options), own);
   }));

@@ -39,6 +39,21 @@ Json failure_json(const Failure& failure) {
           {"last_index", failure.last_index}};
 }
 
+Json job_json(const JobResult& job) {
+  const Summary& summary = job.summary;
+  return {{"output", job.output.string()},
+          {"scans", job.scans},
+          {"action", name(job.action)},
+          {"reason", text_or_null(job.reason)},
+          {"shortfalls", job.shortfalls},
+          {"error", text_or_null(summary.error)},
+          {"frames", summary.frames},
+          {"frames_ok", summary.frames_ok},
+          {"frames_failed", summary.frames_failed},
+          {"frames_not_done", summary.frames_not_done()},
+          {"frames_resumed", summary.frames_resumed}};
+}
+
 template <class Value>
 Json value_or_null(const std::optional<Value>& value) {
   return value ? Json(*value) : Json();
@@ -121,7 +136,8 @@ void check_report(const std::filesystem::path& path) {
   }
 }
 
-std::string run_report(const Summary& summary, const Energy& energy, int exit_status) {
+std::string run_report(const Summary& summary, const Energy& energy, int exit_status,
+                       std::span<const JobResult> jobs) {
   const int64_t frames_now = summary.frames_ok - summary.frames_resumed;
   Json report = {{"version", program_version},
                  {"exit_status", exit_status},
@@ -145,6 +161,7 @@ std::string run_report(const Summary& summary, const Energy& energy, int exit_st
   for (const Failure& failure : summary.failures) {
     report["failures"].push_back(failure_json(failure));
   }
+  for (const JobResult& job : jobs) report["jobs"].push_back(job_json(job));
   return report_text(report);
 }
 

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 
 #include "bench/bench.hpp"
 #include "common/frame_status.hpp"
-#include "ringsum/observer.hpp"
+#include "ringsum/scans.hpp"
 
 namespace ringsum {
 
@@ -15,7 +16,8 @@ const char* status_name(FrameStatus status);
 // Throws InputError if save_report would plainly fail, or replace anything but a report.
 void check_report(const std::filesystem::path& path);
 
-std::string run_report(const Summary& summary, const Energy& energy, int exit_status);
+std::string run_report(const Summary& summary, const Energy& energy, int exit_status,
+                       std::span<const JobResult> jobs = {});
 std::string bench_report(const BenchResult& result);
 
 // Returns once the storage has it. Throws RunError.

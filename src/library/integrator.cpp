@@ -10,7 +10,8 @@
 #include "library/plan_access.hpp"
 #include "options/check.hpp"
 #include "options/config.hpp"
-#include "run/file_job.hpp"
+#include "output/name_template.hpp"
+#include "run/job_list.hpp"
 #include "source/memory_source.hpp"
 
 namespace ringsum {
@@ -72,8 +73,9 @@ Frames apart_from_buffers(const Frames& frames, const Call& call) {
 }
 
 std::vector<FrameStatus> statuses_of(const Summary& summary, const Job& job) {
-  // Which frames a stopped run has done, only its output knows.
-  if (summary.frames_not_done() > 0) return {};
+  // Which frames a stopped run has done, or an earlier run flagged, only its output knows.
+  if (summary.frames_not_done() > 0 || (summary.frames_failed > 0 && summary.failures.empty()))
+    return {};
   std::vector<FrameStatus> statuses(summary.frames, FrameStatus::integrated);
   for (const Failure& failure : summary.failures) {
     const int64_t first = (failure.first_number - job.first_number) / job.step;
@@ -164,11 +166,33 @@ Result Integrator::integrate_files(const std::vector<std::string>& inputs, const
   Options options = options_for_call(state_->options, call);
   if (!inputs.empty()) options.inputs = inputs;
   if (options.inputs.empty()) throw InputError("no input is given");
+  if (options.dry_run || NameTemplate(options.output).has_fields()) {
+    throw InputError("--dry-run and an output name with fields need integrate_scans");
+  }
   settle_options(options);
   if (!options.output.empty()) check_output_free(options);
   Runner& runner = state_->runner;
   return checked(
       run_job(runner, open_files(runner, std::move(options), watch.observer()), call, watch));
+}
+
+ScanJobs Integrator::integrate_scans(const std::vector<std::string>& inputs,
+                                     const Call& call) const {
+  Options options = options_for_call(state_->options, call);
+  if (!inputs.empty()) options.inputs = inputs;
+  if (options.output.empty()) throw InputError("integrate_scans needs --output");
+  settle_options(options);
+  return ScanJobs(std::make_shared<JobList>(std::shared_ptr<Runner>(state_, &state_->runner),
+                                            std::move(options), Watch(call.observer).observer()));
+}
+
+size_t ScanJobs::size() const { return list_->size(); }
+
+std::optional<JobResult> ScanJobs::next(const Observer& observer) {
+  const Watch watch(observer);
+  std::optional<JobResult> result = list_->next(watch.observer());
+  watch.rethrow();
+  return result;
 }
 
 std::shared_ptr<const Plan> PlanAccess::plan(const Integrator& integrator, Shape frame) {

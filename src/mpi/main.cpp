@@ -13,6 +13,7 @@
 #include "mpi/coordinator.hpp"
 #include "mpi/node_share.hpp"
 #include "mpi/rank.hpp"
+#include "output/name_template.hpp"
 #include "run/file_job.hpp"
 
 namespace ringsum::mpi {
@@ -145,6 +146,11 @@ class Program {
     agree(world_, [&] {
       if (world_.rank() == 0) {
         if (!options.report.empty()) check_report(options.report);
+        if (options.update || options.dry_run || NameTemplate(options.output).has_fields()) {
+          throw InputError(
+              "ringsum-mpi shares one job among its ranks, so it takes no --update, --dry-run or "
+              "output name with fields; give each plain ringsum its own --scans");
+        }
         check_output_free(options);
       }
       request = device_request(options);

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 using StateKind = OutputState::Kind;
 
 OutputState lacking_rows(int64_t done, int64_t rows) {
-  if (done == rows) return {StateKind::complete};
+  if (done == rows) return {StateKind::complete, "", 0, rows};
   return {StateKind::incomplete, fmt::format("{} of its {} rows are done", done, rows)};
 }
 
@@ -28,14 +28,16 @@ OutputState compare_nexus(const nexus::Survey& survey, uint64_t bytes,
             fmt::format("the input {} has come, or been mended", earlier.mended_file)};
   }
   const Rows rows = {0, facts.end.row, {}, {}, earlier.statuses, {}, {}};
-  int64_t done = 0;
+  int64_t done = 0, rows_ok = 0;
   for (int64_t row = 0; row < rows.count; ++row) {
     const auto frames = rows.statuses_of(row, description.grouping);
     const bool has_values = row_status(frames, description.skip_flagged) == FrameStatus::integrated;
+    rows_ok += has_values ? 1 : 0;
     done += std::ranges::count(frames, FrameStatus::not_yet_done) == 0 &&
             (!has_values || earlier.stored[row] == 1);
   }
   OutputState state = lacking_rows(done, rows.count);
+  state.rows_ok = rows_ok;
   state.frames_failed =
       facts.end.frame - std::ranges::count(earlier.statuses, FrameStatus::integrated);
   return state;

@@ -20,12 +20,7 @@ struct OutputState {
   Kind kind = Kind::absent;
   std::string reason{};       // a clause, for all but the absent and the complete
   int64_t frames_failed = 0;  // in a complete one
-
-  // How to open it. A stale file gives way in one step, to one that can be resumed.
-  IfPresent if_present() const {
-    if (kind == Kind::incomplete) return IfPresent::resume;
-    return kind == Kind::stale ? IfPresent::overwrite : IfPresent::refuse;
-  }
+  int64_t rows_ok = 0;        // likewise
 };
 
 // It reads the record of the run and the statuses, and no row.

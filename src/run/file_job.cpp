@@ -6,15 +6,13 @@
 #include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
+#include "output/output_state.hpp"
 #include "run/protect_inputs.hpp"
 
 namespace ringsum {
 namespace {
 
-IfPresent if_present(const Options& options) {
-  if (options.resume) return IfPresent::resume;
-  return options.overwrite ? IfPresent::overwrite : IfPresent::refuse;
-}
+using Action = JobResult::Action;
 
 std::vector<std::string> files_read(const Source& source, const Recipe& recipe) {
   const Detector& detector = recipe.geometry.detector;
@@ -41,10 +39,31 @@ void announce_output(const Options& options, const Description& description, con
   }
 }
 
-void close_output(Sink& sink, Summary& summary) try {
-  sink.close();
-} catch (const RunError& error) {
-  if (summary.error.empty()) summary.error = error.what();
+void plan_update(OpenJob& open, PlannedOutput& planned) {
+  const std::filesystem::path& output = open.options.output;
+  const OutputState state = inspect_output(output, planned.description, open.first_rows());
+  planned.reason = state.reason;
+  switch (state.kind) {
+    case OutputState::Kind::absent:
+      return;
+    case OutputState::Kind::foreign:
+      throw InputError(fmt::format("--update leaves {} alone: {}", output.string(), state.reason));
+    case OutputState::Kind::incomplete:
+      planned.action = Action::finish;
+      return;
+    case OutputState::Kind::stale:
+      planned.action = Action::replace;
+      return;
+    case OutputState::Kind::complete:
+      planned.action = Action::skip;
+      planned.reason = "it is up to date";
+      Summary& summary = planned.summary;
+      summary.frames = open.job.grouping.frames();
+      summary.frames_failed = state.frames_failed;
+      summary.frames_ok = summary.frames_resumed = summary.frames - state.frames_failed;
+      summary.rows = open.job.grouping.rows();
+      summary.rows_ok = state.rows_ok;
+  }
 }
 
 std::string_view default_unit(const Options& options) {
@@ -65,15 +84,18 @@ std::string_view default_unit(const Options& options) {
 void settle_options(Options& options) {
   if (options.unit.empty()) options.unit = default_unit(options);
   if (options.output.empty()) return;
-  if (options.overwrite || options.resume) drop_output_from_inputs(options);
+  if (options.overwrite || options.resume || options.update) drop_output_from_inputs(options);
 }
 
 // The names of text files are not known yet.
 void check_output_free(const Options& options) {
   check_options(options);
   protect_inputs(options, {}, {options.output});
+  // One that is up to date may well be read-only.
+  if (options.update && std::filesystem::is_regular_file(options.output)) return;
   const bool is_nexus = output_format(options.output) == OutputFormat::nexus;
-  check_writable(options.output, is_nexus ? if_present(options) : IfPresent::overwrite);
+  const bool may_exist = !is_nexus || options.overwrite || options.resume || options.update;
+  check_writable(options.output, may_exist ? IfPresent::overwrite : IfPresent::refuse);
 }
 
 SourceOptions source_options(const Options& options) {
@@ -96,34 +118,67 @@ OpenJob open_files(Runner& runner, Options options, const Observer& observer) {
   return open;
 }
 
-Summary write_output(OpenJob& open, const Observer& observer,
-                     const std::function<Summary(Sink&)>& fill) {
+PlannedOutput plan_output(OpenJob& open) {
   const Options& options = open.options;
   const Recipe& recipe = *open.prepared->recipe;
-  const Description description =
-      describe(options, open.job, recipe, open.plan(), &open.prepared->record);
-  const RowFacts& first = open.first_rows();
-  std::vector<std::filesystem::path> outputs = output_files(options.output, description, first);
+  PlannedOutput planned = {
+      describe(options, open.job, recipe, open.plan(), &open.prepared->record)};
+  std::vector<std::filesystem::path> outputs =
+      output_files(options.output, planned.description, open.first_rows());
   const bool is_present = std::filesystem::exists(outputs.back());
   if (output_format(options.output) != OutputFormat::nexus) {
     for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
   }
   protect_inputs(options, files_read(*open.source, recipe), outputs);
-  if (observer.stopped() && options.overwrite && is_present) {
+  if (options.update) {
+    plan_update(open, planned);
+  } else if (is_present && (options.overwrite || options.resume)) {
+    planned.action = options.resume ? Action::finish : Action::replace;
+    planned.reason = options.resume ? "--resume is given" : "--overwrite is given";
+  }
+  return planned;
+}
+
+std::unique_ptr<Sink> open_output(OpenJob& open, const PlannedOutput& planned,
+                                  const Observer& observer) {
+  const Options& options = open.options;
+  if (observer.stopped() && planned.action == Action::replace) {
     throw RunError("interrupted before any work; the earlier output is as it was");
   }
+  IfPresent if_present = IfPresent::refuse;
+  if (options.overwrite || planned.action == Action::replace) if_present = IfPresent::overwrite;
+  if (options.resume || planned.action == Action::finish) if_present = IfPresent::resume;
+  std::unique_ptr<Sink> sink =
+      open_sink(options.output, planned.description, open.first_rows(), if_present);
+  announce_output(options, planned.description, observer.notify);
+  return sink;
+}
 
-  // Last, so that a run which is refused leaves an earlier output as it was.
-  const std::unique_ptr<Sink> sink =
-      open_sink(options.output, description, first, if_present(options));
-  announce_output(options, description, observer.notify);
-  const double setup_seconds = open.seconds();
-
-  Summary summary = fill(*sink);
-  close_output(*sink, summary);
-  summary.overloads = sink->overloads();
-  summary.setup_seconds = setup_seconds;
+void close_output(const OpenJob& open, Sink& sink, Summary& summary) {
+  try {
+    sink.close();
+  } catch (const RunError& error) {
+    if (summary.error.empty()) summary.error = error.what();
+  }
+  summary.overloads = sink.overloads();
   summary.seconds = open.seconds();
+}
+
+Summary write_output(OpenJob& open, const Observer& observer,
+                     const std::function<Summary(Sink&)>& fill) {
+  PlannedOutput planned = plan_output(open);
+  if (open.options.update && planned.action != Action::create) {
+    observer.notify(fmt::format("{} {}: {}", name(planned.action), open.options.output.string(),
+                                planned.reason));
+  }
+  planned.summary.setup_seconds = planned.summary.seconds = open.seconds();
+  if (planned.action == Action::skip) return planned.summary;
+  // Last, so that a run which is refused leaves an earlier output as it was.
+  const std::unique_ptr<Sink> sink = open_output(open, planned, observer);
+  const double setup_seconds = open.seconds();
+  Summary summary = fill(*sink);
+  summary.setup_seconds = setup_seconds;
+  close_output(open, *sink, summary);
   return summary;
 }
 

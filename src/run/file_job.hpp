@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "ringsum/scans.hpp"
 #include "run/runner.hpp"
 
 namespace ringsum {
@@ -20,8 +21,22 @@ SourceOptions source_options(const Options& options);
 // Opens the inputs and prepares the plan, after hold_geometry. Throws InputError.
 OpenJob open_files(Runner& runner, Options options, const Observer& observer);
 
-// Opens the job's output, lets `fill` write the rows, and closes it. Throws InputError before the
-// output is touched, and RunError if it cannot be created. What goes wrong later is in the summary.
+struct PlannedOutput {
+  Description description;
+  JobResult::Action action = JobResult::Action::create;
+  std::string reason{};
+  Summary summary{};  // of an output that is skipped
+};
+
+// Decides what becomes of the job's output, and writes nothing. Throws InputError to refuse it.
+PlannedOutput plan_output(OpenJob& open);
+// Throws InputError having changed nothing, or RunError.
+std::unique_ptr<Sink> open_output(OpenJob& open, const PlannedOutput& planned,
+                                  const Observer& observer);
+// Completes the summary, with the failure if there is one.
+void close_output(const OpenJob& open, Sink& sink, Summary& summary);
+
+// Those three, with `fill` to write the rows unless the output is skipped.
 Summary write_output(OpenJob& open, const Observer& observer,
                      const std::function<Summary(Sink&)>& fill);
 

@@ -23,6 +23,8 @@ class Job {
   Job(const Options& options, const Source& frames);
   // Finished, and unchecked: the source's first frames, with no monitor.
   Job(const Source& frames, Grouping rows);
+  // Finished jobs of equal options, end to end. `frames` holds the frames that they take.
+  Job(const Source& frames, std::span<const Job* const> jobs);
 
   // Takes what has arrived, and returns the new whole rows, if any. Throws InputError if they do
   // not fit the options.
