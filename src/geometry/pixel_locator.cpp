@@ -25,6 +25,9 @@ bool is_on_fast_path(Quantity quantity) {
 }
 
 void check_locatable(const Geometry& geometry, Shape frame, const UnitPair& units) {
+  if (!geometry.is_complete) {
+    throw InputError(geometry.source->path.string() + " places no pixels without an input");
+  }
   require_fit(geometry.detector, frame);
   if (geometry.sample.orientation < 1 || geometry.sample.orientation > 8) {
     throw InputError("the sample orientation must be from 1 to 8");

@@ -239,6 +239,7 @@ bool must_state_binning(const Detector& detector) {
 }
 
 std::string format_grid(const Detector& detector) {
+  if (detector.panels) return format_panels(*detector.panels);
   if (detector.file) return "\"filename\": " + json_string(detector.file->path.string());
   const bool stated = must_state_binning(detector);
   const double pixel1 = detector.pixel1 / (stated ? detector.binning.rows : 1);
@@ -277,8 +278,10 @@ Detector read_detector(Settings& poni, double distance, const std::filesystem::p
     return detector;
   }
   Settings config = poni.object("Detector_config");
-  Detector detector = base_detector(poni, config, origin, notify);
-  configure(config, detector, distance, origin, notify);
+  const bool has_panels = lower_case(poni.text("Detector").value_or("")) == "panels";
+  Detector detector =
+      has_panels ? read_panels(config) : base_detector(poni, config, origin, notify);
+  if (!has_panels) configure(config, detector, distance, origin, notify);
   judge_old_keys(poni, detector, notify);
   config.ignore("module_size");  // pyFAI writes it for some detectors that have no gaps
   judge_stray_detector_keys(config, notify);
@@ -286,9 +289,10 @@ Detector read_detector(Settings& poni, double distance, const std::filesystem::p
 }
 
 std::string format_detector(const Detector& detector) {
-  const std::string_view name = detector.file    ? "NexusDetector"
-                                : detector.model ? detector.model->name
-                                                 : "Detector";
+  const std::string_view name = detector.file     ? "NexusDetector"
+                                : detector.panels ? "Panels"
+                                : detector.model  ? detector.model->name
+                                                  : "Detector";
   return fmt::format("Detector: {}\nDetector_config: {{{}, \"orientation\": {}{}}}\n", name,
                      format_grid(detector), detector.orientation,
                      detector.sensor ? format_sensor(*detector.sensor) : "");

@@ -21,6 +21,10 @@ Detector read_detector(Settings& poni, double distance, const std::filesystem::p
 // The Detector and Detector_config lines.
 std::string format_detector(const Detector& detector);
 
+// The keys in Detector_config of the detector "Panels".
+Detector read_panels(Settings& config);
+std::string format_panels(const PanelSet& set);
+
 Detector read_detector_file(const std::filesystem::path& path);
 
 Spline read_spline(const std::filesystem::path& path);

@@ -5,7 +5,9 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/parallax.hpp"
+#include "geometry_files/crystfel.hpp"
 #include "geometry_files/detectors.hpp"
+#include "geometry_files/goniometer.hpp"
 #include "geometry_files/settings.hpp"
 
 namespace ringsum {
@@ -23,19 +25,6 @@ double rotation(Settings& poni, std::string_view key, const Notify& notify) {
   const auto angle = poni.number(key);
   if (!angle) notify(fmt::format("{}: {} is missing, and taken as 0", poni.source(), key));
   return angle.value_or(0);
-}
-
-std::optional<double> read_wavelength(Settings& poni) {
-  const auto wavelength = poni.number("Wavelength");
-  if (wavelength && *wavelength <= 0) poni.refuse("Wavelength", "it must be above 0, in metres");
-  // Above visible light, and below the shortest X-rays in angstroms.
-  constexpr double longest = 1e-4;
-  if (wavelength && *wavelength > longest) {
-    poni.refuse("Wavelength",
-                fmt::format("it must be in metres; if this is in angstroms, write {:.12g}",
-                            *wavelength * 1e-10));
-  }
-  return wavelength;
 }
 
 bool read_parallax(Settings& poni, const Geometry& geometry) {
@@ -60,7 +49,30 @@ bool read_parallax(Settings& poni, const Geometry& geometry) {
   return true;
 }
 
+Geometry standing_for(GeometrySource source, const Notify& notify) {
+  const auto held = std::make_shared<const GeometrySource>(std::move(source));
+  if (held->kind == GeometrySource::Kind::goniometer) return Goniometer(held, notify).fixed_part();
+  crystfel::parse(*held);  // refuses what no input could mend
+  Geometry geometry;
+  geometry.detector.name = "Panels";
+  geometry.source = held;
+  geometry.is_complete = false;
+  return geometry;
+}
+
 }  // namespace
+
+std::optional<double> read_wavelength(Settings& settings) {
+  const auto wavelength = settings.number("Wavelength");
+  if (wavelength && *wavelength <= 0)
+    settings.refuse("Wavelength", "it must be above 0, in metres");
+  if (wavelength && *wavelength > longest_wavelength) {
+    settings.refuse("Wavelength",
+                    fmt::format("it must be in metres; if this is in angstroms, write {:.12g}",
+                                *wavelength * 1e-10));
+  }
+  return wavelength;
+}
 
 Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin) {
   const std::string text = plain_text(bytes);
@@ -83,9 +95,7 @@ Settings poni_settings(std::string_view bytes, const std::filesystem::path& orig
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify) {
   if (settings.has("trans_function")) {
-    settings.refuse(
-        "this is a goniometer's calibration, which has a geometry for each motor position; save "
-        "the PONI file of one position from pyFAI");
+    settings.refuse("this is a goniometer's calibration, not one geometry; give it with --poni");
   }
   if (settings.number("poni_version").value_or(1) > 3) {
     settings.refuse("poni_version", "only versions 1 to 3 are supported");
@@ -106,12 +116,29 @@ Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
 }
 
 Geometry read_poni(const std::filesystem::path& path, const Notify& notify) {
+  Geometry geometry = read_geometry_file(path, notify);
+  if (geometry.is_complete) return geometry;
+  throw InputError(path.string() + " is a .geom or a goniometer's file, which only --poni takes");
+}
+
+Geometry read_geometry_file(const std::filesystem::path& path, const Notify& notify) {
   return parse_poni(read_small_file(path, "PONI file"), path, notify);
 }
 
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
                     const Notify& notify, Notes notes) {
+  using Kind = GeometrySource::Kind;
+  const std::string plain = plain_text(text);
+  if (!trim(plain).starts_with('{') && crystfel::recognises(plain)) {
+    return standing_for({Kind::crystfel, origin, plain}, notify);
+  }
   Settings poni = poni_settings(text, origin);
+  if (poni.has("trans_function")) return standing_for({Kind::goniometer, origin, plain}, notify);
+  if (poni.has("source_text")) {  // as format_poni writes it
+    const std::string inner = plain_text(poni.text("source_text").value_or(""));
+    const auto kind = trim(inner).starts_with('{') ? Kind::goniometer : Kind::crystfel;
+    return standing_for({kind, poni.text("source_path").value_or(""), inner}, notify);
+  }
   poni.refuses_notes = notes == Notes::refuse;
   Geometry geometry = read_geometry(poni, origin, notify);
   if (const int blocks = poni.times_given("Poni1"); blocks > 1) {
@@ -122,6 +149,11 @@ Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
 }
 
 std::string format_poni(const Geometry& geometry) {
+  if (!geometry.is_complete) {
+    return fmt::format(R"({{"source_path": {}, "source_text": {}}})",
+                       json_string(std::filesystem::absolute(geometry.source->path).string()),
+                       json_string(geometry.source->text));
+  }
   std::string text = fmt::format(
       "poni_version: {}\n{}Distance: {}\nPoni1: {}\nPoni2: {}\nRot1: {}\nRot2: {}\nRot3: {}\n",
       geometry.parallax ? "3" : "2.1", format_detector(geometry.detector), geometry.distance,

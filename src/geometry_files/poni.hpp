@@ -1,4 +1,4 @@
-// PONI files.
+// PONI files, and the other files that --poni takes.
 #pragma once
 
 #include <filesystem>
@@ -15,9 +15,14 @@ class Settings;
 // What becomes of keys that are not geometry, such as "Calibrant: LaB6".
 enum class Notes { point_out, refuse };
 
-// Both throw InputError. `origin` names the text in messages; files that it refers to are also
-// looked for beside it.
+// In metres: above visible light, and below the shortest X-rays in angstroms.
+constexpr double longest_wavelength = 1e-4;
+
+// These throw InputError. The first takes only PONI files. The others also take a CrystFEL .geom or
+// a goniometer's JSON, for which they give a geometry that is not complete. `origin` names the text
+// in messages; files that it refers to are also looked for beside it.
 Geometry read_poni(const std::filesystem::path& path, const Notify& notify);
+Geometry read_geometry_file(const std::filesystem::path& path, const Notify& notify);
 Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
                     const Notify& notify, Notes notes = Notes::point_out);
 
@@ -28,7 +33,10 @@ Settings poni_settings(std::string_view bytes, const std::filesystem::path& orig
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify);
 
-// Text from which parse_poni and pyFAI both get this geometry back exactly.
+std::optional<double> read_wavelength(Settings& settings);
+
+// Text from which parse_poni gets this geometry back exactly. So does pyFAI, unless it has panels
+// or is not complete.
 std::string format_poni(const Geometry& geometry);
 
 }  // namespace ringsum

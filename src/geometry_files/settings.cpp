@@ -186,6 +186,14 @@ Settings Settings::object(std::string_view key) {
   return inner;
 }
 
+std::vector<std::pair<std::string, std::string>> Settings::members(std::string_view key) {
+  const Json object = parse_json(text(key).value_or("{}"), *this);
+  if (!object.is_object()) refuse(key, "expected a JSON object");
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const auto& item : object.items()) found.emplace_back(item.key(), to_text(item.value()));
+  return found;
+}
+
 std::vector<std::pair<std::string, std::string>> Settings::unused() const {
   std::vector<std::pair<std::string, std::string>> found;
   for (const auto& [name, entry] : entries_) {

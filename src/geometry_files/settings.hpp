@@ -40,6 +40,8 @@ class Settings {
   std::vector<std::string> list(std::string_view key);  // a lone value is a list of one
   std::vector<double> numbers(std::string_view key);    // may be infinite; NaN for a null
   Settings object(std::string_view key);                // empty if absent
+  // Those of an object, with their keys as written.
+  std::vector<std::pair<std::string, std::string>> members(std::string_view key);
   void ignore(std::string_view key);
 
   // The keys that have a value and were never used: with their values, or quoted and joined.
