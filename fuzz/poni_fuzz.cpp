@@ -20,6 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string text = format_poni(geometry);
   const Geometry again = parse_poni(text, "fuzz.poni", ignore);
   if (format_poni(again) != text || again.detector.shape != geometry.detector.shape) std::abort();
+  if (!geometry.is_complete) return 0;
 
   const Shape frame = geometry.detector.shape.value_or(Shape{5, 7});
   if (frame.pixels() * geometry.detector.binning.pixels() > 300000) return 0;

@@ -14,9 +14,9 @@ namespace ringsum {
 constexpr size_t most_panels = 4096;
 
 struct Panel {
-  std::string name;
-  Shape origin;  // its first pixel in the frame, in which modules lie one below the other
-  Shape size;
+  std::string name = {};
+  Shape origin = {};  // its first pixel in the frame, in which modules lie one below the other
+  Shape size = {};
   // In metres: x along the detector's axis 2, y along its axis 1, and z the height.
   Vector3 corner;  // the outer one of the first pixel
   Vector3 slow;    // from one pixel row to the next

@@ -100,18 +100,16 @@ std::optional<double> wavelength_of(const Description& description, InputNumbers
 
 int64_t module_rows_of(const Description& description, const Input& input) {
   if (description.modules == 0) return 0;
-  int64_t rows = input.module_rows;
-  if (rows == 0 || rows * description.modules > input.frame.rows) {
-    rows = 0;
-    for (const PanelEntry& panel : description.panels) {
-      rows = std::max(rows, panel.pixels.max_ss + 1);
-    }
+  const int64_t stored = input.module_rows;
+  if (stored > 0 && input.frame.rows % stored == 0 &&
+      stored * description.modules <= input.frame.rows) {
+    return stored;
   }
-  if (input.frame.rows % rows == 0 && rows * description.modules <= input.frame.rows) return rows;
-  throw InputError(fmt::format(
-      "it has {} modules of {} rows, but the frames are {} pixels; an array in memory must hold "
-      "the modules one below the other",
-      description.modules, rows, to_string(input.frame)));
+  const Shape stacked = description.stacked_shape();
+  if (input.frame.rows == stacked.rows) return stacked.rows / description.modules;
+  throw InputError(
+      fmt::format("its {} modules make {} pixels, one below the other, but the frames are {}",
+                  description.modules, to_string(stacked), to_string(input.frame)));
 }
 
 std::vector<Panel> panels_of(const Description& description, const Input& input,
@@ -275,6 +273,15 @@ void mask_arrays(const Description& description, const GeometrySource& source, c
 }
 
 }  // namespace
+
+Shape Description::stacked_shape() const {
+  Shape shape;
+  for (const PanelEntry& panel : panels) {
+    shape.rows = std::max(shape.rows, (panel.pixels.max_ss + 1) * modules);
+    shape.columns = std::max(shape.columns, panel.pixels.max_fs + 1);
+  }
+  return modules > 0 ? shape : Shape{};
+}
 
 Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input& input,
                const Notify& notify) {

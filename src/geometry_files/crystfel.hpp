@@ -66,6 +66,9 @@ struct Description {
   ValueLimits values;
   std::string dataset;  // of the frames; empty if it is not given
   int64_t modules = 0;  // one more than the highest index; 0 if the data have no such axis
+
+  // Of the modules one below the other; 0 x 0 without modules.
+  Shape stacked_shape() const;
 };
 
 // What a description may leave to the frames.

@@ -1,5 +1,6 @@
 // The NeXus files in which pyFAI saves a detector.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,23 +9,18 @@
 #include "common/error.hpp"
 #include "common/limits.hpp"
 #include "geometry_files/detectors.hpp"
-#include "hdf5/handle.hpp"
+#include "hdf5/samples.hpp"
 
 namespace ringsum {
 namespace {
 
 using hdf5::Error;
-using hdf5::Handle;
+using hdf5::Node;
 
-bool has(hid_t group, const char* name) { return H5Lexists(group, name, H5P_DEFAULT) > 0; }
-
-Handle dataset(hid_t group, const char* name) {
-  return {H5Dopen2(group, name, H5P_DEFAULT), fmt::format("cannot open {}", name)};
-}
-
-std::vector<double> numbers(hid_t group, const char* name, size_t count) {
-  if (!has(group, name)) return {};
-  std::vector<double> values = hdf5::read_numbers(dataset(group, name));
+std::vector<double> numbers(const Node& group, const char* name, size_t count) {
+  const Node field = group / name;
+  if (!field.found()) return {};
+  std::vector<double> values = field.numbers();
   const auto usable = [](double value) { return std::abs(value) < 1e10; };
   if (values.size() != count || !std::all_of(values.begin(), values.end(), usable)) {
     throw Error(fmt::format("{} should hold {} finite number(s)", name, count));
@@ -32,52 +28,38 @@ std::vector<double> numbers(hid_t group, const char* name, size_t count) {
   return values;
 }
 
-std::string text(hid_t group, const char* name) {
-  if (!has(group, name)) return {};
-  const std::vector<std::string> values = hdf5::read_strings(dataset(group, name));
-  return values.empty() ? "" : values.front();
-}
-
-std::vector<Handle> groups_of_class(hid_t parent, std::string_view nexus_class) {
-  std::vector<std::string> names;
-  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* out) -> herr_t {
-    static_cast<std::vector<std::string>*>(out)->emplace_back(name);
-    return 0;
-  };
-  hdf5::check(H5Literate(parent, H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names),
-              "cannot list a group");
-  std::vector<Handle> groups;
-  for (const std::string& name : names) {
-    Handle group(H5Gopen2(parent, name.c_str(), H5P_DEFAULT));
-    if (group.valid() && hdf5::string_attribute(group, "NX_class") == nexus_class) {
-      groups.push_back(std::move(group));
-    }
+std::vector<Node> groups_of_class(const Node& parent, std::string_view nexus_class) {
+  std::vector<Node> groups;
+  for (const std::string& name : parent.children()) {
+    Node child = parent / name;
+    if (child.is_group() && child.attribute("NX_class") == nexus_class)
+      groups.push_back(std::move(child));
   }
   return groups;
 }
 
 // pyFAI adds an entry each time it saves, and loads the one that started last.
-Handle newest_detector(hid_t file) {
+Node newest_detector(const Node& file) {
   constexpr size_t up_to_seconds = 19;
-  Handle newest;
+  Node newest;
   std::string newest_start;
-  for (const Handle& entry : groups_of_class(file, "NXentry")) {
-    const std::string start = text(entry, "start_time").substr(0, up_to_seconds);
+  for (const Node& entry : groups_of_class(file, "NXentry")) {
+    const std::string start = (entry / "start_time").text().substr(0, up_to_seconds);
     for (const char* holder_class : {"NXsubentry", "NXinstrument"}) {
-      for (const Handle& holder : groups_of_class(entry, holder_class)) {
-        std::vector<Handle> detectors = groups_of_class(holder, "NXdetector");
-        if (detectors.empty() || (newest.valid() && start <= newest_start)) continue;
+      for (const Node& holder : groups_of_class(entry, holder_class)) {
+        std::vector<Node> detectors = groups_of_class(holder, "NXdetector");
+        if (detectors.empty() || (newest.found() && start <= newest_start)) continue;
         newest = std::move(detectors.front());
         newest_start = start;
       }
     }
   }
-  if (!newest.valid()) throw Error("it has no NXdetector group");
+  if (!newest.found()) throw Error("it has no NXdetector group");
   return newest;
 }
 
-Shape read_shape(hid_t group) {
-  std::vector<double> sizes = numbers(group, has(group, "shape") ? "shape" : "max_shape", 2);
+Shape read_shape(const Node& group) {
+  std::vector<double> sizes = numbers(group, (group / "shape").found() ? "shape" : "max_shape", 2);
   if (sizes.empty()) throw Error("it gives no shape");
   if (sizes[0] < 1 || sizes[1] < 1 || sizes[0] * sizes[1] > limits::frame_pixels) {
     throw Error(
@@ -86,23 +68,20 @@ Shape read_shape(hid_t group) {
   return {static_cast<int64_t>(sizes[0]), static_cast<int64_t>(sizes[1])};
 }
 
+// Empty if it is absent.
 template <class Value>
-std::vector<Value> read_array(hid_t group, const char* name, hid_t type,
+std::vector<Value> read_array(const Node& group, const char* name, SampleType::Kind kind,
                               const std::vector<int64_t>& dimensions) {
-  if (!has(group, name)) return {};
-  const Handle array = dataset(group, name);
-  std::string expected;
-  int64_t count = 1;
-  for (int64_t size : dimensions) {
-    expected += fmt::format("{}{}", expected.empty() ? "" : " x ", size);
-    count *= size;
+  const Node array = group / name;
+  if (array.is_broken_link()) throw Error(fmt::format("its {} is a broken link", name));
+  if (!array.found()) return {};
+  if (!array.is_dataset() || array.dimensions() != dimensions) {
+    throw Error(fmt::format("its {} is not {}", name, fmt::join(dimensions, " x ")));
   }
-  if (hdf5::dimensions(array) != dimensions)
-    throw Error(fmt::format("its {} is not {}", name, expected));
-  std::vector<Value> values(count);
-  hdf5::check(H5Dread(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()),
-              fmt::format("cannot read {}", name));
-  return values;
+  const PooledBuffer samples =
+      hdf5::read_samples(array, {kind, sizeof(Value)}, 0, dimensions.size());
+  const auto* first = reinterpret_cast<const Value*>(samples.data());
+  return {first, first + samples.size() / sizeof(Value)};
 }
 
 // A pixel with a corner that is not finite is masked, and moved to where it harms no sum.
@@ -118,39 +97,38 @@ void check_corners(DetectorFile& file, Shape shape) {
   }
 }
 
-void read_dummy(hid_t group, DetectorFile& file) {
-  if (!has(group, "dummy")) return;
-  const std::vector<double> value = hdf5::read_numbers(dataset(group, "dummy"));
+void read_dummy(const Node& group, DetectorFile& file) {
+  if (!(group / "dummy").found()) return;
+  const std::vector<double> value = (group / "dummy").numbers();
   const std::vector<double> tolerance = numbers(group, "delta_dummy", 1);
   if (value.size() != 1) throw Error("dummy should hold one number");
   if (!std::isfinite(value[0])) return;  // such pixels are invalid anyway
   file.dummy = {value[0], tolerance.empty() ? 0 : std::abs(tolerance[0])};
-  std::string name(256, '\0');
-  H5Iget_name(group, name.data(), name.size());
-  file.dummy_is_a_count = value[0] == 0 && name.find("/Lambda") != std::string::npos;
+  file.dummy_is_a_count = value[0] == 0 && group.path().find("/Lambda") != std::string::npos;
 }
 
-std::shared_ptr<DetectorFile> read_arrays(hid_t group, const std::filesystem::path& path,
+std::shared_ptr<DetectorFile> read_arrays(const Node& group, const std::filesystem::path& path,
                                           Shape shape) {
   if (const auto corners = numbers(group, "CORNERS", 1); !corners.empty() && corners[0] != 4) {
     throw Error("its pixels do not have four corners; name a Pixirad by its model instead");
   }
   auto file = std::make_shared<DetectorFile>();
   file->path = path;
-  file->mask = {shape,
-                read_array<uint8_t>(group, "mask", H5T_NATIVE_INT8, {shape.rows, shape.columns})};
+  file->mask = {shape, read_array<uint8_t>(group, "mask", SampleType::signed_integer,
+                                           {shape.rows, shape.columns})};
   for (uint8_t& value : file->mask.values) value = value != 0;
   for (auto [name, image] : {std::pair{"flatfield", &file->flat}, {"darkcurrent", &file->dark}}) {
-    *image = {shape, read_array<float>(group, name, H5T_NATIVE_FLOAT, {shape.rows, shape.columns})};
+    *image = {shape,
+              read_array<float>(group, name, SampleType::floating, {shape.rows, shape.columns})};
   }
   read_dummy(group, *file);
-  file->corners = read_array<float>(group, "pixel_corners", H5T_NATIVE_FLOAT,
+  file->corners = read_array<float>(group, "pixel_corners", SampleType::floating,
                                     {shape.rows, shape.columns, 4, 3});
   if (!file->corners.empty()) check_corners(*file, shape);
   return file;
 }
 
-Detector read_group(hid_t group, const std::filesystem::path& path) {
+Detector read_group(const Node& group, const std::filesystem::path& path) {
   Detector detector;
   detector.name = path.filename().string();
   const std::vector<double> pixel = numbers(group, "pixel_size", 2);
@@ -163,8 +141,8 @@ Detector read_group(hid_t group, const std::filesystem::path& path) {
     if (orientation < 0 || orientation > 4) throw Error("only orientations 1 to 4 are supported");
     if (orientation >= 1) detector.orientation = static_cast<int>(orientation);
   }
-  if (has(group, "sensor_material")) {
-    detector.sensor = Sensor{text(group, "sensor_material"), std::nullopt};
+  if ((group / "sensor_material").found()) {
+    detector.sensor = Sensor{(group / "sensor_material").text(), std::nullopt};
     for (double thickness : numbers(group, "sensor_thickness", 1)) {
       if (thickness > 0) detector.sensor->thickness = thickness;
     }
@@ -179,10 +157,9 @@ Detector read_group(hid_t group, const std::filesystem::path& path) {
 
 Detector read_detector_file(const std::filesystem::path& path) {
   try {
-    const hdf5::Lock lock;
-    const Handle file = hdf5::open_read_only(path);
-    const Handle group = newest_detector(file);
-    return read_group(group, path);
+    const Node file = Node::root(path);
+    if (!file.found()) throw Error(file.fault().cause);
+    return read_group(newest_detector(file), path);
   } catch (const Error& error) {
     throw InputError(fmt::format("the detector file {}: {}", path.string(), error.what()));
   }

@@ -148,6 +148,13 @@ Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
   return geometry;
 }
 
+Shape stacked_shape(const Geometry& geometry) {
+  if (geometry.is_complete || geometry.source->kind != GeometrySource::Kind::crystfel) {
+    return geometry.detector.shape.value_or(Shape{});
+  }
+  return crystfel::parse(*geometry.source).stacked_shape();
+}
+
 std::string format_poni(const Geometry& geometry) {
   if (!geometry.is_complete) {
     return fmt::format(R"({{"source_path": {}, "source_text": {}}})",

@@ -33,6 +33,9 @@ Settings poni_settings(std::string_view bytes, const std::filesystem::path& orig
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify);
 
+// The shape that frames stored as (module, y, x) must make, one below the other; 0 x 0 if unknown.
+Shape stacked_shape(const Geometry& geometry);
+
 std::optional<double> read_wavelength(Settings& settings);
 
 // Text from which parse_poni gets this geometry back exactly. So does pyFAI, unless it has panels

@@ -44,14 +44,14 @@ Node find_link(const Node& from, const std::string& path) {
   return field.found() ? field : from / ("/" + path);
 }
 
-Vector vector_attribute(const Node& field, const char* name) {
+Vector3 vector_attribute(const Node& field, const char* name) {
   const std::vector<double> parts = number_attributes(field.id(), name);
   if (parts.size() != 3) throw Error(field.path() + " has no " + name + " of three numbers");
   return {parts[0], parts[1], parts[2]};
 }
 
 // Rodrigues' formula.
-Vector rotated(Vector v, Vector unit_axis, double angle) {
+Vector3 rotated(Vector3 v, Vector3 unit_axis, double angle) {
   return v * std::cos(angle) + unit_axis.cross(v) * std::sin(angle) +
          unit_axis * (unit_axis.dot(v) * (1 - std::cos(angle)));
 }
@@ -63,10 +63,10 @@ Placement motion_of(const Node& field) {
   if (kind == "translation") {
     motion.origin = motion.origin + shift_of(field);
   } else if (kind == "rotation") {
-    const Vector axis = vector_attribute(field, "vector");
+    const Vector3 axis = vector_attribute(field, "vector");
     const double angle = radians_in(field);
     if (angle == 0) return motion;
-    for (Vector& v : motion.axes) v = rotated(v, axis * (1 / axis.length()), angle);
+    for (Vector3& v : motion.axes) v = rotated(v, axis * (1 / axis.length()), angle);
   } else {
     throw Error(field.path() + " is neither a translation nor a rotation");
   }
@@ -74,8 +74,6 @@ Placement motion_of(const Node& field) {
 }
 
 }  // namespace
-
-double Vector::length() const { return std::sqrt(dot(*this)); }
 
 std::optional<double> metres_per(const std::string& units) {
   return factor_of(units, {{"m", 1},
@@ -129,14 +127,14 @@ double metres_in(const Node& field) {
 }
 
 // The vector is taken as it is: some writers put the whole shift in it, with a value of 1.
-Vector shift_of(const Node& translation) {
+Vector3 shift_of(const Node& translation) {
   const double size = metres_in(translation);
   return vector_attribute(translation, "vector") * size;
 }
 
-Vector offset_of(const Node& transformation) {
+Vector3 offset_of(const Node& transformation) {
   if (number_attributes(transformation.id(), "offset").empty()) return {};
-  const Vector offset = vector_attribute(transformation, "offset");
+  const Vector3 offset = vector_attribute(transformation, "offset");
   if (offset.length() == 0) return {};
   std::string units = transformation.attribute("offset_units");
   if (units.empty()) units = transformation.attribute("units");
@@ -154,7 +152,7 @@ Placement follow_chain(const Node& group, const std::string& target) {
       throw Error("its depends_on chain leads to " + next + ", which is absent");
     const Placement motion = motion_of(field);
     total.origin = motion.place(total.origin);
-    for (Vector& axis : total.axes) axis = motion.turn(axis);
+    for (Vector3& axis : total.axes) axis = motion.turn(axis);
     next = field.attribute("depends_on");
     from = field.parent();
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "geometry/vector3.hpp"
 #include "hdf5/node.hpp"
 
 namespace ringsum::hdf5 {
@@ -25,24 +26,14 @@ std::optional<double> radians_per(const std::string& units);
 // In metres, of a photon whose energy is one of `units`.
 std::optional<double> wavelength_at_one(const std::string& units);
 
-// In metres, in the NeXus frame: z along the beam, y up, x to the left looking downstream.
-struct Vector {
-  double x = 0, y = 0, z = 0;
-
-  Vector operator+(Vector v) const { return {x + v.x, y + v.y, z + v.z}; }
-  Vector operator*(double k) const { return {k * x, k * y, k * z}; }
-  double dot(Vector v) const { return x * v.x + y * v.y + z * v.z; }
-  Vector cross(Vector v) const { return {y * v.z - z * v.y, z * v.x - x * v.z, x * v.y - y * v.x}; }
-  double length() const;
-};
-
-// A rigid motion.
+// A rigid motion. Vectors here are in metres, in the NeXus frame: z along the beam, y up, x to the
+// left looking downstream.
 struct Placement {
-  std::array<Vector, 3> axes = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
-  Vector origin;
+  std::array<Vector3, 3> axes = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+  Vector3 origin;
 
-  Vector turn(Vector v) const { return axes[0] * v.x + axes[1] * v.y + axes[2] * v.z; }
-  Vector place(Vector v) const { return origin + turn(v); }
+  Vector3 turn(Vector3 v) const { return axes[0] * v.x + axes[1] * v.y + axes[2] * v.z; }
+  Vector3 place(Vector3 v) const { return origin + turn(v); }
 };
 
 // The field's value, which must be the same for every frame: within `relative` of it, or
@@ -51,8 +42,8 @@ double constant_in(const Node& field, double absolute = 0, double relative = jit
 double metres_in(const Node& field);
 
 // A translation's own motion, without and with only its offset.
-Vector shift_of(const Node& translation);
-Vector offset_of(const Node& transformation);
+Vector3 shift_of(const Node& translation);
+Vector3 offset_of(const Node& transformation);
 
 // The chain that begins at `target`, a path from `group`; "." and "" end a chain.
 Placement follow_chain(const Node& group, const std::string& target);

@@ -63,9 +63,9 @@ InfoJson as_json(const StatedGeometry& g) {
           {"rot1", g.rot1},
           {"rot2", g.rot2},
           {"rot3", g.rot3},
-          {"pixel1", g.pixel1},
-          {"pixel2", g.pixel2},
-          {"orientation", g.orientation},
+          {"pixel1", g.detector.pixel1},
+          {"pixel2", g.detector.pixel2},
+          {"orientation", g.detector.orientation},
           {"wavelength", or_null(g.wavelength.value_or(NAN))}};
 }
 
@@ -204,8 +204,8 @@ std::vector<std::string> geometry_lines(const Findings& findings) {
   return {"from " + g.origin,
           fmt::format("distance {:g} m, poni1 {:g} m, poni2 {:g} m", g.distance, g.poni1, g.poni2),
           fmt::format("rot1 {:g}, rot2 {:g}, rot3 {:g} rad, orientation {}", g.rot1, g.rot2, g.rot3,
-                      g.orientation),
-          fmt::format("pixels {:g} x {:g} um, {}", g.pixel1 * 1e6, g.pixel2 * 1e6,
+                      g.detector.orientation),
+          fmt::format("pixels {:g} x {:g} um, {}", g.detector.pixel1 * 1e6, g.detector.pixel2 * 1e6,
                       g.wavelength ? fmt::format("wavelength {:g} angstrom", *g.wavelength * 1e10)
                                    : "no wavelength")};
 }

@@ -13,6 +13,7 @@
 #include "codec/encoded_frame.hpp"
 #include "common/image.hpp"
 #include "common/notify.hpp"
+#include "geometry/geometry.hpp"
 #include "ringsum/types.hpp"
 
 namespace ringsum {
@@ -50,16 +51,9 @@ struct FrameOrigin {
   int64_t index = 0;  // within the part's dataset or file
 };
 
-// The geometry that the input states, in the terms of a PONI file: metres and radians.
-struct StatedGeometry {
+// A geometry that comes from the input, wholly or in part.
+struct StatedGeometry : Geometry {
   std::string origin;  // for the notice
-  double distance = 0;
-  double poni1 = 0, poni2 = 0;
-  double rot1 = 0, rot2 = 0, rot3 = 0;
-  double pixel1 = 0, pixel2 = 0;
-  int orientation = 3;
-  std::optional<double> wavelength;
-  bool flags_invalid_pixels = false;  // as in Detector
 };
 
 // The frames of one acquisition: a Bliss scan, a master file, or the files of one numbered series.

@@ -117,11 +117,12 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   }
   if (keys.contains("geometry")) {
     const StatedGeometry g = source->geometry();
-    fmt::print("geometry\t{}\n",
-               fmt::join(std::vector<double>{g.distance, g.poni1, g.poni2, g.rot1, g.rot2, g.rot3,
-                                             g.pixel1, g.pixel2, 1.0 * g.orientation,
-                                             g.wavelength.value_or(0)},
-                         "\t"));
+    fmt::print(
+        "geometry\t{}\n",
+        fmt::join(std::vector<double>{g.distance, g.poni1, g.poni2, g.rot1, g.rot2, g.rot3,
+                                      g.detector.pixel1, g.detector.pixel2,
+                                      1.0 * g.detector.orientation, g.wavelength.value_or(0)},
+                  "\t"));
   }
   // A shell command, which stands for whatever else touches the files during a run.
   // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)

@@ -5,19 +5,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/limits.hpp"
 #include "common/names.hpp"
 #include "common/text.hpp"
+#include "geometry/panels.hpp"
 #include "hdf5/transformations.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
 
-// The outer corner of the first pixel, and the steps to the next row and the next column.
-struct Panel {
-  Vector corner, slow, fast;
-};
-
-bool is_along_beam(Vector v) { return std::hypot(v.x, v.y) <= 1e-9 * v.length(); }
+bool is_along_beam(Vector3 v) { return std::hypot(v.x, v.y) <= 1e-9 * v.length(); }
 
 double beam_centre(const Node& field, double pixel) {
   const std::string unit = lower_case(field.attribute("units"));
@@ -25,27 +22,98 @@ double beam_centre(const Node& field, double pixel) {
   return in_pixels ? constant_in(field, jitter::pixels, 0) * pixel : metres_in(field);
 }
 
-// Empty if there is no chain, or only one that leaves the first pixel on the beam's axis, which is
-// what writers store when they have not been told where the detector is.
-std::optional<Panel> panel_from_chain(const Node& detector) {
+std::vector<Node> modules_of(const Node& detector) {
   std::vector<Node> modules;
   for (const std::string& name : detector.children()) {
     if (Node child = detector / name; (child / "fast_pixel_direction").found()) {
       modules.push_back(std::move(child));
     }
+    if (modules.size() > most_panels)
+      throw Error(fmt::format("it has over {} modules", most_panels));
   }
-  if (modules.empty()) return std::nullopt;
-  if (modules.size() > 1)
-    throw Error(fmt::format("it places {} modules separately", modules.size()));
-  const Node fast = modules[0] / "fast_pixel_direction", slow = modules[0] / "slow_pixel_direction";
-  const Vector fast_step = shift_of(fast), slow_step = shift_of(slow);
-  const Placement of_fast = follow_chain(modules[0], fast.attribute("depends_on"));
-  const Placement of_slow = follow_chain(modules[0], slow.attribute("depends_on"));
-  const Panel panel{of_fast.place(offset_of(fast)), of_slow.turn(slow_step),
-                    of_fast.turn(fast_step)};
-  if (is_along_beam(panel.corner) && is_along_beam(panel.slow.cross(panel.fast)))
-    return std::nullopt;
-  return panel;
+  return modules;
+}
+
+// Only where it lies, and that in the NeXus frame.
+Panel panel_from_chain(const Node& module) {
+  const Node fast = module / "fast_pixel_direction", slow = module / "slow_pixel_direction";
+  const Vector3 fast_step = shift_of(fast), slow_step = shift_of(slow);
+  const Placement of_fast = follow_chain(module, fast.attribute("depends_on"));
+  const Placement of_slow = follow_chain(module, slow.attribute("depends_on"));
+  // Writers put the first pixel's place on either direction or on both, so it is counted once.
+  const Vector3 fast_offset = offset_of(fast), slow_offset = offset_of(slow);
+  if (std::min({fast_offset.length(), slow_offset.length(), (fast_offset - slow_offset).length()}) >
+      1e-9) {
+    throw Error(module.path() + " has different offsets for its two pixel directions");
+  }
+  return {.name = name_in(module.path()),
+          .corner = of_fast.place(fast_offset.length() > 0 ? fast_offset : slow_offset),
+          .slow = of_slow.turn(slow_step),
+          .fast = of_fast.turn(fast_step)};
+}
+
+bool faces_beam(const Panel& panel) { return is_along_beam(panel.slow.cross(panel.fast)); }
+
+void expect_downstream(const Panel& panel) {
+  if (faces_beam(panel) && panel.corner.z <= 0) {
+    throw Error("its depends_on chain puts the detector upstream of the sample");
+  }
+}
+
+// data_origin or data_size: the module, which is `absent` if there are two entries; y; x.
+std::array<int64_t, 3> indices_in(const Node& field, int64_t absent) {
+  const std::vector<double> numbers = field.numbers();
+  const auto is_index = [](double n) {
+    return n >= 0 && n <= limits::frame_pixels && n == std::floor(n);
+  };
+  if (numbers.size() < 2 || numbers.size() > 3 || !std::ranges::all_of(numbers, is_index)) {
+    throw Error(field.path() + " does not hold two or three whole numbers");
+  }
+  return {numbers.size() == 3 ? static_cast<int64_t>(numbers[0]) : absent,
+          static_cast<int64_t>(numbers.end()[-2]), static_cast<int64_t>(numbers.back())};
+}
+
+// `stored` has the sizes of the frames' dataset, if there is just one.
+Geometry from_modules(const std::vector<Node>& modules, Shape frame,
+                      const std::vector<int64_t>& stored) {
+  std::vector<Panel> panels;
+  std::vector<int64_t> places;  // along the data's axis of modules
+  for (const Node& module : modules) {
+    const auto origin = indices_in(module / "data_origin", 0),
+               size = indices_in(module / "data_size", 1);
+    const std::vector<double> strides = (module / "data_stride").numbers();
+    if (size[0] != 1 || std::ranges::count(strides, 1) != std::ssize(strides)) {
+      throw Error(module.path() + " is not one rectangle of neighbouring pixels");
+    }
+    Panel panel = panel_from_chain(module);
+    expect_downstream(panel);
+    panel.origin = {origin[1], origin[2]};
+    panel.size = {size[1], size[2]};
+    // Half a turn about the beam gives the azimuth that a single module gets.
+    for (Vector3* v : {&panel.corner, &panel.slow, &panel.fast}) *v = {-v->x, -v->y, v->z};
+    if (!panels.empty() && (panel.corner - panels[0].corner).length() < 1e-9) {
+      throw Error(fmt::format("it puts {} and {} in the same place", panels[0].name, panel.name));
+    }
+    panels.push_back(std::move(panel));
+    places.push_back(origin[0]);
+  }
+  const int64_t module_rows =
+      stored.size() >= 3 ? stored.end()[-2] : frame.rows / (std::ranges::max(places) + 1);
+  for (size_t i = 0; i < panels.size(); ++i) {
+    Panel& panel = panels[i];
+    if (panel.origin.rows + panel.size.rows > module_rows) {
+      throw Error(
+          fmt::format("{} reaches past row {}; its data_origin and data_size must go from "
+                      "slow to fast",
+                      modules[i].path(), module_rows - 1));
+    }
+    panel.origin.rows += places[i] * module_rows;
+  }
+  try {
+    return panel_geometry(fit_panels(std::move(panels), frame));
+  } catch (const InputError& error) {
+    throw Error(error.what());
+  }
 }
 
 void expect_square_to_beam(const Node& detector) {
@@ -65,18 +133,16 @@ Panel panel_from_beam_centre(const Node& detector) {
   const double width = metres_in(detector / "x_pixel_size"),
                height = metres_in(detector / "y_pixel_size");
   if (width <= 0 || height <= 0) throw Error("its pixel size is not positive");
-  const Vector corner{beam_centre(detector / "beam_center_x", width),
-                      beam_centre(detector / "beam_center_y", height), distance};
-  return {corner, {0, -height, 0}, {-width, 0, 0}};
+  const Vector3 corner{beam_centre(detector / "beam_center_x", width),
+                       beam_centre(detector / "beam_center_y", height), distance};
+  return {.corner = corner, .slow = {0, -height, 0}, .fast = {-width, 0, 0}};
 }
 
 // On a tilted detector, writers differ on what the beam centre means.
 void expect_agreement(const Panel& panel, const Node& detector) {
   const Node x = detector / "beam_center_x", y = detector / "beam_center_y";
-  if (!is_along_beam(panel.slow.cross(panel.fast))) return;
-  if (panel.corner.z <= 0)
-    throw Error("its depends_on chain puts the detector upstream of the sample");
-  if (!x.number() || !y.number()) return;
+  expect_downstream(panel);
+  if (!faces_beam(panel) || !x.number() || !y.number()) return;
   const double width = panel.fast.length(), height = panel.slow.length();
   const double column = -panel.corner.dot(panel.fast) / (width * width);
   const double row = -panel.corner.dot(panel.slow) / (height * height);
@@ -93,22 +159,23 @@ void expect_agreement(const Panel& panel, const Node& detector) {
 
 // pyFAI's axes 1, 2 and 3 are taken as down, right and downstream. An upright detector then has
 // orientation 3 and no rotation, as a calibration of its images would give.
-StatedGeometry in_poni_terms(const Panel& panel, Shape shape) {
-  const auto in_pyfai_axes = [](Vector v) { return Vector{-v.y, -v.x, v.z}; };
-  StatedGeometry geometry;
-  geometry.pixel1 = panel.slow.length();
-  geometry.pixel2 = panel.fast.length();
-  Vector corner = in_pyfai_axes(panel.corner);
-  Vector slow = in_pyfai_axes(panel.slow) * (1 / geometry.pixel1);
-  const Vector fast = in_pyfai_axes(panel.fast) * (1 / geometry.pixel2);
+Geometry in_poni_terms(const Panel& panel, Shape shape) {
+  const auto in_pyfai_axes = [](Vector3 v) { return Vector3{-v.y, -v.x, v.z}; };
+  Geometry geometry;
+  geometry.detector.shape = shape;
+  geometry.detector.pixel1 = panel.slow.length();
+  geometry.detector.pixel2 = panel.fast.length();
+  Vector3 corner = in_pyfai_axes(panel.corner);
+  Vector3 slow = in_pyfai_axes(panel.slow) * (1 / geometry.detector.pixel1);
+  const Vector3 fast = in_pyfai_axes(panel.fast) * (1 / geometry.detector.pixel2);
   if (!(std::abs(slow.dot(fast)) < 1e-5))
     throw Error("its rows and columns are not at right angles");
   if (corner.dot(slow.cross(fast)) < 0) {  // a mirror image, which no rotation gives
-    geometry.orientation = 2;
-    corner = corner + slow * (static_cast<double>(shape.rows) * geometry.pixel1);
+    geometry.detector.orientation = 2;
+    corner = corner + slow * (static_cast<double>(shape.rows) * geometry.detector.pixel1);
     slow = slow * -1;
   }
-  const Vector normal = slow.cross(fast);
+  const Vector3 normal = slow.cross(fast);
   geometry.distance = corner.dot(normal);
   if (!(geometry.distance > 0)) throw Error("the sample lies in the detector's plane");
   geometry.poni1 = -corner.dot(slow);
@@ -120,6 +187,35 @@ StatedGeometry in_poni_terms(const Panel& panel, Shape shape) {
   geometry.rot3 = locked ? 0 : std::atan2(slow.y, slow.x);
   for (double* angle : {&geometry.rot1, &geometry.rot2, &geometry.rot3}) *angle += 0.0;  // not -0
   return geometry;
+}
+
+// Its origin says only what was read.
+StatedGeometry placed_geometry(const Node& detector, Shape frame,
+                               const std::vector<int64_t>& stored) {
+  const std::vector<Node> modules = modules_of(detector);
+  if (modules.size() > 1) {
+    return {from_modules(modules, frame, stored), fmt::format("its {} modules", modules.size())};
+  }
+  if (!modules.empty()) {
+    const Panel panel = panel_from_chain(modules[0]);
+    // Writers that have not been told where the detector is leave its first pixel on the beam.
+    if (!is_along_beam(panel.corner) || !faces_beam(panel)) {
+      expect_agreement(panel, detector);
+      return {in_poni_terms(panel, frame), "its depends_on chain"};
+    }
+  }
+  return {in_poni_terms(panel_from_beam_centre(detector), frame),
+          "its distance and beam centre, with no tilt"};
+}
+
+bool has_same_panels(const Detector& a, const Detector& b) {
+  if (!a.panels || !b.panels) return a.panels == b.panels;
+  return std::ranges::equal(a.panels->panels, b.panels->panels, [](const Panel& p, const Panel& q) {
+    return p.origin == q.origin && p.size == q.size &&
+           (p.corner - q.corner).length() <= jitter::metres &&
+           (p.slow - q.slow).length() <= jitter::radians * p.slow.length() &&
+           (p.fast - q.fast).length() <= jitter::radians * p.fast.length();
+  });
 }
 
 std::optional<double> wavelength_of(const Node& entry) try {
@@ -157,15 +253,12 @@ StatedGeometry stated_geometry(const Scan& scan, const Node& root) {
   }
   const Node detector = root / scan.detector;
   try {
-    const std::optional<Panel> chained = panel_from_chain(detector);
-    if (chained) expect_agreement(*chained, detector);
     StatedGeometry geometry =
-        in_poni_terms(chained ? *chained : panel_from_beam_centre(detector), scan.shape());
-    geometry.origin = fmt::format(
-        "{}::{} ({})", scan.file.string(), scan.detector,
-        chained ? "its depends_on chain" : "its distance and beam centre, with no tilt");
+        placed_geometry(detector, scan.shape(), (root / scan.dataset).dimensions());
+    geometry.origin =
+        fmt::format("{}::{} ({})", scan.file.string(), scan.detector, geometry.origin);
     geometry.wavelength = wavelength_of(root / scan.entry);
-    geometry.flags_invalid_pixels = is_dectris(detector);
+    geometry.detector.flags_invalid_pixels = is_dectris(detector);
     return geometry;
   } catch (const Error& error) {
     throw InputError(fmt::format("the geometry in {} cannot be used: {}; give one with --poni",
@@ -178,8 +271,11 @@ bool is_same_place(const StatedGeometry& a, const StatedGeometry& b) {
   return near(a.distance, b.distance, std::max(jitter::metres, jitter::of_length * a.distance)) &&
          near(a.poni1, b.poni1, jitter::metres) && near(a.poni2, b.poni2, jitter::metres) &&
          near(a.rot1, b.rot1, jitter::radians) && near(a.rot2, b.rot2, jitter::radians) &&
-         near(a.rot3, b.rot3, jitter::radians) && near(a.pixel1, b.pixel1, 1e-6 * a.pixel1) &&
-         near(a.pixel2, b.pixel2, 1e-6 * a.pixel2) && a.orientation == b.orientation;
+         near(a.rot3, b.rot3, jitter::radians) &&
+         near(a.detector.pixel1, b.detector.pixel1, 1e-6 * a.detector.pixel1) &&
+         near(a.detector.pixel2, b.detector.pixel2, 1e-6 * a.detector.pixel2) &&
+         a.detector.orientation == b.detector.orientation &&
+         has_same_panels(a.detector, b.detector);
 }
 
 }  // namespace ringsum::hdf5
