@@ -136,10 +136,9 @@ def write_masking_geom(folder):
     kept[1] &= np.pad(np.ones((ROWS - 4, COLUMNS - 4), bool), 2)
     kept[3] = kept[2, 1:9, 3:6] = False
     x, y, _ = np.moveaxis(spots(0, 0) * 2000, -1, 0)
-    kept &= ~((-9 < x) & (x < 8) & (3 < y) & (y < 7))
-    return write_geom(folder / "a.geom", head, tail), kept & (abs(FRAMES - 200) <= 20) & (
-        FRAMES != 201
-    )
+    kept &= (abs(x + 0.5) >= 8.5) | (abs(y - 5) >= 2)
+    is_count = (abs(FRAMES - 200) <= 20) & (FRAMES != 201)
+    return write_geom(folder / "a.geom", head, tail), kept & is_count
 
 
 def test_masks_and_flags_apply_and_are_recorded(tmp_path, stack):
