@@ -16,8 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   GeometrySource source{.path = "fuzz.geom", .text = {reinterpret_cast<const char*>(data), size}};
   Geometry geometry;
   try {
-    geometry =
-        crystfel::place(std::make_shared<GeometrySource>(std::move(source)), {frame}, ignore);
+    geometry = crystfel::place(std::make_shared<GeometrySource>(std::move(source)), {frame});
   } catch (const InputError&) {
     return 0;
   }

@@ -53,9 +53,9 @@ def test_a_goniometer_gives_pyfais_geometry(tmp_path, stack):
     flags = ("--poni", tmp_path / "arm.json", "--motor", "tth=12.5", "--motor", "energy=9.1")
     assert_recorded_geometry(tmp_path, stack, flags, theirs)
     motors = {"tth": 12.5, "energy": 9.1}
-    integrator = ringsum.Integrator(tmp_path / "arm.json", motor=motors, bins=10, device="cpu")
+    integrator = ringsum.Integrator(tmp_path / "arm.json", bins=10, device="cpu")
     (tmp_path / "arm.json").unlink()
-    found = pickle.loads(pickle.dumps(integrator)).integrate(stack)
+    found = pickle.loads(pickle.dumps(integrator)).integrate(stack, motor=motors)
     np.testing.assert_array_equal(
         found.intensity, support.read_result(tmp_path / "out.h5").intensity
     )
@@ -109,7 +109,7 @@ def test_fit2d_numbers_give_pyfais_geometry(tmp_path, stack, tilt, plane):
 
 def test_fit2d_takes_a_named_detector_with_its_gaps(tmp_path):
     frames = np.where(pyFAI.detectors.Pilatus200k().mask, 1000, 5).astype("int32")
-    numbers = {"fit2d": (100, 200, 210, 0, 0), "detector": "Pilatus 200k", "wavelength": 1e-10}
+    numbers = {"fit2d": (100, 200, 210, 0, 0), "detector": "Pilatus 200k"}
     integrator = ringsum.Integrator(**numbers, bins=10, solid_angle=False, device="cpu")
-    found = pickle.loads(pickle.dumps(integrator)).integrate(frames)
+    found = pickle.loads(pickle.dumps(integrator)).integrate(frames, wavelength=1e-10)
     np.testing.assert_allclose(found.intensity, 5, 1e-6)

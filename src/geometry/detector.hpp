@@ -67,6 +67,9 @@ Detector named_detector(std::string_view name);
 // Throws InputError, with both shapes, unless frames of this shape can come from the detector.
 void require_fit(const Detector& detector, Shape frame);
 
+// The rules, narrowed by what a detector of panels says of its values. Their own dummy wins.
+PixelRules within_limits(const Detector& detector, PixelRules rules);
+
 // The gaps between modules, in storage order; empty where there are none.
 Mask gap_mask(const Detector& detector, Shape frame);
 

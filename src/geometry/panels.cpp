@@ -55,6 +55,16 @@ PanelSet fit_panels(std::vector<Panel> panels, Shape frame) {
   return {std::move(panels), std::move(mask)};
 }
 
+PixelRules within_limits(const Detector& detector, PixelRules rules) {
+  if (!detector.panels) return rules;
+  const ValueLimits& stated = detector.panels->values;
+  rules.valid_from = std::max(rules.valid_from, stated.lowest);
+  rules.valid_to = std::min(rules.valid_to, stated.highest);
+  if (stated.dummy && !rules.dummy) rules.dummy = Dummy{*stated.dummy};
+  rules.saturation = std::min(rules.saturation, stated.saturation);
+  return rules;
+}
+
 Detector panel_detector(PanelSet set) {
   Detector detector;
   detector.name = "Panels";

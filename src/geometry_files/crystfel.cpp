@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "common/error.hpp"
 #include "common/limits.hpp"
@@ -200,6 +201,15 @@ void mask_regions(const Description& description, PanelSet& set) {
   }
 }
 
+std::filesystem::path mask_file(const std::string& name, const GeometrySource& source,
+                                const Notify& notify) {
+  const auto path = find_referenced_file(name, source.path, notify);
+  if (path && hdf5::has_hdf5_signature(*path)) return *path;
+  throw InputError(fmt::format(
+      "the mask file {} {}; correct it, or remove that mask's lines and give it with --mask",
+      in_quotes(name), path ? "is not HDF5" : "does not exist"));
+}
+
 struct MaskUse {
   const Panel* panel;
   const MaskArray* array;
@@ -235,7 +245,7 @@ void for_each_mask(const hdf5::Node& dataset, const std::vector<MaskUse>& uses, 
 }
 
 void mask_arrays(const Description& description, const GeometrySource& source, const Input& input,
-                 PanelSet& set, const Notify& notify) {
+                 PanelSet& set) {
   std::map<std::pair<std::string, std::string>, std::vector<MaskUse>> uses;  // by file and dataset
   for (size_t i = 0; i < set.panels.size(); ++i) {
     for (const MaskArray& array : description.panels[i].masks) {
@@ -250,11 +260,7 @@ void mask_arrays(const Description& description, const GeometrySource& source, c
   for (const auto& item : uses) {
     const std::string& name = item.first.first;
     std::vector<std::filesystem::path> files = input.files;
-    if (!name.empty()) {
-      const auto path = find_referenced_file(name, source.path, notify);
-      if (!path) throw InputError(fmt::format("there is no mask file {}", in_quotes(name)));
-      files = {*path};
-    }
+    if (!name.empty()) files = {mask_file(name, source, [](const std::string&) {})};
     Mask first;
     for_each_dataset(files, item.first.second, remedy, [&](const hdf5::Node& dataset) {
       for_each_mask(dataset, item.second, input.frame, [&](Mask mask) {
@@ -283,8 +289,20 @@ Shape Description::stacked_shape() const {
   return modules > 0 ? shape : Shape{};
 }
 
-Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input& input,
-               const Notify& notify) {
+void check(const GeometrySource& source, const Notify& notify) {
+  std::set<std::string> files;
+  for (const PanelEntry& panel : parse(source).panels) {
+    for (const MaskArray& mask : panel.masks) files.insert(mask.file);
+  }
+  files.erase("");
+  try {
+    for (const std::string& name : files) mask_file(name, source, notify);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", source.path.string(), error.what()));
+  }
+}
+
+Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input& input) {
   const Description description = parse(*source);
   const auto refusal = [&](const std::exception& error) {
     return InputError(fmt::format("{}: {}", source->path.string(), error.what()));
@@ -294,7 +312,7 @@ Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input&
     PanelSet set = fit_panels(panels_of(description, input, numbers), input.frame);
     set.values = description.values;
     mask_regions(description, set);
-    mask_arrays(description, *source, input, set, notify);
+    mask_arrays(description, *source, input, set);
     Geometry geometry = panel_geometry(std::move(set));
     geometry.source = source;
     try {

@@ -83,9 +83,10 @@ struct Input {
 // Whether plain text looks like a .geom file.
 bool recognises(std::string_view text);
 
-// Both throw InputError.
+// All throw InputError.
 Description parse(const GeometrySource& source);
-Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input& input,
-               const Notify& notify);
+// Refuses what no input could mend, and tells `notify` of the mask files that had to be guessed.
+void check(const GeometrySource& source, const Notify& notify);
+Geometry place(const std::shared_ptr<const GeometrySource>& source, const Input& input);
 
 }  // namespace ringsum::crystfel

@@ -13,7 +13,7 @@ struct UnitFactor {
 double finite_number(std::string_view text);
 int64_t whole_number(std::string_view text);
 uint64_t bit_pattern(std::string_view text);  // "7" or "0xff"
-Vector3 direction(std::string_view text);  // "x" or "-0.003x +0.999y"
+Vector3 direction(std::string_view text);     // "x" or "-0.003x +0.999y"
 
 // These take a number or a dataset's path, and then a unit. `of_bare_dataset` is the factor for a
 // path without one.

@@ -52,7 +52,7 @@ bool read_parallax(Settings& poni, const Geometry& geometry) {
 Geometry standing_for(GeometrySource source, const Notify& notify) {
   const auto held = std::make_shared<const GeometrySource>(std::move(source));
   if (held->kind == GeometrySource::Kind::goniometer) return Goniometer(held, notify).fixed_part();
-  crystfel::parse(*held);  // refuses what no input could mend
+  crystfel::check(*held, notify);
   Geometry geometry;
   geometry.detector.name = "Panels";
   geometry.source = held;

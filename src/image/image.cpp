@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "common/cores.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "image/hot_pixels.hpp"
 #include "image/image_output.hpp"

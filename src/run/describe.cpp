@@ -7,7 +7,6 @@
 #include <sstream>
 
 #include "common/input_name.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "geometry_files/poni.hpp"
 #include "options/meaning.hpp"

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "common/error.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
 #include "output/output_state.hpp"
@@ -99,13 +98,15 @@ void check_output_free(const Options& options) {
 }
 
 SourceOptions source_options(const Options& options) {
-  return {.inputs = options.inputs,
-          .channel = options.channel,
-          .use_file_mask = options.use_file_mask,
-          .trust = options.trust,
-          .recursive = options.recursive,
-          .camera = options.camera,
-          .scans = options.scans};
+  SourceOptions source{.inputs = options.inputs,
+                       .channel = options.channel,
+                       .use_file_mask = options.use_file_mask,
+                       .trust = options.trust,
+                       .recursive = options.recursive,
+                       .camera = options.camera,
+                       .scans = options.scans};
+  apply_data_layout(options, source);
+  return source;
 }
 
 OpenJob open_files(Runner& runner, Options options, const Observer& observer) {

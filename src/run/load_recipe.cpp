@@ -6,11 +6,9 @@
 #include <algorithm>
 #include <cstring>
 #include <numbers>
-#include <tuple>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "geometry/detector_file.hpp"
 #include "geometry/mask_polarity.hpp"
 #include "geometry_files/poni.hpp"
 #include "run/load_binning.hpp"
@@ -18,27 +16,6 @@
 
 namespace ringsum {
 namespace {
-
-Geometry own_geometry(const StatedGeometry& stated, Shape frame, const Notify& notify) {
-  notify(
-      fmt::format("no --poni is given, so the geometry is that of {}, which may not be "
-                  "calibrated: distance {:g} m, PONI at ({:g}, {:g}) m",
-                  stated.origin, stated.distance, stated.poni1, stated.poni2));
-  Geometry geometry;
-  geometry.detector.pixel1 = stated.pixel1;
-  geometry.detector.pixel2 = stated.pixel2;
-  geometry.detector.shape = frame;
-  geometry.detector.orientation = stated.orientation;
-  geometry.detector.flags_invalid_pixels = stated.flags_invalid_pixels;
-  geometry.distance = stated.distance;
-  geometry.poni1 = stated.poni1;
-  geometry.poni2 = stated.poni2;
-  geometry.rot1 = stated.rot1;
-  geometry.rot2 = stated.rot2;
-  geometry.rot3 = stated.rot3;
-  geometry.wavelength = stated.wavelength;
-  return geometry;
-}
 
 void check_shape(Shape shape, Shape frame, const char* role, const std::string& input) {
   if (shape == frame) return;
@@ -236,21 +213,16 @@ bool same_bits(const Image<T>& a, const Image<T>& b) {
           std::memcmp(a.values.data(), b.values.data(), a.values.size() * sizeof(T)) == 0);
 }
 
-auto numbers_of(const StatedGeometry& of) {
-  return std::tie(of.distance, of.poni1, of.poni2, of.rot1, of.rot2, of.rot3, of.pixel1, of.pixel2,
-                  of.orientation, of.wavelength, of.flags_invalid_pixels);
+bool is_same(const Geometry& a, const Geometry& b) {
+  return a.detector.flags_invalid_pixels == b.detector.flags_invalid_pixels &&
+         format_poni(a) == format_poni(b);
 }
 
 }  // namespace
 
-void hold_geometry(Options& options, const Notify& notify) {
-  if (options.poni.empty()) return;
-  options.geometry = std::make_shared<Geometry>(read_poni(options.poni, notify));
-}
-
 void hold_images(Options& options) {
   const Shape frame =
-      options.geometry ? options.geometry->detector.shape.value_or(Shape{}) : Shape{};
+      options.geometry ? stacked_shape(*options.geometry) : Shape{};
   const auto hold = [frame](auto& held, const std::string& name, auto read) {
     if (!name.empty()) held[name] = held_or(held, name, read, frame);
   };
@@ -268,15 +240,15 @@ void hold_images(Options& options) {
 
 bool SourceSetup::operator==(const SourceSetup& other) const {
   return frame == other.frame && geometry.has_value() == other.geometry.has_value() &&
-         (!geometry || numbers_of(*geometry) == numbers_of(*other.geometry)) &&
-         same_bits(*mask, *other.mask) && same_bits(*flat, *other.flat);
+         (!geometry || is_same(*geometry, *other.geometry)) && same_bits(*mask, *other.mask) &&
+         same_bits(*flat, *other.flat);
 }
 
 SourceSetup setup_of(const Options& options, const Source& source) {
   check_flips(options);
   SourceSetup setup;
   setup.frame = source.shape();
-  if (!options.geometry) setup.geometry = source.geometry();
+  setup.geometry = geometry_from_input(options, source);
   setup.mask = std::make_shared<Mask>(source.pixel_mask());
   const DetectorFile* file = options.geometry ? options.geometry->detector.file.get() : nullptr;
   const bool has_flat = !options.flats.empty() || (file != nullptr && !file->flat.empty());
@@ -286,8 +258,7 @@ SourceSetup setup_of(const Options& options, const Source& source) {
 
 Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notify& notify) {
   Recipe recipe;
-  recipe.geometry =
-      setup.geometry ? own_geometry(*setup.geometry, setup.frame, notify) : *options.geometry;
+  recipe.geometry = settle_geometry(options, setup.geometry, notify);
   recipe.frame = setup.frame;
   recipe.flip_rows = options.flip_rows;
   recipe.binning =

@@ -4,13 +4,11 @@
 #include <optional>
 
 #include "ringsum/options.hpp"
+#include "run/load_geometry.hpp"
 #include "source/source.hpp"
 #include "weights/recipe.hpp"
 
 namespace ringsum {
-
-// Reads the geometry that the options name, if any, into Options::geometry. Throws InputError.
-void hold_geometry(Options& options, const Notify& notify);
 
 // After hold_geometry. Reads the masks and correction images into the options, so that their files
 // are needed no more. Optional: load_recipe reads what is not held. Throws InputError.
@@ -19,7 +17,7 @@ void hold_images(Options& options);
 // All that a recipe takes from a source: equal options and setups give equal plans.
 struct SourceSetup {
   Shape frame;
-  std::optional<StatedGeometry> geometry;  // if the options have none
+  std::optional<StatedGeometry> geometry;  // see geometry_from_input
   // Never null, but maybe empty.
   std::shared_ptr<const Mask> mask;
   std::shared_ptr<const Image<float>> flat;  // if the options have none

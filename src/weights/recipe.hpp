@@ -97,7 +97,7 @@ struct Recipe {
     PixelRules rules = dummy_rules();
     if (valid_range) rules.valid_from = valid_range->low;
     if (valid_range) rules.valid_to = valid_range->high;
-    return rules;
+    return within_limits(geometry.detector, rules);
   }
 };
 
