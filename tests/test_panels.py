@@ -94,7 +94,7 @@ def assert_true_pattern(result, kept=True):
         assert np.count_nonzero(norm) >= 6
         norm[norm == 0] = np.nan
         np.testing.assert_allclose(result.intensity[index], signal / norm, 1.5e-4)
-        if result.errors is not None:
+        if getattr(result, "errors", None) is not None:
             np.testing.assert_allclose(result.errors[index], np.sqrt(signal) / norm, 1.5e-4)
 
 
@@ -159,11 +159,11 @@ def test_resume_notices_a_moved_panel_and_another_mask(tmp_path, stack):
     support.run(*command)
     text = geom.read_text()
     geom.write_text(text.replace("corner_x = -3.1", "corner_x = -3.2"))
-    assert "Detector_config" in support.run(*command, status=2).stderr
+    assert "made with 'detector" in support.run(*command, status=2).stderr
     geom.write_text(text)
     with h5py.File(tmp_path / "bad.h5", "r+") as file:
         file["pixels"][0, 11] = 0
-    assert len(support.run(*command, status=2).stderr) < 2000
+    assert "made with 'detector" in support.run(*command, status=2).stderr
 
 
 def test_an_integrator_with_a_geom_survives_pickling(tmp_path, stack):
@@ -229,7 +229,7 @@ def test_max_adu_marks_overloads(tmp_path, stack):
         ("30.0 mm", "95.3", "write mm or m"),
         ("30.0 mm", "30,5 mm", "comma"),
         ("12.4 keV", "12.4", "write keV or eV"),
-        ("m1/coffset", "m1/cofset", "line 23, 'm1/cofset = 0.005': that key is unknown"),
+        ("m1/coffset", "m1/cofset", "line 25, 'm1/cofset = 0.005': that key is unknown"),
         ("m2/res = 2000", "", "'m2' needs res"),
         ("m0/fs = +1x +0y", "m0/fs = +0x +1y", "directions in line"),
         ("m1/min_ss = 12", "m1/min_ss = 11", "'m1' shares pixels"),

@@ -73,8 +73,8 @@ class Integrator {
   std::shared_ptr<State> state_;
 };
 
-// For Options::geometry: the text of a PONI file, or a JSON object with its keys. Throws
-// InputError.
+// For Options::geometry: the text of a PONI, .geom or goniometer file, or a JSON object with the
+// keys of a PONI file. Throws InputError.
 std::shared_ptr<const Geometry> parse_geometry(std::string_view text);
 
 // The options that a pyFAI-integrate JSON file stands for. Throws InputError.

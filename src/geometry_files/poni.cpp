@@ -92,6 +92,10 @@ Settings poni_settings(std::string_view bytes, const std::filesystem::path& orig
   return settings;
 }
 
+bool is_other_than_poni(const Settings& settings) {
+  return settings.has("trans_function") || settings.has("source_text");
+}
+
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify) {
   if (settings.has("trans_function")) {

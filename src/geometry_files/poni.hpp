@@ -29,6 +29,9 @@ Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
 // The keys as the text gives them. Throws InputError.
 Settings poni_settings(std::string_view bytes, const std::filesystem::path& origin);
 
+// Whether they are a goniometer's, or format_poni's for a geometry that is not complete.
+bool is_other_than_poni(const Settings& settings);
+
 // The geometry among other settings, which are left unused for the caller to judge.
 Geometry read_geometry(Settings& settings, const std::filesystem::path& origin,
                        const Notify& notify);

@@ -204,8 +204,10 @@ std::shared_ptr<const Geometry> parse_geometry(std::string_view text) {
   if (!trim(text).starts_with('{')) {
     return std::make_shared<Geometry>(parse_poni(text, origin, ignore_text));
   }
-  // A program wrote this, so a key that means nothing is a slip.
   Settings settings = Settings::from_json(text, origin);
+  if (is_other_than_poni(settings))
+    return std::make_shared<Geometry>(parse_poni(text, origin, ignore_text));
+  // A program wrote this, so a key that means nothing is a slip.
   auto geometry = std::make_shared<Geometry>(read_geometry(settings, origin, ignore_text));
   if (const std::string keys = settings.unused_keys(); !keys.empty()) {
     settings.refuse("unknown keys: " + keys);

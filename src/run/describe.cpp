@@ -166,6 +166,7 @@ Description describe(const Options& options, const Job& job, const Recipe& recip
   description.solid_angle_applied = recipe.corrections.solid_angle;
   description.polarization_applied = recipe.corrections.polarization.has_value();
   description.poni = record.poni;
+  if (recipe.geometry.source) description.geometry_source = recipe.geometry.source->text;
 
   RecordedOptions recorded = record_options(options);
   description.settings = std::move(recorded.settings);

@@ -221,8 +221,7 @@ bool is_same(const Geometry& a, const Geometry& b) {
 }  // namespace
 
 void hold_images(Options& options) {
-  const Shape frame =
-      options.geometry ? stacked_shape(*options.geometry) : Shape{};
+  const Shape frame = options.geometry ? stacked_shape(*options.geometry) : Shape{};
   const auto hold = [frame](auto& held, const std::string& name, auto read) {
     if (!name.empty()) held[name] = held_or(held, name, read, frame);
   };
