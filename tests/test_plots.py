@@ -2,19 +2,24 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from numpy.testing import assert_allclose, assert_array_equal
 
+import bliss_files
 import ringsum
 import support
+from python_support import SCANS, write_map_scans
 from ringsum import _result_file, plot
-from ringsum.plot import _results, _rows
+from ringsum.plot import _command, _results, _rows
 from scans import damage, make_scan
 
 BENCH = {
@@ -106,6 +111,102 @@ def test_a_map_is_the_same_from_a_file_and_from_memory(scan, monkeypatch):
     source.path.unlink()
     with pytest.raises(ringsum.RunError, match="has changed"):
         draw(source)
+
+
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """Integrates two scans, which have motors."""
+    monkeypatch.chdir(tmp_path)
+    write_map_scans(tmp_path)
+    poni = support.write_poni("g.poni", bliss_files.SHAPE)
+    return lambda **keywords: ringsum.Integrator(poni, **{"bins": 5} | keywords).integrate(SCANS)
+
+
+def test_rows_are_drawn_against_a_motor_or_in_order_if_it_turns_back(mapped):
+    result = mapped()
+    ax = draw(result, against="time")
+    edges = ax.collections[0].get_coordinates()[:, 0, 1]
+    assert edges.tolist() == [-0.5, 0.5, 1.5, 2.5, 151.5, 300.5, 301.5, 302.5]
+    assert_array_equal(ax.collections[0].get_array().filled(np.nan), result.intensity)
+    assert ax.get_ylabel() == "time (s)"
+    ax = draw(result, against="x")
+    assert ax.get_ylabel() == "x (mm), in the order taken"
+    assert [ax.yaxis.get_major_formatter()(row) for row in (1, 4, 6)] == ["0.5", "1.51", "0.5"]
+    with pytest.raises(ringsum.InputError, match="no 'monn': try mon,"):
+        draw(result, against="monn")
+
+
+@pytest.mark.filterwarnings("ignore::ringsum.RunWarning")
+def test_a_map_by_motors_lies_at_their_values(mapped):
+    rows, ax = mapped().intensity.mean(1), draw(mapped(map=("y", "x")))
+    drawn = (ax.images or ax.collections)[0].get_array().filled(np.nan)
+    assert_allclose(drawn, [rows[:4], [np.nan, *rows[:3:-1]]], rtol=1e-6)
+    assert_allclose([*ax.get_xlim(), *ax.get_ylim()], [-0.25, 1.75, 9.75, 10.75], atol=0.02)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x (mm)", "y (mm)")
+    assert "1 of the points" in ax.get_title("right")
+    assert_allclose(draw(mapped(map=("y", "x")), "trace").lines[0].get_ydata(), rows, rtol=1e-6)
+
+
+def test_sectors_get_a_line_each_and_a_roi_a_trace(mapped):
+    result = mapped(sector=[(0, 90), (170, 200)], roi={"peak": (0.5, 1)})
+    lines = draw(result, row=2).lines
+    assert [line.get_label() for line in lines] == ["row 2, χ 0° to 90°", "row 2, χ 170° to 200°"]
+    assert_array_equal(lines[1].get_ydata(), result.intensity[2, 1])
+    assert_array_equal(image_of(draw(result, sector=1)), result.intensity[:, 1])
+    (line,) = draw(result, reduction="peak", against="mon").lines
+    peak = result.reductions["peak"].intensity[:, 0]
+    assert_array_equal(line.get_xydata().T, [result.motors["mon"], peak])
+
+
+def test_other_axes_have_their_own_edges_and_labels(mapped):
+    result = mapped(log_bins=True, radial_range=(0.1, 2))
+    ax = draw(result)
+    assert_array_equal(ax.collections[0].get_coordinates()[0, :, 0], result.axes[0].edges)
+    assert ax.get_xscale() == draw(mapped(), log_x=True).get_xscale() == "log"
+    fibre = {"second_unit": "qoop_A^-1", "second_bins": 4, "second_range": (0, 0.1)}
+    ax = draw(mapped(unit="qip_A^-1", radial_range=(-0.1, 0.1), **fibre))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("q in plane (Å⁻¹)", "q out of plane (Å⁻¹)")
+    assert_allclose(ax.images[0].get_extent(), [-0.1, 0.1, 0, 0.1], atol=1e-6)
+    assert ax.get_aspect() == 1
+    assert draw(mapped(unit="chi_deg"), row=0).get_xlabel() == "χ (°)"
+
+
+@pytest.mark.parametrize("kind", ["waterfall", "trace", "map"])
+def test_a_motors_name_and_units_stay_text(mapped, kind):
+    name = r"$\nothing$"
+    with h5py.File("d.h5", "a") as file:
+        file[f"2.1/measurement/{name}"] = np.arange(4.0)
+        file[f"2.1/measurement/{name}"].attrs["units"] = "$^$"
+    result = mapped(frames=slice(0, 4), map=("scan", name))
+    ax = draw(result, kind, **({} if kind == "map" else {"against": name}))
+    ax.figure.draw_without_rendering()
+    assert f"{name} ($^$)" in (ax.get_xlabel(), ax.get_ylabel())
+
+
+def test_watching_draws_the_latest_row_until_the_result_is_finished(scan, monkeypatch):
+    wanted = scan.integrate("--bins", 20, "--azimuthal-bins", 4).intensity
+    source, figure = scan.folder / "growing.h5", scan.folder / "latest.png"
+    done, shown = iter([0, 3, 3, 12]), []
+
+    def go_on(_):
+        with h5py.File(scan.folder / "result.h5", "a") as file:
+            status = np.where(np.arange(12) < next(done), 0, 4)
+            if source.exists() and (file["entry/frames/status"][()] == status).all():
+                return
+            file["entry/frames/status"][:] = status
+        shutil.copy(scan.folder / "result.h5", scan.folder / "next.h5").replace(source)
+
+    def keep(*arguments, **options):
+        ax = plot.plot(*arguments, **options)
+        shown.append(image_of(ax))
+        return ax
+
+    monkeypatch.setattr(_command, "time", SimpleNamespace(sleep=go_on, monotonic=lambda: 0))
+    monkeypatch.setattr(_command, "plot", keep)
+    assert plot.main([str(source), "--watch", "-o", str(figure)]) == 0
+    assert_array_equal(shown, wanted[[2, 11]])
+    assert imread(figure).size and not list(scan.folder.glob(".latest*"))
+    assert plot.main([str(source), "--watch", "--row", "12", "-o", str(figure)]) == 2
 
 
 def test_a_result_plots_itself(scan):

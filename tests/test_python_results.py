@@ -126,6 +126,19 @@ def test_sums_make_the_result(ai):
         assert_allclose(np.sqrt(sums.variance) / sums.normalization, result.sigma, rtol=1e-5)
 
 
+@pytest.mark.parametrize("keywords", [{}, {"sigma_clip": 1.5}, {"like_pyfai": True}])
+def test_sums_of_a_stack_need_no_error_model(ai, keywords):
+    stack = np.tile(FRAMES, (3, 1, 1)).reshape(2, 18, 48, 64)
+    plain = ai.replace(errors=None, solid_angle=False, **keywords)
+    sums, wanted = plain.sums(stack), plain.replace(errors="hybrid").integrate(stack)
+    assert_allclose(sums.signal / sums.count, wanted.intensity, rtol=1e-6)
+    assert_allclose(np.sqrt(sums.variance) / sums.normalization, wanted.sigma, rtol=1e-6)
+    if "sigma_clip" not in keywords:
+        levels = np.arange(1.0, 37).reshape(2, 18, 1)
+        given = plain.sums(stack, variance=np.broadcast_to(levels[..., None], stack.shape))
+        assert_allclose(given.variance, levels * sums.normalization2, rtol=1e-6)
+
+
 def test_xarray_has_units_and_shares_memory(ai):
     result = ai.replace(azimuthal_bins=3, with_1d=True, unit="q_A^-1").integrate(FRAMES, map=(3, 4))
     dataset = result.to_xarray()

@@ -1,7 +1,7 @@
 """The Integrator."""
 
 import collections
-import math
+import functools
 import os
 import uuid
 import weakref
@@ -55,6 +55,9 @@ class Integrator:
         self, poni: Any, keywords: Any, settings: dict[str, Any], call_defaults: dict[str, Any]
     ) -> None:
         if poni is not None:
+            if keywords.get("fit2d") is not None:
+                raise InputError("give the geometry either as `poni` or as `fit2d`")
+            settings |= dict.fromkeys(["fit2d", "detector", "pixel_size"])
             settings |= _geometry.geometry_settings(poni)
             keywords = _geometry.attached_images(poni) | keywords
             if "dummy" not in keywords and _geometry.has_own_dummy(getattr(poni, "detector", None)):
@@ -66,6 +69,7 @@ class Integrator:
         self._settings = self._core.settings()
         self._call_defaults = call_defaults
         self._token = uuid.uuid4().hex
+        self._summers: dict[tuple[int, ...], _core.Summer] = {}
 
     def _snapshot(self) -> dict[str, Any]:
         """The settings with the content of every file, and no PONI file to be read again."""
@@ -116,9 +120,12 @@ class Integrator:
 
     def result_shape(self, rows: int | None = None) -> tuple[int, ...]:
         """The shape that `out` needs for this many rows, or the shape of one."""
-        sectors = self._settings["azimuthal_bins"]
-        leading = () if rows is None else (rows,)
-        return (*leading, *([sectors] if sectors else []), self._settings["bins"])
+        return self._row_shape if rows is None else (rows, *self._row_shape)
+
+    @functools.cached_property
+    def _row_shape(self) -> tuple[int, ...]:
+        second, bins = self._core.row_sizes()
+        return (second, bins) if second else (bins,)
 
     def integrate(
         self, data: Any, *, out: Any = None, out_sigma: Any = None, **call: Unpack[CallKeywords]
@@ -184,19 +191,21 @@ class Integrator:
         return self._run(frames, frames.leading, settings, out, out_sigma)
 
     def sums(self, frame: ArrayLike, variance: ArrayLike | None = None) -> Sums:
-        """The float64 sums behind one frame's result. This is far slower than `integrate`.
+        """The float64 sums behind the result of one frame, or of each in a stack, on one core.
 
-        `variance` is each pixel's, in this frame. No monitor or constant normalisation is applied.
+        `variance` is each pixel's. No monitor or constant normalisation is applied.
         """
-        image = np.asanyarray(frame)
-        if image.ndim != 2 or (variance is not None and np.shape(variance) != image.shape):
-            raise InputError("`sums` takes one 2D frame, and a variance of the same shape")
-        spread = np.ascontiguousarray([] if variance is None else variance, np.float32)
+        pixels = np.asanyarray(frame)
+        frames = _frames.from_array(pixels)
+        if variance is not None and np.shape(variance) != pixels.shape:
+            raise InputError(f"`variance` must have the shape of the frames, {pixels.shape}")
+        variances = np.ascontiguousarray([] if variance is None else variance, np.float32)
         with Listener():
-            table = self._core.sums(_frames.from_array(image), spread)
-        shape = self.result_shape()
-        columns = table.reshape(-1, len(Sums._fields))[: math.prod(shape)].T
-        return Sums(*(column.reshape(shape).copy() for column in columns))
+            if frames.shape not in self._summers:
+                self._summers[frames.shape] = _core.Summer(self._core, *frames.shape)
+            table = self._summers[frames.shape].sum(frames, variances)
+        table = table.reshape(*frames.leading, *self._row_shape, len(Sums._fields))
+        return Sums(*np.moveaxis(table, -1, 0).copy())
 
     def _run(
         self,

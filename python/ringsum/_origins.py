@@ -82,6 +82,13 @@ class Origins:
             return None
         return values.reshape(self.leading) if self.map is None else self.map.place(values, fill)
 
+    def scan_numbers(self) -> NDArray[np.int64] | None:
+        """If the input does not number every scan, they count from 0."""
+        numbers = np.array([scan.number for scan in self.scans], np.int64)
+        if self.scan is None:
+            return None
+        return (numbers if (numbers >= 0).all() else np.arange(len(numbers)))[self.scan]
+
     def motor_values(self, name: str) -> NDArray[np.float64]:
         _, values, standing = self.motors[name]
         if values is not None:

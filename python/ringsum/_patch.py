@@ -16,7 +16,7 @@ from ringsum._frozen import FrozenArrays
 from ringsum._listener import Listener
 
 # The patch stands on pyFAI's private interfaces, and follows its rules for each pixel.
-TESTED_VERSION = "2026.9"
+TESTED_VERSIONS = ("2026.3", "2026.5", "2026.9")
 
 # The parameters of the engines' methods after the frame, in their order, with their defaults.
 _IMAGES = dict.fromkeys(["flat", "solidangle", "polarization", "absorption"])
@@ -234,10 +234,10 @@ def patch_pyfai(*, histograms: bool = False) -> Patch:
     global _active
     import pyFAI
 
-    if not f"{pyFAI.version}.".startswith(f"{TESTED_VERSION}."):
+    if ".".join(pyFAI.version.split(".")[:2]) not in TESTED_VERSIONS:
         raise InputError(
-            f"the patch is tested with pyFAI {TESTED_VERSION}, not {pyFAI.version}: "
-            f"pip install 'pyFAI=={TESTED_VERSION}.*'"
+            f"the patch is tested with pyFAI {', '.join(TESTED_VERSIONS)}, but not with "
+            f"{pyFAI.version}: pip install 'pyFAI=={TESTED_VERSIONS[-1]}.*'"
         )
     with _installing:
         if _active is None:

@@ -183,6 +183,11 @@ class Result:
         return not self.status.any()
 
     @property
+    def first_row(self) -> int:
+        """Its place in `path`, if this is only a part of that."""
+        return 0 if self._rows_in_path is None else self._rows_in_path.start
+
+    @property
     def row_status(self) -> NDArray[np.uint8]:
         """0 for the rows that hold a result. A map's empty points are MISSING."""
         return self._origins.arranged(self._origins.status, Status.MISSING)
@@ -197,8 +202,13 @@ class Result:
         return self._origins.scans
 
     @property
-    def scan(self) -> NDArray[np.int32] | None:
-        """An index into `scans`, or -1 at a map's empty points."""
+    def scan(self) -> NDArray[np.int64] | None:
+        """The scan's number, or `scan_index` if the input has none. -1 at a map's empty points."""
+        return self._origins.arranged(self._origins.scan_numbers(), -1)
+
+    @property
+    def scan_index(self) -> NDArray[np.int32] | None:
+        """A place in `scans`."""
         return self._origins.arranged(self._origins.scan, -1)
 
     @property

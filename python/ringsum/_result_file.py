@@ -25,7 +25,7 @@ RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)
 SMALL_BYTES = 4 << 20
 
 
-def _stamp_of(path: Path) -> tuple[int, int]:
+def stamp_of(path: Path) -> tuple[int, int]:
     """The file's inode and the time of its last change."""
     try:
         status = os.stat(path)
@@ -78,7 +78,7 @@ class StoredRows(Unread):
         return values if self.origins.map is None else self.origins.map.place_results(values)
 
     def read(self, rows: range, bins: slice) -> np.ndarray:
-        stamp = _stamp_of(self.path)
+        stamp = stamp_of(self.path)
         if stamp[0] != self.stamp[0] or (stamp != self.stamp and not self.may_grow):
             raise RunError(f"{self.path} has changed since this result was made; read it again")
         with Entry(self.path) as entry:
@@ -117,7 +117,8 @@ def _groups(entry: Entry) -> dict[str, str]:
 
 def _map(entry: Entry) -> Map | None:
     """Not from map/I, which takes seconds to open if it is a large snake."""
-    if (sizes := entry.numbers("reduction/input/map", np.int64)) is not None:
+    setting = "reduction/input/map"  # two sizes, or two names
+    if not entry.texts(setting) and (sizes := entry.numbers(setting, np.int64)) is not None:
         return Map.by_sizes(tuple(sizes.tolist()), "I_as_scanned" in entry.members("map"))
     if (rows := entry.numbers("map/row", np.int64)) is None:
         return None
@@ -205,7 +206,7 @@ def load(
 ) -> Result:
     """`lazily` reads large arrays when first used; with `may_grow`, even after a change."""
     path = absolute(path)
-    stamp = _stamp_of(path)
+    stamp = stamp_of(path)
     with Entry(path) as entry:
         if entry.texts("reduction/program") != ["ringsum"]:
             raise InputError(f"{path} is not an output of ringsum")
@@ -250,14 +251,23 @@ def load(
         )
 
 
+def is_finished(path: Path) -> bool:
+    """Whether its run has ended by itself."""
+    with Entry(absolute(path)) as entry:
+        if (finished := entry.numbers("live/finished")) is not None:
+            return bool(finished)
+        status = entry.numbers("frames/status", np.uint8)
+        return status is None or Status.NOT_YET_DONE not in status
+
+
 def load_steadily(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:
     """For a file that a run may be writing."""
     for pause in RETRY_SECONDS:
-        before = _stamp_of(path)
+        before = stamp_of(path)
         try:
             return load(path, rows, lazily, may_grow=True)
         except (InputError, IndexError, ValueError):
-            if _stamp_of(path) == before:
+            if stamp_of(path) == before:
                 raise
         time.sleep(pause)
     raise RunError(f"{os.fsdecode(path)} changed each time that it was read")

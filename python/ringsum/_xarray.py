@@ -64,8 +64,6 @@ def _row_dimensions(builder: Builder, result: Result) -> list[str]:
 
 def _add_origins(builder: Builder, result: Result, rows: list[str], shape: tuple[int, ...]) -> None:
     known: dict[str, Any] = {"scan": result.scan, "point": result.point}
-    if result.scan is not None and any(scan.number >= 0 for scan in result.scans):
-        known["scan_number"] = np.array([*(scan.number for scan in result.scans), -1])[result.scan]
     if result.time is not None:
         known["time"] = np.round(result.time * 1e6).astype("datetime64[us]")
     known["frames_used"] = result.frames_used

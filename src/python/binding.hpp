@@ -35,12 +35,16 @@ Call call_from(const nb::dict& settings);
 // The inverse of options_from.
 nb::dict settings_of(const Options& options);
 
+// From a ringsum._frames.Frames, which must outlive them.
+Frames frames_from(nb::handle given);
+
 nb::dict to_dict(Result result);
 nb::list failures_of(const Summary& summary);
 
 void bind_options(nb::module_& module);
 void bind_csr_plan(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
+void bind_sums(nb::module_& module);
 void bind_pyfai(nb::module_& module);
 
 }  // namespace ringsum::python

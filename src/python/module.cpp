@@ -3,24 +3,21 @@
 
 #include <utility>
 
-#include "engine/reference.hpp"
 #include "geometry/geometry.hpp"
 #include "image/image.hpp"
-#include "library/plan_access.hpp"
+#include "options/check.hpp"
 #include "options/config.hpp"
 #include "python/arrays.hpp"
 #include "python/binding.hpp"
 #include "run/file_job.hpp"
 #include "run/info.hpp"
+#include "run/load_binning.hpp"
 #include "run/machine.hpp"
 #include "schedule/device_search.hpp"
-#include "source/memory_source.hpp"
 
 namespace ringsum::python {
 namespace {
 
-using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
-using StackBytes = nb::ndarray<const uint8_t, nb::ndim<2>>;  // a row for each frame
 using Buffer = nb::ndarray<float, nb::ndim<2>>;
 
 // Passes on what the library says, to a ringsum._listener.Listener. Messages can come while the
@@ -64,65 +61,6 @@ class Relay {
   nb::handle listener_;
   std::vector<std::pair<const char*, std::string>> messages_;
 };
-
-// `sample_type` is a place in ringsum._frames.SAMPLE_TYPES.
-Frame typed_frame(std::span<const uint8_t> bytes, int sample_type) {
-  constexpr int last_pixel_type = int(PixelType::float32);
-  Frame frame{std::as_bytes(bytes), static_cast<PixelType>(std::min(sample_type, last_pixel_type))};
-  frame.wide = static_cast<WideType>(std::max(sample_type - last_pixel_type, 0));
-  return frame;
-}
-
-// From (bytes, type, codec) and perhaps a mask, or None for a missing frame. The caller keeps the
-// bytes alive.
-Frame frame_from(nb::handle given) {
-  if (given.is_none()) return {};
-  const auto bytes = nb::cast<Bytes>(given[0], false);
-  Frame frame = typed_frame({bytes.data(), bytes.size()}, nb::cast<int>(given[1]));
-  frame.codec = static_cast<Codec>(nb::cast<int>(given[2]));
-  if (nb::len(given) > 3) {
-    const auto mask = nb::cast<Bytes>(given[3], false);
-    frame.mask = {mask.data(), mask.size()};
-  }
-  return frame;
-}
-
-Frame fetch_frame(nb::handle fetch, int64_t index) {
-  const nb::gil_scoped_acquire gil;
-  nb::object given = fetch(index);
-  if (nb::isinstance<nb::str>(given)) throw FrameError(FrameStatus::damaged, from_str(given));
-  Frame frame = frame_from(given);
-  frame.owner = std::shared_ptr<PyObject>(given.release().ptr(), [](PyObject* object) {
-    const nb::gil_scoped_acquire gil_again;
-    Py_DECREF(object);
-  });
-  return frame;
-}
-
-// As ringsum._frames.Frames describes them. Only the last form needs the GIL during the run.
-Frames frames_from(nb::handle given) {
-  const nb::object shape = given.attr("shape");
-  const nb::object content = given.attr("content");
-  Frames frames{{nb::cast<int64_t>(shape[0]), nb::cast<int64_t>(shape[1])},
-                nb::cast<int64_t>(given.attr("length")),
-                {}};
-  frames.described_by = from_str(given.attr("described_by"));
-  if (nb::isinstance<nb::tuple>(content)) {
-    const auto stack = nb::cast<StackBytes>(content[0], false);
-    const int type = nb::cast<int>(content[1]);
-    frames.get = [first = stack.data(), stride = stack.stride(0), size = stack.shape(1),
-                  type](int64_t index) {
-      return typed_frame({first + index * stride, size}, type);
-    };
-  } else if (nb::isinstance<nb::list>(content)) {
-    std::vector<Frame> all;
-    for (const nb::handle frame : content) all.push_back(frame_from(frame));
-    frames.get = [all = std::move(all)](int64_t index) { return all[index]; };
-  } else {
-    frames.get = [fetch = nb::handle(content)](int64_t index) { return fetch_frame(fetch, index); };
-  }
-  return frames;
-}
 
 Table table_from(const nb::dict& settings, const char* key) {
   if (!settings.contains(key)) return {};
@@ -184,25 +122,17 @@ nb::tuple image(nb::handle input, const nb::dict& settings, nb::handle stat, nb:
       summary.frames, summary.frames_failed, failures_of(summary));
 }
 
-// `input` is one frame of plain pixels, and `variance` is empty or has its size.
-nb::object sums(const Integrator& integrator, nb::handle input,
-                const nb::ndarray<const float, nb::c_contig>& variance) {
-  const Frames frames = frames_from(input);
-  std::vector<BinSums> found;
-  {
-    const nb::gil_scoped_release released;
-    const std::shared_ptr<const Plan> plan = PlanAccess::plan(integrator, frames.shape);
-    const EncodedFrame frame = MemorySource(frames).open_frame(0, plan->pixel_rules);
-    std::vector<uint8_t> pixels(frame.bytes->size());
-    frame.bytes->read(0, pixels);
-    found = sum_bins(*plan, pixels.data(), frame.format.type, {variance.data(), variance.size()});
+// The sizes of the second axis, or 0, and of the radial one.
+nb::tuple row_sizes(const Integrator& integrator) {
+  Options options = integrator.options();
+  settle_options(options);
+  const Binning binning = load_binning(options);
+  int64_t second = std::max(binning.second_bins, std::ssize(binning.sectors));
+  if (!options.regions.empty()) {
+    second = int64_t(std::ranges::max(options.images_in_memory.at(options.regions)->values));
   }
-  std::vector<std::array<double, 5>> five;
-  five.reserve(found.size());
-  for (const BinSums& bin : found) {
-    five.push_back({bin.signal, bin.variance, bin.norm, bin.norm_squares, bin.count});
-  }
-  return to_array<double>(std::move(five));
+  return nb::make_tuple(
+      second, binning.edges.empty() ? binning.radial_bins : std::ssize(binning.edges) - 1);
 }
 
 nb::object detector_of(const Integrator& integrator) {
@@ -257,7 +187,7 @@ void bind_library(nb::module_& module) {
       .def("settings", [](const Integrator& self) { return settings_of(self.options()); })
       .def("detector", detector_of)
       .def("integrate", integrate)
-      .def("sums", sums);
+      .def("row_sizes", row_sizes);
 }
 
 }  // namespace
@@ -268,5 +198,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_options(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
+  ringsum::python::bind_sums(module);
   ringsum::python::bind_csr_plan(module);
 }

@@ -27,6 +27,7 @@ def plot(
     *,
     ax: Axes | None = None,
     reduction: str | None = None,
+    latest: bool = False,
     **options: Any,
 ) -> Axes:
     """Draws a result, a NeXus result file or the JSON of `ringsum bench`, and returns the axes.
@@ -42,11 +43,11 @@ def plot(
 
     The first five also take radial_range=(low, high) and log=True, and those with bins along x take
     log_x=True. A trace or a map shows the mean over that range. `against` names a motor, a counter,
-    "time", "scan" or "point". `reduction` picks one of Result.reductions. Without `ax` the picture
-    gets a new pyplot figure.
+    "time", "scan" or "point". `reduction` picks one of Result.reductions. With `latest`, the
+    default row is the last that was integrated. Without `ax` it gets a new pyplot figure.
     """
     require_matplotlib()
-    data = opened(source, reduction)
+    data = opened(source, reduction, latest)
     draw = choose(data, kind, options)
     if ax is not None:
         draw(ax, data, **options)
@@ -68,15 +69,21 @@ def require_matplotlib() -> None:
         raise ModuleNotFoundError(message, name="matplotlib")
 
 
-def opened(source: Result | str | os.PathLike[str], reduction: str | None) -> Rows | dict[str, Any]:
+def opened(
+    source: Result | str | os.PathLike[str], reduction: str | None, latest: bool
+) -> Rows | dict[str, Any]:
     if isinstance(source, Result):
-        return Rows(source, reduction)
+        return Rows(source, reduction, latest)
     path = Path(source)
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:
         is_json = file.read(64).lstrip().startswith(b"{")
-    return read_benchmark(path) if is_json else Rows(load_steadily(path, lazily=True), reduction)
+    return (
+        read_benchmark(path)
+        if is_json
+        else Rows(load_steadily(path, lazily=True), reduction, latest)
+    )
 
 
 def read_benchmark(path: Path) -> dict[str, Any]:

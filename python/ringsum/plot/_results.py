@@ -13,7 +13,7 @@ from ringsum._origins import Map
 from ringsum._result import count_flagged, status_words
 from ringsum.plot import _axes
 from ringsum.plot._axes import edges_around, edges_of, label_of, set_labels, with_units
-from ringsum.plot._rows import Rows, Signal, finite_mean, one_pattern_each
+from ringsum.plot._rows import NoSuchRow, Rows, Signal, finite_mean, one_pattern_each
 
 # A waterfall reads no more rows than a screen can show, nor more values than take a second.
 WATERFALL_ROWS = 1000
@@ -208,14 +208,14 @@ def scan_map(
 def choose_rows(rows: Rows, row: int | Sequence[int] | None) -> list[int]:
     if row is None:
         if rows.lost.all():
-            raise InputError("no row was integrated")
-        return [int(np.argmin(rows.lost))]
+            raise NoSuchRow("no row was integrated")
+        return [int(np.flatnonzero(~rows.lost)[-1 if rows.latest else 0])]
     chosen = [operator.index(index) for index in np.atleast_1d(row)]
     for index in chosen:
         if not -len(rows) <= index < len(rows):
-            raise InputError(f"there is no row {index}: the result has {len(rows)}, from 0")
+            raise NoSuchRow(f"there is no row {index}: the result has {len(rows)}, from 0")
         if rows.lost[index]:
-            raise InputError(f"row {index} was not integrated: {status_words(rows.status[index])}")
+            raise NoSuchRow(f"row {index} was not integrated: {status_words(rows.status[index])}")
     return [index % len(rows) for index in chosen]
 
 

@@ -15,6 +15,10 @@ from ringsum._result import PATTERN_OF_CAKE, Axis, Reduction, Unread
 BLOCK_VALUES = 1 << 22
 
 
+class NoSuchRow(InputError):
+    """In a file that is being written, it may still come."""
+
+
 @dataclass
 class Signal:
     """One reduction."""
@@ -54,7 +58,8 @@ class Signal:
 
 
 class Rows:
-    def __init__(self, result: Result, reduction: str | None = None) -> None:
+    def __init__(self, result: Result, reduction: str | None = None, latest: bool = False) -> None:
+        self.latest = latest  # whether a picture of one row shows the last, not the first
         if reduction is not None:
             if reduction not in result.reductions:
                 known = ", ".join(result.reductions) or "none"
@@ -71,6 +76,8 @@ class Rows:
         if PATTERN_OF_CAKE in result.reductions:
             self._patterns = Signal(result._reductions[PATTERN_OF_CAKE], points)
         self.signal.read(range(0), slice(0))  # raises if the rows cannot be had
+        if not len(origins.status):
+            raise NoSuchRow("the result has no rows")
         self.axis = result.axes[-1]
         self.status = origins.status
         self.lost = self.status != 0
@@ -112,15 +119,18 @@ class Rows:
         origins = self._origins
         if name in origins.motors:
             return origins.motor_values(name), origins.motors[name].units
-        own: dict[str, Any] = {"time": origins.time, "scan": origins.scan, "point": origins.point}
+        own: dict[str, Any] = {
+            "time": origins.time,
+            "scan": origins.scan_numbers(),
+            "point": origins.point,
+        }
         if (values := own.get(name)) is None:
             known = [*(key for key in own if own[key] is not None), *origins.motors]
             nearest = difflib.get_close_matches(name, known, n=12, cutoff=0)
             raise InputError(f"the rows have no '{name}': try {', '.join(nearest) or 'none'}")
         if name == "time":
             return values - np.fmin.reduce(values), "s"
-        numbers = np.array([scan.number for scan in origins.scans])
-        return numbers[values] if name == "scan" and (numbers >= 0).all() else values, ""
+        return values, ""
 
 
 def finite_mean(values: np.ndarray, axis: int) -> np.ndarray:
