@@ -48,6 +48,7 @@ set(folders
   output
   options
   run
+  live
   image
   synth
   energy

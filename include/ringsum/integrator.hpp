@@ -13,6 +13,7 @@
 
 #include "ringsum/error.hpp"
 #include "ringsum/frames.hpp"
+#include "ringsum/live.hpp"
 #include "ringsum/observer.hpp"
 #include "ringsum/options.hpp"
 #include "ringsum/result.hpp"
@@ -66,6 +67,11 @@ class Integrator {
   // A result for each name that Call::output gives, such as "out/{folder}/{stem}_{scan:04}.h5". It
   // lists the scans, and ScanJobs::next does the work. The jobs keep the plans and devices alive.
   ScanJobs integrate_scans(const std::vector<std::string>& inputs, const Call& call) const;
+  // Integrates scans into files while they are acquired, from a stream's address or from files that
+  // need not exist yet. It returns on Observer::stop, after the last scan, or with
+  // LiveSummary::error; InputError comes only before it is ready.
+  LiveSummary live(const std::vector<std::string>& inputs, const LiveOptions& live,
+                   const Call& call, const LiveObserver& events = {}) const;
 
  private:
   friend struct PlanAccess;

@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "common/error.hpp"
 #include "image/image.hpp"
+#include "live/live.hpp"
 #include "options/config.hpp"
 #include "options/table.hpp"
 #include "output/description.hpp"  // program_version
@@ -136,6 +137,35 @@ CLI::App* add_integrate(CLI::App& app, Options& options, bool& quiet) {
   return command.footer(integrate_footer);
 }
 
+CLI::App* add_live(CLI::App& app, Options& options, LiveOptions& live, bool& quiet) {
+  CLI::App& command = *app.add_subcommand("live", "Integrate scans while they are acquired");
+  command
+      .add_option("INPUT", options.inputs,
+                  "A stream's tcp:// or ipc:// address, or files as for integrate, which need not "
+                  "exist yet")
+      ->required()
+      ->type_name("");
+  const Heading own(command, "Live");
+  own.flag("--sole-reader", live.sole_reader,
+           "Nothing else needs the stream's messages; ringsum saves no raw frames");
+  own.value("--forward", "PORT|ADDRESS", live.forward,
+            "Pass every message of the stream on; a bare port binds 127.0.0.1");
+  own.value("--stop-after", "N", live.stop_after, "Scans; default: no limit, if -o has a field");
+  own.words("--idle", "SECONDS", 1,
+            "The silence that ends a scan; default: 120 for files, and never for a stream",
+            [&](const Words& given) { live.idle = real_number(given[0], "--idle"); });
+  own.value("--max-frames", "N", live.max_frames, "Ends a scan; default: 1048576");
+  own.words("--buffer", "SIZE", 1, "For a stream's frames that wait; default: 2G",
+            [&](const Words& given) { live.buffer = size_in_bytes(given[0]); });
+  add_options(command, options, [](const Option&) { return true; });
+  for (const char* refused : {"--merge", "--merge-with", "--dry-run", "--report"}) {
+    command.get_option(refused)->group("");  // out of the help; check_live says why
+  }
+  command.get_option("--output")->required();
+  Heading(command, "Running").flag("-q,--quiet", quiet, "Print only warnings and errors");
+  return &command;
+}
+
 CLI::App* add_bench(CLI::App& app, Options& options, BenchOptions& bench, bool& json, bool& quiet) {
   CLI::App& command = *app.add_subcommand("bench", "Measure each stage and device on this machine");
   command.add_option("INPUT", options.inputs, "As for integrate; default: a synthetic stack")
@@ -228,9 +258,11 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   SynthOptions synth_options;
   BenchOptions bench_options;
   ImageRequest image_request;
+  LiveOptions live_options;
   bool json = false;
   bool quiet = false;
   const CLI::App* integrate = add_integrate(app, options, quiet);
+  const CLI::App* live = add_live(app, options, live_options, quiet);
   const CLI::App* image = add_image(app, options, image_request, quiet);
   const CLI::App* info = add_info(app, options, json);
   const CLI::App* devices = add_devices(app, json);
@@ -249,16 +281,17 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   if (!options.config.empty()) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
     apply_config(std::filesystem::path(options.config), options, notify,
-                 flags_given(bench->parsed() ? *bench : *integrate));
+                 flags_given(*app.get_subcommands().at(0)));
   }
   settle_options(options);
   if (integrate->parsed()) return run(options, console);
+  if (live->parsed()) return run_live_command(options, live_options, console);
   if (info->parsed()) return run_info(options, json);
   if (devices->parsed()) return run_devices(json);
   if (synth->parsed()) return run_synth(synth_options);
   if (bench->parsed()) return run_bench(options, bench_options, json, console);
   throw InputError(
-      "name a command: integrate, image, info, plot, devices, bench or synth; see --help");
+      "name a command: integrate, live, image, info, plot, devices, bench or synth; see --help");
 }
 
 }  // namespace ringsum

@@ -7,6 +7,7 @@
 #include "bench/bench.hpp"
 #include "cli/console.hpp"
 #include "ringsum/image.hpp"
+#include "ringsum/live.hpp"
 #include "ringsum/options.hpp"
 #include "ringsum/scans.hpp"
 
@@ -28,6 +29,9 @@ std::string closing_line(const Summary& summary);
 int exit_status(const Summary& summary);
 
 class Runner;
+struct DeviceRequest;
+// It is never destroyed: see leave().
+Runner& make_command_runner(DeviceRequest request);
 // For an output name with fields, after hold_geometry.
 int run_jobs(Runner& runner, Options options, const Observer& observer, Console& console,
              const std::function<Energy()>& energy);
@@ -37,6 +41,7 @@ void print_plan(const JobResult& job);
 // Names the first few. `advice` says where to find the others.
 void tell_failures(const Summary& summary, const char* advice, Console& console);
 
+int run_live_command(Options options, const LiveOptions& live, Console& console);
 int run_image(const Options& options, const ImageRequest& request, Console& console);
 int run_devices(bool json);
 int run_bench(const Options& options, const BenchOptions& bench, bool json, Console& console);

@@ -87,6 +87,17 @@ void Console::progress(Progress progress) {
   }
 }
 
+void Console::status(const std::string& line, bool is_busy) {
+  if (quiet_) return;
+  if (is_terminal_) {
+    emit(erase_line + line.substr(0, terminal_columns() - 1));
+    bar_shown_ = true;
+  } else if (is_busy && Clock::now() - last_logged_ >= log_interval) {
+    print("", line);
+    last_logged_ = Clock::now();
+  }
+}
+
 std::string counted(int64_t count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

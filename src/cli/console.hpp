@@ -21,6 +21,8 @@ class Console {
   void error(const std::string& text);
   // A bar on a terminal, and otherwise a line now and then.
   void progress(Progress progress);
+  // Likewise, for a run with no end in sight. It is logged only while `is_busy`.
+  void status(const std::string& line, bool is_busy);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -114,6 +114,10 @@ Observer console_observer(Console& console) {
           .stop = &stop_requested};
 }
 
+Runner& make_command_runner(DeviceRequest request) {
+  return *(command_runner = new Runner(std::move(request)));
+}
+
 int run_integrate(Options options, Console& console) {
   const Observer observer = console_observer(console);
   DeviceRequest request = device_request(options);
@@ -127,7 +131,7 @@ int run_integrate(Options options, Console& console) {
   if (options.dry_run) request = {{false, true, {}, ""}, "", options.threads};
   const bool has_many = NameTemplate(options.output).has_fields();
   if (!has_many) check_output_free(options);
-  Runner& runner = *(command_runner = new Runner(std::move(request)));
+  Runner& runner = make_command_runner(std::move(request));
   runner.start();
   hold_geometry(options, observer.notify);
   const auto energy = [&] { return meter ? meter->read() : Energy(); };

@@ -165,6 +165,26 @@ std::string run_report(const Summary& summary, const Energy& energy, int exit_st
   return report_text(report);
 }
 
+std::string live_report(const LiveScan& scan, int exit_status) {
+  const Latency& latency = scan.latency;
+  Json report = {{"event", "scan"},
+                 {"scan", scan.number},
+                 {"name", scan.name},
+                 {"output", text_or_null(scan.refusal.empty() ? scan.output.string() : "")},
+                 {"refusal", text_or_null(scan.refusal)},
+                 {"up_to_date", scan.was_up_to_date},
+                 {"interrupted", scan.was_interrupted},
+                 {"latency", nullptr}};
+  if (latency.rows > 0) {
+    report["latency"] = {{"rows", latency.rows},
+                         {"median", latency.median},
+                         {"percentile_99", latency.percentile_99},
+                         {"longest", latency.longest}};
+  }
+  report.update(Json::parse(run_report(scan.summary, {}, exit_status)));
+  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string bench_report(const BenchResult& result) {
   const Limit limit = result.limit();
   Json report = {

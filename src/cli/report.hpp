@@ -6,6 +6,7 @@
 
 #include "bench/bench.hpp"
 #include "common/frame_status.hpp"
+#include "ringsum/live.hpp"
 #include "ringsum/scans.hpp"
 
 namespace ringsum {
@@ -18,6 +19,8 @@ void check_report(const std::filesystem::path& path);
 
 std::string run_report(const Summary& summary, const Energy& energy, int exit_status,
                        std::span<const JobResult> jobs = {});
+// On one line.
+std::string live_report(const LiveScan& scan, int exit_status);
 std::string bench_report(const BenchResult& result);
 
 // Returns once the storage has it. Throws RunError.

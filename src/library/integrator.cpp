@@ -8,6 +8,7 @@
 #include "hdf5/samples.hpp"
 #include "library/memory_sink.hpp"
 #include "library/plan_access.hpp"
+#include "live/live.hpp"
 #include "options/check.hpp"
 #include "options/config.hpp"
 #include "output/name_template.hpp"
@@ -184,6 +185,16 @@ ScanJobs Integrator::integrate_scans(const std::vector<std::string>& inputs,
   settle_options(options);
   return ScanJobs(std::make_shared<JobList>(std::shared_ptr<Runner>(state_, &state_->runner),
                                             std::move(options), Watch(call.observer).observer()));
+}
+
+LiveSummary Integrator::live(const std::vector<std::string>& inputs, const LiveOptions& live,
+                             const Call& call, const LiveObserver& events) const {
+  Options options = options_for_call(state_->options, call);
+  if (!inputs.empty()) options.inputs = inputs;
+  settle_options(options);
+  Observer observer = call.observer;
+  observer.progress = {};  // LiveObserver::status takes its place
+  return run_live(state_->runner, options, live, Watch(observer).observer(), events);
 }
 
 size_t ScanJobs::size() const { return list_->size(); }

@@ -8,6 +8,7 @@
 
 #include "common/input_name.hpp"
 #include "options/table.hpp"
+#include "source/scan_feed.hpp"
 
 namespace ringsum {
 namespace {
@@ -115,7 +116,7 @@ RecordedOptions record_options(Options options) {
 
 std::string absolute_input(const std::string& input) {
   // Python calls an image in memory "<array ...>".
-  if (input.empty() || input.starts_with("<array")) return input;
+  if (input.empty() || input.starts_with("<array") || is_stream_address(input)) return input;
   const std::string name = plain_reference(input);
   return name.starts_with('/') ? name : (std::filesystem::current_path() / name).string();
 }

@@ -16,6 +16,7 @@ namespace {
 using Node = std::array<uint64_t, page_bytes / sizeof(uint64_t)>;
 
 constexpr int64_t fan_out = 64;  // fixed by superblock version 0
+constexpr size_t most_pages_at_once = 256;
 constexpr int header_words = 3;
 constexpr uint64_t chunk_node = 0x0145455254;  // "TREE", type 1
 constexpr uint64_t no_sibling = ~uint64_t{0};
@@ -77,8 +78,12 @@ void ChunkTree::create(GrowingHdf5& file, uint64_t object_header, Chunking chunk
   uint64_t root = 0;
   for (const int64_t nodes : level_sizes(chunking.chunks)) {
     level.nodes = nodes;
+    std::vector<Node> pages;
     for (int64_t index = 0; index < nodes; ++index) {
-      root = file.append(bytes_of(make_node(chunking, level, index, stored)), page_bytes);
+      pages.push_back(make_node(chunking, level, index, stored));
+      if (index + 1 < nodes && pages.size() < most_pages_at_once) continue;
+      root = file.append(bytes_of(pages), page_bytes) + (pages.size() - 1) * page_bytes;
+      pages.clear();
     }
     level = {.height = level.height + 1,
              .address = root + page_bytes,

@@ -52,7 +52,7 @@ std::vector<std::byte> heap_collection(std::span<const std::string> texts) {
 }  // namespace
 
 ColumnStore::ColumnStore(GrowingHdf5& file, uint64_t object_header, int64_t element_bytes)
-    : file_(file), object_header_(object_header), element_bytes_(element_bytes) {
+    : file_(file), length_(file, object_header, true), element_bytes_(element_bytes) {
   const uint64_t layout = file.find_message(object_header, GrowingHdf5::Message::layout);
   if (file.load<uint16_t>(layout) != version_3_contiguous) reject_foreign_layout();
   const uint64_t address_at = layout + sizeof version_3_contiguous;
@@ -74,6 +74,8 @@ void ColumnStore::write(int64_t first, Bytes values) const {
 }
 
 void ColumnStore::write_texts(int64_t first, std::span<const std::string> texts) const {
+  const int64_t known = std::clamp<int64_t>(length() - first, 0, std::ssize(texts));
+  texts = texts.subspan(known);
   // For each text: its length, its collection's address in two halves, and its index there.
   std::vector<uint32_t> references;
   for (size_t start = 0; start < texts.size(); start += most_heap_objects) {
@@ -85,9 +87,7 @@ void ColumnStore::write_texts(int64_t first, std::span<const std::string> texts)
                          static_cast<uint32_t>(heap >> 32), at + 1});
     }
   }
-  // After a power cut, no reference may point at a heap that was lost.
-  if (!texts.empty()) file_.file().sync();
-  write(first, bytes_of(references));
+  write(first + known, bytes_of(references));
 }
 
 }  // namespace ringsum

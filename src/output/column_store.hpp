@@ -25,12 +25,15 @@ class ColumnStore {
   void read(int64_t first, std::span<std::byte> values) const {
     file_.file().read(address_ + first * element_bytes_, values);
   }
+
+  // These belong to one thread. Texts within the length stay as they are.
   void write_texts(int64_t first, std::span<const std::string> texts) const;
-  void set_length(int64_t length) const { file_.set_length(object_header_, length, true); }
+  int64_t length() const { return length_.get(); }
+  void set_length(int64_t length) { length_.set(length); }
 
  private:
   GrowingHdf5& file_;
-  uint64_t object_header_;
+  DatasetLength length_;
   int64_t element_bytes_;
   uint64_t address_ = 0;
   int64_t capacity_ = 0;

@@ -57,6 +57,7 @@ struct Setting {
 // What a file says of its run. It holds nothing for each frame.
 struct Description : ResultLayout {
   bool compress_cakes = false;
+  bool is_live = false;  // it says when it is finished
   // The frames' numbers in the whole input series.
   int64_t first_number = 0;
   int64_t step = 1;

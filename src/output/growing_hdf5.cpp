@@ -125,9 +125,10 @@ void GrowingHdf5::raise_end(uint64_t needed) {
   if (needed > usable_end_) set_end(std::max(needed, end_), false);
 }
 
-// libhdf5 refuses a file that is shorter than its superblock says, so the length comes first.
+// libhdf5 refuses a file that is shorter than its superblock says, so the length comes first. It
+// reads the two at different instants, so the length covers the next end as well.
 void GrowingHdf5::set_end(uint64_t end, bool has_spare_space) {
-  file_.resize(end);
+  file_.resize(has_spare_space ? std::min(expected_end_, 3 * end) : end);
   const uint64_t usable_end = has_spare_space ? end - sizeof(SpareSpace) : end;
   if (usable_end_ < end_) store(usable_end_, SpareSpace{.mark = 0});
   if (has_spare_space) store(usable_end, SpareSpace{.first_append = first_append_});
@@ -156,21 +157,6 @@ uint64_t GrowingHdf5::index_pointer(uint64_t object_header) const {
   return layout + index_address_in_layout;
 }
 
-void GrowingHdf5::set_length(uint64_t object_header, uint64_t length, bool with_maximum) const {
-  const uint64_t body = find_message(object_header, Message::dataspace);
-  const auto space = load<Dataspace>(body);
-  if (space.version != 1 || space.rank == 0) reject_foreign_layout();
-  const uint64_t length_at = body + sizeof space;
-  const uint64_t maximum_at = length_at + space.rank * sizeof length;
-  const auto before = load<uint64_t>(length_at);
-  if (length == before) return;
-  // At no instant is the length above the maximum.
-  with_maximum = with_maximum && (space.has_maxima & 1) != 0;
-  if (with_maximum && length > before) store(maximum_at, length);
-  store(length_at, length);
-  if (with_maximum && length < before) store(maximum_at, length);
-}
-
 uint64_t GrowingHdf5::find_message(uint64_t object_header, Message type) const {
   const auto header = load<ObjectHeader>(object_header);
   if (header.version != 1) reject_foreign_layout();
@@ -188,6 +174,29 @@ uint64_t GrowingHdf5::find_message(uint64_t object_header, Message type) const {
     }
   }
   reject_foreign_layout();
+}
+
+DatasetLength::DatasetLength(const GrowingHdf5& file, uint64_t object_header, bool moves_maximum)
+    : file_(file) {
+  const uint64_t body = file.find_message(object_header, GrowingHdf5::Message::dataspace);
+  const auto space = file.load<Dataspace>(body);
+  if (space.version != 1) reject_foreign_layout();
+  if (space.rank == 0) return;
+  length_at_ = body + sizeof space;
+  length_ = file.load<int64_t>(length_at_);
+  if (moves_maximum && (space.has_maxima & 1) != 0) {
+    maximum_at_ = length_at_ + space.rank * sizeof length_;
+  }
+}
+
+// At no instant is the length above the maximum.
+void DatasetLength::set(int64_t length) {
+  if (length == length_) return;
+  if (length_at_ == 0) reject_foreign_layout();
+  if (maximum_at_ != 0 && length > length_) file_.store(maximum_at_, length);
+  file_.store(length_at_, length);
+  if (maximum_at_ != 0 && length < length_) file_.store(maximum_at_, length);
+  length_ = length;
 }
 
 }  // namespace ringsum

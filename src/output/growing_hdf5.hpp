@@ -51,8 +51,6 @@ class GrowingHdf5 {
   uint64_t find_message(uint64_t object_header, Message type) const;
   // Where a chunked dataset's object header holds the address of its chunk index.
   uint64_t index_pointer(uint64_t object_header) const;
-  // Sets a dataset's first dimension. libhdf5 copies a contiguous one only if its maximum follows.
-  void set_length(uint64_t object_header, uint64_t length, bool with_maximum) const;
 
   template <class T>
   T load(uint64_t offset) const {
@@ -77,6 +75,22 @@ class GrowingHdf5 {
   uint64_t reserved_ = 0;      // the end of the appends under way
   uint64_t first_append_ = 0;  // since expect()
   uint64_t expected_end_ = 0;
+};
+
+// A dataset's first dimension. Throws as GrowingHdf5 does.
+class DatasetLength {
+ public:
+  // libhdf5 copies a contiguous dataset only if its maximum follows its length.
+  DatasetLength(const GrowingHdf5& file, uint64_t object_header, bool moves_maximum);
+
+  int64_t get() const { return length_; }
+  void set(int64_t length);
+
+ private:
+  const GrowingHdf5& file_;
+  uint64_t length_at_ = 0;   // 0 for a scalar
+  uint64_t maximum_at_ = 0;  // 0 if it stays
+  int64_t length_ = 1;
 };
 
 // Throws RunError.

@@ -24,10 +24,11 @@ using Texts = std::vector<std::string>;
 constexpr double hc_kev_angstrom = 12.398419843320026;
 
 // Readers look for these under /entry, whether or not a result has them.
-constexpr std::array<std::string_view, 17> entry_members = {"data",
+constexpr std::array<std::string_view, 18> entry_members = {"data",
                                                             "definition",
                                                             "frames",
                                                             "instrument",
+                                                            "live",
                                                             "map",
                                                             "monitor",
                                                             "monitor_applied",
@@ -215,6 +216,14 @@ void add_entry(const Hdf5Node& root, const Description& description, const RowFa
   add_instrument(entry, description);
   add_reduction(entry, description, first);
   add_lists(entry, description, first);
+  if (description.is_live) {
+    const uint8_t no = 0;
+    const Hdf5Node finished =
+        entry.group("live", "NXcollection")
+            .dataset(finished_path, H5T_NATIVE_UINT8, make_space({}), H5P_DEFAULT);
+    check(H5Dwrite(finished.id(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, &no),
+          finished_path);
+  }
   const bool has_monitor = !first.row_monitor.empty();
   add_result(entry, description, description.reductions.front(), has_monitor);
   if (!subentries.empty()) entry.attribute("subentries", subentries);

@@ -9,6 +9,7 @@ namespace ringsum::nexus {
 constexpr const char* format_version_path = "/entry/reduction/format_version";
 constexpr const char* fingerprint_path = "/entry/reduction/resume/fingerprint";
 constexpr const char* counters_path = "/entry/reduction/resume/counters";
+constexpr const char* finished_path = "/entry/live/finished";
 
 // The whole file, in memory, with no frame done. The chunked datasets have no index yet, and all
 // datasets have the most rows. Needs hdf5::Lock. Throws hdf5::Error, and InputError for what a file

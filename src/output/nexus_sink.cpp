@@ -31,8 +31,8 @@ using nexus::Survey;
 // Write-back starts at every tick, so that a sync has little left to wait for.
 constexpr std::chrono::milliseconds write_back_pause(100);
 constexpr int ticks_between_syncs = 20;
-// A frame that arrives later may bring a new file, dataset and scan, each named in a heap's page.
-constexpr uint64_t most_name_bytes_per_frame = 4 * page_bytes;
+// For the names of files that arrive later: a page each time that any do.
+constexpr uint64_t later_name_bytes = uint64_t{1} << 30;
 
 // Cuts it to fit, between UTF-8 characters.
 void copy_cause(const std::string& cause, std::byte* slot) {
@@ -75,10 +75,14 @@ class NexusSink : public Sink {
       column(nexus::status_path).write(0, bytes_of(statuses));
       statuses.resize(description_.capacity.rows);
       if (grouping_.sums_frames()) column(nexus::row_status_path).write(0, bytes_of(statuses));
+      for (const nexus::Column& list : nexus::input_columns(description_, first)) {
+        if (list.holds_texts()) columns_.at(list.path).set_length(0);
+      }
       write_facts(first);
     }
     raise_end();
     file_.publish(replace);
+    is_published_ = true;
     start_write_back();
   }
 
@@ -102,6 +106,8 @@ class NexusSink : public Sink {
     for (const RowStore& store : stores_) used = std::max(used, store.drop_lost_chunks());
     growing_.reclaim(used);
     raise_end();
+    is_published_ = true;
+    mark_finished(false);
     take_over_rows(earlier);
     // Before the files' times, which excuse a change of it.
     counters.write(0, bytes_of(std::array{nexus::counters_checksum(first)}));
@@ -150,6 +156,7 @@ class NexusSink : public Sink {
     }
     growing_.trim();
     store_rows();
+    mark_finished(true);
     file_.sync();
     file_.expect_in_place();
     file_.close();
@@ -160,8 +167,12 @@ class NexusSink : public Sink {
  private:
   const ColumnStore& column(std::string_view path) const { return columns_.find(path)->second; }
 
+  void mark_finished(bool is_finished) const {
+    if (finished_) finished_->write(0, bytes_of(std::array{is_finished}));
+  }
+
   void raise_end() {
-    uint64_t bytes = is_growing_ ? description_.capacity.frames * most_name_bytes_per_frame : 0;
+    uint64_t bytes = is_growing_ ? later_name_bytes : 0;
     for (const RowLayout& layout : layouts()) bytes += layout.most_bytes();
     growing_.expect(bytes);
   }
@@ -197,6 +208,9 @@ class NexusSink : public Sink {
       stores_.emplace_back(growing_, survey.object_header(layout), layout);
     }
     attach_columns(survey, nexus::outcome_columns(description_));
+    if (survey.has(nexus::finished_path)) {
+      finished_.emplace(growing_, survey.object_header(nexus::finished_path, 1), 1);
+    }
     if (description_.map) map_.emplace(growing_, survey, description_);
     if (column(nexus::status_path).capacity() != description_.capacity.frames) {
       reject_foreign_layout();
@@ -216,12 +230,18 @@ class NexusSink : public Sink {
     std::vector<nexus::Column> columns = nexus::input_columns(description_, facts);
     std::erase_if(columns,
                   [&](const nexus::Column& list) { return !columns_.contains(list.path); });
-    for (const nexus::Column& list : columns) list.write_to(column(list.path), facts.first);
+    bool has_new_names = false;
+    for (const nexus::Column& list : columns) {
+      list.write_to(column(list.path), facts.first);
+      has_new_names |= list.holds_texts() && column(list.path).length() < shown.*list.per;
+    }
+    // After a power cut, no name that is shown may lie in a heap that was lost.
+    if (has_new_names && is_published_) file_.sync();
     for (RowStore& store : stores_) {
       store.set_rows(&store == &stores_.back() ? shown.frame : shown.row);
     }
     for (const auto& lists : {columns, nexus::outcome_columns(description_)}) {
-      for (const nexus::Column& list : lists) column(list.path).set_length(shown.*list.per);
+      for (const nexus::Column& list : lists) columns_.at(list.path).set_length(shown.*list.per);
     }
     is_growing_ = !facts.is_last;
   }
@@ -308,7 +328,9 @@ class NexusSink : public Sink {
   std::deque<RowStore> stores_;  // one for each array, and then the causes
   std::map<std::string, ColumnStore, std::less<>> columns_;  // those that are still to be written
   std::optional<nexus::MapWriter> map_;
+  std::optional<ColumnStore> finished_;
   std::vector<bool> done_;
+  bool is_published_ = false;
   bool name_is_stored_ = false;
 
   std::mutex mutex_;            // guards the next two

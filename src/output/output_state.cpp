@@ -36,6 +36,7 @@ OutputState compare_nexus(const nexus::Survey& survey, uint64_t bytes,
     done += std::ranges::count(frames, FrameStatus::not_yet_done) == 0 &&
             (!has_values || earlier.stored[row] == 1);
   }
+  if (!facts.is_last) return {StateKind::incomplete, "its frames are still arriving"};
   OutputState state = lacking_rows(done, rows.count);
   state.rows_ok = rows_ok;
   state.frames_failed =

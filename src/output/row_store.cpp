@@ -68,7 +68,7 @@ void RowStore::create(GrowingHdf5& file, uint64_t object_header, const RowLayout
 
 RowStore::RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout)
     : file_(file),
-      object_header_(object_header),
+      rows_(file, object_header, false),
       layout_(std::move(layout)),
       chunking_(layout_.chunking()),
       index_(file, object_header, chunking_) {

@@ -49,7 +49,7 @@ class RowStore {
   // Whether none of these rows can have been written.
   bool is_blank(int64_t first, int64_t count);
 
-  void set_rows(int64_t rows) const { file_.set_length(object_header_, rows, false); }
+  void set_rows(int64_t rows) { rows_.set(rows); }
 
   // As ChunkTree's.
   uint64_t drop_lost_chunks() const;
@@ -61,7 +61,7 @@ class RowStore {
   uint64_t place_chunk(int64_t chunk);
 
   GrowingHdf5& file_;
-  uint64_t object_header_;
+  DatasetLength rows_;
   RowLayout layout_;
   Chunking chunking_;
   ChunkTree index_;

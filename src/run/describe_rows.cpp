@@ -7,6 +7,8 @@
 #include <numeric>
 #include <set>
 
+#include "source/scan_feed.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -105,7 +107,8 @@ DetectorFrames RowDescriber::add_origins(const Source& source, const FrameSelect
   const std::vector<fs::path> files = source.files(), shared_list = source.shared_files();
   const std::set<fs::path> shared(shared_list.begin(), shared_list.end());
   const auto place_of_file = [&](const fs::path& file) {
-    const int32_t place = place_of(tidied(folder / file), files_, inputs.files);
+    const fs::path name = is_stream_address(file) ? file : tidied(folder / file);
+    const int32_t place = place_of(name, files_, inputs.files);
     if (inputs.files.size() > inputs.file_bytes.size()) {
       stamp_file(inputs.files.back(), shared.contains(file), inputs);
     }

@@ -14,9 +14,6 @@
 namespace ringsum {
 namespace {
 
-// An output is laid out for this many if the source promises no count.
-constexpr int64_t most_unpromised_frames = int64_t{1} << 20;
-
 int64_t within(int64_t bound, int64_t frames) {
   return std::clamp<int64_t>(bound < 0 ? bound + frames : bound, 0, frames);
 }
@@ -27,7 +24,8 @@ int64_t within(int64_t bound, int64_t frames) {
       fmt::format("--frames takes none of the input's {} frames, which count from 0", available));
 }
 
-FrameSelection frames_wanted(const FrameSlice& slice, std::optional<int64_t> promised) {
+FrameSelection frames_wanted(const FrameSlice& slice, std::optional<int64_t> promised,
+                             int64_t most_unpromised) {
   if (!promised && (slice.start < 0 || slice.stop.value_or(0) < 0)) {
     throw InputError("--frames cannot count from the end of an input that is still growing");
   }
@@ -36,7 +34,7 @@ FrameSelection frames_wanted(const FrameSlice& slice, std::optional<int64_t> pro
   const int64_t stop = within(slice.stop.value_or(available), available);
   if (start >= stop) refuse_no_frames(available);
   const int64_t count = (stop - start - 1) / slice.step + 1;
-  return {start, slice.step, promised ? count : std::min(count, most_unpromised_frames)};
+  return {start, slice.step, promised ? count : std::min(count, most_unpromised)};
 }
 
 void check_map(const MapShape& map, int64_t rows, int64_t frames, const Source& source) {
@@ -93,10 +91,10 @@ MapCoordinate coordinate_of(const std::string& name, const Job& job) {
 
 }  // namespace
 
-Job::Job(const Options& options, const Source& frames)
+Job::Job(const Options& options, const Source& frames, int64_t most_unpromised)
     : source(&frames), options_(options), group_(row_group(options)) {
   const std::optional<int64_t> promised = frames.promised_frames();
-  const FrameSelection wanted = frames_wanted(options.frames, promised);
+  const FrameSelection wanted = frames_wanted(options.frames, promised, most_unpromised);
   first_number = wanted.first;
   step = wanted.step;
   if (group_.kind == FrameGroup::Kind::frames || group_.kind == FrameGroup::Kind::all) {
@@ -126,6 +124,7 @@ RowRange Job::extend(Arrived arrived, const Notify& notify) {
   const int64_t first_row = grouping.rows();
   if (is_final_) return {first_row, 0};
   const int64_t taken = FrameSelection{first_number, step, capacity_.frames}.before(arrived.frames);
+  if (!arrived.is_final) release_passed_over(arrived.frames);
   arrived_ = arrived.frames;
   is_final_ = arrived.is_final || taken == capacity_.frames;
   if (is_final_ && taken == 0) refuse_no_frames(arrived.frames);
@@ -140,6 +139,18 @@ RowRange Job::extend(Arrived arrived, const Notify& notify) {
   if (rows.count > 0 && has_monitor()) read_monitor(rows, notify);
   if (is_final_) announce_end(arrived, notify);
   return rows;
+}
+
+// A stream would keep them, and so have no space for the frames that are taken.
+void Job::release_passed_over(int64_t end) const {
+  const FrameSelection taken = {first_number, step, capacity_.frames};
+  if (taken.before(end) - taken.before(arrived_) == end - arrived_) return;
+  for (int64_t first = arrived_; first < end;) {
+    const int64_t next = taken.before(first);
+    const int64_t next_taken = next < taken.count ? std::min(end, taken.number(next)) : end;
+    if (next_taken > first) source->release({first, 1, next_taken - first});
+    first = next_taken + 1;
+  }
 }
 
 // The whole rows among the first `frames`.
@@ -228,9 +239,8 @@ void Job::announce_end(Arrived arrived, const Notify& notify) const {
   if (arrived.is_final && options_.frames.stop > arrived.frames) {
     notify(fmt::format("--frames reaches past the input, which has {} frames", arrived.frames));
   }
-  if (!source->promised_frames() && grouping.frames() == most_unpromised_frames) {
-    notify(fmt::format("only the first {} frames of an input that is still growing are taken",
-                       most_unpromised_frames));
+  if (!source->promised_frames() && !arrived.is_final && !options_.frames.stop) {
+    notify(fmt::format("the scan is ended at --max-frames, after {} frames", grouping.frames()));
   }
   const int64_t left_over =
       group_.kind == FrameGroup::Kind::frames ? grouping.frames() % group_.frames : 0;
@@ -273,8 +283,9 @@ std::vector<double> means_of_rows(const std::vector<double>& values, const Group
 }
 
 Job make_job(const Options& options, const Source& source, const Notify& notify,
-             const std::stop_token& stop) {
-  Job job(options, source);
+             const Waiting& waiting) {
+  const std::stop_token& stop = waiting.stop;
+  Job job(options, source, waiting.most_frames);
   while (job.extend(source.wait_beyond(job.arrived(), stop), notify).count == 0) {
     if (stop.stop_requested()) throw RunError("interrupted before any frame had arrived");
   }

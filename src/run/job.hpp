@@ -15,12 +15,18 @@
 
 namespace ringsum {
 
+// For a source that is still growing.
+struct Waiting {
+  int64_t most_frames = int64_t{1} << 20;  // to lay an output out for, if no count is promised
+  std::stop_token stop{};                  // ends the waiting; what has arrived is still done
+};
+
 // A "frame" counts from 0 among those taken; a "number" counts in the source. One thread may extend
 // the job while workers ask about the rows that they have been given.
 class Job {
  public:
   // Has no row yet. `frames` outlives it. Throws InputError.
-  Job(const Options& options, const Source& frames);
+  Job(const Options& options, const Source& frames, int64_t most_unpromised);
   // Finished, and unchecked: the source's first frames, with no monitor.
   Job(const Source& frames, Grouping rows);
   // Finished jobs of equal options, end to end. `frames` holds the frames that they take.
@@ -59,6 +65,7 @@ class Job {
   Grouping grouping;
 
  private:
+  void release_passed_over(int64_t end) const;
   void add_rows(int64_t frames);
   void place_rows(const Notify& notify);
   void read_monitor(RowRange rows, const Notify& notify);
@@ -87,6 +94,6 @@ std::vector<double> means_of_rows(const std::vector<double>& values, const Group
 // Waits until the job has a row, so a finished source gives a final job. Throws InputError, and
 // RunError if it is stopped first.
 Job make_job(const Options& options, const Source& source, const Notify& notify,
-             const std::stop_token& stop = {});
+             const Waiting& waiting = {});
 
 }  // namespace ringsum

@@ -35,7 +35,9 @@ void follow_source(OpenJob& open, Sink& sink, RowQueue& queue, Tally& tally,
                    const std::stop_token& stop) {
   Job& job = open.job;
   try {
-    while (!job.is_final() && !stop.stop_requested()) {
+    // Once more after a stop, for what has arrived by then.
+    for (bool is_stopped = false; !job.is_final() && !is_stopped;) {
+      is_stopped = stop.stop_requested();
       const Arrived arrived = job.source->wait_beyond(job.arrived(), stop);
       const RowRange rows =
           job.extend(arrived, [&](const std::string& text) { tally.leave_notice(text); });
@@ -109,9 +111,9 @@ std::shared_ptr<PreparedPlan> Runner::prepare(std::shared_ptr<const Plan> plan, 
 }
 
 OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
-                     const Observer& observer) {
+                     const Observer& observer, const Waiting& waiting) {
   const OpenJob::Clock::time_point start = OpenJob::Clock::now();
-  Job job = make_job(options, *source, observer.notify);
+  Job job = make_job(options, *source, observer.notify, waiting);
   const double seconds = core_seconds(options, job);
   const int64_t rows = job.grouping.rows();
   // So that the GPUs start while the plan is built. A rough figure does not justify OpenCL's
@@ -119,7 +121,8 @@ OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
   state().devices.consider(std::min(seconds / double(std::min<int64_t>(threads(), rows)), 1.0));
   auto prepared = prepare(options, *source, {.adds_frames = job.grouping.sums_frames()}, observer);
   if (seconds / double(rows) > long_row_seconds) wait_for_starting_gpus();
-  return {std::move(options), std::move(source), std::move(job), std::move(prepared), start};
+  return {std::move(options), std::move(source), std::move(job), std::move(prepared), start, {}, {},
+          waiting.stop};
 }
 
 Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
@@ -133,6 +136,8 @@ Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
     follower = start_thread(
         [&](const std::stop_token& stop) { follow_source(open, sink, queue, tally, stop); });
   }
+  const std::stop_callback end_waiting(
+      open.stop_waiting, [stop = follower.get_stop_source()]() mutable { stop.request_stop(); });
   const RowWriter writer = {[&](const Rows& rows, std::span<const BinSums>) { sink.write(rows); }};
   run_rows(open.job, *open.prepared, queue, writer, observer, tally);
   follower = {};

@@ -27,6 +27,7 @@ struct OpenJob {
   Clock::time_point start = Clock::now();  // of its set-up
   RowDescriber describer{};
   std::optional<RowFacts> first_facts{};
+  std::stop_token stop_waiting{};  // for more frames
 
   // Of the rows that it was opened with, for opening a sink. Throws InputError.
   const RowFacts& first_rows() {
@@ -52,7 +53,8 @@ class Runner {
 
   // The options have passed settle_options and hold_geometry. From call to call, their images in
   // memory keep their content. Throws InputError.
-  OpenJob open(Options options, std::shared_ptr<const Source> source, const Observer& observer);
+  OpenJob open(Options options, std::shared_ptr<const Source> source, const Observer& observer,
+               const Waiting& waiting = {});
   // The plan alone, from the cache if it is there. Throws InputError.
   std::shared_ptr<PreparedPlan> prepare(const Options& options, const Source& source,
                                         BatchKind kind, const Observer& observer);

@@ -1,0 +1,1 @@
+ringsum_library(live USES ringsum_run)

@@ -1,0 +1,14 @@
+#include "common/error.hpp"
+#include "live/live.hpp"
+
+namespace ringsum {
+
+std::unique_ptr<ScanFeed> open_feed(FeedOptions options) {
+  if (is_stream_address(options.source.inputs.at(0))) {
+    throw InputError("this build cannot read streams");
+  }
+
+  throw InputError("this build cannot follow files");
+}
+
+}  // namespace ringsum
