@@ -141,3 +141,30 @@ def test_a_buffer_has_the_shape_that_the_integrator_names(ai, keywords):
     out = np.empty(integrator.result_shape(7), "f4")
     integrator.integrate_files(SCANS, out=out)
     assert_array_equal(out, integrator.integrate_files(SCANS).intensity, strict=True)
+
+
+def test_each_scan_gives_a_result_and_a_bad_one_stops_no_other(ai, tmp_path):
+    def jobs(**call):
+        return ai.integrate_scans("d.h5", output="out/{scan:02}.h5", update=True, **call)
+
+    add_scan(tmp_path / "d.h5", 3)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/03.h5").write_text("not ours")
+    with pytest.warns(ringsum.RunWarning, match="03.h5"):
+        assert [r.job.action for r in jobs(dry_run=True)] == ["create", "refuse", "create"]
+        assert not (tmp_path / "out/02.h5").exists()
+        first, refused, last = jobs(monitor="mon")
+        again = list(jobs(monitor="mon"))
+    assert (first.ok, refused.ok, last.ok, last.path.name) == (True, False, True, "05.h5")
+    wanted = ai.integrate_files("d.h5::/5.1", monitor="mon")
+    assert_array_equal(last.intensity, wanted.intensity)
+    assert again[2].job.action == "skip" and again[2].motors["mon"].tolist() == [50, 51, 52]
+    with pytest.raises(ringsum.RunError, match="no rows for .*03.h5"):
+        print(refused.intensity)
+    with pytest.warns(ringsum.RunWarning, match="did nothing"):
+        assert len(jobs(scans="2-3")) == 2
+
+
+def test_scans_can_go_to_text(ai):
+    results = list(ai.integrate_scans("d.h5", output="{scan}.xye", sum="scan"))
+    assert [np.loadtxt(result.path).shape[1] for result in results if result.ok] == [3, 3]

@@ -83,3 +83,15 @@ class Hdf5Group:
     def read_into(
         self, out: NDArray[Any], dataset: str, first_row: int, step: int, first_bin: int, /
     ) -> None: ...
+
+class ScanJobs:
+    def __init__(
+        self,
+        integrator: Integrator,
+        inputs: list[str],
+        settings: dict[str, Any],
+        listener: Listener,
+        /,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def next(self, listener: Listener, /) -> dict[str, Any] | None: ...

@@ -17,6 +17,7 @@ from ringsum._geometry import GeometryLike
 from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._listener import Listener
 from ringsum._result import Result
+from ringsum._scans import ScanResults
 
 # A pool sends the integrator anew with every task. These let a worker keep its plan between tasks.
 _alive: "weakref.WeakValueDictionary[str, Integrator]" = weakref.WeakValueDictionary()
@@ -161,6 +162,18 @@ class Integrator:
         With `output`, the rows go to that file, and large arrays are read from it when asked for.
         """
         return self._run(_file_names(paths), None, self._file_settings(call), out, out_sigma)
+
+    def integrate_scans(
+        self, paths: Path | Iterable[Path], **call: Unpack[FileKeywords]
+    ) -> ScanResults:
+        """Yields a Result for each name that `output` gives, such as "out/{stem}_{scan:04}.h5".
+
+        Each job is done as its result is asked for. One that is refused or fails stops no other: it
+        gives a RunWarning, and a Result with no rows, whose `job` says why.
+        """
+        if call.get("output") is None:
+            raise TypeError("`integrate_scans` needs `output`")
+        return ScanResults(self._core, _file_names(paths), self._file_settings(call))
 
     def _file_settings(self, call: Any) -> dict[str, Any]:
         if call.get("output") is None and call.get("compression") not in (None, "auto"):

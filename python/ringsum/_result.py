@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ringsum._errors import RunError
 from ringsum._origins import MapAxis, Motors, Origins, Scan
 
 if TYPE_CHECKING:
@@ -52,6 +53,21 @@ class Axis(NamedTuple):
     centres: NDArray[np.float64]
     edges: NDArray[np.float64] | None  # sectors and regions have none
     sectors: NDArray[np.float64] | None = None  # (sectors, 2), in degrees
+
+
+class Job(NamedTuple):
+    """What became of the scans that share an output."""
+
+    scans: list[str]  # such as sample.h5::/2.1
+    action: str  # create, finish, replace, skip or refuse; with dry_run, what would be done
+    reason: str  # for all but create
+    shortfalls: list[str]  # a sentence for each scan that was aborted or is unfinished
+    error: str  # why it could not go on
+    frames_failed: int
+
+    @property
+    def ok(self) -> bool:
+        return not (self.action == "refuse" or self.shortfalls or self.error or self.frames_failed)
 
 
 class Unread:
@@ -101,13 +117,17 @@ class Result:
     device_reason: str = ""
     seconds: float | None = None
     path: Path | None = None
+    job: Job | None = None  # from integrate_scans
     _reductions: dict[str, Reduction]  # this result's own is first
     _origins: Origins
     _counts: dict[str, Any]  # invalid_pixels and overloads
     _rows_in_path: range | None = None  # if it holds only some
+    _why_empty: str = ""  # if it has no reductions
 
     @property
     def _own(self) -> Reduction:
+        if not self._reductions:
+            raise RunError(f"there are no rows for {self.path}: {self._why_empty}")
         return next(iter(self._reductions.values()))
 
     @property
@@ -180,7 +200,7 @@ class Result:
     @property
     def ok(self) -> bool:
         """Whether every frame was integrated."""
-        return not self.status.any()
+        return not self.status.any() and (self.job is None or self.job.ok)
 
     @property
     def first_row(self) -> int:
@@ -250,6 +270,8 @@ class Result:
         return None if self._origins.map is None else self._origins.map.rows
 
     def __repr__(self) -> str:
+        if not self._reductions:
+            return f"<ringsum.Result: no rows for {self.path}: {self._why_empty}>"
         done = f"{np.count_nonzero(self.status == 0)} of {self.status.size} frames integrated"
         bins = " x ".join(map(str, self._own.shape))
         place = "" if self.path is None else f", at {self.path}"

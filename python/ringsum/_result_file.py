@@ -221,7 +221,7 @@ def load(
             if (shape := entry.shape(name)) is None:
                 return None
             stored = StoredRows(path, name, (*shape[1:],), chosen.taken, origins, stamp, may_grow)
-            if lazily and 4 * math.prod(shape) > SMALL_BYTES:
+            if lazily and 4 * len(chosen.taken) * math.prod(shape[1:]) > SMALL_BYTES:
                 return stored
             return stored.placed(stored.read_from(entry, range(len(chosen.taken)), slice(None)))
 

@@ -10,7 +10,7 @@ import numpy as np
 from ringsum import _result_file
 from ringsum._errors import FrameWarning, InputError, reword, warn
 from ringsum._origins import Map, MapAxis, Motor, Origins, Scan
-from ringsum._result import Axis, Reduction, Result, Unread, status_words
+from ringsum._result import Axis, Reduction, Result, Unread, count_flagged, status_words
 
 MOST_FAILURES_TOLD = 5
 
@@ -97,6 +97,10 @@ def _in_text(fields: dict[str, Any], output: str) -> Result:
     )
 
 
+def is_nexus(output: str) -> bool:
+    return os.path.splitext(output)[1].lower() in (".h5", ".hdf5", ".nxs")
+
+
 def from_core(
     fields: dict[str, Any],
     output: str | None,
@@ -106,15 +110,19 @@ def from_core(
     """`leading` are the axes in front of the frames', if all were taken. Warns of lost frames."""
     if output is None:
         result = _in_memory(fields, leading, buffers or {})
-    elif os.path.splitext(output)[1].lower() in (".h5", ".hdf5", ".nxs"):
+    elif is_nexus(output):
         result = _result_file.load(output, lazily=True)
     else:
         result = _in_text(fields, output)
+    add_summary(result, fields)
+    warn_of_failures(result)
+    return result
+
+
+def add_summary(result: Result, fields: dict[str, Any]) -> None:
     result.failures = [describe_failure(*failure) for failure in fields["failures"]]
     result.devices, result.device_reason = fields["devices"], reword(fields["device_reason"])
     result.seconds = fields["seconds"]
-    _warn_of_failures(result)
-    return result
 
 
 def describe_failure(status: int, cause: str, file: str, dataset: str, *ends: int) -> str:
@@ -126,11 +134,11 @@ def describe_failure(status: int, cause: str, file: str, dataset: str, *ends: in
     return f"{frames}: {status_words(status)}, as {reword(cause)}"
 
 
-def _warn_of_failures(result: Result) -> None:
-    if result.ok:
+def warn_of_failures(result: Result, heading: str = "") -> None:
+    if not result.status.any():
         return
-    told = result.failures[:MOST_FAILURES_TOLD]
+    told = result.failures[:MOST_FAILURES_TOLD] or count_flagged(result.status)
     if len(told) < len(result.failures):
         told.append("Result.failures lists the rest")
     counts = f"{np.count_nonzero(result.status)} of {result.status.size}"
-    warn(f"{counts} frames were not integrated: {'; '.join(told)}", FrameWarning)
+    warn(f"{heading}{counts} frames were not integrated: {'; '.join(told)}", FrameWarning)

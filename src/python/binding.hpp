@@ -5,6 +5,7 @@
 #include <nanobind/nanobind.h>
 
 #include <string>
+#include <vector>
 
 #include "ringsum/integrator.hpp"
 
@@ -23,6 +24,12 @@ nb::list to_list(const Texts& texts) {
   return list;
 }
 
+inline std::vector<std::string> from_list(nb::handle list) {
+  std::vector<std::string> texts;
+  for (const nb::handle text : list) texts.push_back(from_str(text));
+  return texts;
+}
+
 // A base for an array, which keeps `owner` alive.
 inline nb::capsule keeper(std::shared_ptr<const void> owner) {
   return {new std::shared_ptr<const void>(std::move(owner)),
@@ -39,11 +46,14 @@ nb::dict settings_of(const Options& options);
 Frames frames_from(nb::handle given);
 
 nb::dict to_dict(Result result);
+// Adds the failures, the devices and the seconds.
+void add_summary(nb::dict& fields, const Summary& summary);
 nb::list failures_of(const Summary& summary);
 
 void bind_options(nb::module_& module);
 void bind_csr_plan(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
+void bind_scans(nb::module_& module);
 void bind_sums(nb::module_& module);
 void bind_pyfai(nb::module_& module);
 

@@ -9,6 +9,7 @@
 #include "options/config.hpp"
 #include "python/arrays.hpp"
 #include "python/binding.hpp"
+#include "python/relay.hpp"
 #include "run/file_job.hpp"
 #include "run/info.hpp"
 #include "run/load_binning.hpp"
@@ -19,48 +20,6 @@ namespace ringsum::python {
 namespace {
 
 using Buffer = nb::ndarray<float, nb::ndim<2>>;
-
-// Passes on what the library says, to a ringsum._listener.Listener. Messages can come while the
-// library holds a lock, when taking the GIL could deadlock, so they wait for the next progress.
-class Relay {
- public:
-  explicit Relay(nb::handle listener) : listener_(listener) {}
-
-  // Calls `work(observer)` without the GIL.
-  template <class Work>
-  auto run(const Work& work) {
-    Observer observer;
-    observer.notify = [this](const std::string& text) { messages_.emplace_back("notify", text); };
-    observer.warn = [this](const std::string& text) { messages_.emplace_back("warn", text); };
-    observer.progress = [this](Progress progress) {
-      const nb::gil_scoped_acquire gil;
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      deliver();
-      listener_.attr("progress")(progress.done, progress.total);
-    };
-    try {
-      auto result = [&] {
-        const nb::gil_scoped_release released;
-        return work(observer);
-      }();
-      deliver();
-      return result;
-    } catch (const std::runtime_error&) {
-      deliver();
-      throw;
-    }
-  }
-
- private:
-  void deliver() {
-    for (const auto& [method, text] : std::exchange(messages_, {})) {
-      listener_.attr(method)(to_str(text));
-    }
-  }
-
-  nb::handle listener_;
-  std::vector<std::pair<const char*, std::string>> messages_;
-};
 
 Table table_from(const nb::dict& settings, const char* key) {
   if (!settings.contains(key)) return {};
@@ -90,7 +49,7 @@ nb::dict integrate(const Integrator& integrator, nb::handle input, const nb::dic
   std::vector<std::string> files;
   std::optional<Frames> frames;
   if (nb::isinstance<nb::list>(input)) {
-    for (const nb::handle file : input) files.push_back(from_str(file));
+    files = from_list(input);
   } else {
     frames = frames_from(input);
   }
@@ -109,7 +68,7 @@ nb::tuple image(nb::handle input, const nb::dict& settings, nb::handle stat, nb:
   if (!hot.is_none()) request.hot = nb::cast<double>(hot);
   std::optional<Frames> frames;
   if (nb::isinstance<nb::list>(input)) {
-    for (const nb::handle file : input) options.inputs.push_back(from_str(file));
+    options.inputs = from_list(input);
   } else {
     frames = frames_from(input);
   }
@@ -150,7 +109,7 @@ nb::object detector_of(const Integrator& integrator) {
 
 nb::str inputs_as_json(const nb::list& inputs, const nb::dict& settings) {
   Options options = options_from(settings);
-  for (const nb::handle input : inputs) options.inputs.push_back(from_str(input));
+  options.inputs = from_list(inputs);
   return to_str([&] {
     const nb::gil_scoped_release released;
     return describe_inputs(source_options(options), InfoFormat::json);
@@ -198,6 +157,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_options(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
+  ringsum::python::bind_scans(module);
   ringsum::python::bind_sums(module);
   ringsum::python::bind_csr_plan(module);
 }

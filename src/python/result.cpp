@@ -69,6 +69,13 @@ nb::dict device_fields(const DeviceUse& use) {
 
 nb::list failures_of(const Summary& summary) { return list_of(summary.failures, failure_fields); }
 
+void add_summary(nb::dict& fields, const Summary& summary) {
+  fields["failures"] = failures_of(summary);
+  fields["devices"] = list_of(summary.devices, device_fields);
+  fields["device_reason"] = to_str(summary.device_reason);
+  fields["seconds"] = summary.seconds;
+}
+
 nb::dict to_dict(Result result) {
   nb::dict fields;
   fields["reductions"] = list_of(result.reductions, reduction_fields);
@@ -84,10 +91,7 @@ nb::dict to_dict(Result result) {
   fields["status"] = to_array<uint8_t>(std::move(result.status));
   fields["invalid_pixels"] = to_array<int32_t>(std::move(result.invalid_pixels));
   fields["overloads"] = to_array<int32_t>(std::move(result.overloads));
-  fields["failures"] = failures_of(result.summary);
-  fields["devices"] = list_of(result.summary.devices, device_fields);
-  fields["device_reason"] = to_str(result.summary.device_reason);
-  fields["seconds"] = result.summary.seconds;
+  add_summary(fields, result.summary);
   return fields;
 }
 
