@@ -215,7 +215,9 @@ class Integrator:
         variances = np.ascontiguousarray([] if variance is None else variance, np.float32)
         with Listener():
             if frames.shape not in self._summers:
-                self._summers[frames.shape] = _core.Summer(self._core, *frames.shape)
+                self._summers[frames.shape] = _core.Summer(
+                    self._core, self._call_defaults, *frames.shape
+                )
             table = self._summers[frames.shape].sum(frames, variances)
         table = table.reshape(*frames.leading, *self._row_shape, len(Sums._fields))
         return Sums(*np.moveaxis(table, -1, 0).copy())

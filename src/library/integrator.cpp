@@ -120,9 +120,9 @@ Result checked(Result result) {
 struct Integrator::State {
   explicit State(Options given) : options(std::move(given)), runner(device_request(options)) {}
 
-  std::shared_ptr<PreparedPlan> prepare(Shape frame, BatchKind kind, const Observer& observer) {
+  std::shared_ptr<PreparedPlan> prepare(Options settled, Shape frame, BatchKind kind,
+                                        const Observer& observer) {
     const Frames none{frame, 0, {}};
-    Options settled = options;
     settle_options(settled);
     return runner.prepare(settled, MemorySource(none), kind, Watch(observer).observer());
   }
@@ -144,7 +144,7 @@ Integrator::Integrator(Options options, const Observer& observer) {
 const Options& Integrator::options() const { return state_->options; }
 
 void Integrator::prepare(Shape frame, const Observer& observer) const {
-  state_->prepare(frame, {.adds_frames = options().sum > 1}, observer);
+  state_->prepare(options(), frame, {.adds_frames = options().sum > 1}, observer);
 }
 
 Result Integrator::integrate(const Frames& frames, const Call& call) const {
@@ -206,8 +206,10 @@ std::optional<JobResult> ScanJobs::next(const Observer& observer) {
   return result;
 }
 
-std::shared_ptr<const Plan> PlanAccess::plan(const Integrator& integrator, Shape frame) {
-  return integrator.state_->prepare(frame, {}, {})->plan;
+std::shared_ptr<const Plan> PlanAccess::plan(const Integrator& integrator, Shape frame,
+                                             const Call& call) {
+  return integrator.state_->prepare(options_for_call(integrator.options(), call), frame, {}, {})
+      ->plan;
 }
 
 std::shared_ptr<const Geometry> parse_geometry(std::string_view text) {

@@ -8,7 +8,8 @@ namespace ringsum {
 
 struct PlanAccess {
   // For frames of this shape in memory, taken one by one. Throws InputError.
-  static std::shared_ptr<const Plan> plan(const Integrator& integrator, Shape frame);
+  static std::shared_ptr<const Plan> plan(const Integrator& integrator, Shape frame,
+                                          const Call& call);
 };
 
 }  // namespace ringsum

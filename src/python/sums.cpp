@@ -21,9 +21,10 @@ std::shared_ptr<const Plan> with_variance(std::shared_ptr<const Plan> plan) {
 
 class Summer {
  public:
-  Summer(const Integrator& integrator, int64_t rows, int64_t columns) {
+  Summer(const Integrator& integrator, const nb::dict& settings, int64_t rows, int64_t columns) {
+    const Call call = call_from(settings);
     const nb::gil_scoped_release released;
-    plan_ = PlanAccess::plan(integrator, {rows, columns});
+    plan_ = PlanAccess::plan(integrator, {rows, columns}, call);
     // pyFAI's azimuthal errors depend on the pixels' order, which only sum_bins follows.
     if (plan_->pixel_rules.like_pyfai) return;
     plan_ = with_variance(plan_);
@@ -98,7 +99,7 @@ class Summer {
 
 void bind_sums(nb::module_& module) {
   nb::class_<Summer>(module, "Summer")
-      .def(nb::init<const Integrator&, int64_t, int64_t>())
+      .def(nb::init<const Integrator&, const nb::dict&, int64_t, int64_t>())
       .def("sum", &Summer::sum);
 }
 
