@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ringsum._result import Axis
 
 IMAGE_ROWS = 1000  # about what a screen can show
-SMOOTHED_COLUMNS = 200
+SMOOTHED_COLUMNS = 64
 MOST_IN_LEGEND = 12
 
 NO_DATA_COLOUR = "0.82"
@@ -92,6 +92,9 @@ def set_bin_scale(ax: Axes, axis: Axis, log_x: bool) -> None:
     has_log_bins = edges is not None and edges.min() > 0 and not _is_even(edges)
     if log_x or (edges is not None and has_log_bins and _is_even(np.log(edges))):
         ax.set_xscale("log", nonpositive="mask")
+        ax.xaxis.set_major_formatter("{x:g}")
+        if edges is not None and edges[-1] < 100 * edges[edges > 0].min(initial=np.inf):
+            ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     else:
         set_angle_ticks(ax.xaxis, axis)
 
