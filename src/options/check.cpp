@@ -13,7 +13,7 @@
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
 #include "options/table.hpp"
-#include "output/sink.hpp"
+#include "output/text_rows.hpp"
 
 namespace ringsum {
 namespace {
@@ -184,12 +184,13 @@ void check_format(const Options& options) {
           "--compression applies to cakes only, so it needs --azimuthal-bins");
   const OutputFormat format = output_format(options.output);
   if (format == OutputFormat::nexus) return;
-  require(!has_second_dimension(options), "a cake cannot be text; name an output that ends in .h5");
+  const bool has_azimuths = options.azimuthal_bins > 0 || (!options.sectors.empty() && options.second_unit.empty());
+  require(!has_second_dimension(options) || (format == OutputFormat::esg && has_azimuths),
+          "a cake cannot be text, but for .esg; name an output that ends in .h5, which `ringsum "
+          "export` can turn into a file for each sector");
   require(!is_given(options, "map"), "a map cannot be text; name an output that ends in .h5");
-  refuse_any(options, {"roi", "also"}, "makes a subentry, so name an output that ends in .h5");
-  require(format != OutputFormat::xye || options.errors != ErrorModel::none ||
-              !options.variance.empty(),
-          ".xye has a column of errors; add --errors poisson, or write .xy");
+  refuse_any(options, {"with-1d", "roi", "also"}, "makes a subentry, so name an output that ends in .h5");
+  check_text_format(format, options.unit, options.errors != ErrorModel::none || !options.variance.empty());
 }
 
 void check_with_output(const Options& options) {

@@ -12,7 +12,7 @@ using O = Options;
 
 constexpr Option main_options[] = {
     option<&O::output>("--output FILE", output,
-                       "NeXus (.h5, .nxs), or text (.xy, .xye, .dat, .csv)")
+                       "NeXus (.h5, .nxs), or text (.xy, .xye, .fxye, .chi, .qye, .esg, .dat, .csv)")
         .alias("-o")
         .see("output.md"),
     option<&O::poni>("--poni FILE", plan,

@@ -79,12 +79,12 @@ OutputState inspect_text(const fs::path& path, const Description& description,
     return {};
   }
   TextRecord now = new_text_record(description);
-  add_to_record(description, facts, now);
+  const std::vector<std::string> suffixes = add_to_record(path, description, facts, now);
   const Grouping& grouping = description.grouping;
   std::vector<FrameStatus> statuses(facts.end.frame, FrameStatus::missing);
   int64_t done = 0;
   for (int64_t row = 0; row < facts.end.row; ++row) {
-    const std::string suffix = row_suffix(description, row);
+    const std::string& suffix = suffixes[row];
     if (!before->stored.contains(suffix) || !fs::exists(row_file(path, suffix))) continue;
     std::fill_n(&statuses[grouping.first_frame(row)], grouping.frames_in(row),
                 FrameStatus::integrated);
@@ -93,8 +93,8 @@ OutputState inspect_text(const fs::path& path, const Description& description,
   std::string difference = run_difference(before->run, now.run, statuses);
   if (!difference.empty()) return {StateKind::stale, std::move(difference)};
   return lacking_rows(done, facts.end.row);
-} catch (const InputError&) {
-  return {StateKind::foreign, record_file(path).string() + " is not a record of ringsum's"};
+} catch (const InputError& error) {
+  return {StateKind::foreign, error.what()};
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "common/error.hpp"
+#include "common/text.hpp"
 #include "output/destination.hpp"
 #include "output/nexus_sink.hpp"
 #include "output/text_sink.hpp"
@@ -14,6 +14,34 @@
 namespace ringsum {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+struct FormatFacts {
+  OutputFormat format;
+  std::string_view extension;
+  std::string_view assumed_unit;
+};
+
+constexpr FormatFacts format_facts[] = {
+    {OutputFormat::nexus, ".h5", ""},
+    {OutputFormat::nexus, ".hdf5", ""},
+    {OutputFormat::nexus, ".nxs", ""},
+    {OutputFormat::xy, ".xy", "2th_deg"},  // GSAS-II, TOPAS
+    {OutputFormat::xye, ".xye", "2th_deg"},
+    {OutputFormat::fxye, ".fxye", "2th_deg"},
+    {OutputFormat::chi, ".chi", "2th_deg"},
+    {OutputFormat::qye, ".qye", "q_A^-1"},
+    {OutputFormat::esg, ".esg", "2th_deg"},  // MAUD
+    {OutputFormat::dat, ".dat", "q_A^-1"},   // SasView
+    {OutputFormat::csv, ".csv", ""},
+};
+
+const FormatFacts& facts_of(OutputFormat format) {
+  return *std::ranges::find(format_facts, format, &FormatFacts::format);
+}
+
+}  // namespace
 
 FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged) {
   const auto flagged = std::ranges::find_if(
@@ -31,19 +59,18 @@ int32_t frames_used(std::span<const FrameStatus> frames, bool skip_flagged) {
 }
 
 OutputFormat output_format(const fs::path& path) {
-  std::string extension = path.extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  if (extension == ".h5" || extension == ".hdf5" || extension == ".nxs") return OutputFormat::nexus;
-  if (extension == ".xy") return OutputFormat::xy;
-  if (extension == ".xye") return OutputFormat::xye;
-  if (extension == ".dat") return OutputFormat::dat;
-  if (extension == ".csv") return OutputFormat::csv;
-  throw InputError(
-      fmt::format("the output's name, '{}', must end in .h5, .hdf5 or .nxs for NeXus, or in .xy, "
-                  ".xye, .dat or .csv for text",
-                  path.string()));
+  const std::string extension = lower_case(path.extension().string());
+  std::string known;
+  for (const FormatFacts& facts : format_facts) {
+    if (facts.extension == extension) return facts.format;
+    if (facts.format != OutputFormat::nexus) known += fmt::format(" {}", facts.extension);
+  }
+  throw InputError(fmt::format(
+      "the output's name, '{}', must end in .h5, .hdf5 or .nxs for NeXus, or for text in one of{}",
+      path.string(), known));
 }
+
+std::string_view extension_of(OutputFormat format) { return facts_of(format).extension; }
 
 std::vector<fs::path> output_files(const fs::path& path, const Description& description,
                                    const RowFacts& facts) {
@@ -57,10 +84,7 @@ std::vector<fs::path> earlier_output_files(const fs::path& path) {
   return {};
 }
 
-std::string_view assumed_unit(OutputFormat format) {
-  if (format == OutputFormat::xy || format == OutputFormat::xye) return "2th_deg";  // GSAS, TOPAS
-  return format == OutputFormat::dat ? "q_A^-1" : "";                               // SasView
-}
+std::string_view assumed_unit(OutputFormat format) { return facts_of(format).assumed_unit; }
 
 void check_writable(const fs::path& file, IfPresent if_present) {
   std::error_code error, ignored;

@@ -60,10 +60,11 @@ class Sink {
 // What to do about an output that exists. `resume` starts afresh if there is none.
 enum class IfPresent { refuse, overwrite, resume };
 
-enum class OutputFormat { nexus, xy, xye, dat, csv };
+enum class OutputFormat { nexus, xy, xye, dat, csv, fxye, chi, qye, esg };
 
 // By the extension. Throws InputError.
 OutputFormat output_format(const std::filesystem::path& path);
+std::string_view extension_of(OutputFormat format);
 
 // Every file that these rows go to.
 std::vector<std::filesystem::path> output_files(const std::filesystem::path& path,

@@ -4,17 +4,23 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "common/error.hpp"
+#include "common/text.hpp"
 #include "output/destination.hpp"
+#include "output/name_template.hpp"
 
 namespace ringsum {
 namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
+
+constexpr const char* stem_field = "{stem}";
 
 // JSON has no place for bytes that are not UTF-8.
 std::string dump(const Json& json) {
@@ -47,6 +53,17 @@ RunRecord record_from(const Json& json) {
   return record;
 }
 
+std::string numbered_suffix(const Description& description, int64_t row) {
+  const Capacity& capacity = description.capacity;
+  if (capacity.rows <= 1) return "";
+  const auto number = [&](int64_t frame) {
+    return description.first_number + frame * description.step;
+  };
+  const int64_t last = number(capacity.is_promised ? capacity.frames - 1 : 0);
+  return fmt::format("_{:0{}}", number(description.grouping.first_frame(row)),
+                     std::max<size_t>(4, std::to_string(last).size()));
+}
+
 // For a record that does not list its rows: they follow from --frames and --sum.
 std::vector<std::string> implied_suffixes(const RunRecord& run) {
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
@@ -77,33 +94,69 @@ std::vector<std::string> implied_suffixes(const RunRecord& run) {
   earlier.first_number = first;
   earlier.step = step;
   std::vector<std::string> suffixes(grouping.rows());
-  for (int64_t row = 0; row < grouping.rows(); ++row) suffixes[row] = row_suffix(earlier, row);
+  for (int64_t row = 0; row < grouping.rows(); ++row) suffixes[row] = numbered_suffix(earlier, row);
   return suffixes;
 }
 
 // So that a record can name no file but a row's.
-bool is_row_suffix(const std::string& suffix) {
+bool is_row_suffix(const fs::path& output, const std::string& suffix) {
+  if (names_rows_by_image(output)) {
+    return !suffix.empty() && NameTemplate(stem_field).fill({{"stem", suffix}}).native() == suffix;
+  }
   return suffix.empty() ||
          (suffix[0] == '_' && suffix.find_first_not_of("0123456789", 1) == std::string::npos);
 }
 
 }  // namespace
 
-fs::path record_file(const fs::path& output) { return output.string() + ".json"; }
+bool names_rows_by_image(const fs::path& output) {
+  return output.filename().native().find(stem_field) != std::string::npos;
+}
+
+std::string image_stem(fs::path file) {
+  const std::string packing = lower_case(file.extension().string());
+  if (packing == ".gz" || packing == ".bz2") file = file.stem();
+  // Some series count in the extension: a.001, a.002.
+  const bool is_number = file.extension().native().find_first_not_of(".0123456789") == std::string::npos;
+  return is_number ? file.filename() : file.stem();
+}
+
+fs::path record_file(const fs::path& output) {
+  return (names_rows_by_image(output) ? row_file(output, "ringsum") : output).string() + ".json";
+}
 
 fs::path row_file(const fs::path& output, const std::string& suffix) {
+  std::string name = output.filename();
+  if (const size_t at = name.find(stem_field); at != std::string::npos) {
+    return output.parent_path() / name.replace(at, std::strlen(stem_field), suffix);
+  }
   return output.parent_path() / (output.stem().string() + suffix + output.extension().string());
 }
 
-std::string row_suffix(const Description& description, int64_t row) {
-  const Capacity& capacity = description.capacity;
-  if (capacity.rows <= 1) return "";
-  const auto number = [&](int64_t frame) {
-    return description.first_number + frame * description.step;
-  };
-  const int64_t last = number(capacity.is_promised ? capacity.frames - 1 : 0);
-  return fmt::format("_{:0{}}", number(description.grouping.first_frame(row)),
-                     std::max<size_t>(4, std::to_string(last).size()));
+std::vector<std::string> row_suffixes(const fs::path& output, const Description& description,
+                                      const InputRecord& inputs, int64_t first, int64_t end) {
+  std::vector<std::string> suffixes;
+  const bool by_image = names_rows_by_image(output);
+  std::map<std::string, int32_t> files_by_suffix;
+  const auto file_of = [&](int64_t row) { return inputs.source_file[description.grouping.first_frame(row)]; };
+  for (int64_t row = first; row < end; ++row) {
+    if (!by_image) {
+      suffixes.push_back(numbered_suffix(description, row));
+      continue;
+    }
+    const int32_t file = file_of(row);
+    const int64_t index = inputs.source_index[description.grouping.first_frame(row)];
+    const bool has_several = index > 0 || (row + 1 < end && file_of(row + 1) == file);
+    const std::string stem = as_read_back({image_stem(inputs.files[file])})[0];
+    suffixes.push_back(NameTemplate(stem_field).fill({{"stem", stem}}).string() +
+                       (has_several ? fmt::format("_{:04}", index) : ""));
+    if (const auto [other, is_new] = files_by_suffix.emplace(suffixes.back(), file); !is_new) {
+      throw InputError(fmt::format("frames of {} and of {} would both go to {}; integrate them into folders of their own, or leave out {}",
+                                   inputs.files[other->second], inputs.files[file],
+                                   row_file(output, suffixes.back()).string(), stem_field));
+    }
+  }
+  return suffixes;
 }
 
 TextRecord new_text_record(const Description& description) {
@@ -113,14 +166,14 @@ TextRecord new_text_record(const Description& description) {
   return record;
 }
 
-void add_to_record(const Description& description, const RowFacts& facts, TextRecord& record) {
+std::vector<std::string> add_to_record(const fs::path& output, const Description& description, const RowFacts& facts, TextRecord& record) {
   InputRecord inputs = facts.inputs;
   inputs.files = as_read_back(inputs.files);
   record.run.append(inputs);
   record.overloads.resize(facts.end.frame);
-  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
-    record.rows.insert(row_suffix(description, row));
-  }
+  std::vector<std::string> suffixes = row_suffixes(output, description, record.run, facts.first.row, facts.end.row);
+  record.rows.insert(suffixes.begin(), suffixes.end());
+  return suffixes;
 }
 
 std::optional<TextRecord> read_text_record(const fs::path& output) {
@@ -141,7 +194,8 @@ std::optional<TextRecord> read_text_record(const fs::path& output) {
       for (std::string& suffix : implied_suffixes(record.run))
         record.rows.insert(std::move(suffix));
     }
-    if (json.at("program") != "ringsum" || !std::ranges::all_of(record.rows, is_row_suffix)) {
+    const auto is_suffix = [&](const std::string& text) { return is_row_suffix(output, text); };
+    if (json.at("program") != "ringsum" || !std::ranges::all_of(record.rows, is_suffix)) {
       refuse_to_replace(path, "it is not a record of ringsum's");
     }
     return record;
@@ -155,13 +209,14 @@ std::string record_text(const Description& description, const TextRecord& record
   resume["series"] = record.series;
   resume["rows"] = record.rows;
   resume["stored"] = record.stored;
-  const Json json = {{"program", "ringsum"},
+  Json json = {{"program", "ringsum"},
                      {"version", program_version},
                      {"format_version", output_format_version},
                      {"geometry", description.poni},
                      {"arguments", description.arguments},
                      {"overloads", record.overloads},
                      {"resume", std::move(resume)}};
+  if (!description.geometry_source.empty()) json["geometry_source"] = description.geometry_source;
   return dump(json) + "\n";
 }
 

@@ -61,11 +61,30 @@ void check_own_row(const fs::path& file, const std::string& suffix, const TextRe
     if (text_checksum(text) == stored->second) return;
     refuse_to_replace(file, "it has been changed since ringsum wrote it");
   }
-  const TextKind kind = kind_of_text(text);
+  const TextKind kind = kind_of_text(output_format(file), text);
   if (kind == TextKind::foreign) refuse_to_replace(file, "it holds what ringsum did not write");
-  if (kind == TextKind::bare_columns && !before.rows.contains(suffix)) {
+  if (kind == TextKind::ringsums_if_recorded && !before.rows.contains(suffix)) {
     refuse_to_replace(file, "no record beside it says that ringsum wrote it");
   }
+}
+
+// It refers to the description.
+TextHeading heading_of(OutputFormat format, const Description& description) {
+  TextHeading heading = {description.radial().unit, description.radial().centres};
+  const std::vector<Axis>& axes = description.reductions.front().axes;
+  if (axes.size() > 1) heading.azimuths = axes.front().centres;
+  // kind_of_text knows a .dat that has lost its record by its heading of two lines.
+  if (format == OutputFormat::dat) return heading;
+  heading.wavelength = description.wavelength;
+  for (const Setting& setting : description.settings) {
+    if (setting.name == "polarization") heading.polarization = std::get<double>(setting.value);
+    // It then differs from row to row.
+    if (setting.name == "wavelength" && !std::holds_alternative<double>(setting.value)) heading.wavelength.reset();
+  }
+  if (format == OutputFormat::qye && !heading.wavelength) {
+    throw InputError(".qye states one wavelength; `ringsum export` gives each row its own, from an output that ends in .h5");
+  }
+  return heading;
 }
 
 class TextSink : public Sink {
@@ -75,8 +94,9 @@ class TextSink : public Sink {
         format_(output_format(path)),
         description_(std::move(description)),
         record_(new_text_record(description_)),
+        heading_(heading_of(format_, description_)),
+        suffixes_(add_to_record(path_, description_, first, record_)),
         done_(first.end.row) {
-    add_to_record(description_, first, record_);
     own_ = record_.rows;
   }
 
@@ -86,9 +106,9 @@ class TextSink : public Sink {
     const std::optional<TextRecord> before = read_text_record(path_);
     if (lock_->was_held_by_others()) join_runs(before);
     // Another run may have come and gone since this was last looked at.
-    if (before && if_present == IfPresent::refuse) check_writable(record_file(path_), if_present);
+    if (before && if_present == IfPresent::refuse && !by_image()) check_writable(record_file(path_), if_present);
     if (if_present == IfPresent::resume) take_over_rows(before);
-    if (before && is_same_series(*before, record_)) keep_other_rows(*before);
+    if (before && (by_image() || is_same_series(*before, record_))) keep_other_rows(*before);
     // The old rows go before the old record does, so that they never pass for this run's.
     if (if_present != IfPresent::refuse) remove_rows(before.value_or(TextRecord()));
     write_record();
@@ -100,16 +120,15 @@ class TextSink : public Sink {
   // The earlier run's rows went at the start, so a file that is in the way now is somebody else's.
   void grow(const RowFacts& facts) override {
     const std::scoped_lock changing(record_mutex_);
-    for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
-      const std::string suffix = row_suffix(description_, row);
-      check_writable(row_file(path_, suffix), IfPresent::refuse);
-      own_.insert(suffix);
-    }
     const OutputLock turn(record_file(path_), OutputLock::IfHeld::wait);
     follow_other_runs();
     {
       const std::scoped_lock lock(mutex_);
-      add_to_record(description_, facts, record_);
+      for (std::string& suffix : add_to_record(path_, description_, facts, record_)) {
+        own_.insert(suffix);
+        check_writable(row_file(path_, suffix), IfPresent::refuse);
+        suffixes_.push_back(std::move(suffix));
+      }
     }
     write_record();
   }
@@ -118,16 +137,18 @@ class TextSink : public Sink {
     ticker_.rethrow();
     const Grouping& grouping = description_.grouping;
     const int64_t bins = description_.row_bins();
+    std::vector<std::string> suffixes;
     {
       const std::scoped_lock lock(mutex_);
+      suffixes.assign(&suffixes_[rows.first], &suffixes_[rows.first] + rows.count);
       std::ranges::copy(rows.overloads, &record_.overloads[grouping.first_frame(rows.first)]);
     }
     for (int64_t row = 0; row < rows.count; ++row) {
       const auto frames = rows.statuses_of(rows.first + row, grouping);
-      if (std::ranges::count(frames, FrameStatus::integrated) != std::ssize(frames)) continue;
+      if (row_status(frames, description_.skip_flagged) != FrameStatus::integrated) continue;
       const auto errors = rows.errors.empty() ? rows.errors : rows.errors.subspan(row * bins, bins);
-      write_row(row_suffix(description_, rows.first + row),
-                row_text(format_, description_, rows.intensity.subspan(row * bins, bins), errors));
+      write_row(suffixes[row],
+                row_text(format_, heading_, rows.intensity.subspan(row * bins, bins), errors));
     }
   }
 
@@ -158,10 +179,12 @@ class TextSink : public Sink {
   }
 
   bool is_own(const std::string& suffix) const { return own_.contains(suffix); }
+  // Such files are of no one series, so runs into a folder add up.
+  bool by_image() const { return names_rows_by_image(path_); }
 
   // The rows that are listed and not yet stored are those that the other runs are still to write.
   void join_runs(const std::optional<TextRecord>& theirs) {
-    if (!theirs || !is_same_series(*theirs, record_) || description_.capacity.rows == 1 ||
+    if (!theirs || by_image() || !is_same_series(*theirs, record_) || description_.capacity.rows == 1 ||
         theirs->rows.contains("")) {
       refuse_as_busy(path_);
     }
@@ -190,6 +213,7 @@ class TextSink : public Sink {
 
   // The row's number may have fewer digits than this run's.
   bool takes_frame_of(const std::string& suffix) const {
+    if (by_image()) return is_own(suffix);
     const int64_t offset = std::strtoll(&suffix[1], nullptr, 10) - description_.first_number;
     return offset >= 0 && offset % description_.step == 0 &&
            offset / description_.step < description_.capacity.frames;
@@ -197,7 +221,7 @@ class TextSink : public Sink {
 
   void take_over_rows(const std::optional<TextRecord>& before) {
     for (int64_t row = 0; row < std::ssize(done_); ++row) {
-      const std::string suffix = row_suffix(description_, row);
+      const std::string& suffix = suffixes_[row];
       if (!fs::exists(row_file(path_, suffix))) continue;
       if (!before) {
         refuse_to_resume(path_,
@@ -207,7 +231,7 @@ class TextSink : public Sink {
       done_[row] = stored != before->stored.end();
       if (done_[row]) record_.stored.insert(*stored);
     }
-    if (!before) return;
+    if (!before || (by_image() && record_.stored.empty())) return;
     std::vector<FrameStatus> statuses(record_.overloads.size());
     for (int64_t frame = 0; frame < std::ssize(statuses); ++frame) {
       const bool is_done = done_[description_.grouping.row_of(frame)];
@@ -305,10 +329,12 @@ class TextSink : public Sink {
   std::mutex record_mutex_;    // guards the next two, once the rows are being written
   std::set<std::string> own_;  // the suffixes of this run's rows
   TextRecord record_;
+  TextHeading heading_;
+  std::vector<std::string> suffixes_;  // for each row
   std::vector<bool> done_;
   std::map<std::string, std::optional<Permissions>> permissions_;  // of the rows removed
 
-  std::mutex mutex_;  // guards written_ and the record's overloads
+  std::mutex mutex_;  // guards suffixes_, written_ and the record's overloads
   std::vector<Written> written_;
   size_t rows_stored_ = 0;  // of those
   Ticker ticker_;
@@ -319,10 +345,10 @@ class TextSink : public Sink {
 std::vector<fs::path> text_files(const fs::path& path, const Description& description,
                                  const RowFacts& facts) {
   std::vector<fs::path> files;
-  for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
-    files.push_back(row_file(path, row_suffix(description, row)));
+  for (const std::string& suffix : row_suffixes(path, description, facts.inputs, 0, facts.end.row)) {
+    files.push_back(row_file(path, suffix));
   }
-  files.push_back(record_file(path));
+  if (!names_rows_by_image(path)) files.push_back(record_file(path));
   return files;
 }
 

@@ -5,7 +5,7 @@
 
 namespace ringsum {
 
-// A file for each row, and then the record.
+// A file for each of a job's first rows, and then the record, unless other runs may share that.
 std::vector<std::filesystem::path> text_files(const std::filesystem::path& path,
                                               const Description& description,
                                               const RowFacts& facts);
