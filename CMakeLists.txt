@@ -46,6 +46,7 @@ set(folders
   source/images
   source
   output
+  export
   options
   run
   live

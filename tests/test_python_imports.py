@@ -32,7 +32,8 @@ def import_graph(folder):
 
 def test_no_modules_import_each_other():
     graph = import_graph(PYTHON)
-    graph["ringsum._result"] -= {"ringsum.plot", "ringsum._xarray"}  # its methods forward to these
+    # Its methods forward to these.
+    graph["ringsum._result"] -= {"ringsum.plot", "ringsum._export", "ringsum._xarray"}
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("ringsum.pyfai._call") < order.index("ringsum.pyfai._integrator")
 

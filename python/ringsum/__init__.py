@@ -8,6 +8,7 @@
 from ringsum import _libhdf5
 from ringsum._core import version as __version__
 from ringsum._errors import Error, FrameWarning, InputError, RunError, RunWarning
+from ringsum._export import export
 from ringsum._image import image
 from ringsum._info import devices, info
 from ringsum._integrator import Integrator, Sums, read_geometry
@@ -28,6 +29,7 @@ __all__ = [
     "Sums",
     "__version__",
     "devices",
+    "export",
     "image",
     "info",
     "patch_pyfai",

@@ -148,6 +148,11 @@ _WORDS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def as_word(name: str, value: Any, word: str) -> Any:
+    """For a keyword that is not in the table."""
+    return _converted(name, value, _WORDS[word])
+
+
 def _one_use(words: Sequence[str], value: Any) -> Any:
     if len(words) == 1:
         return _WORDS[words[0]](value)

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from ringsum._origins import MapAxis, Motors, Origins, Scan
 
 if TYPE_CHECKING:
     import xarray
+
+    from ringsum._export import ExportKeywords
+    from ringsum._keywords import Path as PathLike
 
 Floats = NDArray[np.float32]
 
@@ -282,6 +285,12 @@ class Result:
         from ringsum.plot import plot
 
         return plot(self, *arguments, **options)
+
+    def export(self, output: "PathLike", **keywords: "Unpack[ExportKeywords]") -> list[Path]:
+        """Writes text or NXcanSAS, and returns the files: see ringsum.export."""
+        from ringsum._export import export
+
+        return export(self, output, **keywords)
 
     def to_xarray(self) -> "xarray.Dataset":
         """A Dataset over the same memory, with named axes, and the rows' origins as coordinates."""

@@ -15,6 +15,7 @@
 #include "common/error.hpp"
 #include "engine/gpu/measure.hpp"
 #include "options/check.hpp"
+#include "options/table.hpp"
 #include "run/file_job.hpp"
 #include "run/protect_inputs.hpp"
 #include "synth/synth.hpp"
@@ -283,10 +284,10 @@ BenchResult run_benchmark(Options options, const BenchOptions& bench, const Obse
   BenchResult result;
   result.input = options.inputs.empty() ? use_synthetic_stack(options, bench, scratch.path())
                                         : name_inputs(options.inputs);
-  if (options.map || !options.monitor.empty()) {
+  if (options.map || options.map_by || !options.monitor.empty()) {
     observer.notify("a map and a monitor cost no time for each frame, and are left out");
-    options.map.reset();
-    options.monitor.clear();
+    for (const char* name : {"map", "snake", "monitor", "monitor-range"})
+      find_option(name).set(options, {});
   }
 
   hold_geometry(options, observer.notify);

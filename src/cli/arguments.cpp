@@ -7,6 +7,8 @@
 
 #include "cli/commands.hpp"
 #include "common/error.hpp"
+#include "common/text.hpp"
+#include "export/export.hpp"
 #include "image/image.hpp"
 #include "live/live.hpp"
 #include "options/config.hpp"
@@ -30,6 +32,14 @@ constexpr const char* integrate_footer = R"(Examples:
 
 Exit status: 0 every frame integrated; 1 the run failed or was interrupted; 2 the arguments or
 inputs were refused before any work; 3 finished, but some frames were flagged.)";
+
+constexpr const char* export_footer = R"(Examples:
+  ringsum export result.h5 --rows 0::10 -o 'xye/cell_{row:04}_{temperature:.0f}K.xye'
+  ringsum export cakes.h5 -o 'maud/load_{row}.esg'
+  ringsum export sample.h5 --background buffer.h5 --format nxcansas -o sample_sas.h5
+
+Exit status: 0 every row exported; 1 writing failed; 2 refused, and nothing written; 3 some rows
+have no values.)";
 
 // One heading of a command's help. A target changes only if its flag is given.
 class Heading {
@@ -204,6 +214,44 @@ CLI::App* add_image(CLI::App& app, Options& options, ImageRequest& request, bool
   return &command;
 }
 
+CLI::App* add_export(CLI::App& app, ExportOptions& options, bool& quiet) {
+  CLI::App& command =
+      *app.add_subcommand("export", "Turn results into text or NXcanSAS, less a background");
+  const Heading flags(command, "Options");
+  command.add_option("RESULT", options.results, "NeXus outputs of ringsum")
+      ->required()
+      ->type_name("");
+  flags
+      .value("-o,--output", "NAME", options.output,
+             ".xy, .xye, .fxye, .chi, .qye, .esg, .dat, .csv or .h5; may have fields such as "
+             "{row:04}, {scan}, {stem}, {chi} and motors' names")
+      ->required();
+  flags.value("--format", "nxcansas", options.format, "For .h5; default: laid out as a result is");
+  flags.value("--unit", "U", options.unit,
+              "Relabel the bins; default: what the format's readers assume");
+  flags.words("--rows", "A:B[:STEP]", 1, "A Python slice of each result's rows",
+              [&](const Words& given) { options.rows = frame_slice(given[0], "--rows"); });
+  flags.value("--reduction", "NAME", options.reduction, "A subentry, such as azint1d");
+  flags.value("--background", "RESULT", options.background, "Subtract this result of one row");
+  flags.words("--background-scale", "F|COUNTER", 1, "Times this; default 1",
+              [&](const Words& given) {
+                options.background_scale = given[0];
+                if (const auto factor = parse_number(given[0])) options.background_scale = *factor;
+              });
+  flags.flag("--absolute", options.absolute, "For NXcanSAS: the intensities are in 1/cm already");
+  flags.flag("--overwrite", options.overwrite, "Replace files of an earlier export");
+  flags.flag("-q,--quiet", quiet, "Print only warnings and errors");
+  return command.footer(export_footer);
+}
+
+int run_export(const ExportOptions& options, Console& console) {
+  Observer observer = console_observer(console);
+  observer.progress = nullptr;  // the console's is in frames
+  const ExportSummary summary = write_exports(options, observer);
+  console.note(counted(std::ssize(summary.files), "file") + " exported");
+  return summary.rows_without_values == 0 ? exit_ok : exit_frames_lost;
+}
+
 CLI::App* add_info(CLI::App& app, Options& options, bool& json) {
   CLI::App& command = *app.add_subcommand("info", "Say what the inputs hold");
   command.add_option("INPUT", options.inputs, input_help)->required()->type_name("");
@@ -259,10 +307,12 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   BenchOptions bench_options;
   ImageRequest image_request;
   LiveOptions live_options;
+  ExportOptions export_options;
   bool json = false;
   bool quiet = false;
   const CLI::App* integrate = add_integrate(app, options, quiet);
   const CLI::App* live = add_live(app, options, live_options, quiet);
+  const CLI::App* exporting = add_export(app, export_options, quiet);
   const CLI::App* image = add_image(app, options, image_request, quiet);
   const CLI::App* info = add_info(app, options, json);
   const CLI::App* devices = add_devices(app, json);
@@ -277,6 +327,7 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
     throw InputError(std::string(error.what()) + "; see --help");
   }
   if (quiet) console.set_quiet(true);
+  if (exporting->parsed()) return run_export(export_options, console);
   if (image->parsed()) return run_image(options, image_request, console);
   if (!options.config.empty()) {
     const Notify notify = [&](const std::string& text) { console.note(text); };
@@ -291,7 +342,8 @@ int run_command_line(int argc, const char* const* argv, Console& console, const 
   if (synth->parsed()) return run_synth(synth_options);
   if (bench->parsed()) return run_bench(options, bench_options, json, console);
   throw InputError(
-      "name a command: integrate, live, image, info, plot, devices, bench or synth; see --help");
+      "name a command: integrate, live, export, image, info, plot, devices, bench or synth; see "
+      "--help");
 }
 
 }  // namespace ringsum

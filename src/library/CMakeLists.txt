@@ -1,7 +1,7 @@
 # Compiled once, for the shared library and for the Python module.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ringsum_library OBJECT ${sources})
-target_link_libraries(ringsum_library PUBLIC ringsum_live ringsum_image)
+target_link_libraries(ringsum_library PUBLIC ringsum_live ringsum_export ringsum_image)
 
 if(SKBUILD)
   return()

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text.hpp"
+#include "export/export.hpp"
 #include "geometry_files/poni.hpp"
 #include "geometry_files/settings.hpp"
 #include "hdf5/samples.hpp"
@@ -152,6 +153,9 @@ Result Integrator::integrate(const Frames& frames, const Call& call) const {
   Options options = options_for_call(state_->options, call);
   if (!options.output.empty()) throw InputError("only frames from files can go to --output");
   if (options.channel) throw InputError("frames in memory have no --channel to choose");
+  if (options.recursive || !options.camera.empty() || !options.scans.empty()) {
+    throw InputError("--recursive, --camera and --scans choose among files, not frames in memory");
+  }
   settle_options(options);
   const Frames apart = apart_from_buffers(frames, call);
   const auto source = std::make_shared<MemorySource>(apart, options.use_file_mask, options.trust);
@@ -232,6 +236,10 @@ Options read_config(const std::filesystem::path& path, const Observer& observer)
   Options options;
   apply_config(path, options, Watch(observer).observer().notify);
   return options;
+}
+
+ExportSummary export_results(const ExportOptions& options, const Observer& observer) {
+  return write_exports(options, observer);
 }
 
 std::string_view version() { return program_version; }

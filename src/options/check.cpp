@@ -184,13 +184,16 @@ void check_format(const Options& options) {
           "--compression applies to cakes only, so it needs --azimuthal-bins");
   const OutputFormat format = output_format(options.output);
   if (format == OutputFormat::nexus) return;
-  const bool has_azimuths = options.azimuthal_bins > 0 || (!options.sectors.empty() && options.second_unit.empty());
+  const bool has_azimuths =
+      options.azimuthal_bins > 0 || (!options.sectors.empty() && options.second_unit.empty());
   require(!has_second_dimension(options) || (format == OutputFormat::esg && has_azimuths),
           "a cake cannot be text, but for .esg; name an output that ends in .h5, which `ringsum "
           "export` can turn into a file for each sector");
   require(!is_given(options, "map"), "a map cannot be text; name an output that ends in .h5");
-  refuse_any(options, {"with-1d", "roi", "also"}, "makes a subentry, so name an output that ends in .h5");
-  check_text_format(format, options.unit, options.errors != ErrorModel::none || !options.variance.empty());
+  refuse_any(options, {"with-1d", "roi", "also"},
+             "makes a subentry, so name an output that ends in .h5");
+  check_text_format(format, options.unit,
+                    options.errors != ErrorModel::none || !options.variance.empty());
 }
 
 void check_with_output(const Options& options) {

@@ -127,10 +127,11 @@ class ConfigReader {
   }
 
   void read_unit_and_radial_range() {
-    // In a .dat or .qye file pyFAI's default would be read as q, so the format's own is left to apply.
+    // In a .dat or .qye file pyFAI's default would be read as q, so the format's own is left to
+    // apply.
     const std::string extension = lower_case(options_.output.extension().string());
-    const bool is_formats_own =
-        open("unit") && config_.list("unit").empty() && (extension == ".dat" || extension == ".qye");
+    const bool is_formats_own = open("unit") && config_.list("unit").empty() &&
+                                (extension == ".dat" || extension == ".qye");
     if (open("unit") && !is_formats_own) {
       options_.unit = read_unit();
       try {

@@ -49,6 +49,12 @@ double real_number(const Value& value, const std::string& flag) {
   return number_in<double>(value, flag, "not a number");
 }
 
+FrameSlice frame_slice(const Value& value, const std::string& flag) {
+  FrameSlice slice;
+  forms::read({value}, flag, slice);
+  return slice;
+}
+
 std::string to_word(const Value& value) {
   if (const auto* text = std::get_if<std::string>(&value)) return *text;
   if (const auto* whole = std::get_if<int64_t>(&value)) return fmt::format("{}", *whole);
@@ -123,7 +129,7 @@ void read(const Values& values, const std::string& flag, FrameSlice& field) {
   const std::string text = to_word(values[0]);
   std::vector<std::string_view> parts = split(text, ':');
   if (parts.size() != 2 && parts.size() != 3) {
-    throw InputError(flag + " takes A:B or A:B:STEP, as a Python slice; 5:6 is frame 5 alone");
+    throw InputError(flag + " takes A:B or A:B:STEP, as a Python slice; 5:6 is number 5 alone");
   }
   parts.resize(3);
   const auto part = [&](int at) -> std::optional<int64_t> {

@@ -11,8 +11,9 @@ using enum Scope;
 using O = Options;
 
 constexpr Option main_options[] = {
-    option<&O::output>("--output FILE", output,
-                       "NeXus (.h5, .nxs), or text (.xy, .xye, .fxye, .chi, .qye, .esg, .dat, .csv)")
+    option<&O::output>(
+        "--output FILE", output,
+        "NeXus (.h5, .nxs), or text (.xy, .xye, .fxye, .chi, .qye, .esg, .dat, .csv)")
         .alias("-o")
         .see("output.md"),
     option<&O::poni>("--poni FILE", plan,
@@ -91,7 +92,7 @@ constexpr Option frame_options[] = {
              "floor(NAME / STEP)",
              2, forms::get_sum, forms::put_sum)
         .takes<Word::whole_or_text>()
-        .see("usage.md#sums-and-monitors")
+        .see("rows.md#sums")
         .must(be_1_or_more)
         .always_recorded(),
     option<&O::merge>(
@@ -108,6 +109,7 @@ constexpr Option frame_options[] = {
              "Also show the rows as a map: of two sizes, by two motors, or by scan and point", 2,
              forms::get_map, forms::put_map)
         .takes<Word::whole_or_text, Word::whole_or_text>()
+        .see("rows.md#maps")
         .must(be_1_or_more)
         .always_recorded(),
     option<&O::snake>("--snake", job, "Every second line of the map runs backwards")
@@ -240,7 +242,7 @@ constexpr Option correction_options[] = {
              3, forms::get_monitor, forms::put_monitor)
         .takes<Word::source>()
         .used(Uses::repeated)
-        .see("usage.md#sums-and-monitors")
+        .see("rows.md#monitors")
         .always_recorded(),
     option<&O::monitor_range>("--monitor-range LO HI", job,
                               "Flag frames whose monitor lies outside it")

@@ -130,8 +130,9 @@ bool same_values(const Values& first, const Values& second);
 std::string to_word(const Value& value);
 bool names_a_file(Word word, const Value& value);
 
-// Stricter than CLI11, which reads 010 as 8 and nothing at all as 0. Both throw InputError.
+// Stricter than CLI11, which reads 010 as 8 and nothing at all as 0. All throw InputError.
 int64_t whole_number(const Value& value, const std::string& flag, int64_t most = INT64_MAX);
 double real_number(const Value& value, const std::string& flag);
+FrameSlice frame_slice(const Value& value, const std::string& flag);
 
 }  // namespace ringsum

@@ -24,14 +24,10 @@ struct FormatFacts {
 };
 
 constexpr FormatFacts format_facts[] = {
-    {OutputFormat::nexus, ".h5", ""},
-    {OutputFormat::nexus, ".hdf5", ""},
-    {OutputFormat::nexus, ".nxs", ""},
-    {OutputFormat::xy, ".xy", "2th_deg"},  // GSAS-II, TOPAS
-    {OutputFormat::xye, ".xye", "2th_deg"},
-    {OutputFormat::fxye, ".fxye", "2th_deg"},
-    {OutputFormat::chi, ".chi", "2th_deg"},
-    {OutputFormat::qye, ".qye", "q_A^-1"},
+    {OutputFormat::nexus, ".h5", ""},       {OutputFormat::nexus, ".hdf5", ""},
+    {OutputFormat::nexus, ".nxs", ""},      {OutputFormat::xy, ".xy", "2th_deg"},  // GSAS-II, TOPAS
+    {OutputFormat::xye, ".xye", "2th_deg"}, {OutputFormat::fxye, ".fxye", "2th_deg"},
+    {OutputFormat::chi, ".chi", "2th_deg"}, {OutputFormat::qye, ".qye", "q_A^-1"},
     {OutputFormat::esg, ".esg", "2th_deg"},  // MAUD
     {OutputFormat::dat, ".dat", "q_A^-1"},   // SasView
     {OutputFormat::csv, ".csv", ""},

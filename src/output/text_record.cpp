@@ -117,7 +117,8 @@ std::string image_stem(fs::path file) {
   const std::string packing = lower_case(file.extension().string());
   if (packing == ".gz" || packing == ".bz2") file = file.stem();
   // Some series count in the extension: a.001, a.002.
-  const bool is_number = file.extension().native().find_first_not_of(".0123456789") == std::string::npos;
+  const bool is_number =
+      file.extension().native().find_first_not_of(".0123456789") == std::string::npos;
   return is_number ? file.filename() : file.stem();
 }
 
@@ -138,7 +139,9 @@ std::vector<std::string> row_suffixes(const fs::path& output, const Description&
   std::vector<std::string> suffixes;
   const bool by_image = names_rows_by_image(output);
   std::map<std::string, int32_t> files_by_suffix;
-  const auto file_of = [&](int64_t row) { return inputs.source_file[description.grouping.first_frame(row)]; };
+  const auto file_of = [&](int64_t row) {
+    return inputs.source_file[description.grouping.first_frame(row)];
+  };
   for (int64_t row = first; row < end; ++row) {
     if (!by_image) {
       suffixes.push_back(numbered_suffix(description, row));
@@ -151,9 +154,11 @@ std::vector<std::string> row_suffixes(const fs::path& output, const Description&
     suffixes.push_back(NameTemplate(stem_field).fill({{"stem", stem}}).string() +
                        (has_several ? fmt::format("_{:04}", index) : ""));
     if (const auto [other, is_new] = files_by_suffix.emplace(suffixes.back(), file); !is_new) {
-      throw InputError(fmt::format("frames of {} and of {} would both go to {}; integrate them into folders of their own, or leave out {}",
-                                   inputs.files[other->second], inputs.files[file],
-                                   row_file(output, suffixes.back()).string(), stem_field));
+      throw InputError(
+          fmt::format("frames of {} and of {} would both go to {}; integrate them into folders of "
+                      "their own, or leave out {}",
+                      inputs.files[other->second], inputs.files[file],
+                      row_file(output, suffixes.back()).string(), stem_field));
     }
   }
   return suffixes;
@@ -166,12 +171,14 @@ TextRecord new_text_record(const Description& description) {
   return record;
 }
 
-std::vector<std::string> add_to_record(const fs::path& output, const Description& description, const RowFacts& facts, TextRecord& record) {
+std::vector<std::string> add_to_record(const fs::path& output, const Description& description,
+                                       const RowFacts& facts, TextRecord& record) {
   InputRecord inputs = facts.inputs;
   inputs.files = as_read_back(inputs.files);
   record.run.append(inputs);
   record.overloads.resize(facts.end.frame);
-  std::vector<std::string> suffixes = row_suffixes(output, description, record.run, facts.first.row, facts.end.row);
+  std::vector<std::string> suffixes =
+      row_suffixes(output, description, record.run, facts.first.row, facts.end.row);
   record.rows.insert(suffixes.begin(), suffixes.end());
   return suffixes;
 }
@@ -210,12 +217,12 @@ std::string record_text(const Description& description, const TextRecord& record
   resume["rows"] = record.rows;
   resume["stored"] = record.stored;
   Json json = {{"program", "ringsum"},
-                     {"version", program_version},
-                     {"format_version", output_format_version},
-                     {"geometry", description.poni},
-                     {"arguments", description.arguments},
-                     {"overloads", record.overloads},
-                     {"resume", std::move(resume)}};
+               {"version", program_version},
+               {"format_version", output_format_version},
+               {"geometry", description.poni},
+               {"arguments", description.arguments},
+               {"overloads", record.overloads},
+               {"resume", std::move(resume)}};
   if (!description.geometry_source.empty()) json["geometry_source"] = description.geometry_source;
   return dump(json) + "\n";
 }

@@ -40,7 +40,9 @@ std::vector<std::string> row_suffixes(const std::filesystem::path& output,
 // These make a record as it would read back from a file. A new one has no rows.
 TextRecord new_text_record(const Description& description);
 // Returns the new rows' suffixes.
-std::vector<std::string> add_to_record(const std::filesystem::path& output, const Description& description, const RowFacts& facts, TextRecord& record);
+std::vector<std::string> add_to_record(const std::filesystem::path& output,
+                                       const Description& description, const RowFacts& facts,
+                                       TextRecord& record);
 
 // Nothing if the file is absent or empty. Throws InputError if it is no record of ringsum's.
 std::optional<TextRecord> read_text_record(const std::filesystem::path& output);

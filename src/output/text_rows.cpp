@@ -19,8 +19,10 @@ std::string comment_lines(const TextHeading& heading) {
     lines += fmt::format("# wavelength {:.10g} angstrom\n", *heading.wavelength * 1e10);
   }
   if (heading.polarization) lines += fmt::format("# polarization {}\n", *heading.polarization);
-  if (!heading.azimuths.empty()) lines += fmt::format("# azimuth {:.10g} degrees\n", heading.azimuths[0]);
-  if (heading.temperature) lines += fmt::format("# Temperature (K) = {:.10g}\n", *heading.temperature);
+  if (!heading.azimuths.empty())
+    lines += fmt::format("# azimuth {:.4f} degrees\n", heading.azimuths[0]);
+  if (heading.temperature)
+    lines += fmt::format("# Temperature (K) = {:.10g}\n", *heading.temperature);
   return lines;
 }
 
@@ -28,7 +30,8 @@ std::string comment_lines(const TextHeading& heading) {
 std::string chi_heading(const TextHeading& heading, int64_t points) {
   std::string title = fmt::format("ringsum {}", program_version);
   const std::string comments = comment_lines(heading);
-  for (const std::string_view line : split_words(comments, "#\n")) title += fmt::format(";{}", line);
+  for (const std::string_view line : split_words(comments, "#\n"))
+    title += fmt::format(";{}", line);
   return fmt::format("{}\n{}\nIntensity\n{}\n", title,
                      heading.unit == "2th_deg" ? "2-Theta Angle (Degrees)" : heading.unit, points);
 }
@@ -47,7 +50,7 @@ std::string esg_heading(const TextHeading& heading, size_t pattern, bool with_er
     lines += fmt::format("_diffrn_radiation_wavelength {:.10g}\n", *heading.wavelength * 1e10);
   }
   return lines + fmt::format(
-                     "_riet_meas_datafile_calibrated true\n_pd_meas_angle_eta {:.10g}\n\nloop_\n"
+                     "_riet_meas_datafile_calibrated true\n_pd_meas_angle_eta {:.4f}\n\nloop_\n"
                      "_pd_proc_2theta_corrected\n_pd_meas_intensity_total\n{}",
                      heading.azimuths.empty() ? 0 : heading.azimuths[pattern],
                      with_errors ? "_pd_meas_intensity_sigma\n" : "");

@@ -79,10 +79,13 @@ TextHeading heading_of(OutputFormat format, const Description& description) {
   for (const Setting& setting : description.settings) {
     if (setting.name == "polarization") heading.polarization = std::get<double>(setting.value);
     // It then differs from row to row.
-    if (setting.name == "wavelength" && !std::holds_alternative<double>(setting.value)) heading.wavelength.reset();
+    if (setting.name == "wavelength" && !std::holds_alternative<double>(setting.value))
+      heading.wavelength.reset();
   }
   if (format == OutputFormat::qye && !heading.wavelength) {
-    throw InputError(".qye states one wavelength; `ringsum export` gives each row its own, from an output that ends in .h5");
+    throw InputError(
+        ".qye states one wavelength; `ringsum export` gives each row its own, from an output that "
+        "ends in .h5");
   }
   return heading;
 }
@@ -106,7 +109,8 @@ class TextSink : public Sink {
     const std::optional<TextRecord> before = read_text_record(path_);
     if (lock_->was_held_by_others()) join_runs(before);
     // Another run may have come and gone since this was last looked at.
-    if (before && if_present == IfPresent::refuse && !by_image()) check_writable(record_file(path_), if_present);
+    if (before && if_present == IfPresent::refuse && !by_image())
+      check_writable(record_file(path_), if_present);
     if (if_present == IfPresent::resume) take_over_rows(before);
     if (before && (by_image() || is_same_series(*before, record_))) keep_other_rows(*before);
     // The old rows go before the old record does, so that they never pass for this run's.
@@ -184,8 +188,8 @@ class TextSink : public Sink {
 
   // The rows that are listed and not yet stored are those that the other runs are still to write.
   void join_runs(const std::optional<TextRecord>& theirs) {
-    if (!theirs || by_image() || !is_same_series(*theirs, record_) || description_.capacity.rows == 1 ||
-        theirs->rows.contains("")) {
+    if (!theirs || by_image() || !is_same_series(*theirs, record_) ||
+        description_.capacity.rows == 1 || theirs->rows.contains("")) {
       refuse_as_busy(path_);
     }
     for (const std::string& suffix : theirs->rows) {
@@ -345,7 +349,8 @@ class TextSink : public Sink {
 std::vector<fs::path> text_files(const fs::path& path, const Description& description,
                                  const RowFacts& facts) {
   std::vector<fs::path> files;
-  for (const std::string& suffix : row_suffixes(path, description, facts.inputs, 0, facts.end.row)) {
+  for (const std::string& suffix :
+       row_suffixes(path, description, facts.inputs, 0, facts.end.row)) {
     files.push_back(row_file(path, suffix));
   }
   if (!names_rows_by_image(path)) files.push_back(record_file(path));

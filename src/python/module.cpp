@@ -155,6 +155,7 @@ void bind_library(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_library(module);
   ringsum::python::bind_options(module);
+  ringsum::python::bind_export(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
   ringsum::python::bind_scans(module);

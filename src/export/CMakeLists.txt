@@ -1,0 +1,1 @@
+ringsum_library(export USES ringsum_geometry ringsum_output)
