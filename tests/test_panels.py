@@ -152,6 +152,13 @@ def test_masks_and_flags_apply_and_are_recorded(tmp_path, stack):
     np.testing.assert_array_equal(again.intensity, first.intensity)
 
 
+def test_an_image_heeds_a_geoms_flags(tmp_path, stack):
+    geom = write_geom(tmp_path / "a.geom", HEAD + "flag_morethan = 210")
+    support.run("image", stack, "--poni", geom, "--stat", "max", "-o", tmp_path / "max.npy")
+    expected = np.fmax.reduce(np.where(FRAMES > 210, np.nan, FRAMES))
+    np.testing.assert_array_equal(np.load(tmp_path / "max.npy"), expected.reshape(-1, COLUMNS))
+
+
 def test_resume_notices_a_moved_panel_and_another_mask(tmp_path, stack):
     geom, _ = write_masking_geom(tmp_path)
     command = ("integrate", stack, "--poni", geom, *GRID, "-o", tmp_path / "out.h5", "--resume")

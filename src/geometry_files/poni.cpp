@@ -55,6 +55,9 @@ Geometry standing_for(GeometrySource source, const Notify& notify) {
   crystfel::check(*held, notify);
   Geometry geometry;
   geometry.detector.name = "Panels";
+  // Its flags need no input, and serve where no pixel is placed.
+  geometry.detector.panels =
+      std::make_shared<PanelSet>(PanelSet{{}, {}, crystfel::parse(*held).values});
   geometry.source = held;
   geometry.is_complete = false;
   return geometry;
@@ -85,7 +88,8 @@ Settings poni_settings(std::string_view bytes, const std::filesystem::path& orig
     throw refusal(
         "this is YAML holding Python objects, not a PONI file; save the calibration from pyFAI");
   }
-  if (!trim(text).starts_with('{')) return Settings::from_lines(text, origin.string());
+  const bool is_json = trim(text).starts_with('{') || text.find("\"trans_function\"") != text.npos;
+  if (!is_json) return Settings::from_lines(text, origin.string());
   Settings settings = Settings::from_json(text, origin.string());
   // An integration set-up holds its geometry under this key.
   if (settings.text("poni").value_or("").starts_with('{')) return settings.object("poni");
@@ -140,7 +144,7 @@ Geometry parse_poni(std::string_view text, const std::filesystem::path& origin,
   if (poni.has("trans_function")) return standing_for({Kind::goniometer, origin, plain}, notify);
   if (poni.has("source_text")) {  // as format_poni writes it
     const std::string inner = plain_text(poni.text("source_text").value_or(""));
-    const auto kind = trim(inner).starts_with('{') ? Kind::goniometer : Kind::crystfel;
+    const auto kind = crystfel::recognises(inner) ? Kind::crystfel : Kind::goniometer;
     return standing_for({kind, poni.text("source_path").value_or(""), inner}, notify);
   }
   poni.refuses_notes = notes == Notes::refuse;

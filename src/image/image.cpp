@@ -66,7 +66,7 @@ PixelRules rules_of_image(const Options& options) {
     rules.valid_from = options.valid_range->low;
     rules.valid_to = options.valid_range->high;
   }
-  return rules;
+  return options.geometry ? within_limits(options.geometry->detector, rules) : rules;
 }
 
 PixelJob pixel_job(const Options& options, const Job& job, const PixelRules& rules,
