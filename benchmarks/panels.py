@@ -14,7 +14,7 @@ import harness
 
 # isort: split
 import numpy as np
-import pyFAI
+from pyFAI.detectors import Detector
 
 from peers import CpuPeer, Task
 
@@ -46,7 +46,7 @@ def write_geometry(folder: Path) -> np.ndarray:
         solid_angle[part] = z * DISTANCE**2 / (u.mean(-1) ** 2 + v.mean(-1) ** 2 + z**2) ** 1.5
     (folder / "panels.geom").write_text("\n".join(lines))
 
-    detector = pyFAI.detectors.Detector(PIXEL, PIXEL, max_shape=SHAPE)
+    detector = Detector(PIXEL, PIXEL, max_shape=SHAPE)
     detector.set_pixel_corners(corners)
     detector.mask = solid_angle == 0
     detector.save(str(folder / "panels.h5"))
@@ -62,7 +62,8 @@ def measure(folder: Path, scale: float) -> None:
     copies = max(1, round(FRAMES / DISTINCT_FRAMES * scale))
     harness.link_series([stack], folder / "series", copies)
     solid_angle = write_geometry(folder)
-    peer = CpuPeer(stack, folder / "panels.poni", Task())
+    with np.errstate(invalid="ignore"):  # the gaps have no corners, and so no normals
+        peer = CpuPeer(stack, folder / "panels.poni", Task())
     peer.options["solidangle"] = solid_angle  # pyFAI's own ignores a module's distance
     ours = theirs = 0.0
     with harness.pinned({min(os.sched_getaffinity(0))}):
