@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <tuple>
 
 #if H5_VERSION_GE(1, 13, 0)
 #include <H5FDdevelop.h>
@@ -16,10 +17,15 @@ namespace {
 constexpr haddr_t largest_address = std::numeric_limits<int64_t>::max();
 
 struct OpenFile : H5FD_t {
-  explicit OpenFile(const char* name) : H5FD_t{}, file(name), size(file.size()) {}
+  explicit OpenFile(const char* name)
+      : H5FD_t{},
+        file(name),
+        size(file.size()),
+        modified(stamp_of(name).value_or(FileStamp{}).modified) {}
 
   InputFile file;
   uint64_t size;
+  int64_t modified;
   haddr_t stated_end = 0;
 };
 
@@ -73,10 +79,15 @@ H5FD_class_t driver_class() {
     delete static_cast<OpenFile*>(file);
     return 0;
   };
-  // By name, so that libhdf5 sees when links lead back to a file that it has open.
+  // libhdf5 shares its caches between the openings of one file. One that has been written to since
+  // must count as another, or its new frames would not be seen.
   driver.cmp = [](const H5FD_t* a, const H5FD_t* b) {
-    return static_cast<const OpenFile*>(a)->file.path().native().compare(
-        static_cast<const OpenFile*>(b)->file.path().native());
+    const auto key = [](const H5FD_t* file) {
+      const auto& open = *static_cast<const OpenFile*>(file);
+      return std::tie(open.file.path().native(), open.size, open.modified);
+    };
+    const auto order = key(a) <=> key(b);
+    return order < 0 ? -1 : order > 0 ? 1 : 0;
   };
   // A file that is being written is longer than it states.
   driver.get_eoa = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t {

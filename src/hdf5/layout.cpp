@@ -85,7 +85,15 @@ Layout layout_of(const Node& dataset) {
     layout.kind = Layout::Kind::chunked;
     layout.chunk = chunk_of(dataset, properties, layout);
     layout.filters = filters_of(properties);
+    H5D_alloc_time_t time = H5D_ALLOC_TIME_DEFAULT;
+    H5Pget_alloc_time(properties, &time);
+    layout.allocates_early = time != H5D_ALLOC_TIME_INCR;
   }
+  hsize_t most[H5S_MAX_RANK];
+  const int rank = H5Sget_simple_extent_dims(Handle(H5Dget_space(dataset.id())), nullptr, most);
+  layout.can_grow = !std::equal(most, most + std::max(rank, 0), layout.dimensions.begin(),
+                                layout.dimensions.end(),
+                                [](hsize_t limit, int64_t size) { return limit == hsize_t(size); });
   layout.raw_files = raw_files_of(dataset, properties);
   layout.needs_library = why_library(properties, layout);
   return layout;

@@ -26,6 +26,8 @@ struct Layout {
   Kind kind = Kind::contiguous;
   std::optional<uint64_t> offset;  // of a contiguous dataset, unless it was never written
   std::vector<int64_t> chunk;      // empty unless chunked
+  bool allocates_early = false;    // its chunks exist before they are written
+  bool can_grow = false;
   std::vector<Filter> filters;
   std::vector<RawFile> raw_files;
   std::string needs_library;  // why only libhdf5 can decode it; empty if we can

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codec/byte_order.hpp"
 #include "common/input_file.hpp"
 #include "common/limits.hpp"
 #include "common/names.hpp"
@@ -33,6 +34,18 @@ Fault unreadable(const std::string& what, const std::string& cause) {
                       "conda-forge, or convert the file with HDF5 2's `h5repack -f GZIP=1`",
                       what, cause, H5_VERS_MAJOR, H5_VERS_MINOR),
           true};
+}
+
+std::optional<uint64_t> superblock_in(const InputFile& input) {
+  constexpr std::array<uint8_t, 8> signature = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};
+  const uint64_t size = input.size();
+  // A user block of 512 bytes, or of that doubled any number of times, may come first.
+  for (uint64_t at = 0; at + signature.size() <= size; at = std::max<uint64_t>(2 * at, 512)) {
+    std::array<uint8_t, 8> found{};
+    input.read(at, found);
+    if (found == signature) return at;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -262,21 +275,26 @@ std::string name_in(const std::string& path) { return path.substr(path.rfind('/'
 
 int64_t times_too_new() { return too_new_count; }
 
-bool has_hdf5_signature(const fs::path& file) {
-  constexpr std::array<uint8_t, 8> signature = {0x89, 'H', 'D', 'F', '\r', '\n', 0x1a, '\n'};
-  try {
-    const InputFile input(file);
-    const uint64_t size = input.size();
-    // A user block of 512 bytes, or of that doubled any number of times, may come first.
-    for (uint64_t at = 0; at + signature.size() <= size; at = std::max<uint64_t>(2 * at, 512)) {
-      std::array<uint8_t, 8> found{};
-      input.read(at, found);
-      if (found == signature) return true;
-    }
-    return false;
-  } catch (const FrameError& error) {
-    throw InputError(file.string() + ": " + error.what());
-  }
+bool has_hdf5_signature(const fs::path& file) try {
+  return superblock_in(InputFile(file)).has_value();
+} catch (const FrameError& error) {
+  throw InputError(file.string() + ": " + error.what());
+}
+
+bool is_closed(const fs::path& file) try {
+  const InputFile input(file);
+  const std::optional<uint64_t> start = superblock_in(input);
+  if (!start) return false;
+  std::array<uint8_t, 64> block{};
+  input.read(*start, block);
+  // After the flags come the base address, one more, and that of the end.
+  const int version = block[8];
+  const size_t width = std::min<size_t>(block[version < 2 ? 13 : 9], 8);
+  const size_t addresses = version == 0 ? 24 : version == 1 ? 28 : 12;
+  const bool has_writer = (block[version < 2 ? 20 : 11] & 5) != 0;
+  return !has_writer && input.size() >= load_little_endian(&block[addresses + 2 * width], width);
+} catch (const FrameError&) {
+  return false;
 }
 
 }  // namespace ringsum::hdf5

@@ -86,5 +86,7 @@ std::string name_in(const std::string& path);
 int64_t times_too_new();
 
 bool has_hdf5_signature(const std::filesystem::path& file);
+// Whether it is HDF5, bears no writer's mark, and is as long as it states. A kill leaves the mark.
+bool is_closed(const std::filesystem::path& file);
 
 }  // namespace ringsum::hdf5

@@ -25,6 +25,9 @@ struct FeedOptions {
 
   // Both are thread-safe, and outlive the feed and its sources.
   Notify notify, warn;
+
+  // Of files: the monitors and other counters that a frame waits for.
+  std::vector<std::string> monitors{};
 };
 
 struct FedScan {

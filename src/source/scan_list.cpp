@@ -240,8 +240,9 @@ std::unique_ptr<Source> ScanList::open(std::span<const size_t> scans, const Noti
   const FoundScan& first = state_->found[scans[0]];
   hdf5::Node held =
       first.entry.empty() || !problems[0].empty() ? hdf5::Node() : state_->root_of(first);
-  return accepted(std::make_unique<Series>(std::move(all), state_->options.trust, std::move(held)),
-                  notify);
+  auto series = std::make_unique<Series>(std::move(all), state_->options.trust, std::move(held));
+  series->keep_spare_buffers();
+  return accepted(std::move(series), notify);
 }
 
 }  // namespace ringsum

@@ -17,7 +17,8 @@ FrameValues selected(FrameValues all, const FrameSelection& frames) {
   return all;
 }
 
-// From the counters in which Bliss, Lima's EDF files and areaDetector keep the time.
+}  // namespace
+
 std::vector<double> times_in(const std::vector<FrameValues>& all) {
   // EPICS counts from then, and a smaller time of the others' from some start of its own.
   constexpr double in_1990 = 631'152'000;
@@ -37,8 +38,6 @@ std::vector<double> times_in(const std::vector<FrameValues>& all) {
   }
   return times;
 }
-
-}  // namespace
 
 Arrived Source::wait_beyond(int64_t /*frames*/, const std::stop_token& /*stop*/) const {
   return {promised_frames().value_or(0), true};

@@ -124,6 +124,9 @@ struct FrameFacts {
   std::vector<FrameValues> values;  // motors and counters, sorted by name
 };
 
+// For FrameFacts::times, from the counters in which Bliss, Lima and areaDetector keep the time.
+std::vector<double> times_in(const std::vector<FrameValues>& all);
+
 // Frames may still be arriving. Then the source grows only within wait_beyond(), and its lists
 // only at their ends. Methods that are not marked as thread-safe belong to the thread that waits.
 class Source {

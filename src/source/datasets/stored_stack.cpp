@@ -46,6 +46,8 @@ bool chunks_hold_whole_frames(const Layout& layout) {
 Store described(const Node& dataset, const Layout& layout) {
   Store store = store_of(dataset, layout);
   const auto& filters = layout.filters;
+  store.chunks_prove_images =
+      !layout.chunk.empty() && product(leading(layout.chunk)) == 1 && !layout.allocates_early;
   if (!is_pixel_type(layout.type)) {
     store.why_slow = "its pixels are " + full_name(layout.type);
   } else if (!layout.chunk.empty() && !chunks_hold_whole_frames(layout)) {

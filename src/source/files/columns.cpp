@@ -159,7 +159,10 @@ Columns subscan_columns(const Scan& scan, OpenFile& open, const Wanted& wanted) 
       if (!column || times.empty()) continue;
       const std::vector<double> samples = std::exchange(column->values, frame_times);
       const auto sampled = std::span(times).first(std::min(times.size(), samples.size()));
-      for (double& value : column->values) value = interpolated(sampled, samples, value);
+      for (double& value : column->values) {
+        value =
+            scan.is_growing && value > sampled.back() ? NAN : interpolated(sampled, samples, value);
+      }
       columns.push_back(std::move(*column));
     }
   }

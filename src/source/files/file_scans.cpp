@@ -31,45 +31,6 @@ std::string camera_of_path(const std::string& dataset) {
   return name == "data" ? hdf5::name_in(hdf5::parent_of(dataset)) : name;
 }
 
-// The detector's group has the name, or a word of the file's name, or its folder.
-bool is_of_camera(const Scan& scan, const std::string& camera) {
-  std::string words = '_' + scan.file.filename().string();
-  std::ranges::replace_if(
-      words, [](char letter) { return letter == '.' || letter == ' '; }, '_');
-  return hdf5::name_in(scan.detector) == camera || camera_of_path(scan.dataset) == camera ||
-         words.find('_' + camera + '_') != words.npos ||
-         scan.file.parent_path().filename() == camera;
-}
-
-// The stem ends before the count of a series' files, which is no scan number.
-void name_after_files(FoundScan& found, int64_t position) {
-  const Scan& first = found.files.front();
-  const NumberedName name(first.file.filename().native());
-  size_t counter = name.fields.size();
-  if (first.file != found.files.back().file) {
-    const NumberedName next(found.files[1].file.filename().native());
-    for (size_t field = 0; field < std::min(name.fields.size(), next.fields.size()); ++field) {
-      if (name.fields[field] != next.fields[field]) counter = field;
-    }
-  } else if (counter > 0 && !is_whole_acquisition(first) && name.is_padded(counter - 1) &&
-             name.count(counter - 1) <= 1) {
-    --counter;  // a series that has one file so far
-  }
-  if (counter < name.fields.size()) {
-    std::string stem;
-    size_t field = 0;
-    for (const char letter : name.pattern) {
-      if (letter == '\0' && field == counter) break;
-      stem += letter == '\0' ? name.fields[field++] : std::string(1, letter);
-    }
-    stem.resize(stem.find_last_not_of("_-. ") + 1);
-    if (!stem.empty()) found.listed.stem = stem;
-  }
-  const NumberedName folder(first.file.parent_path().filename().native());
-  if (folder.pattern.ends_with('\0')) position = last_count(folder).value_or(position);
-  found.listed.number = last_count(name, counter).value_or(position);
-}
-
 void describe_files(FoundScan& found, const std::string& camera) {
   ListedScan& listed = found.listed;
   const Scan &first = found.files.front(), &last = found.files.back();
@@ -159,23 +120,6 @@ class FileSearch {
                            (file.kind == "HDF5" || file.content == unknown ||
                             file.input.origin != Input::Origin::folder);
     if (is_named || is_broken) refuse(file.input, file.problem, false);
-  }
-
-  // What lies beside the frames of a searched folder: masks, means, previews and results.
-  static const char* why_foreign(const Candidate& first, size_t files) {
-    const Scan& scan = first.scans[0];
-    if (first.input.origin != Input::Origin::folder || first.input.has_selector()) return nullptr;
-    if (names_a_correction(scan.file.filename().native()))
-      return "is named as a mask, a dark or a flat";
-    const bool is_one_image =
-        scan.image ? scan.frames() == 1 : scan.ranges[0].stack->dimensions().size() == 2;
-    // Detectors number even a single exposure, as in LaB6_0001.cbf.
-    const NumberedName name(scan.file.filename().native());
-    const bool is_counted = !name.fields.empty() && name.is_padded(name.fields.size() - 1);
-    if (files == 1 && is_one_image && !is_counted) return "is a lone image";
-    if (!scan.image && hdf5::is_processed(hdf5::Node::root(scan.file) / scan.dataset))
-      return "is a program's result";
-    return nullptr;
   }
 
   void take_series(std::vector<Candidate>& series) {
@@ -294,6 +238,63 @@ std::vector<Input> distinct_files(const std::vector<Input>& inputs) {
 }
 
 }  // namespace
+
+bool is_of_camera(const Scan& scan, const std::string& camera) {
+  std::string words = '_' + scan.file.filename().string();
+  std::ranges::replace_if(
+      words, [](char letter) { return letter == '.' || letter == ' '; }, '_');
+  return hdf5::name_in(scan.detector) == camera || camera_of_path(scan.dataset) == camera ||
+         words.find('_' + camera + '_') != words.npos ||
+         scan.file.parent_path().filename() == camera;
+}
+
+void name_after_files(FoundScan& found, int64_t position, bool is_series) {
+  const Scan& first = found.files.front();
+  const NumberedName name(first.file.filename().native());
+  size_t counter = name.fields.size();
+  if (first.file != found.files.back().file) {
+    const NumberedName next(found.files[1].file.filename().native());
+    for (size_t field = 0; field < std::min(name.fields.size(), next.fields.size()); ++field) {
+      if (name.fields[field] != next.fields[field]) counter = field;
+    }
+  } else if (is_series) {
+    for (size_t field = 0; field < name.fields.size(); ++field) {
+      if (name.may_count(field)) counter = field;
+    }
+  } else if (counter > 0 && !is_whole_acquisition(first) && name.is_padded(counter - 1) &&
+             name.count(counter - 1) <= 1) {
+    --counter;  // a series that has one file so far
+  }
+  if (counter < name.fields.size()) {
+    std::string stem;
+    size_t field = 0;
+    for (const char letter : name.pattern) {
+      if (letter == '\0' && field == counter) break;
+      stem += letter == '\0' ? name.fields[field++] : std::string(1, letter);
+    }
+    stem.resize(stem.find_last_not_of("_-. ") + 1);
+    if (!stem.empty()) found.listed.stem = stem;
+  }
+  const NumberedName folder(first.file.parent_path().filename().native());
+  if (folder.pattern.ends_with('\0')) position = last_count(folder).value_or(position);
+  found.listed.number = last_count(name, counter).value_or(position);
+}
+
+const char* why_foreign(const Candidate& first, size_t files) {
+  const Scan& scan = first.scans[0];
+  if (first.input.origin != Input::Origin::folder || first.input.has_selector()) return nullptr;
+  if (names_a_correction(scan.file.filename().native()))
+    return "is named as a mask, a dark or a flat";
+  const bool is_one_image =
+      scan.image ? scan.frames() == 1 : scan.ranges[0].stack->dimensions().size() == 2;
+  // Detectors number even a single exposure, as in LaB6_0001.cbf.
+  const NumberedName name(scan.file.filename().native());
+  const bool is_counted = !name.fields.empty() && name.is_padded(name.fields.size() - 1);
+  if (files == 1 && is_one_image && !is_counted) return "is a lone image";
+  if (!scan.image && hdf5::is_processed(hdf5::Node::root(scan.file) / scan.dataset))
+    return "is a program's result";
+  return nullptr;
+}
 
 std::vector<FoundScan> find_file_scans(const std::vector<Input>& inputs,
                                        const SourceOptions& options,

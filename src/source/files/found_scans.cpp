@@ -25,6 +25,36 @@ std::string shortfall_of(const std::string& name, const hdf5::EntryFrames& frame
                      frames.linked, frames.promised);
 }
 
+void describe_entry(const hdf5::Node& entry, const std::string& place, const SourceOptions& options,
+                    FoundScan& scan) {
+  // In /2.1/measurement/eiger and /2.1/instrument/eiger/data, the third name is the camera's.
+  const std::vector<std::string_view> names = split(place, '/');
+  const std::string camera = names.size() > 3 ? std::string(names[3]) : options.camera;
+  ListedScan& listed = scan.listed;
+  listed.title = (entry / "title").text();
+  listed.start_time = (entry / "start_time").text();
+  if (!options.camera.empty() && camera != options.camera) return;
+  scan.frames = hdf5::read_bliss_entry(entry, camera);
+  if (options.trust.numbering && scan.frames.is_linked) {
+    scan.frames.promised = scan.frames.linked;
+    scan.frames.state = ListedScan::State::finished;
+  }
+  listed.cameras = scan.frames.cameras;
+  listed.frames = scan.frames.promised;
+  listed.state = scan.frames.state;
+  listed.shortfall = shortfall_of(listed.name, scan.frames);
+  if (listed.cameras.empty()) return;
+  listed.camera = listed.cameras[0];
+  scan.needs_choice = listed.cameras.size() > 1;
+  if (scan.needs_choice) {
+    listed.refusal = fmt::format("{} has the images of {}; choose with --camera", listed.name,
+                                 fmt::join(listed.cameras, " and "));
+  } else if (listed.frames == 0 && !(entry / scan.frames.dataset).is_broken_link()) {
+    listed.refusal = listed.name + " has no frames" +
+                     (listed.state == ListedScan::State::unfinished ? " yet" : "");
+  }
+}
+
 // Collects the scans of Bliss's files, and sets other files aside.
 class BlissSearch {
  public:
@@ -105,18 +135,8 @@ class BlissSearch {
     const std::string place = entry.path() + path.substr(group.size());
     if (!seen_.insert(real->second + "::" + place).second) return;
 
-    FoundScan scan = found_in(input, entry.file());
-    ListedScan& listed = scan.listed;
-    listed.name = entry.file().string() + "::" + entry.path();
-    listed.number = hdf5::bliss_name(group).value_or(hdf5::BlissName{}).scan;
-    listed.inputs = {entry.file().string() + "::" + place};
-    scan.entry = entry.path();
-    try {
-      if (!entry.found()) throw InputError(entry.file().string() + ": " + entry.fault().cause);
-      read(entry, place, scan);
-    } catch (const InputError& error) {
-      listed.refusal = fmt::format("{} cannot be read: {}", listed.name, error.what());
-    }
+    FoundScan scan = bliss_scan(input, entry, group, place, options_);
+    const ListedScan& listed = scan.listed;
     const bool is_subscan = hdf5::bliss_name(group).value_or(hdf5::BlissName{}).subscan > 1;
     if (is_subscan && listed.cameras.empty()) return;
     // Of images in other formats than HDF5, Bliss keeps only the names, so their folder is
@@ -134,35 +154,6 @@ class BlissSearch {
       return take_entry(input, frames / "/", holder, holder);
     }
     scans.push_back(std::move(scan));
-  }
-
-  void read(const hdf5::Node& entry, const std::string& place, FoundScan& scan) const {
-    // In /2.1/measurement/eiger and /2.1/instrument/eiger/data, the third name is the camera's.
-    const std::vector<std::string_view> names = split(place, '/');
-    const std::string camera = names.size() > 3 ? std::string(names[3]) : options_.camera;
-    ListedScan& listed = scan.listed;
-    listed.title = (entry / "title").text();
-    listed.start_time = (entry / "start_time").text();
-    if (!options_.camera.empty() && camera != options_.camera) return;
-    scan.frames = hdf5::read_bliss_entry(entry, camera);
-    if (options_.trust.numbering && scan.frames.is_linked) {
-      scan.frames.promised = scan.frames.linked;
-      scan.frames.state = ListedScan::State::finished;
-    }
-    listed.cameras = scan.frames.cameras;
-    listed.frames = scan.frames.promised;
-    listed.state = scan.frames.state;
-    listed.shortfall = shortfall_of(listed.name, scan.frames);
-    if (listed.cameras.empty()) return;
-    listed.camera = listed.cameras[0];
-    scan.needs_choice = listed.cameras.size() > 1;
-    if (scan.needs_choice) {
-      listed.refusal = fmt::format("{} has the images of {}; choose with --camera", listed.name,
-                                   fmt::join(listed.cameras, " and "));
-    } else if (listed.frames == 0 && !(entry / scan.frames.dataset).is_broken_link()) {
-      listed.refusal = listed.name + " has no frames" +
-                       (listed.state == ListedScan::State::unfinished ? " yet" : "");
-    }
   }
 
   const SourceOptions& options_;
@@ -199,6 +190,23 @@ FoundScan found_in(const Input& input, const fs::path& file) {
   };
   for (const fs::path& step : whole(file.parent_path()).lexically_relative(whole(input.top))) {
     if (!step.empty() && step != "." && step != "..") scan.listed.folder /= step;
+  }
+  return scan;
+}
+
+FoundScan bliss_scan(const Input& input, const hdf5::Node& entry, const std::string& group,
+                     const std::string& place, const SourceOptions& options) {
+  FoundScan scan = found_in(input, entry.file());
+  ListedScan& listed = scan.listed;
+  listed.name = entry.file().string() + "::" + entry.path();
+  listed.number = hdf5::bliss_name(group).value_or(hdf5::BlissName{}).scan;
+  listed.inputs = {entry.file().string() + "::" + place};
+  scan.entry = entry.path();
+  try {
+    if (!entry.found()) throw InputError(entry.file().string() + ": " + entry.fault().cause);
+    describe_entry(entry, place, options, scan);
+  } catch (const InputError& error) {
+    listed.refusal = fmt::format("{} cannot be read: {}", listed.name, error.what());
   }
   return scan;
 }

@@ -45,6 +45,7 @@ struct Scan {
   std::string detector;                   // its NXdetector group; empty if there is none
   std::string title, start_time, sample;  // of the entry
   int64_t number = -1;                    // as in ScanSpan
+  bool is_growing = false;                // its counters may have more to come
   bool is_unlinked = false;               // all of its frames are only promised
   std::vector<std::string> channels;
   std::string channel;

@@ -44,8 +44,7 @@ Series::~Series() {
   prefetcher_.reset();
   read_ahead_.reset();
   scans_.clear();
-  // The next scan of the same file will want them.
-  if (!open_file_.found()) PooledBuffer::release_spares();
+  if (!keeps_spares_) PooledBuffer::release_spares();
 }
 
 void Series::add_segment(const Scan& scan, const StackRange& range) {
@@ -232,9 +231,13 @@ std::string describe(const SlowPath& slow_path) {
                      slow_path.example->why_slow);
 }
 
+void tell_of_slow_paths(const Series& series, const Notify& notify) {
+  for (const SlowPath& slow_path : series.slow_paths()) notify(describe(slow_path));
+}
+
 std::unique_ptr<Source> accepted(std::unique_ptr<Series> series, const Notify& notify) {
   if (const std::string refusal = series->refusal(); !refusal.empty()) throw InputError(refusal);
-  for (const SlowPath& slow_path : series->slow_paths()) notify(describe(slow_path));
+  tell_of_slow_paths(*series, notify);
   return series;
 }
 

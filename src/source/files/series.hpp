@@ -52,6 +52,8 @@ class Series final : public Source {
   std::vector<ScanSpan> scan_spans() const override { return spans_; }
   std::vector<GeometryChange> geometry_changes(const FrameSelection& frames) const override;
 
+  // For one of many, which leaves its buffers to the next.
+  void keep_spare_buffers() { keeps_spares_ = true; }
   int64_t frames() const { return frames_; }
   const std::vector<Scan>& scans() const { return scans_; }
   // For each of parts().
@@ -75,6 +77,7 @@ class Series final : public Source {
 
   Trust trust_;
   hdf5::Node open_file_;
+  bool keeps_spares_ = false;
   std::vector<Scan> scans_;
   std::vector<ScanSpan> spans_;
   std::string surveys_refusal_;
@@ -89,7 +92,8 @@ class Series final : public Source {
   mutable std::optional<Prefetcher> prefetcher_;
 };
 
-// Tells of its slow paths. Throws its refusal, if it has one, as an InputError.
+void tell_of_slow_paths(const Series& series, const Notify& notify);
+// Tells of them too. Throws its refusal, if it has one, as an InputError.
 std::unique_ptr<Source> accepted(std::unique_ptr<Series> series, const Notify& notify);
 
 std::string describe(const Hole& hole);

@@ -25,7 +25,8 @@ struct Store {
   std::string why_slow{};  // why its frames are off the fast path; empty if they are on it
   std::string refusal{};   // why it cannot be decoded at all
   Fault fault{};
-  int64_t innermost_images = 1;  // the length of the third last axis, if there are four or more
+  int64_t innermost_images = 1;      // the length of the third last axis, if there are four or more
+  bool chunks_prove_images = false;  // an image is whole once its chunks are in the file
 
   std::string name() const { return file.string() + (dataset.empty() ? "" : "::" + dataset); }
 };

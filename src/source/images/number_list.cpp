@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "source/images/decoder.hpp"
 #include "source/images/header_text.hpp"
