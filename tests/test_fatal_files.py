@@ -97,6 +97,22 @@ def test_many_fatal_files_do_not_each_repeat_the_set_up(model, call):
     expect_only_lost(model, lost, 40)
 
 
+@pytest.mark.parametrize("call", ["attribute", "chunk"])
+def test_many_jobs_go_on_past_a_fatal_file(model, call):
+    for name in "abcde":
+        shutil.copy(model[0].stack, f"{name}.h5")
+    Path("out").mkdir()
+    Path("out/e.h5").write_text("somebody else's")
+    words = ["integrate", "[a-e].h5", FLAGS, "-o", "out/{stem}.h5"]
+    said = support.run(*words, status=3, env=faulty("crash", call, "c.h5")).stderr
+    assert "c.h5" in said and "crashed libhdf5" in said
+    for name in "abd":
+        assert_array_equal(support.read_result(f"out/{name}.h5").intensity, model[1])
+    assert Path("out/e.h5").read_text() == "somebody else's"
+    if Path("out/c.h5").exists():
+        assert not np.any(support.read_result("out/c.h5").status == support.INTEGRATED)
+
+
 def test_a_data_file_is_blamed_and_not_its_master(tmp_path):
     scan, parts = make_series(tmp_path, support.random_frames(3 * FRAMES, (8, 8)), 3)
     scan.run(env=faulty("crash", "chunk", parts[1].name), status=3)
