@@ -12,6 +12,7 @@
 #include "hdf5/watch.hpp"
 #include "live/metered_sink.hpp"
 #include "live/output_names.hpp"
+#include "options/meaning.hpp"
 #include "run/file_job.hpp"
 #include "source/memory_source.hpp"
 
@@ -53,6 +54,14 @@ std::optional<Shape> expected_shape(const Options& options) {
   return options.geometry->detector.shape;
 }
 
+std::vector<std::string> monitor_names(const Options& options) {
+  std::vector<std::string> names;
+  for (const PerFrame& monitor : monitors_of(options)) {
+    if (const auto* name = std::get_if<std::string>(&monitor)) names.push_back(*name);
+  }
+  return names;
+}
+
 class LiveRun {
  public:
   LiveRun(Runner& runner, const Options& options, const LiveOptions& live, const Observer& observer,
@@ -70,7 +79,8 @@ class LiveRun {
   LiveSummary run(const OpenFeed& open) {
     hdf5::begin_many_jobs();
     feed_ = open({source_options(options_), live_.idle, live_.max_frames, live_.sole_reader,
-                  live_.forward, live_.buffer, observer_.notify, observer_.warn});
+                  live_.forward, live_.buffer, observer_.notify, observer_.warn,
+                  monitor_names(options_)});
     runner_.start();
     if (const std::optional<Shape> shape = expected_shape(options_)) {
       const Frames none = {*shape, 0, {}};

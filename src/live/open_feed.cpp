@@ -1,5 +1,6 @@
 #include "common/error.hpp"
 #include "live/live.hpp"
+#include "source/growing/file_feed.hpp"
 
 namespace ringsum {
 
@@ -8,7 +9,7 @@ std::unique_ptr<ScanFeed> open_feed(FeedOptions options) {
     throw InputError("this build cannot read streams");
   }
 
-  throw InputError("this build cannot follow files");
+  return open_file_feed(std::move(options));
 }
 
 }  // namespace ringsum

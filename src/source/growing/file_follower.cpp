@@ -94,7 +94,9 @@ class FileFollower final : public Follower {
     const Scan& scan = files[0].scans[0];
     changes_.add(scan);
     if (!supply_ && taker_.taken == 0) poll.promised = frames_promised_by(scan);
-    const bool is_done = taker_.take(scan, false, true, gives_up, image_fault(scan), poll);
+    // A writer may lay out its file and close it, before it opens it for the frames.
+    const bool is_done =
+        taker_.take(scan, false, scan.frames() > 0, gives_up, image_fault(scan), poll);
     if (is_done && frames_ == 0) like_ = scan;
     return is_done;
   } catch (const InputError& error) {
