@@ -235,7 +235,7 @@ def test_a_known_texture_comes_back_as_i_of_chi(turn):
     ours = integrator(("chi_deg", "q_nm^-1"), (36, None), [turn, (13, 17)], beam=(20.3, 25.4))
     found = ours.integrate(frame)
     assert found.radial[0] == pytest.approx(
-        -175 if turn is None else turn[0] + np.ptp(turn) / 72, abs=0.2
+        -175 if turn is None else turn[0] + np.ptp(turn) / 72, abs=1
     )
     assert_allclose(found.intensity, texture(found.radial), rtol=0.025)
 

@@ -32,7 +32,7 @@ def test_edges_picked_from_even_bins_give_their_sums(poni, split, sectors):
     options = {"split": split, "azimuthal_bins": sectors}
     fine = integrator(poni, bins=100, radial_range=(1, 11), **options).sums(FRAMES[0])
     found = integrator(poni, bin_edges=1 + picked / 10, **options).integrate(FRAMES[0])
-    signal, norm = (np.add.reduceat(sums, picked[:-1], -1) for sums in (fine.signal, fine.norm))
+    signal, norm = (np.add.reduceat(sums, picked[:-1], -1) for sums in (fine.signal, fine.normalization))
     # In a cake, a pixel's sides are level within each radial bin, however wide that is.
     assert_allclose(found.intensity, signal / norm, 1e-2 if sectors and split == "full" else 1e-5)
     assert_allclose(found.radial, 1 + (picked[1:] + picked[:-1]) / 20)
