@@ -32,7 +32,9 @@ def test_edges_picked_from_even_bins_give_their_sums(poni, split, sectors):
     options = {"split": split, "azimuthal_bins": sectors}
     fine = integrator(poni, bins=100, radial_range=(1, 11), **options).sums(FRAMES[0])
     found = integrator(poni, bin_edges=1 + picked / 10, **options).integrate(FRAMES[0])
-    signal, norm = (np.add.reduceat(sums, picked[:-1], -1) for sums in (fine.signal, fine.normalization))
+    signal, norm = (
+        np.add.reduceat(sums, picked[:-1], -1) for sums in (fine.signal, fine.normalization)
+    )
     # In a cake, a pixel's sides are level within each radial bin, however wide that is.
     assert_allclose(found.intensity, signal / norm, 1e-2 if sectors and split == "full" else 1e-5)
     assert_allclose(found.radial, 1 + (picked[1:] + picked[:-1]) / 20)
@@ -95,7 +97,7 @@ def test_with_one_bin_a_region_is_the_mean_of_its_pixels(poni):
 
 @pytest.mark.parametrize(
     ("label", "complaint"),
-    [(-1, "hold -1 at row 2, column 3"), (0.5, "whole"), (0, "all 0"), (10**6, "fewer --bins")],
+    [(-1, "hold -1 at row 2, column 3"), (0.5, "whole"), (0, "all 0"), (10**6, "fewer")],
 )
 def test_labels_that_are_no_regions_are_refused(poni, label, complaint):
     labels = np.zeros(SHAPE)
@@ -215,7 +217,7 @@ def test_saturation_is_flagged_on_every_kind_of_axis(flags, spot_spoils, tmp_pat
         file["entry/instrument/detector/saturation_value"] = 5000
     np.save(tmp_path / "labels.npy", np.uint8(1 + (np.hypot(rows - 60, columns) < 12)))
     poni = support.write_poni(tmp_path / "a.poni", LARGE)
-    words = "integrate", stack, "--poni", poni, flags.split(), "-o", "out.h5"
+    words = "integrate", stack, "--poni", poni, *flags.split(), "-o", "out.h5"
     assert "is saturated" in support.run(words, cwd=tmp_path, status=3).stderr
     status = support.read_result(tmp_path / "out.h5").status
     assert_array_equal(status, [SATURATED, SATURATED if spot_spoils else INTEGRATED, INTEGRATED])

@@ -130,6 +130,7 @@ constexpr Option bin_options[] = {
         .always_recorded(),
     option<&O::bins>("--bins N", plan, "Radial bins").must(be_1_or_more).always_recorded(),
     option<&O::log_bins>("--log-bins", plan, "Make them even in the logarithm")
+        .see("axes.md#uneven-bins")
         .excludes("bin-edges"),
     computed("--bin-edges FILE", plan, "Their edges, rising, in the radial unit", 2,
              forms::get_bin_edges, forms::put_bin_edges)
@@ -153,7 +154,8 @@ constexpr Option bin_options[] = {
         .alias("--center-sectors")
         .needs("azimuthal-bins")
         .always_recorded(),
-    option<&O::second_unit>("--second-unit U", plan, "A second axis in place of the azimuth"),
+    option<&O::second_unit>("--second-unit U", plan, "A second axis in place of the azimuth")
+        .see("axes.md#a-second-axis"),
     option<&O::second_bins>("--second-bins N", plan, "Bins along it")
         .by_default("none, for a 1D cut")
         .must(be_1_or_more)
@@ -167,13 +169,15 @@ constexpr Option bin_options[] = {
 constexpr Option reduction_options[] = {
     option<&O::sectors>("--sector LO HI", plan,
                         "A pattern for each of these ranges of azimuth, in degrees")
+        .see("axes.md#sectors-and-regions")
         .must(be_an_arc)
         .excludes("azimuth-range"),
     option<&O::regions>("--regions FILE", plan,
                         "A pattern for each label, from 1 up, of an integer image")
         .takes<Word::image>()
         .by_content(),
-    option<&O::rois>("--roi NAME LO HI", plan, "Also one radial bin, under that name"),
+    option<&O::rois>("--roi NAME LO HI", plan, "Also one radial bin, under that name")
+        .see("axes.md#further-results"),
     option<&O::also>("--also NAME=FILE", plan,
                      "Also the bins, mask and statistics of a pyFAI JSON, under that name")
         .used(Uses::named),

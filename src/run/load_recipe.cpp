@@ -28,11 +28,14 @@ void check_shape(Shape shape, Shape frame, const char* role, const std::string& 
 template <class T>
 using HeldImages = std::map<std::string, std::shared_ptr<const Image<T>>>;
 
+template <class T>
+using ReadImage = Image<T> (*)(const std::string&, Shape);
+
 // Reads the file only if the image is not held. An array of modules that make up `frame` is
 // stacked.
 template <class T>
 std::shared_ptr<const Image<T>> held_or(const HeldImages<T>& held, const std::string& name,
-                                        Image<T> (*read)(const std::string&, Shape), Shape frame) {
+                                        ReadImage<T> read, Shape frame) {
   const auto found = held.find(name);
   if (found == held.end() || !found->second) return std::make_shared<Image<T>>(read(name, frame));
   const Image<T>& image = *found->second;
@@ -66,10 +69,15 @@ std::shared_ptr<const Image<float>> mean_of(const Options& options, const char* 
       read_mean_image(names, held, rules, options.use_file_mask, frame));
 }
 
+// In labels, a type's largest value, such as 255, is a number like any other.
+Image<float> read_labels(const std::string& input, Shape frame) {
+  return read_mean_image({input}, {}, {.keep_overloads = true}, false, frame);
+}
+
 SharedImage<float> load_image(const Options& options, const std::string& input, Shape frame,
-                              const char* role) {
+                              const char* role, ReadImage<float> read = read_stacked_image) {
   if (input.empty()) return {};
-  SharedImage<float> image = held_or(options.images_in_memory, input, read_stacked_image, frame);
+  SharedImage<float> image = held_or(options.images_in_memory, input, read, frame);
   check_shape(image.shape, frame, role, input);
   return image;
 }
@@ -230,7 +238,7 @@ void hold_images(Options& options) {
   HeldImages<float>& held = options.images_in_memory;
   hold(held, options.absorption, read_stacked_image);
   hold(held, options.variance, read_stacked_image);
-  hold(held, options.regions, read_stacked_image);
+  hold(held, options.regions, read_labels);
   for (const auto& [role, names] : {std::pair{"dark", &options.darks}, {"flat", &options.flats}}) {
     auto mean = mean_of(options, role, *names, options.geometry.get(), frame);
     if (!mean->empty()) held[name_of_mean(role, *names)] = std::move(mean);
@@ -260,8 +268,8 @@ Recipe load_recipe(const Options& options, const SourceSetup& setup, const Notif
   recipe.geometry = settle_geometry(options, setup.geometry, notify);
   recipe.frame = setup.frame;
   recipe.flip_rows = options.flip_rows;
-  recipe.binning =
-      load_binning(options, load_image(options, options.regions, recipe.frame, "regions"));
+  recipe.binning = load_binning(
+      options, load_image(options, options.regions, recipe.frame, "image of regions", read_labels));
   recipe.corrections = load_corrections(options, recipe, setup, notify);
   if (options.dummy) recipe.dummy = {*options.dummy, options.dummy_tolerance};
   recipe.valid_range = options.valid_range;
