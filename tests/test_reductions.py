@@ -76,6 +76,11 @@ def test_edges_that_do_not_rise_are_refused(poni, tmp_path, text, complaint):
         integrator(poni, bin_edges=tmp_path / "edges.txt").integrate(FRAMES)
 
 
+def test_edges_that_rounding_would_join_are_refused(poni):
+    with pytest.raises(ringsum.InputError, match="told apart"):
+        integrator(poni, bin_edges=[-1e30, 1, 2]).integrate(FRAMES)
+
+
 @pytest.mark.parametrize("axis", [{}, {"unit": "chi_deg"}, {"log_bins": True}])
 def test_a_region_is_a_run_that_masks_the_others(poni, tmp_path, axis):
     labels = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 255]), SHAPE)

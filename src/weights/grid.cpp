@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <span>
 
@@ -158,6 +159,11 @@ void make_uneven(GridAxis& axis, const std::vector<double>& edges, double scale)
   for (const double edge : edges) axis.edges.push_back(axis.position(edge / scale));
   axis.edges.front() = 0;
   axis.edges.back() = axis.bins;
+  if (std::ranges::adjacent_find(axis.edges, std::not_fn(std::less<>())) != axis.edges.end()) {
+    throw InputError(fmt::format(
+        "the bins from {} to {} differ so much in width that some edges cannot be told apart",
+        edges.front(), edges.back()));
+  }
   for (int32_t whole = 0, bin = 0; whole <= axis.bins; ++whole) {
     while (bin + 1 < axis.bins && axis.edges[bin + 1] <= whole) ++bin;
     axis.bin_near.push_back(bin);
