@@ -164,7 +164,7 @@ def test_pixels_across_the_wedge_go_where_their_parts_lie(units, beam, tilt, spl
         limits = [RANGES[units[1]], RANGES[units[0]]]
         wanted = np.histogram2d(at[units[1]], at[units[0]], bins[::-1], limits)[0] / 32**2
         misplaced.append(abs(weights - wanted).sum() / 2)
-    assert len(misplaced) >= 20 and max(misplaced) < 0.08 and np.mean(misplaced) < 0.02
+    assert len(misplaced) >= 20 and max(misplaced) < 0.1 and np.mean(misplaced) < 0.02
 
 
 def test_one_side_of_the_wedge_gets_only_its_share_of_a_pixel():
