@@ -123,7 +123,7 @@ def test_a_cake_gives_a_file_for_each_sector_or_one_for_maud():
     blocks = result.export("cake.esg")[0].read_text().split("_pd_block_id ")[1:]
     for block, chi, sector in zip(blocks, result.azimuthal, result.intensity[0], strict=True):
         assert f"_pd_meas_angle_eta {chi:.4f}\n" in block
-        points = np.loadtxt(block.splitlines()[1:], "f4", comments=["_", "loop_"])
+        points = np.loadtxt(block.splitlines()[1:], "f4", comments=["loop_", "_"])
         assert_array_equal(points[:, 1], sector[np.isfinite(sector)])
 
 
