@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import operator
 import os
 import uuid
 import weakref
@@ -16,6 +17,7 @@ from ringsum._errors import InputError
 from ringsum._geometry import GeometryLike
 from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._listener import Listener
+from ringsum._live import Live
 from ringsum._result import Result
 from ringsum._scans import ScanResults
 
@@ -174,6 +176,39 @@ class Integrator:
         if call.get("output") is None:
             raise TypeError("`integrate_scans` needs `output`")
         return ScanResults(self._core, _file_names(paths), self._file_settings(call))
+
+    def live(
+        self,
+        source: Path | Iterable[Path],
+        *,
+        sole_reader: bool = False,
+        forward: int | str | None = None,
+        stop_after: int | None = None,
+        idle: float | None = None,
+        max_frames: int | None = None,
+        buffer: int | str | None = None,
+        **call: Unpack[FileKeywords],
+    ) -> Live:
+        """Integrates a stream or growing files into `output`, as `ringsum live` does.
+
+        It returns once it is reading. Use it in a `with`, and loop over it for the new rows.
+        """
+        if call.get("output") is None:
+            raise TypeError("`live` needs `output`")
+        given: dict[str, tuple[Any, Any]] = {
+            "sole_reader": (sole_reader, _keywords.truth),
+            "forward": (forward, str),
+            "stop_after": (stop_after, operator.index),
+            "idle": (idle, float),
+            "max_frames": (max_frames, operator.index),
+            "buffer": (buffer, str),
+        }
+        own = {
+            name: None if value is None else read(value) for name, (value, read) in given.items()
+        }
+        # The run goes on whatever becomes of the working folder.
+        names = [n if "://" in n else _keywords.absolute(n) for n in _file_names(source)]
+        return Live(self._core, names, self._file_settings(call), own)
 
     def _file_settings(self, call: Any) -> dict[str, Any]:
         if call.get("output") is None and call.get("compression") not in (None, "auto"):

@@ -152,10 +152,15 @@ class Rows:
         self.taken = every if wanted is None else every[wanted]
         if not isinstance(self.taken, range) or self.taken.step < 1:
             raise InputError("`rows` must be a slice with a positive step")
-        self._starts, self._counts = starts[self.taken], self._counts[self.taken]
+        part = slice(self.taken.start, self.taken.stop, self.taken.step)
+        self._starts, self._counts = starts[part], self._counts[part]
         self._firsts = np.cumsum(self._counts) - self._counts  # among `frames`
         self.frames = np.repeat(self._starts - self._firsts, self._counts)
         self.frames += np.arange(len(self.frames))
+
+    def are_unfinished(self) -> np.ndarray:
+        is_waiting = self._frame_status[self.frames] == Status.NOT_YET_DONE
+        return np.logical_or.reduceat(is_waiting, self._firsts)
 
     def origins(self) -> Origins:
         status = self._frame_status[self.frames]
@@ -163,8 +168,7 @@ class Rows:
         used = (status == 0).astype(np.int32)
         if self.are_sums:
             row_status = self._entry.numbers("rows/status", np.uint8, self.taken)
-            is_unfinished = np.logical_or.reduceat(status == Status.NOT_YET_DONE, self._firsts)
-            row_status[is_unfinished] = Status.NOT_YET_DONE
+            row_status[self.are_unfinished()] = Status.NOT_YET_DONE
             used = self._entry.numbers("rows/frames_used", np.int32, self.taken)
             used = np.where(row_status == 0, self._counts if used is None else used, 0)
         return Origins(
@@ -258,6 +262,17 @@ def is_finished(path: Path) -> bool:
             return bool(finished)
         status = entry.numbers("frames/status", np.uint8)
         return status is None or Status.NOT_YET_DONE not in status
+
+
+def load_new_rows(path: str, first: int, has_ended: bool) -> Result | None:
+    """The rows from `first` on that are done. They finish out of order, so while the scan goes on
+    these end before the first that is not.
+    """
+    with Entry(path) as entry:
+        rows = Rows(entry, entry.numbers("frames/status", np.uint8), slice(first, None))
+        is_done = ~rows.are_unfinished()
+    done = np.flatnonzero(is_done if has_ended else np.logical_and.accumulate(is_done))
+    return load_steadily(path, slice(first, first + done[-1] + 1), True) if done.size else None
 
 
 def load_steadily(path: Path, rows: slice | None = None, lazily: bool = False) -> Result:

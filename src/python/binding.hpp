@@ -55,6 +55,7 @@ void bind_csr_plan(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
 void bind_scans(nb::module_& module);
+void bind_live(nb::module_& module);
 void bind_sums(nb::module_& module);
 void bind_pyfai(nb::module_& module);
 

@@ -159,6 +159,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);
   ringsum::python::bind_scans(module);
+  ringsum::python::bind_live(module);
   ringsum::python::bind_sums(module);
   ringsum::python::bind_csr_plan(module);
 }
