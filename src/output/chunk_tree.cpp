@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace ringsum {
@@ -17,6 +18,7 @@ using Node = std::array<uint64_t, page_bytes / sizeof(uint64_t)>;
 
 constexpr int64_t fan_out = 64;  // fixed by superblock version 0
 constexpr size_t most_pages_at_once = 256;
+constexpr uint64_t entry_count_at = 6;
 constexpr int header_words = 3;
 constexpr uint64_t chunk_node = 0x0145455254;  // "TREE", type 1
 constexpr uint64_t no_sibling = ~uint64_t{0};
@@ -124,6 +126,25 @@ void ChunkTree::set(int64_t chunk, StoredChunk stored) const {
   entry[1] = chunk * chunking_.rows_per_chunk;
   entry.back() = stored.address;
   file_.file().write(entry_address(chunk), bytes_of(entry));
+}
+
+// Only the last node that is shown on each level counts fewer entries than it holds. Leaves come
+// first, so a node is right before its parent shows it.
+void ChunkTree::show(int64_t chunks) {
+  if (chunks == shown_) return;
+  int64_t last_before = std::max<int64_t>(0, std::exchange(shown_, chunks) - 1);
+  uint64_t level = first_leaf_;
+  int64_t last = chunks - 1;
+  for (const int64_t nodes : level_sizes(chunking_.chunks)) {
+    const auto count_entries = [&](int64_t node, int64_t entries) {
+      file_.store(level + node * page_bytes + entry_count_at, static_cast<uint16_t>(entries));
+    };
+    last_before /= fan_out;
+    for (int64_t node = last_before; node < last / fan_out; ++node) count_entries(node, fan_out);
+    count_entries(last / fan_out, last % fan_out + 1);
+    last /= fan_out;
+    level += nodes * page_bytes;
+  }
 }
 
 uint64_t ChunkTree::drop_lost_chunks(uint64_t blank_bytes) const {

@@ -34,6 +34,9 @@ class ChunkTree {
   uint64_t address(int64_t chunk) const;
   void set(int64_t chunk, StoredChunk stored) const;
 
+  // Hides from libhdf5 all but the first `chunks`, as a copy would store each of the others.
+  void show(int64_t chunks);
+
   // Makes blank the chunks that lie past the end of the file, as a power cut can leave them.
   // Returns where the last of the others ends.
   uint64_t drop_lost_chunks(uint64_t blank_bytes) const;
@@ -45,6 +48,7 @@ class ChunkTree {
   Chunking chunking_;
   uint64_t first_leaf_ = 0;
   uint64_t blank_ = 0;
+  int64_t shown_ = 0;
 };
 
 }  // namespace ringsum

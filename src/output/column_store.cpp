@@ -14,6 +14,12 @@ namespace {
 constexpr uint16_t version_3_contiguous = 0x0103;
 constexpr uint64_t no_address = ~uint64_t{0};
 
+// Precedes the space of a list that can grow.
+struct SpaceHeader {
+  uint64_t mark = 0x336d7573676e6972;  // "ringsum3"
+  int64_t capacity = 0;
+};
+
 // A global heap collection is this header and its objects, each with a header and padded to whole
 // words. Object 0 is the free space at its end.
 struct CollectionHeader {
@@ -56,13 +62,27 @@ ColumnStore::ColumnStore(GrowingHdf5& file, uint64_t object_header, int64_t elem
   const uint64_t layout = file.find_message(object_header, GrowingHdf5::Message::layout);
   if (file.load<uint16_t>(layout) != version_3_contiguous) reject_foreign_layout();
   const uint64_t address_at = layout + sizeof version_3_contiguous;
-  const auto bytes = file.load<uint64_t>(address_at + sizeof address_);
+  size_at_ = address_at + sizeof address_;
+  const auto bytes = file.load<uint64_t>(size_at_);
   capacity_ = bytes / element_bytes;
   address_ = file.load<uint64_t>(address_at);
-  if (address_ == no_address && bytes > 0) {
-    address_ = file.append_zeros(bytes, sizeof(uint64_t));
+  if (address_ != no_address) {
+    const auto before = file.load<SpaceHeader>(address_ - sizeof(SpaceHeader));
+    if (before.mark == SpaceHeader().mark) capacity_ = before.capacity;
+  } else if (bytes > 0) {
+    const uint64_t start = file.append_zeros(sizeof(SpaceHeader) + bytes, sizeof(uint64_t));
+    file.store(start, SpaceHeader{.capacity = capacity_});
+    address_ = start + sizeof(SpaceHeader);
     file.store(address_at, address_);
   }
+}
+
+// libhdf5 reads a dataset whose stated size is too large, but copies it only if that is exact.
+void ColumnStore::set_length(int64_t length) {
+  if (length == length_.get()) return;
+  if (length < length_.get()) length_.set(length);
+  file_.store(size_at_, length * element_bytes_);
+  length_.set(length);
 }
 
 void ColumnStore::write(int64_t first, Bytes values) const {

@@ -29,12 +29,13 @@ class ColumnStore {
   // These belong to one thread. Texts within the length stay as they are.
   void write_texts(int64_t first, std::span<const std::string> texts) const;
   int64_t length() const { return length_.get(); }
-  void set_length(int64_t length) { length_.set(length); }
+  void set_length(int64_t length);
 
  private:
   GrowingHdf5& file_;
   DatasetLength length_;
   int64_t element_bytes_;
+  uint64_t size_at_ = 0;
   uint64_t address_ = 0;
   int64_t capacity_ = 0;
 };

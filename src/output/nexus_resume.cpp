@@ -80,8 +80,9 @@ EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
     earlier.overloads = survey.numbers<int32_t>(overloads_path, H5T_NATIVE_INT32, most);
     earlier.stored = survey.numbers<uint8_t>(stored_path, H5T_NATIVE_UINT8, most);
   }
-  earlier.can_grow =
-      survey.stored_bytes(files_path) > before.files.size() * ColumnStore::text_bytes;
+  std::vector<int64_t> then;
+  if (survey.has(counters_path)) then = survey.numbers<int64_t>(counters_path, H5T_NATIVE_INT64, 1);
+  earlier.can_grow = then == std::vector<int64_t>{0};
   if (before.fingerprint == description.fingerprint && (earlier.can_grow || !first.is_last)) {
     const size_t arrived = std::min<size_t>(first.end.frame, earlier.statuses.size());
     if (!std::all_of(earlier.statuses.begin() + arrived, earlier.statuses.end(),
@@ -106,9 +107,8 @@ EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
     earlier.mended_file = before.files[file];  // and its counters have come with it
     return earlier;
   }
-  const std::vector<int64_t> then = survey.numbers<int64_t>(counters_path, H5T_NATIVE_INT64, 1);
   const int64_t now = counters_checksum(first);
-  if (then != std::vector{now} && then != std::vector<int64_t>{0} && now != 0) {
+  if (then != std::vector{now} && !earlier.can_grow && now != 0) {
     earlier.difference = "the motors or counters of its inputs have changed";
   }
   return earlier;

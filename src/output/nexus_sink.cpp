@@ -109,9 +109,12 @@ class NexusSink : public Sink {
     is_published_ = true;
     mark_finished(false);
     take_over_rows(earlier);
-    // Before the files' times, which excuse a change of it.
-    counters.write(0, bytes_of(std::array{nexus::counters_checksum(first)}));
+    // The checksum goes before the files' times, which excuse a change of it. But while it is 0 it
+    // says that the lists may be short.
+    const std::array checksum = {nexus::counters_checksum(first)};
+    if (first.is_last && !earlier.can_grow) counters.write(0, bytes_of(checksum));
     write_facts(first);
+    if (first.is_last) counters.write(0, bytes_of(checksum));
     start_write_back();
   }
 

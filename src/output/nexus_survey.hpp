@@ -39,8 +39,6 @@ class Survey {
     return values;
   }
 
-  size_t stored_bytes(const char* path) const { return H5Dget_storage_size(open(path)); }
-
   // Both check that the dataset is as expected.
   uint64_t object_header(const std::string& path, size_t element_bytes) const;
   uint64_t object_header(const RowLayout& layout) const;

@@ -119,6 +119,11 @@ bool RowStore::is_blank(int64_t first, int64_t count) {
   return true;
 }
 
+void RowStore::set_rows(int64_t rows) {
+  index_.show((rows + chunking_.rows_per_chunk - 1) / chunking_.rows_per_chunk);
+  rows_.set(rows);
+}
+
 uint64_t RowStore::drop_lost_chunks() const {
   return index_.drop_lost_chunks(stored_blank_chunk(layout_).size());
 }

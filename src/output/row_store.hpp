@@ -49,7 +49,8 @@ class RowStore {
   // Whether none of these rows can have been written.
   bool is_blank(int64_t first, int64_t count);
 
-  void set_rows(int64_t rows) { rows_.set(rows); }
+  // At least one.
+  void set_rows(int64_t rows);
 
   // As ChunkTree's.
   uint64_t drop_lost_chunks() const;

@@ -71,7 +71,13 @@ class ArrivingSource : public Source {
   }
   Mask pixel_mask() const override { return {}; }
   StatedGeometry geometry() const override {
-    return {"the test", 0.1, 4e-3, 4e-3, 0, 0, 0, 1e-3, 1e-3, 3, 1e-10};
+    StatedGeometry stated;
+    stated.detector.pixel1 = stated.detector.pixel2 = 1e-3;
+    stated.detector.shape = shape();
+    stated.distance = 0.1;
+    stated.poni1 = stated.poni2 = 4e-3;
+    stated.wavelength = 1e-10;
+    return stated;
   }
   FrameValues monitor(const std::string& name) const override {
     FrameValues values = {name, "counts", std::vector<double>(arrived_)};

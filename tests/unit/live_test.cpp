@@ -54,7 +54,13 @@ class PlayedSource : public Source {
   Mask pixel_mask() const override { return {}; }
   StatedGeometry geometry() const override {
     if (!played_.has_geometry) throw InputError("it states no geometry");
-    return {"the test", 0.1, 2e-3, 2e-3, 0, 0, 0, 1e-3, 1e-3, 3, 1e-10};
+    StatedGeometry stated;
+    stated.detector.pixel1 = stated.detector.pixel2 = 1e-3;
+    stated.detector.shape = shape();
+    stated.distance = 0.1;
+    stated.poni1 = stated.poni2 = 2e-3;
+    stated.wavelength = 1e-10;
+    return stated;
   }
   FrameValues monitor(const std::string& /*name*/) const override { return {}; }
   std::vector<FrameValues> motors_and_counters() const override { return {}; }
