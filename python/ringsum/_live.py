@@ -117,7 +117,7 @@ class Live:
     def __iter__(self) -> Iterator[Result]:
         while not self._is_finished:
             try:
-                kind, value = self._events.queue.get(timeout=self._output and POLL_SECONDS)
+                kind, value = self._events.queue.get(timeout=POLL_SECONDS if self._output else None)
             except queue.Empty:
                 kind, value = "poll", None
             block = self._new_rows(kind == "ended") if kind in ("poll", "ended") else None
