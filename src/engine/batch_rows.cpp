@@ -25,6 +25,25 @@ RowFrames row_frames(const Batch& batch, int64_t row) {
   return frames;
 }
 
+Batch rows_of(const Plan& plan, const Batch& batch, int64_t first, int64_t end,
+              std::vector<int64_t>& row_ends) {
+  const int64_t first_frame = batch.first_frame(first);
+  const int64_t frames = batch.first_frame(end) - first_frame;
+  const auto rows = [&](auto all, int64_t width) {
+    return all.empty() ? all : all.subspan(first * width, (end - first) * width);
+  };
+  row_ends.clear();
+  for (const int64_t row_end : rows(batch.row_ends, 1)) row_ends.push_back(row_end - first_frame);
+  return {[&batch, first_frame](int64_t frame) { return batch.open_frame(first_frame + frame); },
+          batch.exposures.subspan(first_frame, frames),
+          batch.outcomes.subspan(first_frame, frames),
+          rows(batch.intensity, plan.bins()),
+          rows(batch.errors, plan.bins()),
+          row_ends,
+          rows(batch.sums, plan.bins()),
+          rows(batch.variances, plan.pixels())};
+}
+
 std::optional<EncodedFrame> open_frame(int64_t pixels,
                                        const std::function<EncodedFrame(int64_t)>& open,
                                        int64_t frame, FrameOutcome& outcome) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "common/error.hpp"
 #include "engine/engine.hpp"
@@ -25,6 +26,10 @@ struct RowFrames {
 };
 
 RowFrames row_frames(const Batch& batch, int64_t row);
+
+// Some of a batch's rows, as a batch. `row_ends` is filled for it.
+Batch rows_of(const Plan& plan, const Batch& batch, int64_t first, int64_t end,
+              std::vector<int64_t>& row_ends);
 
 // Marks the frame as integrated until something says otherwise, or records why it cannot be had.
 std::optional<EncodedFrame> open_frame(int64_t pixels,

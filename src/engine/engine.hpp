@@ -66,7 +66,8 @@ struct BatchKind {
 
 // Frames and rows count from 0 within the batch.
 struct Batch {
-  // Called once for each frame, in order, from the worker's thread. Throws FrameError.
+  // Called for each frame in order, from the worker's thread, and for a few frames again. Throws
+  // FrameError.
   std::function<EncodedFrame(int64_t)> open_frame;
   // For each frame, the factor on its pixels' normalisation: monitor x constant. A row's factor is
   // the sum over its frames, so a plain sum of n frames gives each of them constant / n.

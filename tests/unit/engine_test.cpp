@@ -52,7 +52,9 @@ std::vector<EncodedFrame> magnitudes(const Plan& plan, std::vector<EncodedFrame>
 std::vector<float> rounding_scale(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
                                   const Request& request) {
   // The others' sums are float64 throughout.
-  if (!cpu::takes_single_pass(*plan, request.kind()) || plan->has_pedestal) return {};
+  const cpu::Passes passes = cpu::passes_for(*plan, request.kind());
+  if (passes == cpu::Passes::bin_by_bin || (passes == cpu::Passes::one && plan->has_pedestal))
+    return {};
   return reference(plan, magnitudes(*plan, frames), request).intensity;
 }
 
@@ -60,7 +62,7 @@ std::vector<float> rounding_scale(const SharedPlan& plan, const std::vector<Enco
 // only a sliver of the bin is valid. These are the places of such values.
 std::vector<size_t> slivers(const Plan& plan, const std::vector<EncodedFrame>& frames,
                             const Request& request) {
-  if (!cpu::takes_single_pass(plan, request.kind())) return {};
+  if (cpu::passes_for(plan, request.kind()) != cpu::Passes::one) return {};
   std::vector<double> valid(request.rows(std::ssize(frames)) * plan.bins());
   const Batch rows{{}, {}, {}, {}, {}, request.row_ends};
   int64_t number = 0;
@@ -246,7 +248,7 @@ TEST_P(Conformance, PreparesOnlyTheWeightsThatBatchesNeed) {
   EXPECT_GT(for_plain_rows, 2000 * 6);
   engine->prepare({});
   EXPECT_EQ(bytes(), for_plain_rows);
-  engine->prepare({.adds_frames = true});
+  engine->prepare({.has_variances = true});
   EXPECT_GT(bytes(), for_plain_rows + 2000 * 12);
 }
 

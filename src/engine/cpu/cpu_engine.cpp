@@ -18,28 +18,43 @@ namespace ringsum {
 namespace cpu {
 namespace {
 
+// Is made when it first has work.
+class LateWorker final : public Worker {
+ public:
+  explicit LateWorker(std::function<std::unique_ptr<Worker>()> make) : make_(std::move(make)) {}
+
+  void integrate(const Batch& batch) override {
+    if (!worker_) worker_ = make_();
+    worker_->integrate(batch);
+  }
+
+ private:
+  std::function<std::unique_ptr<Worker>()> make_;
+  std::unique_ptr<Worker> worker_;
+};
+
 // Hands each batch to the worker for its kind.
 class CpuWorker final : public Worker {
  public:
   CpuWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
-      : plan_(plan), forms_(forms), kernel_(kernel) {}
+      : plan_(plan),
+        bin_by_bin_([&] { return make_bin_by_bin_worker(plan, forms.by_bin(), kernel); }),
+        one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }),
+        windows_([&] { return make_window_worker(plan, forms, kernel, bin_by_bin_); }) {}
 
   void integrate(const Batch& batch) override {
-    const bool single_pass = takes_single_pass(plan_, batch.kind());
-    std::unique_ptr<Worker>& worker = single_pass ? single_pass_ : bin_by_bin_;
-    if (!worker) {
-      worker = single_pass ? make_single_pass_worker(plan_, forms_, kernel_)
-                           : make_bin_by_bin_worker(plan_, forms_.by_bin(), kernel_);
-    }
-    worker->integrate(batch);
+    const Passes passes = passes_for(plan_, batch.kind());
+    (passes == Passes::one       ? one_
+     : passes == Passes::windows ? windows_
+                                 : bin_by_bin_)
+        .integrate(batch);
   }
 
  private:
   const Plan& plan_;
-  const WeightForms& forms_;
-  const Kernel& kernel_;
-  std::unique_ptr<Worker> single_pass_;
-  std::unique_ptr<Worker> bin_by_bin_;
+  LateWorker bin_by_bin_;
+  LateWorker one_;
+  LateWorker windows_;
 };
 
 class CpuEngine final : public Engine {
@@ -52,16 +67,15 @@ class CpuEngine final : public Engine {
   int64_t host_bytes() const override { return forms_.bytes(); }
 
   void prepare(BatchKind kind) const override {
-    if (takes_single_pass(*plan_, kind)) {
-      forms_.by_tile();
-      if (kind.wants_sums) forms_.sizes();
-    } else {
-      forms_.by_bin();
-    }
+    const Passes passes = passes_for(*plan_, kind);
+    if (passes == Passes::bin_by_bin) forms_.by_bin();
+    if (passes == Passes::windows) forms_.moments();
+    if (passes == Passes::one) forms_.by_tile();
+    if (passes == Passes::one && kind.wants_sums) forms_.sizes();
   }
 
   int64_t batch_rows(int64_t frames_per_row) const override {
-    if (!takes_single_pass(*plan_, {frames_per_row > 1})) return 1;
+    if (passes_for(*plan_, {frames_per_row > 1}) == Passes::bin_by_bin) return 1;
     // Enough rows to leave no lane empty, or few of them.
     return std::min(lanes / std::gcd<int64_t>(lanes, frames_per_row),
                     1 + 8 * lanes / frames_per_row);
@@ -79,9 +93,33 @@ class CpuEngine final : public Engine {
 
 }  // namespace
 
-bool takes_single_pass(const Plan& plan, BatchKind kind) {
-  if (kind.adds_frames && (kind.wants_sums || has_poisson_errors(plan))) return false;
-  return is_linear(plan) && !kind.has_variances;
+Passes passes_for(const Plan& plan, BatchKind kind) {
+  if (kind.has_variances) return Passes::bin_by_bin;
+  if (is_linear(plan)) {
+    // Squared norms do not add up over frames, nor does pyFAI's floor under each pixel's variance.
+    const bool has_floors = plan.pixel_rules.like_pyfai && has_poisson_errors(plan);
+    return kind.adds_frames && (kind.wants_sums || has_floors) ? Passes::bin_by_bin : Passes::one;
+  }
+  // Clipping by a modelled variance often cuts through the bulk of a ring, which no window allows.
+  const auto fits_a_window = [](const Reduction& reduction) {
+    const Statistics& statistics = reduction.statistics;
+    return !statistics.percentile && statistics.errors != ErrorModel::variance &&
+           !(statistics.sigma_clip && statistics.errors == ErrorModel::poisson);
+  };
+  // A bin takes 2 kB in each thread, and its own time in each pass.
+  const bool are_bins_large = plan.bins() <= 40000 && plan.weight_count() >= 100 * plan.bins();
+  return !kind.adds_frames && are_bins_large && std::ranges::all_of(plan.reductions, fits_a_window)
+             ? Passes::windows
+             : Passes::bin_by_bin;
+}
+
+const PlanMoments& WeightForms::moments() const {
+  return moments_.get([&] {
+    auto made = std::make_unique<PlanMoments>(plan_, by_tile(), threads_);
+    bytes_ += int64_t(2 * made->whole.size() * sizeof(Moments) +
+                      (made->norms.size() + made->darks.size()) * sizeof(QuadTerms));
+    return made;
+  });
 }
 
 const TiledWeights& WeightForms::by_tile() const {
@@ -148,9 +186,7 @@ std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kern
 double cost_per_pixel(const Statistics& statistics, int64_t bins, bool adds_frames) {
   constexpr int64_t bins_of_a_cake = 20000;
   if (statistics.percentile) return 20;
-  const bool is_poisson =
-      statistics.errors == ErrorModel::poisson || statistics.errors == ErrorModel::hybrid;
-  if (!is_linear(statistics) || (adds_frames && is_poisson)) return 8;
+  if (!is_linear(statistics)) return adds_frames || bins >= bins_of_a_cake ? 8 : 3;
   return bins >= bins_of_a_cake ? 3 : 1;
 }
 

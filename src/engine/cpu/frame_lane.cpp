@@ -43,6 +43,7 @@ void FrameLane::start(const FrameRules& rules, const Kernel& kernel, EncodedFram
   lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
+  has_top_bit_ = false;
   invalid_.clear();
   attempt([&] { decoder_.start(std::move(frame), rules.pixels); });
 }
@@ -62,6 +63,20 @@ void FrameLane::advance(SegmentScratch& scratch) {
   } else if (attempt([&] { planes_ = decoder_.read_planes(*kernel_, scratch); })) {
     screen_planes();
   }
+}
+
+void FrameLane::skip(SegmentScratch& scratch) {
+  begin_segment();
+  attempt([&] {
+    if (encoding_ == Encoding::raw) {
+      decoder_.read_values(scratch);
+    } else if (decoder_.next_is_one_block()) {
+      decoder_.take_block();
+      decoder_.accept_block(scratch, segment_bytes);
+    } else {
+      decoder_.read_planes(*kernel_, scratch);
+    }
+  });
 }
 
 void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
@@ -107,6 +122,7 @@ void FrameLane::screen_planes() {
 }
 
 void FrameLane::note_invalid() {
+  has_top_bit_ |= bits_ == 32 || screen_.has_top_bit;
   for (const PixelWord word : std::span(screen_.invalid, screen_.invalid_words)) {
     invalid_.push_back({first_pixel_ / 64 + word.index, word.bits});
     outcome_->invalid_pixels += std::popcount(word.bits);

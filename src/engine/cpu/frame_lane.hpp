@@ -42,8 +42,10 @@ class FrameLane {
   void finish() { decoder_.finish(); }
 
   void advance(SegmentScratch& scratch);
-  // The same in two steps, if the segment is stored as one block. Between them the caller expands
-  // it into `scratch`.
+  // Passes over a segment, which is not checked.
+  void skip(SegmentScratch& scratch);
+  // The same as `advance` in two steps, if the segment is stored as one block. Between them the
+  // caller expands it into `scratch`.
   StoredBlock next_block();
   void accept_block(SegmentScratch& scratch, size_t written);
 
@@ -65,6 +67,8 @@ class FrameLane {
   // Whether listing its lit pixels has paid so far. The choice changes the last bit of a result, so
   // it must depend on this frame alone.
   bool is_nearly_dark() const { return lit_allowed_ > 0; }
+  // False only if no valid pixel so far is negative.
+  bool may_be_negative() const { return has_top_bit_ && type() != PixelType::uint32; }
   const PixelSet& invalid() const { return invalid_; }
 
  private:
@@ -96,6 +100,7 @@ class FrameLane {
   Validity validity_;
   Encoding encoding_ = Encoding::raw;
   double lit_allowed_ = 0;
+  bool has_top_bit_ = false;
   PixelSet invalid_;
 };
 

@@ -107,10 +107,14 @@ void RowWriter::write_sums(const Batch& batch, const SummedFrames& summed, size_
 
 void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_t lane) {
   const int64_t frame = summed.frames[lane];
+  const double* const excess = summed.sums.excess;
   if (const int64_t row = batch.row_of(frame); row != open_row_) {
     close_row(batch);
     open_row_ = row;
     row_sums_.assign(plan_.bins(), {});
+    if (excess != nullptr) never_valid_ = summed.lanes[lane].invalid();
+  } else if (excess != nullptr) {
+    never_valid_ = shared_pixels(never_valid_, summed.lanes[lane].invalid());
   }
   valid_.move_to(summed.lanes[lane].invalid());
   for (int64_t bin = 0; bin < std::ssize(row_sums_); ++bin) {
@@ -118,7 +122,7 @@ void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_
     if (valid.weights == 0) continue;
     RowSums& sums = row_sums_[bin];
     sums.signal += summed.sums.raw[bin * summed.stride + lane] - valid.dark;
-    sums.variance += valid.variance;
+    sums.variance += excess != nullptr ? excess[bin * summed.stride + lane] : valid.variance;
     sums.norm += valid.norm * batch.exposures[frame];
   }
 }
@@ -126,9 +130,15 @@ void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_
 void RowWriter::close_row(const Batch& batch) {
   if (open_row_ < 0) return;
   const int64_t row_start = open_row_ * plan_.bins();
+  const bool is_poisson = has_poisson_errors(plan_);
+  if (is_poisson) valid_.move_to(never_valid_);
   for (const ErrorRules& rules : rules_) {
     for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
-      const RowSums& sums = row_sums_[bin];
+      RowSums& sums = row_sums_[bin];
+      if (is_poisson) {
+        sums.variance =
+            at_least_one_count(sums.variance, valid_[bin].variance, valid_[bin].weights);
+      }
       const BinResult result = divide_sums(sums.signal, sums.variance, sums.norm, 1, rules.empty);
       batch.intensity[row_start + bin] = result.intensity;
       if (!batch.errors.empty()) batch.errors[row_start + bin] = result.error;

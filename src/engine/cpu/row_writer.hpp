@@ -50,6 +50,7 @@ class RowWriter {
   PixelSet last_lone_invalid_;
   // Only where frames are added.
   std::vector<RowSums> row_sums_;
+  PixelSet never_valid_;  // in the open row, for Poisson errors
   int64_t open_row_ = -1;
 };
 

@@ -1,5 +1,6 @@
 // The fast path on the CPU: up to 16 frames at a time, from stored bytes to bins, tile by tile.
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -20,11 +21,13 @@ constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
 
 class SinglePassWorker final : public Worker {
  public:
-  SinglePassWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
+  SinglePassWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel,
+                   Worker& bin_by_bin)
       : plan_(plan),
         forms_(forms),
         weights_(forms.by_tile()),
         kernel_(kernel),
+        bin_by_bin_(bin_by_bin),
         most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
         lanes_(most_frames_),
         tile_(kernel),
@@ -36,6 +39,7 @@ class SinglePassWorker final : public Worker {
 
   void integrate(const Batch& batch) override {
     frames_.clear();
+    negative_rows_.clear();
     writer_.start_batch(batch.sums.empty() ? nullptr : &forms_.sizes());
     size_t held_bytes = 0;
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
@@ -51,6 +55,10 @@ class SinglePassWorker final : public Worker {
     integrate_started(batch);
     writer_.close_row(batch);
     blank_failed_rows(plan_, batch);
+    for (const int64_t row : negative_rows_) {
+      std::vector<int64_t> row_ends;
+      bin_by_bin_.integrate(rows_of(plan_, batch, row, row + 1, row_ends));
+    }
   }
 
  private:
@@ -64,7 +72,12 @@ class SinglePassWorker final : public Worker {
         write_rows(batch, lane, 1, 1);
       }
     }
-    for (size_t lane = 0; lane < frames_.size(); ++lane) lanes_[lane].finish();
+    for (size_t lane = 0; lane < frames_.size(); ++lane) {
+      lanes_[lane].finish();
+      if (batch.kind().adds_frames && !excess_sums_.empty() && lanes_[lane].may_be_negative()) {
+        negative_rows_.insert(batch.row_of(frames_[lane]));
+      }
+    }
     frames_.clear();
   }
 
@@ -87,7 +100,7 @@ class SinglePassWorker final : public Worker {
       // Tiles without weights are decoded too, as damage there must still flag the frame.
       const std::optional<Records> records =
           tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
-                       weights_at(first).run_count > 0, lit_);
+                       weights_at(first).run_count > 0, &lit_);
       lit_.integrate(sums(), lanes);
       if (records) kernel_.integrate_lanes(weights_at(first), *records, sums());
     }
@@ -126,9 +139,12 @@ class SinglePassWorker final : public Worker {
   const WeightForms& forms_;
   const TiledWeights& weights_;
   const Kernel& kernel_;
+  Worker& bin_by_bin_;
   const size_t most_frames_;
   std::vector<FrameLane> lanes_;
   std::vector<int64_t> frames_;  // of the batch, for each lane in use
+  // The Poisson variance of a sum is the sum of its frames' only if none has a negative pixel.
+  std::set<int64_t> negative_rows_;
   SegmentScratch scratch_{};
   LaneTile tile_;
   LitTile lit_;
@@ -141,8 +157,8 @@ class SinglePassWorker final : public Worker {
 }  // namespace
 
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
-                                                const Kernel& kernel) {
-  return std::make_unique<SinglePassWorker>(plan, forms, kernel);
+                                                const Kernel& kernel, Worker& bin_by_bin) {
+  return std::make_unique<SinglePassWorker>(plan, forms, kernel, bin_by_bin);
 }
 
 }  // namespace ringsum::cpu

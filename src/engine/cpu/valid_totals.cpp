@@ -31,6 +31,14 @@ Totals term_of(const PixelConstants& known, double weight) {
 
 }  // namespace
 
+PixelSet shared_pixels(const PixelSet& one, const PixelSet& another) {
+  PixelSet shared;
+  for_each_word(one, another, [&](int64_t index, uint64_t a, uint64_t b) {
+    if ((a & b) != 0) shared.push_back({index, a & b});
+  });
+  return shared;
+}
+
 PlanSizes::PlanSizes(const Plan& plan) : totals(plan.bins()), magnitudes(plan.bins()) {
   for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
     const PixelConstants known{plan.norm[pixel], 0, 0};
@@ -52,10 +60,7 @@ ValidTotals<Totals>::ValidTotals(const Plan& plan, std::span<const Totals> total
 
 template <class Totals>
 void ValidTotals<Totals>::rebase(const PixelSet& one, const PixelSet& another) {
-  PixelSet shared;
-  for_each_word(one, another, [&](int64_t index, uint64_t a, uint64_t b) {
-    if ((a & b) != 0) shared.push_back({index, a & b});
-  });
+  PixelSet shared = shared_pixels(one, another);
   move_to(shared);
   baseline_ = std::move(shared);
   forget_changes();

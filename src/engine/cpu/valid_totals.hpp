@@ -11,6 +11,8 @@
 
 namespace ringsum::cpu {
 
+PixelSet shared_pixels(const PixelSet& one, const PixelSet& another);
+
 // The constants that only BinSums need.
 struct alignas(16) BinSizes {
   double count = 0;         // w

@@ -43,7 +43,8 @@ class GpuEngine final : public Engine {
     const double waited_before = workspace.queue->seconds_waited();
     std::vector<int64_t> row_ends;
     for (int64_t first = 0; first < batch.rows(); first += size.rows) {
-      const Batch part = rows_of(batch, first, std::min(batch.rows(), first + size.rows), row_ends);
+      const Batch part =
+          rows_of(*plan_, batch, first, std::min(batch.rows(), first + size.rows), row_ends);
       workspace.uploader.begin(*plan_, weights.is_single_pass);
       workspace.reducer.begin(weights, part, size.rows);
       upload_frames(workspace, part);
@@ -68,26 +69,6 @@ class GpuEngine final : public Engine {
 
   WorkspaceSize size_for(BatchKind kind) const {
     return {*plan_, kind, pool_->device(), most_card_bytes_ - card_bytes_};
-  }
-
-  // Some of a batch's rows, as a batch. `row_ends` is filled for it.
-  Batch rows_of(const Batch& batch, int64_t first, int64_t end,
-                std::vector<int64_t>& row_ends) const {
-    const int64_t first_frame = batch.first_frame(first);
-    const int64_t frames = batch.first_frame(end) - first_frame;
-    const auto rows = [&](auto all, int64_t width) {
-      return all.empty() ? all : all.subspan(first * width, (end - first) * width);
-    };
-    row_ends.clear();
-    for (const int64_t row_end : rows(batch.row_ends, 1)) row_ends.push_back(row_end - first_frame);
-    return {[&batch, first_frame](int64_t frame) { return batch.open_frame(first_frame + frame); },
-            batch.exposures.subspan(first_frame, frames),
-            batch.outcomes.subspan(first_frame, frames),
-            rows(batch.intensity, plan_->bins()),
-            rows(batch.errors, plan_->bins()),
-            row_ends,
-            rows(batch.sums, plan_->bins()),
-            rows(batch.variances, plan_->pixels())};
   }
 
   void upload_frames(Workspace& workspace, const Batch& batch) const {

@@ -36,12 +36,14 @@ RINGSUM_INLINE V at_least_zero(V values) {
   return V(bits > 0 ? bits : 0);
 }
 
-enum class Moment { raw, excess };
+// `counts` is the excess where no value is negative and there is no floor, with fewer steps.
+enum class Moment { raw, excess, counts };
 
 // The term stays on the scale of `value`. No weight is small enough for it to underflow.
 template <Moment moment, Reading reading = Reading::floating, class V>
 RINGSUM_INLINE V add_term(V weight, V value, float floor, V sum) {
   if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
+  if constexpr (moment == Moment::counts) return multiply_add(weight * weight, value, sum);
   const V excess = value - floor / reading_scale<reading>;
   return multiply_add(weight * weight, at_least_zero(excess), sum);
 }
@@ -89,7 +91,7 @@ struct Partials {
   }
 };
 
-template <Reading reading, bool with_raw, bool with_excess>
+template <Reading reading, bool with_raw, bool with_excess, Moment second = Moment::excess>
 void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums) {
   constexpr size_t vectors = width == 64 ? 1 : 2;
   const Quad* next = weights.quads;
@@ -98,7 +100,7 @@ void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums)
     next += run->quads;
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
       Partials<Moment::raw, reading, vectors> raw{sums.floor};
-      Partials<Moment::excess, reading, vectors> excess{sums.floor};
+      Partials<second, reading, vectors> excess{sums.floor};
       const Quad* quad = begin;
       do {
         __builtin_prefetch(quad + 128);
@@ -149,11 +151,13 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
 
 inline void integrate_lanes(TileWeights weights, Records records, Accumulators sums) {
   with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
-    // Only the widest vectors come with enough registers for both sums at once.
-    if constexpr (width == 64) {
-      if (sums.excess != nullptr && !sums.in_float64) {
-        return integrate_lanes_as<reading, true, true>(weights, records, sums);
+    if (sums.excess != nullptr && !sums.in_float64) {
+      if constexpr (reading == Reading::small_half || reading == Reading::half) {
+        if (sums.floor == 0) {
+          return integrate_lanes_as<reading, true, true, Moment::counts>(weights, records, sums);
+        }
       }
+      return integrate_lanes_as<reading, true, true>(weights, records, sums);
     }
     if (sums.in_float64) {
       integrate_lanes_in_float64<reading>(weights, records, sums.raw);
@@ -164,20 +168,28 @@ inline void integrate_lanes(TileWeights weights, Records records, Accumulators s
   });
 }
 
-template <Moment moment>
-void integrate_single_as(TileWeights weights, const float* values, float floor,
-                         double* __restrict sums) {
+template <bool with_raw, bool with_excess>
+void integrate_single_as(TileWeights weights, const float* values, Accumulators sums) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(values);
+  const Run* const end_run = weights.runs + weights.run_count;
   const Quad* quad = weights.quads;
-  for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
-    FourFloats four{};
+  for (const Run* run = weights.runs; run != end_run; ++run) {
+    // The sums of a cake outgrow the cache.
+    if (end_run - run > 16) __builtin_prefetch(sums.raw + run[16].bin, 1);
+    FourFloats raw{}, excess{};
     for (const Quad* end = quad + run->quads; quad != end; ++quad) {
       __builtin_prefetch(quad + 256);
       const auto pixel = [&](int place) { return load<float>(bytes + quad->offset[place]); };
-      four = add_term<moment>(load<FourFloats>(quad->weight),
-                              FourFloats{pixel(0), pixel(1), pixel(2), pixel(3)}, floor, four);
+      const FourFloats weight = load<FourFloats>(quad->weight);
+      const FourFloats value{pixel(0), pixel(1), pixel(2), pixel(3)};
+      if constexpr (with_raw) raw = add_term<Moment::raw>(weight, value, sums.floor, raw);
+      if constexpr (with_excess) {
+        excess = add_term<Moment::excess>(weight, value, sums.floor, excess);
+      }
     }
-    sums[run->bin] += (four[0] + four[2]) + (four[1] + four[3]);
+    if constexpr (with_raw) sums.raw[run->bin] += (raw[0] + raw[2]) + (raw[1] + raw[3]);
+    if constexpr (with_excess)
+      sums.excess[run->bin] += (excess[0] + excess[2]) + (excess[1] + excess[3]);
   }
 }
 
@@ -197,11 +209,11 @@ inline void integrate_single_in_float64(TileWeights weights, const float* values
 inline void integrate_single(TileWeights weights, const float* values, Accumulators sums) {
   if (sums.in_float64) {
     integrate_single_in_float64(weights, values, sums.raw);
+    if (sums.excess != nullptr) integrate_single_as<false, true>(weights, values, sums);
+  } else if (sums.excess != nullptr) {
+    integrate_single_as<true, true>(weights, values, sums);
   } else {
-    integrate_single_as<Moment::raw>(weights, values, sums.floor, sums.raw);
-  }
-  if (sums.excess != nullptr) {
-    integrate_single_as<Moment::excess>(weights, values, sums.floor, sums.excess);
+    integrate_single_as<true, false>(weights, values, sums);
   }
 }
 

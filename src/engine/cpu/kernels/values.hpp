@@ -58,8 +58,9 @@ template <class T, class Write>
 RINGSUM_INLINE void screen_values_of(const uint8_t* values, Screen& screen, const Write& write) {
   const Validity& validity = *screen.validity;
   const int plain_bits = validity.plain_bits;
+  constexpr uint32_t top_bit = 1U << 31;
   // With plain_bits = 12, 0xfffff000: only a pattern with one of these bits can be invalid.
-  const auto doubtful = uint32_t(~uint64_t{0} << (plain_bits < 0 ? 0 : plain_bits));
+  const auto doubtful = uint32_t(~uint64_t{0} << (plain_bits < 0 ? 0 : plain_bits)) | top_bit;
   screen.invalid_words = screen.overloaded_words = 0;
   for (size_t first = 0; first < segment_bytes / sizeof(T); first += 64) {
     const uint8_t* const from = values + first * sizeof(T);
@@ -78,6 +79,7 @@ RINGSUM_INLINE void screen_values_of(const uint8_t* values, Screen& screen, cons
       }
       note_invalid(screen, first / 64, invalid);
       note_overloaded(screen, first / 64, overloaded);
+      screen.has_top_bit |= patterns.any_has(top_bit);
     }
     write(first, patterns);
   }
