@@ -84,6 +84,12 @@ def test_damage_is_told_as_by_the_plain_program(tmp_path):
     assert reports[0]["failures"] == reports[1]["failures"]
 
 
+def test_several_geometries_are_refused_by_name(scan, tmp_path):
+    arguments = ["integrate", *scan.arguments, "--merge", 2, "-o", tmp_path / "result.h5"]
+    (line,) = finish(start(2, *arguments), 2)[1]
+    assert "ringsum-mpi works with one geometry, so it cannot take --merge" in line
+
+
 def test_help_and_refusals_come_once(scan, tmp_path):
     assert finish(start(2, "--version"))[0] == support.run("--version").stdout
     arguments = ["integrate", *scan.arguments, "-o", tmp_path / "result.h5"]

@@ -74,8 +74,8 @@ struct Fit2dNumbers {
 };
 
 struct MergedDetector {
-  std::string input;
-  std::filesystem::path geometry;  // a PONI file, or a pyFAI JSON for the corrections too
+  std::string input{};
+  std::filesystem::path geometry{};  // a PONI file, or a pyFAI JSON for the corrections too
   // In place of `geometry`: an Integrator's for that detector. Its inputs serve if none is here.
   std::shared_ptr<const Options> options{};
   std::shared_ptr<const Frames> frames{};  // in place of `input`

@@ -63,6 +63,8 @@ enum class FrameStatus : uint8_t {
   bad_monitor = 3,
   not_yet_done = 4,
   saturated = 5,  // overloads spoil a ring
+  overrun = 6,    // a stream dropped it
+  partial = 7,    // it is in its row, but lacks one of the merged detectors
 };
 
 }  // namespace ringsum

@@ -33,6 +33,8 @@ class Status(enum.IntEnum):
     BAD_MONITOR = 3
     NOT_YET_DONE = 4
     SATURATED = 5
+    OVERRUN = 6
+    PARTIAL = 7
 
 
 def status_words(code: int) -> str:

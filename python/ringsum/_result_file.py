@@ -164,8 +164,8 @@ class Rows:
 
     def origins(self) -> Origins:
         status = self._frame_status[self.frames]
-        row_status = status
-        used = (status == 0).astype(np.int32)
+        row_status = np.where(status == Status.PARTIAL, 0, status)
+        used = (row_status == 0).astype(np.int32)
         if self.are_sums:
             row_status = self._entry.numbers("rows/status", np.uint8, self.taken)
             row_status[self.are_unfinished()] = Status.NOT_YET_DONE

@@ -291,6 +291,7 @@ BenchResult run_benchmark(Options options, const BenchOptions& bench, const Obse
   }
 
   hold_geometry(options, observer.notify);
+  require_one_geometry(options, "ringsum bench");
   OpenJob open = open_files(*asked_for, options, observer);
   result.setup_seconds = open.seconds();
   asked_for.reset();

@@ -122,8 +122,8 @@ bool is_report(const std::filesystem::path& path) {
 }  // namespace
 
 const char* status_name(FrameStatus status) {
-  constexpr std::array names = {"integrated",  "missing",      "damaged",
-                                "bad_monitor", "not_yet_done", "saturated"};
+  constexpr std::array names = {"integrated",   "missing",   "damaged", "bad_monitor",
+                                "not_yet_done", "saturated", "overrun", "partial"};
   return names.at(static_cast<size_t>(status));
 }
 

@@ -132,7 +132,8 @@ std::vector<FrameRun> read_origins(const Node& entry, ResultRows& result) {
     const int64_t scan = whole_entry(scans, run.first, -1),
                   file = whole_entry(files, run.first, -1);
     runs.push_back(run);
-    result.rows.push_back({static_cast<FrameStatus>(whole_entry(statuses, row, 4)),
+    const auto status = static_cast<FrameStatus>(whole_entry(statuses, row, 4));
+    result.rows.push_back({status == FrameStatus::partial ? FrameStatus::integrated : status,
                            is_mean ? 1 : whole_entry(used, row, run.count),
                            scan < std::ssize(result.scans) ? scan : -1,
                            whole_entry(points, run.first, row),

@@ -19,6 +19,7 @@ class Goniometer {
   Goniometer(std::shared_ptr<const GeometrySource> source, const Notify& notify);
 
   const std::vector<std::string>& motors() const { return motors_; }
+  bool has_wavelength_formula() const { return wavelength_.has_value(); }
   // What no motor changes: the detector, the source and any fixed wavelength. It is not complete.
   const Geometry& fixed_part() const { return fixed_; }
 

@@ -261,6 +261,7 @@ class LiveRun {
 LiveSummary run_live(Runner& runner, const Options& options, const LiveOptions& live,
                      const Observer& observer, const LiveObserver& events, const OpenFeed& open) {
   check_live(options, live);
+  require_one_geometry(options, "ringsum live");
   return LiveRun(runner, options, live, observer, events).run(open);
 }
 

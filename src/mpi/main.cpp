@@ -117,6 +117,7 @@ class Program {
     std::string own_digest;
     agree(world_, [&] {
       hold_geometry(options, observer.notify);
+      require_one_geometry(options, "ringsum-mpi");
       open = open_files(runner, options, observer);
       open->start = start;
       if (world_.size() > 1) own_digest = digest(*open);

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "common/input_name.hpp"
+#include "geometry/geometry.hpp"
 #include "options/table.hpp"
 #include "source/scan_feed.hpp"
 
@@ -106,7 +107,11 @@ RecordedOptions record_options(Options options) {
   std::ranges::transform(options.inputs, std::back_inserter(recorded.arguments), absolute_input);
   recorded.settings.push_back({"inputs", recorded.arguments});
   if (!options.poni.empty() || options.geometry || options.fit2d) {
-    recorded.arguments.insert(recorded.arguments.end(), {"--poni", geometry_file});
+    // The recorded geometry is that of a goniometer's first position only.
+    const GeometrySource* source = options.geometry ? options.geometry->source.get() : nullptr;
+    const bool moves = source != nullptr && source->kind == GeometrySource::Kind::goniometer;
+    recorded.arguments.insert(recorded.arguments.end(),
+                              {"--poni", moves ? absolute_input(source->path) : geometry_file});
   }
   for_each_option([&](const Option& option) {
     if (option.decides_numbers()) record_option(option, options, recorded);

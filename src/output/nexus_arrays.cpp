@@ -102,8 +102,9 @@ void label_results(const Hdf5Node& array, const Reduction& reduction, bool error
 }
 
 void label_statuses(const Hdf5Node& statuses) {
-  statuses.attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5})
-      .attribute("flag_meanings", "integrated missing damaged bad_monitor not_yet_done saturated");
+  statuses.attribute("flag_values", std::vector<uint8_t>{0, 1, 2, 3, 4, 5, 6, 7})
+      .attribute("flag_meanings",
+                 "integrated missing damaged bad_monitor not_yet_done saturated overrun partial");
 }
 
 }  // namespace ringsum::nexus

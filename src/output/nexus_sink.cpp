@@ -261,7 +261,7 @@ class NexusSink : public Sink {
         const auto overloads = std::span(earlier.overloads).subspan(first, count);
         overloads_ += std::accumulate(overloads.begin(), overloads.end(), int64_t{0});
       } else {
-        std::ranges::replace(frames, FrameStatus::integrated, FrameStatus::not_yet_done);
+        std::ranges::replace_if(frames, is_in_row, FrameStatus::not_yet_done);
       }
     }
     column(nexus::stored_path).write(0, bytes_of(whole_));
@@ -296,7 +296,7 @@ class NexusSink : public Sink {
     const int64_t first_frame = grouping_.first_frame(rows.first);
     column(nexus::monitor_path).read(first_frame, std::as_writable_bytes(std::span(monitors)));
     for (int64_t frame = 0; frame < std::ssize(monitors); ++frame) {
-      if (rows.statuses[frame] != FrameStatus::integrated) continue;
+      if (!is_in_row(rows.statuses[frame])) continue;
       sums[grouping_.row_of(first_frame + frame) - rows.first] += monitors[frame];
     }
     column(nexus::row_monitor_path).write(rows.first, bytes_of(sums));

@@ -43,15 +43,14 @@ FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged) {
   const auto flagged = std::ranges::find_if(
       frames, [](FrameStatus status) { return status != FrameStatus::integrated; });
   if (flagged == frames.end()) return FrameStatus::integrated;
-  for (const FrameStatus decisive : {FrameStatus::not_yet_done, FrameStatus::integrated}) {
-    if (skip_flagged && std::ranges::find(frames, decisive) != frames.end()) return decisive;
-  }
-  return *flagged;
+  if (!skip_flagged) return *flagged;
+  if (std::ranges::count(frames, FrameStatus::not_yet_done) > 0) return FrameStatus::not_yet_done;
+  return std::ranges::any_of(frames, is_in_row) ? FrameStatus::integrated : *flagged;
 }
 
 int32_t frames_used(std::span<const FrameStatus> frames, bool skip_flagged) {
   if (row_status(frames, skip_flagged) != FrameStatus::integrated) return 0;
-  return static_cast<int32_t>(std::ranges::count(frames, FrameStatus::integrated));
+  return static_cast<int32_t>(std::ranges::count_if(frames, is_in_row));
 }
 
 OutputFormat output_format(const fs::path& path) {

@@ -33,6 +33,11 @@ struct Rows {
   }
 };
 
+// Whether the frame has gone into its row, if that has values.
+inline bool is_in_row(FrameStatus status) {
+  return status == FrameStatus::integrated || status == FrameStatus::partial;
+}
+
 // That of the row's first flagged frame, if there is one. With `skip_flagged`, one good frame makes
 // a row good.
 FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged);

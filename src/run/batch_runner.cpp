@@ -18,6 +18,11 @@ EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) 
   if (!job.exposure(frame)) {
     throw FrameError(FrameStatus::bad_monitor, job.monitor_fault(frame));
   }
+  if (!job.lacks_geometry.empty() && job.lacks_geometry[frame]) {
+    throw FrameError(
+        FrameStatus::bad_monitor,
+        "its geometry is unknown: a motor, wavelength or angle is absent or of no use");
+  }
   return encoded;
 }
 

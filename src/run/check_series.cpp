@@ -5,6 +5,7 @@
 #include "common/error.hpp"
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
+#include "run/poses.hpp"
 
 namespace ringsum {
 namespace {
@@ -42,7 +43,7 @@ std::string both(const Share& first, const Share& second) {
 }
 
 // A row may add whole scans.
-void check_sums(const std::vector<Share>& shares, const Grouping& grouping) {
+void check_sums(const std::vector<Share>& shares, const Grouping& grouping, const char* flag) {
   const auto is_whole = [&](const Share& share) {
     return !share.is_cut && fits_one_row(share, grouping);
   };
@@ -50,10 +51,10 @@ void check_sums(const std::vector<Share>& shares, const Grouping& grouping) {
     const Share &first = shares[i - 1], &second = shares[i];
     if (begins_a_row(second, grouping) || (is_whole(first) && is_whole(second))) continue;
     throw InputError(fmt::format(
-        "--sum would mix parts of two scans in row {}: {}; give each scan a row with --sum scan, "
+        "{0} would mix parts of two scans in row {1}: {2}; give each scan a row with {0} scan, "
         "integrate them separately, choose a sum that divides each scan, or add across scans with "
         "--trust scans",
-        grouping.row_of(second.begin), both(first, second)));
+        flag, grouping.row_of(second.begin), both(first, second)));
   }
 }
 
@@ -75,7 +76,10 @@ void check_lines(const std::vector<Share>& shares, const MapShape& map, const Gr
 
 bool matters(const GeometryChange& change, const Options& options) {
   const Unit& unit = find_unit(options.unit);
-  if (change.kind == GeometryChange::Kind::wavelength) return unit.needs_wavelength();
+  if (change.kind == GeometryChange::Kind::wavelength) {
+    return (unit.needs_wavelength() || options.merge) && !has_wavelength_for_each_frame(options);
+  }
+  if (has_moving_goniometer(options)) return false;
   return change.kind == GeometryChange::Kind::position || unit.quantity != Quantity::r ||
          options.solid_angle || options.polarization;
 }
@@ -88,14 +92,18 @@ std::string refusal_of(const GeometryChange& change) {
       "{}:{}"
       ", or give --trust geometry if the files are wrong",
       change.text, change.frame, change.frame,
-      change.kind == GeometryChange::Kind::wavelength ? ", use --unit 2th_deg" : "");
+      change.kind == GeometryChange::Kind::wavelength
+          ? ", name each frame's with --wavelength SOURCE, use --unit 2th_deg without merging"
+          : ", give a goniometer's calibration as --poni");
 }
 
 void check_series(const Options& options, const Job& job) {
   if (!options.trust.scans && (job.grouping.sums_frames() || options.map)) {
     const std::vector<ScanSpan> scans = job.source->scan_spans();
     const std::vector<Share> shares = shares_of(scans, job.selection());
-    if (row_group(options).kind != FrameGroup::Kind::all) check_sums(shares, job.grouping);
+    if (row_group(options).kind != FrameGroup::Kind::all) {
+      check_sums(shares, job.grouping, options.merge ? "--merge" : "--sum");
+    }
     if (options.map) check_lines(shares, *options.map, job.grouping);
   }
   if (options.trust.geometry) return;

@@ -12,6 +12,7 @@
 #include "options/meaning.hpp"
 #include "options/record.hpp"
 #include "output/sink.hpp"
+#include "run/job_geometries.hpp"
 
 namespace ringsum {
 namespace {
@@ -93,6 +94,19 @@ std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
   return lines;
 }
 
+void describe_geometries(const JobGeometries& geometries, const Plan& plan,
+                         Description& description) {
+  std::vector<std::string>& lines = description.fingerprint;
+  lines.insert(lines.end(), geometries.fingerprint.begin(), geometries.fingerprint.end());
+  for (const FurtherDetector& further : geometries.further) {
+    const std::string& poni =
+        description.further_ponis.emplace_back(format_poni(further.recipe->geometry));
+    for (const std::string& line : fingerprint_of(*further.recipe, plan, poni)) {
+      lines.push_back(fmt::format("detector {} {}", description.further_ponis.size() + 1, line));
+    }
+  }
+}
+
 // Where motors decide them.
 void fingerprint_rows(const Job& job, std::vector<std::string>& lines) {
   if (job.is_final() && !job.grouping.is_even()) {
@@ -144,8 +158,10 @@ std::vector<std::string> series_fingerprint(const Options& options, const Job& j
 
 ResultLayout describe_layout(const Options& options, const Job& job, const Recipe& recipe,
                              const Plan& plan) {
-  return {plan.reductions, job.grouping,         job.capacity(),
-          job.map(),       options.skip_flagged, recipe.geometry.wavelength};
+  const bool has_one_wavelength = !job.geometries || job.geometries->has_one_wavelength;
+  return {plan.reductions,      job.grouping,
+          job.capacity(),       job.map(),
+          options.skip_flagged, has_one_wavelength ? recipe.geometry.wavelength : std::nullopt};
 }
 
 Description describe(const Options& options, const Job& job, const Recipe& recipe, const Plan& plan,
@@ -177,6 +193,7 @@ Description describe(const Options& options, const Job& job, const Recipe& recip
   lines.push_back(
       fmt::format("frames: {}{}", capacity.is_promised ? "" : "up to ", capacity.frames));
   lines.push_back(fmt::format("compression: {}", description.compress_cakes ? "on" : "off"));
+  if (job.geometries) describe_geometries(*job.geometries, plan, description);
   lines.insert(lines.end(), record.fingerprint.begin(), record.fingerprint.end());
   fingerprint_datasets(options, lines);
   if (output_format(options.output) != OutputFormat::nexus) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <mutex>
-#include <span>
 #include <string>
 #include <unordered_map>
 
@@ -32,9 +31,8 @@ Description describe(const Options& options, const Job& job, const Recipe& recip
 // Follows a job as it grows, on the thread that extends it.
 class RowDescriber {
  public:
-  // Of the job's rows since the last call. It may read the inputs. `merged` are the jobs of
-  // further detectors, which have the same frames in each row. Throws InputError.
-  RowFacts next(const Job& job, std::span<const Job* const> merged = {});
+  // Of the job's rows since the last call. It may read the inputs. Throws InputError.
+  RowFacts next(const Job& job);
 
  private:
   // Of one source.

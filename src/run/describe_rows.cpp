@@ -6,6 +6,9 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <span>
+
+#include "run/job_geometries.hpp"
 
 #include "source/scan_feed.hpp"
 
@@ -50,6 +53,23 @@ void add_monitor(const Job& job, RowFacts& facts) {
   }
 }
 
+// What the geometry took keeps the name, so an input's motor that says otherwise gives way.
+void add_geometry_values(const JobGeometries& geometries, std::vector<Motor>& motors) {
+  const auto is_equal = [](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b));
+  };
+  for (const Motor& used : geometries.values) {
+    const auto own = std::ranges::find(motors, used.name, &Motor::name);
+    if (own != motors.end() && std::ranges::equal(own->values, used.values, is_equal)) {
+      own->units = used.units;
+      continue;
+    }
+    if (own != motors.end()) own->name += "_in_input";
+    motors.push_back(used);
+  }
+  std::ranges::sort(motors, {}, &Motor::name);
+}
+
 void add_summed_rows(const Grouping& grouping, RowFacts& facts) {
   for (int64_t row = facts.first.row; row < facts.end.row; ++row) {
     const int64_t first = grouping.first_frame(row), count = grouping.frames_in(row);
@@ -66,7 +86,7 @@ void add_summed_rows(const Grouping& grouping, RowFacts& facts) {
 
 }  // namespace
 
-RowFacts RowDescriber::next(const Job& job, std::span<const Job* const> merged) {
+RowFacts RowDescriber::next(const Job& job) {
   RowFacts facts;
   facts.first = end_;
   facts.is_last = job.is_final();
@@ -77,6 +97,8 @@ RowFacts RowDescriber::next(const Job& job, std::span<const Job* const> merged) 
   facts.number.resize(taken.count);
   for (int64_t at = 0; at < taken.count; ++at) facts.number[at] = taken.number(at);
 
+  std::span<const FurtherDetector> merged;
+  if (job.geometries) merged = job.geometries->further;
   parts_.resize(1 + merged.size());
   DetectorFrames stored = add_origins(*job.source, taken, parts_[0], facts);
   facts.inputs.source_file = std::move(stored.source_file);
@@ -84,12 +106,13 @@ RowFacts RowDescriber::next(const Job& job, std::span<const Job* const> merged) 
   facts.source_dataset = std::move(stored.source_dataset);
   for (size_t at = 0; at < merged.size(); ++at) {
     facts.further_detectors.push_back(
-        add_origins(*merged[at]->source, merged[at]->selection(rows), parts_[1 + at], facts));
+        add_origins(*merged[at].source, taken, parts_[1 + at], facts));
   }
 
   FrameFacts frames = job.source->facts(taken);
   const std::vector<int32_t> scans = add_scans(job, frames, facts);
   add_motors(frames, scans, facts);
+  if (job.geometries) add_geometry_values(*job.geometries, facts.motors);
   if (rows.first == 0) has_times_ = !frames.times.empty();
   facts.time = std::move(frames.times);
   facts.time.resize(has_times_ ? taken.count : 0, NAN);

@@ -6,6 +6,7 @@
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
 #include "output/output_state.hpp"
+#include "run/job_geometries.hpp"
 #include "run/protect_inputs.hpp"
 
 namespace ringsum {
@@ -131,6 +132,11 @@ PlannedOutput plan_output(OpenJob& open) {
     for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
   }
   protect_inputs(options, files_read(*open.source, recipe), outputs);
+  if (open.job.geometries) {
+    for (const FurtherDetector& further : open.job.geometries->further) {
+      protect_inputs(further.options, files_read(*further.source, *further.recipe), outputs);
+    }
+  }
   if (options.update) {
     plan_update(open, planned);
   } else if (is_present && (options.overwrite || options.resume)) {

@@ -15,6 +15,8 @@
 
 namespace ringsum {
 
+struct JobGeometries;
+
 // For a source that is still growing.
 struct Waiting {
   int64_t most_frames = int64_t{1} << 20;  // to lay an output out for, if no count is promised
@@ -63,6 +65,10 @@ class Job {
   int64_t first_number = 0;
   int64_t step = 1;
   Grouping grouping;
+
+  // The set-up of a job with several geometries sets these.
+  std::shared_ptr<const JobGeometries> geometries;
+  std::vector<bool> lacks_geometry;  // for each frame; empty if none does
 
  private:
   void release_passed_over(int64_t end) const;

@@ -45,7 +45,12 @@ std::filesystem::path output_of(const ListedScan& scan, const std::filesystem::p
   return output.replace_filename(name.fill(fields).filename());
 }
 
-void refuse_one_monitor_for_all(const Options& options) {
+void refuse_one_input_for_all(const Options& options) {
+  if (!options.merge_with.empty()) {
+    throw InputError(
+        "the input of --merge-with belongs to one job, and the output's name makes several; give "
+        "a name without fields");
+  }
   for (const PerFrame& monitor : monitors_of(options)) {
     const auto* name = std::get_if<std::string>(&monitor);
     if (!std::holds_alternative<std::vector<double>>(monitor) &&
@@ -131,7 +136,7 @@ JobList::JobList(std::shared_ptr<Runner> runner, Options options, const Observer
     jobs_[place->second].frames += scan.frames;
     progress_.total += scan.frames;
   }
-  if (jobs_.size() > 1) refuse_one_monitor_for_all(options_);
+  if (jobs_.size() > 1) refuse_one_input_for_all(options_);
   // Each job names its own scans, so that its output does not depend on how they were found.
   options_.inputs.clear();
   options_.recursive = false;

@@ -15,12 +15,12 @@ int64_t JobTask::batch_rows(const Engine& engine) const {
                   most_result_bytes / (plan.bins() * int64_t(bin_bytes)));
 }
 
-std::optional<int64_t> JobTask::integrate(RowRange range, Worker& worker,
+std::optional<int64_t> JobTask::integrate(RowRange range, HeldWorker& held,
                                           const std::function<bool()>& is_abandoned) {
   read_ahead(range);
   std::unique_ptr<BatchRunner> runner = take_runner();
   const std::optional<Rows> rows =
-      runner->run(job_, range, worker, writer_.wants_sums, is_abandoned);
+      runner->run(job_, range, *held.worker, writer_.wants_sums, is_abandoned);
   if (!rows) return std::nullopt;
   try {
     writer_.write(*rows, runner->sums());

@@ -25,7 +25,7 @@ class JobTask final : public Task {
       : job_(job), prepared_(prepared), rows_(rows), writer_(writer), tally_(tally) {}
 
   int64_t batch_rows(const Engine& engine) const override;
-  std::optional<int64_t> integrate(RowRange range, Worker& worker,
+  std::optional<int64_t> integrate(RowRange range, HeldWorker& held,
                                    const std::function<bool()>& is_abandoned) override;
   Progress progress() const override { return tally_.progress(); }
 

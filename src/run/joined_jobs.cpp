@@ -91,8 +91,8 @@ Job::Job(const Source& frames, std::span<const Job* const> jobs) : Job(frames, G
 }
 
 bool can_join(const OpenJob& one, const OpenJob& other) {
-  return one.prepared == other.prepared && one.job.is_final() && other.job.is_final() &&
-         one.job.grouping.sums_frames() == other.job.grouping.sums_frames();
+  return !one.merge && one.prepared == other.prepared && one.job.is_final() &&
+         other.job.is_final() && one.job.grouping.sums_frames() == other.job.grouping.sums_frames();
 }
 
 Summary run_joined(Runner& runner, std::span<JobPart> parts, const Observer& observer) {

@@ -7,6 +7,7 @@
 #include "common/threads.hpp"
 #include "hdf5/watch.hpp"
 #include "options/table.hpp"
+#include "run/merge_task.hpp"
 #include "weights/build_plan.hpp"
 
 namespace ringsum {
@@ -15,6 +16,8 @@ namespace {
 constexpr double pixels_per_core_second = 1.5e9;  // roughly, for a plain pattern
 // A row cannot move to a GPU that comes late, so rows that take a core this long wait for the GPUs.
 constexpr double long_row_seconds = 1;
+// Each plan of a moving detector would have to be put on the GPU, which fewer frames do not repay.
+constexpr int64_t frames_that_repay_a_gpu = 256;
 
 // A GPU's driver must not be unloaded while it starts. exit() destroys this before it calls the
 // driver's own handlers, which it would not do for a static object.
@@ -60,6 +63,7 @@ struct Runner::State {
   const pid_t process = getpid();
   DeviceSearch devices;
   PlanCache plans;
+  LatestGeometrySet geometries;
   std::atomic<double> seconds_worked = 0;
 };
 
@@ -88,6 +92,7 @@ bool Runner::has_gpu() { return state().devices.has_gpu(); }
 
 std::shared_ptr<PreparedPlan> Runner::prepare(const Options& options, const Source& source,
                                               BatchKind kind, const Observer& observer) {
+  if (has_poses(options)) require_one_geometry(options, "this call");
   State& own = state();
   const SourceSetup setup = setup_of(options, source);
   const auto build = [&](PreparedPlan& prepared) {
@@ -112,6 +117,9 @@ std::shared_ptr<PreparedPlan> Runner::prepare(std::shared_ptr<const Plan> plan, 
 
 OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
                      const Observer& observer, const Waiting& waiting) {
+  if (has_several_geometries(options)) {
+    return open_merge(std::move(options), std::move(source), observer);
+  }
   const OpenJob::Clock::time_point start = OpenJob::Clock::now();
   Job job = make_job(options, *source, observer.notify, waiting);
   const double seconds = core_seconds(options, job);
@@ -123,6 +131,20 @@ OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
   if (seconds / double(rows) > long_row_seconds) wait_for_starting_gpus();
   return {std::move(options), std::move(source), std::move(job), std::move(prepared), start, {}, {},
           waiting.stop};
+}
+
+OpenJob Runner::open_merge(Options options, std::shared_ptr<const Source> source,
+                           const Observer& observer) {
+  const OpenJob::Clock::time_point start = OpenJob::Clock::now();
+  if (merges_rows(options) && options.solid_angle) options.per_steradian = true;
+  Job job = make_job(options, *source, observer.notify);
+  const bool may_be_direct = request_.list.gpus.empty() && request_.kernel.empty();
+  MergeJob merge = open_merge_job(options, source, job, state().devices, may_be_direct,
+                                  state().geometries, observer);
+  OpenJob open = {std::move(options), std::move(source), std::move(job),
+                  merge.detectors[0].first_plan, start};
+  open.merge = std::move(merge);
+  return open;
 }
 
 Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
@@ -139,7 +161,11 @@ Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
   const std::stop_callback end_waiting(
       open.stop_waiting, [stop = follower.get_stop_source()]() mutable { stop.request_stop(); });
   const RowWriter writer = {[&](const Rows& rows, std::span<const BinSums>) { sink.write(rows); }};
-  run_rows(open.job, *open.prepared, queue, writer, observer, tally);
+  if (open.merge) {
+    run_merge(open, sink, observer, tally);
+  } else {
+    run_rows(open.job, *open.prepared, queue, writer, observer, tally);
+  }
   follower = {};
   Summary summary = tally.finish();
   summary.overloads = sink.overloads();
@@ -148,20 +174,38 @@ Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
   return summary;
 }
 
+void Runner::run_merge(const OpenJob& open, Sink& sink, const Observer& observer, Tally& tally) {
+  const MergeJob& merge = *open.merge;
+  MergeTask task(open.options, open.job, merge, sink, tally);
+  RowQueue pieces;
+  if (task.pieces() > 0) pieces.add({0, task.pieces()});
+  run_task(task, pieces, *merge.pool, *open.prepared->loaded,
+           merge.frames_per_plan >= frames_that_repay_a_gpu, observer, tally);
+}
+
 void Runner::run_rows(const Job& job, PreparedPlan& prepared, RowQueue& rows,
                       const RowWriter& writer, const Observer& observer, Tally& tally) {
+  JobTask task(job, prepared, rows, writer, tally);
+  run_task(task, rows, state().devices.pool(), *prepared.loaded, true, observer, tally);
+}
+
+void Runner::run_task(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+                      bool may_start_gpus, const Observer& observer, Tally& tally) {
   State& own = state();
   const OpenJob::Clock::time_point start = OpenJob::Clock::now();
-  JobTask task(job, prepared, rows, writer, tally);
   const auto attend = [&](double seconds) {
-    own.devices.consider(own.seconds_worked + seconds);
+    if (may_start_gpus) own.devices.consider(own.seconds_worked + seconds);
     for (const std::string& notice : tally.take_notices()) observer.notify(notice);
   };
   hdf5::end_set_up();
-  const Dispatched done =
-      dispatch(task, rows, own.devices.pool(), *prepared.loaded, observer, attend);
+  const Dispatched done = dispatch(task, rows, pool, plan, observer, attend);
   own.seconds_worked += std::chrono::duration<double>(OpenJob::Clock::now() - start).count();
-  tally.add_devices(done.devices, own.devices.reason(done.devices), done.numa_nodes);
+  const bool passes_gpus_over =
+      !may_start_gpus && request_.list.is_automatic && done.devices.size() == 1;
+  tally.add_devices(done.devices,
+                    passes_gpus_over ? "each geometry has too few frames to repay a GPU"
+                                     : own.devices.reason(done.devices),
+                    done.numa_nodes);
   if (!done.error.empty()) tally.fail(done.error);
 }
 

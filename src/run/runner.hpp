@@ -12,6 +12,7 @@
 #include "run/describe.hpp"
 #include "run/job.hpp"
 #include "run/job_task.hpp"
+#include "run/merge_job.hpp"
 #include "schedule/device_search.hpp"
 
 namespace ringsum {
@@ -28,6 +29,8 @@ struct OpenJob {
   RowDescriber describer{};
   std::optional<RowFacts> first_facts{};
   std::stop_token stop_waiting{};  // for more frames
+  // If it has several geometries. `prepared` is then the first frame's, on the shared axes.
+  std::optional<MergeJob> merge{};
 
   // Of the rows that it was opened with, for opening a sink. Throws InputError.
   const RowFacts& first_rows() {
@@ -55,7 +58,7 @@ class Runner {
   // memory keep their content. Throws InputError.
   OpenJob open(Options options, std::shared_ptr<const Source> source, const Observer& observer,
                const Waiting& waiting = {});
-  // The plan alone, from the cache if it is there. Throws InputError.
+  // The plan alone, from the cache if it is there, for one geometry. Throws InputError.
   std::shared_ptr<PreparedPlan> prepare(const Options& options, const Source& source,
                                         BatchKind kind, const Observer& observer);
   // A plan that the caller keeps, outside the cache. Throws InputError.
@@ -64,7 +67,7 @@ class Runner {
   // Does the rows that the sink lacks, and those that arrive until the source ends. It leaves the
   // sink open. A failure is in Summary::error.
   Summary run(OpenJob& open, Sink& sink, const Observer& observer);
-  // Does the rows that come through `rows`, and counts them in `tally`.
+  // With one geometry: does the rows that come through `rows`, and counts them in `tally`.
   void run_rows(const Job& job, PreparedPlan& prepared, RowQueue& rows, const RowWriter& writer,
                 const Observer& observer, Tally& tally);
 
@@ -72,6 +75,11 @@ class Runner {
   struct State;
 
   State& state();
+  OpenJob open_merge(Options options, std::shared_ptr<const Source> source,
+                     const Observer& observer);
+  void run_merge(const OpenJob& open, Sink& sink, const Observer& observer, Tally& tally);
+  void run_task(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan, bool may_start_gpus,
+                const Observer& observer, Tally& tally);
 
   const DeviceRequest request_;
   std::atomic<State*> state_ = nullptr;

@@ -236,7 +236,7 @@ class Dispatcher {
     HeldWorker held = pool_.take_worker(plan_, device, own.node);
     const double waited_before = held.worker->seconds_waited();
     const std::optional<int64_t> frames =
-        task_.integrate(rows, *held.worker, [this] { return is_abandoned(); });
+        task_.integrate(rows, held, [this] { return is_abandoned(); });
     if (!frames) return false;
     const Balance::Timing timing = {double(rows.count),
                                     held.worker->seconds_waited() - waited_before,

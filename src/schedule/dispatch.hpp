@@ -18,7 +18,7 @@ class Task {
   virtual int64_t batch_rows(const Engine& engine) const = 0;
   // Integrates and stores the rows, and returns how many frames they have. It gives up, returning
   // nothing, once `is_abandoned` says so. After DeviceError or bad_alloc the rows are tried again.
-  virtual std::optional<int64_t> integrate(RowRange rows, Worker& worker,
+  virtual std::optional<int64_t> integrate(RowRange rows, HeldWorker& held,
                                            const std::function<bool()>& is_abandoned) = 0;
   virtual Progress progress() const = 0;
 };
