@@ -12,6 +12,7 @@ from ringsum._export import export
 from ringsum._image import image
 from ringsum._info import devices, info
 from ringsum._integrator import Integrator, Sums, read_geometry
+from ringsum._merged import Merged
 from ringsum._patch import Patch, patch_pyfai
 from ringsum._result import Result, Status
 from ringsum._result_file import read
@@ -21,6 +22,7 @@ __all__ = [
     "FrameWarning",
     "InputError",
     "Integrator",
+    "Merged",
     "Patch",
     "Result",
     "RunError",

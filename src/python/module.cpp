@@ -40,12 +40,37 @@ void construct(Integrator* place, const nb::dict& settings, nb::handle flags_giv
   }));
 }
 
+// From (integrator, input, settings), each as for integrate.
+MergedDetector detector_from(nb::handle given) {
+  const auto own = std::make_shared<Options>(options_for_call(
+      nb::cast<const Integrator&>(given[0]).options(), call_from(nb::cast<nb::dict>(given[2]))));
+  MergedDetector detector = {"", "", own};
+  const nb::object input = given[1];
+  if (nb::isinstance<nb::list>(input)) {
+    for (const nb::handle file : input) own->inputs.push_back(from_str(file));
+  } else {
+    detector.frames = std::make_shared<Frames>(frames_from(input));
+  }
+  return detector;
+}
+
+// Those of a ringsum.Merged.
+void add_detectors(nb::handle given, Call& call) {
+  std::vector<MergedDetector> further;
+  for (const nb::handle detector : given) further.push_back(detector_from(detector));
+  call.change = [change = std::move(call.change), further = std::move(further)](Options& options) {
+    if (change) change(options);
+    options.merge_with.insert(options.merge_with.end(), further.begin(), further.end());
+  };
+}
+
 // `input` is a list of files, or a ringsum._frames.Frames.
 nb::dict integrate(const Integrator& integrator, nb::handle input, const nb::dict& settings,
                    nb::handle listener) {
   Call call = call_from(settings);
   call.intensity = table_from(settings, "out");
   call.sigma = table_from(settings, "out_sigma");
+  if (settings.contains("further")) add_detectors(settings["further"], call);
   std::vector<std::string> files;
   std::optional<Frames> frames;
   if (nb::isinstance<nb::list>(input)) {
