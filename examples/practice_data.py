@@ -127,7 +127,7 @@ def solution(station: Station, raw: Path) -> None:
 
 
 def film(station: Station, raw: Path) -> None:
-    """At 0.2 degrees: lamellae 16 angstrom apart that lie flat, and 3.8 angstrom stacking in them."""
+    """At 0.2 degrees: flat lamellae 16 angstrom apart, and 3.8 angstrom stacking in them."""
     cos, sin = np.cos(np.radians(0.2)), np.sin(np.radians(0.2))
     normal = station.q_up * cos - station.q_beam * sin
     in_plane = np.sqrt(station.q**2 - normal**2)

@@ -62,7 +62,13 @@ def run(stand_ins, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.stem)
+# test_guides.py runs the practice data's script, and the pages that use it.
+GUIDES = {"tutorial", "operando", "tomography", "saxs", "thin-film", "cluster-job"}
+REFERENCE = [page for page in PAGES if page.stem not in GUIDES]
+INTEGRATING = [path for path in EXAMPLES if path.stem != "practice_data"]
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, REFERENCE)), ids=lambda page: page.stem)
 def test_a_pages_examples_run(page, run):
     if any(re.search(r'(-o |output=")result\.h5', code) for _, code in blocks(page)):
         Path("result.h5").unlink()
@@ -77,7 +83,7 @@ def test_a_pages_examples_run(page, run):
             exec(compile(code, f"<{page.name}>", "exec"), names)
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("example", INTEGRATING, ids=lambda path: path.stem)
 def test_an_example_integrates_every_frame(example, run):
     said = run(sys.executable, example, "geometry.poni", "scan_0000.h5", "scan_0001.h5")
     assert said.startswith("16 patterns")
@@ -96,3 +102,9 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken, "\n".join(broken)
+
+
+def test_the_index_lists_every_page():
+    docs = support.ROOT / "docs"
+    listed = set(re.findall(r"\]\(([\w-]+\.md)", (docs / "index.md").read_text()))
+    assert listed == {page.name for page in docs.glob("*.md")} - {"index.md"}
