@@ -6,6 +6,7 @@ option(RINGSUM_CUDA "Build the CUDA engine if nvcc is found" ON)
 option(RINGSUM_PYTHON "Build the Python module, for Python_EXECUTABLE" OFF)
 option(RINGSUM_MPI "Build ringsum-mpi if MPI is found" ON)
 option(RINGSUM_HWLOC "Use hwloc if it is found" ON)
+option(RINGSUM_STREAMS "Read detector streams if libzmq and libcbor are found" ON)
 option(RINGSUM_WERROR "Treat warnings as errors" OFF)
 option(RINGSUM_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 set(RINGSUM_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -45,6 +46,7 @@ set(folders
   geometry_files
   source/images
   source
+  source/stream
   output
   export
   options

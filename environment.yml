@@ -33,6 +33,9 @@ dependencies:
   - libdeflate
   - libmd
   - libtiff
+  # For detector streams.
+  - libcbor
+  - zeromq
   # For plots.
   - matplotlib-base
   - h5py

@@ -2,6 +2,9 @@
 # Without RINGSUM_FUZZERS it is only made known to clang-tidy.
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cpp)
+if(NOT HAVE_STREAMS)
+  list(FILTER sources EXCLUDE REGEX "/stream_[^/]*$")
+endif()
 foreach(source ${sources})
   get_filename_component(program ${source} NAME_WE)
   if(RINGSUM_FUZZERS)

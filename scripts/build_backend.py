@@ -18,7 +18,7 @@ import conda_libraries
 import wheel_licences
 
 # Debian's libhdf5 and libtiff would bring in libraries under the GPL and LGPL. So would either
-# source's hwloc, which the wheel does without.
+# source's hwloc, which the wheel does without. It has no streams either: ZeroMQ is under the MPL.
 LIBRARIES = {
     conda_libraries.HDF5: "libhdf5.so",
     "blosc=1": "libblosc.so",
@@ -88,6 +88,7 @@ def build_wheel(
             settings = (config_settings or {}) | {
                 "cmake.define.RINGSUM_LIBRARIES": str(libraries),
                 "cmake.define.RINGSUM_HWLOC": "OFF",
+                "cmake.define.RINGSUM_STREAMS": "OFF",
             }
             name = cmake_backend.build_wheel(scratch, settings, metadata_directory)
             wheel = bundled(Path(scratch, name))

@@ -4,6 +4,7 @@
 set -euo pipefail
 
 formats=(libtiff-dev libblosc-dev libbz2-dev libdeflate-dev libmd-dev)
+streams=(libzmq3-dev libcbor-dev)
 required=()
 optional=()
 for group in "$@"; do
@@ -11,12 +12,12 @@ for group in "$@"; do
     build)
       required+=(g++ make cmake ninja-build pkgconf python3 liblz4-dev libzstd-dev zlib1g-dev
         libfmt-dev nlohmann-json3-dev libcli11-dev)
-      optional+=(opencl-c-headers libhwloc-dev "${formats[@]}")
+      optional+=(opencl-c-headers libhwloc-dev "${formats[@]}" "${streams[@]}")
       ;;
     hdf5) required+=(libhdf5-dev) ;;
     test)
       required+=(opencl-c-headers pocl-opencl-icd libhwloc-dev libopenmpi-dev openmpi-bin
-        libgtest-dev python3-dev "${formats[@]}")
+        libgtest-dev python3-dev "${formats[@]}" "${streams[@]}")
       ;;
     python) required+=(python3 python3-venv ca-certificates) ;;
     lint) required+=(clang-format-14 clang-tidy) ;;

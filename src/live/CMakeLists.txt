@@ -1,1 +1,1 @@
-ringsum_library(live USES ringsum_run)
+ringsum_library(live USES ringsum_run ringsum_stream)
