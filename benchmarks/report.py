@@ -37,6 +37,8 @@ PARTS = {
     "formats": Part("Formats", "formats.py"),
     "images": Part("Mean images", f"mean_images.py {SHARED}"),
     "scans": Part("A result for each scan", f"scan_jobs.py {SHARED}"),
+    "axes": Part("Other axes", f"axes.py {SHARED}"),
+    "panels": Part("Panels", f"panels.py {SHARED}"),
     "merging": Part("Several geometries", "merging.py --scale {scale}"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
     "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),

@@ -97,9 +97,9 @@ class TextSink : public Sink {
         format_(output_format(path)),
         description_(std::move(description)),
         record_(new_text_record(description_)),
-        heading_(heading_of(format_, description_)),
         suffixes_(add_to_record(path_, description_, first, record_)),
         done_(first.end.row) {
+    heading_ = heading_of(format_, description_);  // as an initialiser, it crashes g++ 12
     own_ = record_.rows;
   }
 
