@@ -29,7 +29,7 @@ checked_flags = -DRINGSUM_CUDA=OFF -DRINGSUM_MPI=OFF -DCMAKE_BUILD_TYPE=RelWithD
   '-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1' $(CMAKE_FLAGS)
 
 .NOTPARALLEL:
-.PHONY: all demo test lint format sanitize sanitize-address sanitize-thread fuzz clean \
+.PHONY: all demo demo-live test lint format sanitize sanitize-address sanitize-thread fuzz clean \
   benchmark python-packages hdf5
 
 all: hdf5
@@ -40,6 +40,12 @@ demo: all
 	rm -rf $(BUILD)/demo
 	$(BUILD)/ringsum synth $(BUILD)/demo --workload powder --frames 32
 	$(BUILD)/ringsum integrate $(BUILD)/demo/*.h5 --poni $(BUILD)/demo/*.poni -o $(BUILD)/demo/result.h5
+
+demo-live: hdf5 $(venv)
+	@$(packages) test
+	$(configure) -B $(BUILD) $(python_flags) $(CMAKE_FLAGS)
+	cmake --build $(BUILD) -j $(JOBS) --target ringsum_python
+	scripts/demo-live.sh $(BUILD) $(PYTHON) $(BUILD)/demo-live
 
 test: hdf5 $(venv)
 	@$(packages) test

@@ -20,7 +20,8 @@ PAGES = [
     support.ROOT / "CHANGELOG.md",
     *sorted((support.ROOT / "docs").glob("*.md")),
 ]
-EXAMPLES = sorted((support.ROOT / "examples").glob("*.py"))
+# test_python_live.py runs the simulated detector.
+EXAMPLES = sorted(p for p in (support.ROOT / "examples").glob("*.py") if "detector" not in p.name)
 SHAPE = (48, 64)
 
 

@@ -1,4 +1,4 @@
-"""Integrator.live."""
+"""Integrator.live, and the demo."""
 
 import subprocess
 import sys
@@ -6,10 +6,14 @@ import sys
 import h5py
 import numpy as np
 import pytest
+import zmq
+from matplotlib.image import imread
 from numpy.testing import assert_array_equal
 
 import ringsum
+import support
 from python_support import FRAMES, write_inputs
+from stream_support import V2
 
 
 @pytest.fixture(autouse=True)
@@ -62,3 +66,25 @@ def test_python_exits_with_a_run_under_way():
     script = "import ringsum; live = ringsum.Integrator('g.poni').live('later', output='out.h5')"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_demo_shows_a_phase_change(tmp_path):
+    words = [support.ROOT / "scripts/demo-live.sh", support.PROGRAM.parent, sys.executable, "demo"]
+    subprocess.run([*words, "--frames", "4", "--rate", "1000"], check=True, timeout=300)
+    result = ringsum.read("demo/demo-live.h5")
+    strongest = result.radial[np.nanargmax(result.intensity, axis=1)]
+    assert strongest[[0, -1]] == pytest.approx([2 * np.pi / 6, 2 * np.pi * 3**0.5 / 7.21], abs=0.01)
+    assert imread("demo/demo-live.png").size
+
+
+def test_each_series_of_a_stream_yields_its_rows(ai):
+    with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+        socket.bind("ipc://detector")
+        with ai.live("ipc://detector", sole_reader=True, stop_after=2, output="{scan}.h5") as live:
+            for series in (V2(series=7), V2(series=8)):
+                for parts in series.whole(FRAMES):
+                    socket.send_multipart(parts)
+            blocks = list(live)
+    assert np.concatenate([block.scan for block in blocks]).tolist() == [7] * 12 + [8] * 12
+    found = np.concatenate([block.intensity for block in blocks])
+    assert_array_equal(found, np.tile(ai.integrate(FRAMES).intensity, (2, 1)))
