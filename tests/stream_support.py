@@ -1,6 +1,7 @@
 """A detector of our own writing, which sends Stream V1 or V2, and `ringsum live` to read it."""
 
 import contextlib
+import functools
 import io
 import json
 import subprocess
@@ -144,8 +145,16 @@ class Live:
         self.reports = []
 
     def send(self, *messages):
+        """The command may end with its last frame, and then takes nothing more."""
+
+        def is_sent(message):
+            with contextlib.suppress(zmq.Again):
+                self.socket.send_multipart(message, zmq.DONTWAIT, copy=False)
+                return True
+            return self.process.poll() is not None
+
         for message in messages:
-            self.socket.send_multipart(message, copy=False)
+            wait_until(functools.partial(is_sent, message))
 
     @property
     def said(self):

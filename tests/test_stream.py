@@ -377,6 +377,18 @@ def test_forwarding_waits_for_its_consumer_and_changes_nothing():
     expect(1, from_file(FRAMES))
 
 
+def test_a_stop_within_a_series_forwards_what_has_come_and_says_so():
+    messages = V2().whole(FRAMES)[:5]
+    with zmq_socket(zmq.PULL) as writer:
+        with live(*FLAGS, "--forward", 0, "-o", "1.h5", status=1) as running:
+            connect_writer(running, writer)
+            running.send(*messages)
+            wait_until(lambda: statuses()[:4] == [0] * 4)
+            running.process.terminate()
+        assert [writer.recv_multipart() for _ in messages] == messages
+    assert "whose rest is not forwarded" in running.said
+
+
 def peak_bytes(process):
     return 1024 * int(
         re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]

@@ -1,6 +1,7 @@
 if(HAVE_STREAMS)
   ringsum_library(stream USES ringsum_source nlohmann_json::nlohmann_json)
-  target_link_libraries(ringsum_stream PRIVATE PkgConfig::ZMQ PkgConfig::CBOR)
+  target_link_libraries(ringsum_stream PRIVATE PkgConfig::CBOR ${CMAKE_DL_LIBS})
+  target_include_directories(ringsum_stream SYSTEM PRIVATE ${ZMQ_INCLUDE_DIRS})
   target_compile_definitions(ringsum_stream PRIVATE RINGSUM_HAVE_STREAMS)
 else()
   ringsum_library(stream SOURCES stream_feed.cpp USES ringsum_source)

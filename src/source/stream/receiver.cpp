@@ -35,7 +35,9 @@ bool is_on_this_machine(const std::string& bound) {
 class Receiver final : public ScanFeed {
  public:
   explicit Receiver(FeedOptions options)
-      : options_(std::move(options)), queue_(options_, most_queued(options_)) {}
+      : options_(std::move(options)), queue_(options_, most_queued(options_)) {
+    zmq();  // so that its absence is told before any set-up
+  }
 
   void start() override {
     context_ = make_context();
@@ -158,8 +160,8 @@ class Receiver final : public ScanFeed {
                               {output_ ? output_->events() : nullptr, 0, ZMQ_POLLIN, 0}};
     const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::min<Clock::duration>(longest, longest_wait));
-    if (zmq_poll(items, output_ ? 3 : 2, timeout.count()) < 0 && zmq_errno() != EINTR) {
-      throw RunError(fmt::format("ZeroMQ failed: {}", zmq_strerror(zmq_errno())));
+    if (zmq().poll(items, output_ ? 3 : 2, timeout.count()) < 0 && zmq().last_error() != EINTR) {
+      throw RunError(fmt::format("ZeroMQ failed: {}", zmq().strerror(zmq().last_error())));
     }
     if (items[1].revents != 0 || items[2].revents != 0) take_events();
   }

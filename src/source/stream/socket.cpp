@@ -11,28 +11,29 @@ namespace ringsum::stream {
 namespace {
 
 void expect_done(bool is_done) {
-  if (!is_done) throw RunError(fmt::format("ZeroMQ failed: {}", zmq_strerror(zmq_errno())));
+  if (!is_done)
+    throw RunError(fmt::format("ZeroMQ failed: {}", zmq().strerror(zmq().last_error())));
 }
 
 // Of a call that was told not to wait.
 template <class Call>
 bool went_through(const Call& call) {
   while (call() < 0) {
-    if (zmq_errno() == EAGAIN) return false;
-    expect_done(zmq_errno() == EINTR);
+    if (zmq().last_error() == EAGAIN) return false;
+    expect_done(zmq().last_error() == EINTR);
   }
   return true;
 }
 
 Handle make_socket(void* context, int type) {
-  Handle socket(zmq_socket(context, type), zmq_close);
+  Handle socket(zmq().socket(context, type), zmq().close);
   const int linger = 0;
-  expect_done(socket && zmq_setsockopt(socket.get(), ZMQ_LINGER, &linger, sizeof linger) == 0);
+  expect_done(socket && zmq().setsockopt(socket.get(), ZMQ_LINGER, &linger, sizeof linger) == 0);
   return socket;
 }
 
 int end_context(void* context) {
-  while (zmq_ctx_term(context) != 0 && zmq_errno() == EINTR) {
+  while (zmq().ctx_term(context) != 0 && zmq().last_error() == EINTR) {
   }
   return 0;
 }
@@ -50,13 +51,13 @@ struct PartInFlight {
 }  // namespace
 
 Handle make_context() {
-  Handle context(zmq_ctx_new(), end_context);
+  Handle context(zmq().ctx_new(), end_context);
   expect_done(context != nullptr);
   return context;
 }
 
 Received::~Received() {
-  for (zmq_msg_t& message : messages_) zmq_msg_close(&message);
+  for (zmq_msg_t& message : messages_) zmq().msg_close(&message);
 }
 
 std::shared_ptr<const Received> Received::from(void* socket) {
@@ -64,10 +65,11 @@ std::shared_ptr<const Received> Received::from(void* socket) {
   // The parts of a message come together or not at all.
   for (bool has_more = true; has_more;) {
     zmq_msg_t* part = &received->messages_.emplace_back();
-    zmq_msg_init(part);
-    if (!went_through([&] { return zmq_msg_recv(part, socket, ZMQ_DONTWAIT); })) return nullptr;
-    received->parts_.emplace_back(static_cast<uint8_t*>(zmq_msg_data(part)), zmq_msg_size(part));
-    has_more = zmq_msg_more(part) != 0;
+    zmq().msg_init(part);
+    if (!went_through([&] { return zmq().msg_recv(part, socket, ZMQ_DONTWAIT); })) return nullptr;
+    received->parts_.emplace_back(static_cast<uint8_t*>(zmq().msg_data(part)),
+                                  zmq().msg_size(part));
+    has_more = zmq().msg_more(part) != 0;
   }
   return received;
 }
@@ -77,11 +79,11 @@ Socket::Socket(void* context, int type)
   static std::atomic<int64_t> made = 0;
   const std::string address = fmt::format("inproc://events-{}", ++made);
   constexpr int wanted = ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_CONNECTED;
-  expect_done(zmq_socket_monitor(get(), address.c_str(), wanted) == 0 &&
-              zmq_connect(events(), address.c_str()) == 0);
+  expect_done(zmq().socket_monitor(get(), address.c_str(), wanted) == 0 &&
+              zmq().connect(events(), address.c_str()) == 0);
 }
 
-Socket::~Socket() { zmq_socket_monitor(get(), nullptr, 0); }
+Socket::~Socket() { zmq().socket_monitor(get(), nullptr, 0); }
 
 int Socket::take_event() const {
   const std::shared_ptr<const Received> message = Received::from(events());
@@ -91,29 +93,29 @@ int Socket::take_event() const {
 }
 
 void Socket::set(int option, int value) const {
-  expect_done(zmq_setsockopt(get(), option, &value, sizeof value) == 0);
+  expect_done(zmq().setsockopt(get(), option, &value, sizeof value) == 0);
 }
 
 void Socket::limit_part_bytes(int64_t bytes) const {
-  expect_done(zmq_setsockopt(get(), ZMQ_MAXMSGSIZE, &bytes, sizeof bytes) == 0);
+  expect_done(zmq().setsockopt(get(), ZMQ_MAXMSGSIZE, &bytes, sizeof bytes) == 0);
 }
 
 void Socket::connect(const std::string& address) const {
   set(ZMQ_IPV6, address.starts_with("tcp://["));
-  if (zmq_connect(get(), address.c_str()) == 0) return;
+  if (zmq().connect(get(), address.c_str()) == 0) return;
   throw InputError(fmt::format("cannot connect to {}: {}; write tcp://HOST:PORT or ipc://PATH",
-                               address, zmq_strerror(zmq_errno())));
+                               address, zmq().strerror(zmq().last_error())));
 }
 
 std::string Socket::bind(const std::string& address) const {
   set(ZMQ_IPV6, address.starts_with("tcp://["));
-  if (zmq_bind(get(), address.c_str()) != 0) {
-    throw InputError(
-        fmt::format("--forward cannot listen on {}: {}", address, zmq_strerror(zmq_errno())));
+  if (zmq().bind(get(), address.c_str()) != 0) {
+    throw InputError(fmt::format("--forward cannot listen on {}: {}", address,
+                                 zmq().strerror(zmq().last_error())));
   }
   char bound[256];
   size_t size = sizeof bound;
-  expect_done(zmq_getsockopt(get(), ZMQ_LAST_ENDPOINT, bound, &size) == 0);
+  expect_done(zmq().getsockopt(get(), ZMQ_LAST_ENDPOINT, bound, &size) == 0);
   return bound;
 }
 
@@ -123,14 +125,14 @@ bool Socket::send(const std::shared_ptr<const Received>& message, size_t part,
   zmq_msg_t own;
   auto* hint = new PartInFlight{message, unsent};
   ++unsent;
-  if (zmq_msg_init_data(&own, const_cast<uint8_t*>(bytes.data()), bytes.size(),
-                        PartInFlight::release, hint) != 0) {
+  if (zmq().msg_init_data(&own, const_cast<uint8_t*>(bytes.data()), bytes.size(),
+                          PartInFlight::release, hint) != 0) {
     PartInFlight::release(nullptr, hint);
     throw std::bad_alloc();
   }
-  const std::unique_ptr<zmq_msg_t, int (*)(zmq_msg_t*)> closer(&own, zmq_msg_close);
+  const std::unique_ptr<zmq_msg_t, int (*)(zmq_msg_t*)> closer(&own, zmq().msg_close);
   const int flags = ZMQ_DONTWAIT | (part + 1 < message->parts().size() ? ZMQ_SNDMORE : 0);
-  return went_through([&] { return zmq_msg_send(&own, get(), flags); });
+  return went_through([&] { return zmq().msg_send(&own, get(), flags); });
 }
 
 }  // namespace ringsum::stream

@@ -1,11 +1,10 @@
 // Owners of libzmq's objects. All throw RunError.
 #pragma once
 
-#include <zmq.h>
-
 #include <atomic>
 #include <deque>
 
+#include "source/stream/libzmq.hpp"
 #include "source/stream/message.hpp"
 
 namespace ringsum::stream {
