@@ -40,6 +40,7 @@ PARTS = {
     "axes": Part("Other axes", f"axes.py {SHARED}"),
     "panels": Part("Panels", f"panels.py {SHARED}"),
     "merging": Part("Several geometries", "merging.py --scale {scale}"),
+    "live": Part("Live streams", "live.py --folder {folder}"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
     "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),
     "gpu-options": Part("Options on a GPU", f"compare.py --gpu options tasks {SHARED}", True),
