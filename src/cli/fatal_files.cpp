@@ -18,6 +18,7 @@
 #include <cstring>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "hdf5/handle.hpp"
 #include "hdf5/watch.hpp"

@@ -16,6 +16,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "cli/commands.hpp"

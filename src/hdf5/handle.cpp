@@ -1,6 +1,7 @@
 #include "hdf5/handle.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "common/fork_locks.hpp"
 #include "common/limits.hpp"

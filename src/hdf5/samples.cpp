@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "codec/filters.hpp"
 #include "common/region.hpp"

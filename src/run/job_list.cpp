@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "common/error.hpp"
 #include "common/input_name.hpp"

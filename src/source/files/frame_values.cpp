@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "common/input_name.hpp"
 #include "hdf5/samples.hpp"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "common/shared_cache.hpp"
 #include "source/files/description.hpp"

@@ -1,6 +1,8 @@
 // follow_bliss_scan of follower.hpp.
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "source/growing/taker.hpp"
 #include "source/hdf5/describe.hpp"
 #include "source/hdf5/scanner.hpp"

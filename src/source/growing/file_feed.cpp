@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/names.hpp"
 #include "source/files/numbered_name.hpp"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <condition_variable>
+#include <utility>
 
 namespace ringsum {
 namespace {

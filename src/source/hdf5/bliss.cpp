@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <set>
+#include <utility>
 
 #include "common/names.hpp"
 #include "hdf5/mapping.hpp"

@@ -1,5 +1,7 @@
 #include "source/stream/receiver.hpp"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "common/threads.hpp"
