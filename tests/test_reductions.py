@@ -154,14 +154,41 @@ def test_subentries_are_the_runs_that_they_stand_for(poni, engine, tmp_path):
     cake = {"bins": 6, "azimuthal_bins": 4, "unit": "2th_deg", "split": "bbox", "mask": left}
     wanted = {
         "data": run | {"bins": 9, "sector": [(0, 90), (45, 200)]},
-        "peak/data": run | {"bins": 1, "radial_range": (4, 5)},
+        "peak/data": run | {"bin_edges": [0, 4, 5, 99]},
         "cake/data": cake | {"errors": "azimuthal"},
     }
     with h5py.File(tmp_path / "out.h5") as file:
         for name, options in wanted.items():
             alone = integrator(poni, polarization=0.9, **options).integrate(FRAMES)
-            assert_allclose(file[f"entry/{name}/I"], alone.intensity, rtol=1e-6)
-            assert_allclose(file[f"entry/{name}/I_errors"], alone.sigma, rtol=1e-5)
+            bins = np.s_[..., 1:2] if name == "peak/data" else ...
+            assert_allclose(file[f"entry/{name}/I"], alone.intensity[bins], rtol=1e-6)
+            assert_allclose(file[f"entry/{name}/I_errors"], alone.sigma[bins], rtol=1e-5)
+
+
+BAND = {"second_unit": "q_nm^-1", "second_range": (4, 8)}
+
+
+@pytest.mark.parametrize("split", SPLITS)
+@pytest.mark.parametrize(
+    ("axis", "ends"),
+    [
+        ({"radial_range": (0, 20)}, (4, 5)),
+        ({"radial_range": (0, 20), "azimuth_range": (170, 250)}, (4, 4.1)),
+        ({"radial_range": (0, 20)}, (4, 1e99)),
+        ({"radial_range": (0, 20)}, (-1e99, 4)),
+        ({"radial_range": (-20, 20), "unit": "qip_nm^-1", "incident_angle": 5}, (0.2, 1)),
+        ({"radial_range": (0, 200), "unit": "chi_deg", **BAND}, (170, 190)),
+        ({"radial_range": (-100, 100), "unit": "chi_deg", **BAND}, (10, 11)),
+    ],
+)
+def test_a_roi_is_the_mean_of_the_patterns_bins_in_it(poni, split, axis, ends):
+    both = integrator(poni, bins=200, split=split, **axis)
+    found = both.replace(roi={"peak": ends}).integrate(FRAMES[0]).reductions["peak"]
+    sums, centres = both.sums(FRAMES[0]), both.integrate(FRAMES[0]).radial
+    within = (centres > ends[0]) & (centres < ends[1])
+    wanted = sums.signal[within].sum() / sums.normalization[within].sum()
+    assert_allclose(found.intensity, [wanted], rtol=2e-5)
+    assert_allclose(found.axes[0].edges, ends, rtol=1e-6)
 
 
 def test_a_roi_that_holds_no_pixel_is_refused_by_name(poni):

@@ -74,6 +74,7 @@ Subentry roi_of(const Roi& roi, const Recipe& recipe) {
   binning.unit = recipe.binning.unit;
   binning.radial_bins = 1;
   binning.radial_range = roi.range;
+  binning.is_roi = true;
   binning.second_unit = recipe.binning.second_unit;
   binning.second_range = recipe.binning.second_range;
   binning.split = recipe.binning.split;
@@ -145,6 +146,10 @@ Statistics statistics_of(const Options& options) {
 SampleAngles sample_angles_of(const Options& options) {
   return {radians_of(options.incident_angle, "--incident-angle"),
           radians_of(options.tilt_angle, "--tilt-angle"), options.sample_orientation};
+}
+
+Unit unit_of(const FurtherReduction& further, const Options& options) {
+  return find_unit(read_further(further.config, options, [](const std::string&) {}).unit);
 }
 
 std::vector<Subentry> load_subentries(

@@ -18,6 +18,9 @@ Statistics statistics_of(const Options& options);
 // Each angle must be one number: a recipe has one geometry.
 SampleAngles sample_angles_of(const Options& options);
 
+// Reads its file.
+Unit unit_of(const FurtherReduction& further, const Options& options);
+
 // Those of --roi and then of --also, for a recipe that is otherwise complete. `load_mask` gives the
 // mask that a set of options stands for.
 std::vector<Subentry> load_subentries(

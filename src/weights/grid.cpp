@@ -170,6 +170,32 @@ void make_uneven(GridAxis& axis, const std::vector<double>& edges, double scale)
   }
 }
 
+// These two widen a ROI's axis of one bin, and return its Grid::roi_margin.
+constexpr double margin_in_widths = 64;
+
+int64_t add_uneven_margins(GridAxis& axis, const Unit& unit) {
+  // Positions count from the lowest edge, so an end that is meant as open must not take their
+  // digits. No pixel lies `far` below 0.
+  const double far = 1e4 / unit.scale;
+  const double low = std::max(axis.low, -far), end = std::min(axis.end, 1e30);
+  const double margin = margin_in_widths * (end - low);
+  const std::vector<double> edges{low - std::min(margin, far), low, end, end + margin};
+  axis = even_axis({edges.front(), edges.back()}, 3);
+  make_uneven(axis, edges, 1);
+  return 1;
+}
+
+// The second axis is even, and holds at most a turn, so a wide ROI is cut into degrees.
+int64_t add_even_margins(GridAxis& axis) {
+  const double span = axis.end - axis.low, inner = std::ceil(span / radians_per_degree);
+  const double width = span / inner;
+  const double margin = std::min(margin_in_widths, std::floor((full_turn - span) / 2 / width));
+  if (margin < 1) return 0;
+  const double end = axis.end + margin * width;
+  axis = {int64_t(inner + 2 * margin), axis.low - margin * width, end, end, width, true};
+  return int64_t(margin);
+}
+
 int64_t count_regions(const SharedImage<float>& labels, int64_t bins) {
   if (labels.empty()) return 0;
   const double count = std::ranges::max(labels.values);
@@ -205,6 +231,13 @@ Axis result_axis(const GridAxis& grid, const Unit& unit, std::vector<double> edg
     if (bin < grid.bins) axis.centres.push_back((grid.low + (bin + 0.5) * grid.width) * unit.scale);
   }
   return axis;
+}
+
+Axis roi_axis(const Binning& binning) {
+  const Unit& unit = binning.unit;
+  const Range range = binning.radial_range.value_or(Range{});
+  if (unit.periodic()) return result_axis(make_axis({unit, 1, range}, {}), unit);
+  return result_axis({}, unit, {range.low, range.high});
 }
 
 Axis sector_axis(const Binning& binning) {
@@ -279,11 +312,16 @@ Grid make_grid(const Binning& binning, const Coverage& coverage) {
   if (second.range) grid.bands.push_back(make_axis(second, {}));
   for (const Range sector : binning.sectors) grid.bands.push_back(periodic_axis(sector, 1));
   grid.regions = count_regions(binning.regions, grid.bins_per_region());
+  if (binning.is_roi) {
+    grid.roi_margin =
+        grid.second ? add_even_margins(*grid.second) : add_uneven_margins(grid.first, first.unit);
+  }
   return grid;
 }
 
 std::vector<Reduction> make_reductions(const Grid& grid, const Subentry& subentry) {
   const Binning& binning = subentry.binning;
+  if (binning.is_roi) return {{subentry.name, {roi_axis(binning)}, subentry.statistics}};
   const GridAxis& fast = grid.is_swapped ? *grid.second : grid.first;
   const Axis last =
       result_axis(fast, binning.unit, uneven_edges(binning, fast), binning.logarithmic);

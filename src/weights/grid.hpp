@@ -52,12 +52,17 @@ struct Grid {
   bool has_pattern = true;
   std::vector<GridAxis> bands;
   int64_t regions = 0;  // if any, each has all the bins above
+  // An axis's end bins take what overhangs it. So a ROI's axis has this many more at each end,
+  // which are dropped, and those between them are joined into one.
+  std::optional<int64_t> roi_margin;
 
   bool has_wedge() const { return units.first.jumps_at_wedge() || units.second.jumps_at_wedge(); }
   int64_t cake_bins() const { return second ? second->bins * first.bins : 0; }
   int64_t patterns() const { return has_pattern ? std::max<int64_t>(std::ssize(bands), 1) : 0; }
   int64_t bins_per_region() const { return cake_bins() + patterns() * first.bins; }
-  int64_t bins() const { return std::max<int64_t>(regions, 1) * bins_per_region(); }
+  int64_t bins() const {
+    return roi_margin ? 1 : std::max<int64_t>(regions, 1) * bins_per_region();
+  }
 };
 
 // Of the pixels outside `mask`, in the coordinates whose range is open.

@@ -25,6 +25,7 @@ struct Binning {
   std::optional<Range> radial_range;
   bool logarithmic = false;
   std::vector<double> edges;  // ascending; in place of the three above
+  bool is_roi = false;        // one bin, which takes only the part of each pixel that lies in it
 
   Unit second_unit = find_unit("chi_deg");
   int64_t second_bins = 0;            // 0 for a 1D pattern

@@ -42,6 +42,7 @@ class BandBuilder {
     }
     if (grid_.is_swapped && grid_.first.bins > 1) transpose();
     if (!labels_.empty()) move_to_regions(labels_.subspan(begin, pixels));
+    if (grid_.roi_margin) join_between_margins(*grid_.roi_margin);
     weights.set_band(band, first_, list_.all());
   }
 
@@ -59,6 +60,21 @@ class BandBuilder {
         list[at].bin += (uint32_t(labels[pixel]) - 1) * bins;
       }
     }
+  }
+
+  void join_between_margins(int64_t margin) {
+    const std::span<Weight> list = list_.all();
+    const int64_t end = grid_.bins_per_region() - margin;
+    uint32_t kept = 0;
+    for (size_t pixel = 1, at = 0; pixel < first_.size(); ++pixel) {
+      float share = 0;
+      for (; at < first_[pixel]; ++at) {
+        if (list[at].bin >= margin && list[at].bin < end) share += list[at].value;
+      }
+      if (share > 0) list[kept++] = {0, std::min(share, 1.0F)};
+      first_[pixel] = kept;
+    }
+    list_.shorten(kept);
   }
 
   const Grid& grid_;
