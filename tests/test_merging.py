@@ -101,6 +101,18 @@ def test_cakes_agree_with_pyfai_and_a_json_brings_its_own_corrections(split):
     assert_like_pyfai(found, 0, wanted, split)
 
 
+def test_the_dummy_in_one_detectors_json_is_not_the_others():
+    support.write_stack("a.h5", [np.full(NEAR.shape, 7, "i4")])
+    support.write_stack("b.h5", [np.zeros(FAR.shape, "i4")])
+    for name, own in (("a", {"val_dummy": 0}), ("b", {})):
+        with open(f"{name}.json", "w") as file:
+            json.dump({"version": 5, "poni": f"{name}.poni"} | own, file)
+    words = ["a.h5", "--config", "a.json", "--merge-with", "b.h5", "b.json", "--bins", 1]
+    found = support.integrate("out.h5", words, "--no-solid-angle", "--radial-range", 0, 90, CPU)
+    near, far = np.prod(NEAR.shape), np.prod(FAR.shape)
+    np.testing.assert_allclose(found.intensity, [[7 * near / (near + far)]], rtol=1e-6)
+
+
 def test_the_default_range_is_the_union_and_the_pattern_is_the_true_one():
     write_exact()
     found = support.integrate("out.h5", BOTH, CPU)

@@ -37,6 +37,8 @@ def test_each_integrator_keeps_its_own_corrections():
     out = np.empty(merged.result_shape(2), "f4")
     merged.integrate(stacks, monitor=[1, 2], out=out)
     np.testing.assert_allclose(out, [one.intensity] * 2, rtol=1e-5)
+    with pytest.raises(ringsum.InputError, match="own, which differ"):
+        merged.integrate(stacks, normalization=2)
 
 
 def test_files_datasets_and_the_command_agree():

@@ -61,6 +61,14 @@ PixelRules within_limits(const Detector& detector, PixelRules rules) {
   rules.valid_from = std::max(rules.valid_from, stated.lowest);
   rules.valid_to = std::min(rules.valid_to, stated.highest);
   if (stated.dummy && !rules.dummy) rules.dummy = Dummy{*stated.dummy};
+  if (const auto flag = stated.dummy; flag && *flag >= rules.valid_from &&
+                                      *flag <= rules.valid_to &&
+                                      !rules.dummy->matches(float(*flag))) {
+    throw InputError(fmt::format(
+        "the geometry has flag_equal = {:g} and --dummy is {:g}, but there can be only one such "
+        "value; leave one out, or exclude one with --valid-range",
+        *flag, rules.dummy->value));
+  }
   rules.saturation = std::min(rules.saturation, stated.saturation);
   return rules;
 }

@@ -51,11 +51,14 @@ Options read_corrections(const std::filesystem::path& file, const Notify& notify
   return stated;
 }
 
-// A factor that came from the first detector's own JSON is not the job's.
-double normalization_of_job(const Options& first) {
-  if (first.config.empty() || first.normalization == 1) return first.normalization;
-  const double its_own = read_corrections(first.config, [](const std::string&) {}).normalization;
-  return its_own == first.normalization ? 1 : first.normalization;
+// A factor or a dummy that came from the first detector's own JSON is not the job's.
+void drop_firsts_own(const Options& first, Options& own) {
+  if (first.config.empty() || (first.normalization == 1 && !first.dummy)) return;
+  const Options its = read_corrections(first.config, [](const std::string&) {});
+  if (its.normalization == first.normalization) own.normalization = 1;
+  if (its.dummy != first.dummy) return;
+  own.dummy.reset();
+  own.dummy_tolerance = 0;
 }
 
 void take_config(const std::filesystem::path& file, const Options& first, Options& own,
@@ -67,7 +70,8 @@ void take_config(const std::filesystem::path& file, const Options& first, Option
   own.darks = stated.darks;
   own.flats = stated.flats;
   own.solid_angle = first.solid_angle && stated.solid_angle;
-  own.normalization = stated.normalization * normalization_of_job(first);
+  drop_firsts_own(first, own);
+  own.normalization *= stated.normalization;
   if (stated.dummy) {
     own.dummy = stated.dummy;
     own.dummy_tolerance = stated.dummy_tolerance;
