@@ -152,6 +152,12 @@ def test_masks_and_flags_apply_and_are_recorded(tmp_path, stack):
     np.testing.assert_array_equal(again.intensity, first.intensity)
 
 
+def test_a_dummy_does_not_displace_a_geoms_flag(tmp_path, stack):
+    flags = "--poni", write_geom(tmp_path / "a.geom", HEAD + "flag_equal = 201"), "--dummy"
+    assert "flag_equal = 201 and --dummy is 200" in refusal(stack, *flags, 200)
+    assert_true_pattern(pattern(stack, *flags, 200, "--dummy-tolerance", 1), abs(FRAMES - 200) > 1)
+
+
 def test_an_image_heeds_a_geoms_flags(tmp_path, stack):
     geom = write_geom(tmp_path / "a.geom", HEAD + "flag_morethan = 210")
     support.run("image", stack, "--poni", geom, "--stat", "max", "-o", tmp_path / "max.npy")
@@ -171,6 +177,20 @@ def test_resume_notices_a_moved_panel_and_another_mask(tmp_path, stack):
     with h5py.File(tmp_path / "bad.h5", "r+") as file:
         file["pixels"][0, 11] = 0
     assert "made with 'detector" in support.run(*command, status=2).stderr
+
+
+def test_python_takes_frames_shaped_as_modules(tmp_path, stack):
+    geom = write_geom(tmp_path / "a.geom")
+    options = {"unit": "2th_deg", "bins": 12, "radial_range": (0, 48), "split": "none"}
+    integrator = ringsum.Integrator(geom, device="cpu", **options)
+    with h5py.File(stack) as file:
+        for frames in (FRAMES, list(FRAMES), file["entry/data/data"]):
+            assert_true_pattern(integrator.integrate(frames))
+    one, sums = integrator.integrate(FRAMES[0]), integrator.sums(FRAMES[0])
+    assert one.intensity.shape == (12,) and sums.signal.sum() > 0.5 * FRAMES[0].sum()
+    assert integrator.shape == (4 * ROWS, COLUMNS) and integrator.geometry is None
+    with pytest.raises(ringsum.InputError, match="no PONI values"):
+        ringsum.read_geometry(geom)
 
 
 def test_an_integrator_with_a_geom_survives_pickling(tmp_path, stack):

@@ -128,8 +128,15 @@ def attached_images(poni: Any) -> dict[str, Any]:
     return {role: image for role, image in images.items() if image is not None}
 
 
+def is_complete(poni_text: str) -> bool:
+    """Otherwise it is JSON that stands for a .geom or a goniometer's file."""
+    return not poni_text.startswith("{")
+
+
 def as_dict(poni_text: str) -> dict[str, Any]:
     """From the core's own PONI text to the keys of pyFAI's get_config."""
+    if not is_complete(poni_text):
+        raise InputError("a .geom or a goniometer's file has no PONI values: give it to Integrator")
     pairs = (line.split(": ", 1) for line in poni_text.strip().split("\n"))
     lines = {key.lower(): value for key, value in pairs}
     numbers = ["poni_version", "poni1", "poni2", "rot1", "rot2", "rot3", "wavelength"]

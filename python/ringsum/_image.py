@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ringsum import _core, _frames, _geometry, _keywords
 from ringsum._errors import FrameWarning, warn
 from ringsum._geometry import GeometryLike
-from ringsum._integrator import _file_names, _is_list_of_paths
+from ringsum._integrator import _file_names, _names_files
 from ringsum._keywords import Keywords, Path
 from ringsum._listener import Listener
 from ringsum._result_memory import MOST_FAILURES_TOLD, describe_failure
@@ -35,7 +35,7 @@ def image(
     _keywords.apply_keywords(keywords, settings, settings)
     settings |= _keywords.output_settings(output=output, overwrite=overwrite)
     source: list[str] | _frames.Frames
-    if _keywords.is_path(data) or _is_list_of_paths(data):
+    if _names_files(data):
         source = _file_names(data)
     elif (name := _frames.stored_dataset(data)) is not None:
         source = [name]

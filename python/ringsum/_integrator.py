@@ -108,8 +108,9 @@ class Integrator:
 
     @property
     def geometry(self) -> dict[str, Any] | None:
-        """The geometry, with the keys of pyFAI's get_config."""
-        return None if self.poni is None else _geometry.as_dict(self.poni)
+        """The geometry, with the keys of pyFAI's get_config; None if it depends on the input."""
+        poni = self.poni
+        return _geometry.as_dict(poni) if poni and _geometry.is_complete(poni) else None
 
     @property
     def detector(self) -> dict[str, Any] | None:
@@ -130,6 +131,43 @@ class Integrator:
         second, bins = self._core.row_sizes()
         return (second, bins) if second else (bins,)
 
+    @functools.cached_property
+    def _panels_shape(self) -> tuple[int, int] | None:
+        return self.shape if (self.detector or {}).get("name") == "Panels" else None
+
+    def _has_modules(self, data: Any) -> bool:
+        """Whether its frames are shaped (module, y, x)."""
+        shape: Sequence[int] = getattr(data, "shape", ())
+        if len(shape) < 3 or shape[-3] == 1:
+            return False
+        return (shape[-3] * shape[-2], shape[-1]) == self._panels_shape
+
+    def _stacked(self, data: Any) -> Any:
+        """Arrays, with their modules one below the other."""
+        if self._panels_shape is None:
+            return data
+        if isinstance(data, list | tuple):
+            return [self._stacked(item) for item in data]
+        if isinstance(data, np.ndarray) and self._has_modules(data):
+            return data.reshape(*data.shape[:-3], *self._panels_shape)
+        return data
+
+    def _source_of(
+        self, data: Any, settings: dict[str, Any]
+    ) -> tuple[list[str] | _frames.Frames, tuple[int, ...] | None]:
+        """The frames as the core takes them, and their leading axes. It may add to `settings`."""
+        if _names_files(data):
+            return _file_names(data), None
+        if (name := _frames.stored_dataset(data)) is None:
+            frames = _frames.from_data(self._stacked(data))
+            return frames, frames.leading
+        if not hasattr(data, "shape") or settings.get("channel") is not None:
+            return [name], None
+        if self._has_modules(data):
+            return [name], data.shape[:-3]
+        settings["channel"] = "all" if data.shape[:-2] else None
+        return [name], data.shape[:-2]
+
     def integrate(
         self, data: Any, *, out: Any = None, out_sigma: Any = None, **call: Unpack[CallKeywords]
     ) -> Result:
@@ -139,17 +177,8 @@ class Integrator:
         shared memory, which are filled in place of new arrays.
         """
         settings = self._call_defaults | _keywords.call_settings(call)
-        if _keywords.is_path(data) or _is_list_of_paths(data):
-            return self._run(_file_names(data), None, settings, out, out_sigma)
-        if (name := _frames.stored_dataset(data)) is None:
-            self._refuse_overlap(data, out=out, out_sigma=out_sigma)
-            frames = _frames.from_data(data)
-            return self._run(frames, frames.leading, settings, out, out_sigma)
-        leading = None
-        if hasattr(data, "shape") and settings.get("channel") is None:
-            leading = data.shape[:-2]
-            settings["channel"] = "all" if leading else None
-        return self._run([name], leading, settings, out, out_sigma)
+        self._refuse_overlap(data, out=out, out_sigma=out_sigma)
+        return self._run(*self._source_of(data, settings), settings, out, out_sigma)
 
     def integrate_files(
         self,
@@ -244,7 +273,7 @@ class Integrator:
         `variance` is each pixel's. No monitor or constant normalisation is applied.
         """
         pixels = np.asanyarray(frame)
-        frames = _frames.from_array(pixels)
+        frames = _frames.from_array(self._stacked(pixels))
         if variance is not None and np.shape(variance) != pixels.shape:
             raise InputError(f"`variance` must have the shape of the frames, {pixels.shape}")
         variances = np.ascontiguousarray([] if variance is None else variance, np.float32)
@@ -278,7 +307,8 @@ class Integrator:
         return _result_memory.from_core(fields, settings.get("output"), leading, buffers)
 
     def _refuse_overlap(self, data: Any, **given: Any) -> None:
-        if buffers := self._add_buffers({}, **given):
+        buffers = self._add_buffers({}, **given)
+        if buffers and not _names_files(data) and _frames.stored_dataset(data) is None:
             _buffers.refuse_overlap(data, **buffers)
 
     def _add_buffers(self, settings: dict[str, Any], **given: Any) -> dict[str, np.ndarray]:
@@ -320,8 +350,8 @@ def _refuse_transposed(name: str, values: Any, grid: tuple[int, ...]) -> None:
             raise InputError(f"`{name}` has the shape {values.shape}, but the frames form {grid}")
 
 
-def _is_list_of_paths(data: Any) -> bool:
-    return isinstance(data, list | tuple) and len(data) > 0 and _keywords.is_path(data[0])
+def _names_files(data: Any) -> bool:
+    return _keywords.is_path(data[0] if isinstance(data, list | tuple) and data else data)
 
 
 def _file_names(paths: Any) -> list[str]:

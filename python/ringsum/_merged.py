@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
-from ringsum import _frames, _keywords
+from ringsum import _keywords
 from ringsum._errors import InputError
-from ringsum._integrator import Integrator, _file_names, _is_list_of_paths
+from ringsum._integrator import Integrator, _file_names
 from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._result import Result
 
@@ -52,8 +52,7 @@ class Merged:
         """
         inputs = self._one_for_each(data)
         for item in inputs:
-            if not _names_files(item) and _frames.stored_dataset(item) is None:
-                self.integrators[0]._refuse_overlap(item, out=out, out_sigma=out_sigma)
+            self.integrators[0]._refuse_overlap(item, out=out, out_sigma=out_sigma)
         return self._run(inputs, _keywords.call_settings(call), out, out_sigma)
 
     def integrate_files(
@@ -77,6 +76,12 @@ class Merged:
 
     def _run(self, inputs: list[Any], call: dict[str, Any], out: Any, out_sigma: Any) -> Result:
         first, *others = self.integrators
+        scales = {one._call_defaults.get("normalization") or 1 for one in self.integrators}
+        if "normalization" in call and len(scales) > 1:
+            raise InputError(
+                "`normalization` would replace the integrators' own, which differ; "
+                "give the call's factor as `monitor`"
+            )
         shared = {
             name: value
             for name, value in call.items()
@@ -85,28 +90,9 @@ class Merged:
         further = []
         for integrator, item in zip(others, inputs[1:], strict=True):
             own = integrator._call_defaults | shared
-            further.append((integrator._core, _source_of(item, own)[0], own))
+            further.append((integrator._core, integrator._source_of(item, own)[0], own))
         settings = first._call_defaults | call | {"further": further}
         if not others and settings.get("merge") is None and settings.get("sum") in (None, 1):
             settings["merge"] = 1
-        source, leading = _source_of(inputs[0], settings)
+        source, leading = first._source_of(inputs[0], settings)
         return first._run(source, leading, settings, out, out_sigma)
-
-
-def _names_files(data: Any) -> bool:
-    return _keywords.is_path(data) or _is_list_of_paths(data)
-
-
-def _source_of(
-    data: Any, settings: dict[str, Any]
-) -> tuple[list[str] | _frames.Frames, tuple[int, ...] | None]:
-    """The frames as the core takes them, and their leading axes. It may add to `settings`."""
-    if _names_files(data):
-        return _file_names(data), None
-    if (name := _frames.stored_dataset(data)) is None:
-        frames = _frames.from_data(data)
-        return frames, frames.leading
-    if not hasattr(data, "shape") or settings.get("channel") is not None:
-        return [name], None
-    settings["channel"] = "all" if data.shape[:-2] else None
-    return [name], data.shape[:-2]

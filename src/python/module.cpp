@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "geometry/geometry.hpp"
+#include "geometry_files/poni.hpp"
 #include "image/image.hpp"
 #include "options/check.hpp"
 #include "options/config.hpp"
@@ -122,13 +123,15 @@ nb::tuple row_sizes(const Integrator& integrator) {
 nb::object detector_of(const Integrator& integrator) {
   if (!integrator.options().geometry) return nb::none();
   const Detector& detector = integrator.options().geometry->detector;
+  const Shape shape = stacked_shape(*integrator.options().geometry);
+  // A .geom's pixels are known only with an input.
+  const auto size = [](double pixel) { return pixel > 0 ? nb::cast(pixel) : nb::none(); };
   nb::dict fields;
   fields["name"] = to_str(detector.name);
-  fields["pixel1"] = detector.pixel1;
-  fields["pixel2"] = detector.pixel2;
+  fields["pixel1"] = size(detector.pixel1);
+  fields["pixel2"] = size(detector.pixel2);
   fields["shape"] = nb::none();
-  if (detector.shape)
-    fields["shape"] = nb::make_tuple(detector.shape->rows, detector.shape->columns);
+  if (shape.pixels() > 0) fields["shape"] = nb::make_tuple(shape.rows, shape.columns);
   return fields;
 }
 
