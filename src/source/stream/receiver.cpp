@@ -70,10 +70,11 @@ class Receiver final : public ScanFeed {
     output_ = std::make_unique<Socket>(context_.get(), ZMQ_PUSH);
     output_->set(ZMQ_SNDHWM, forward_queue);
     output_->limit_part_bytes(1 << 16);  // a consumer sends only its greeting
-    const std::string bound = output_->bind(options_.forward);
-    options_.notify("forwarding on " + bound);
-    if (is_on_this_machine(bound)) return;
-    options_.warn(bound + " is open to the network: whoever connects takes frames from the writer");
+    bound_ = output_->bind(options_.forward);
+    options_.notify("forwarding on " + bound_);
+    if (is_on_this_machine(bound_)) return;
+    options_.warn(bound_ +
+                  " is open to the network: whoever connects takes frames from the writer");
   }
 
   void connect() {
@@ -137,8 +138,8 @@ class Receiver final : public ScanFeed {
       while (!output_->send(message, part, unsent_)) {
         if (must_end(stop)) return false;
         if (Clock::now() - began > 1s && !std::exchange(has_warned, true)) {
-          options_.warn(fmt::format("waiting for a consumer to take from {}; the stream is held up",
-                                    options_.forward));
+          options_.warn(
+              fmt::format("waiting for a consumer to take from {}; the stream is held up", bound_));
         }
         wait_for(*output_, ZMQ_POLLOUT, longest_wait);
       }
@@ -201,7 +202,7 @@ class Receiver final : public ScanFeed {
   std::unique_ptr<Socket> input_, output_;
   std::optional<Clock::time_point> disconnected_at_, stopped_at_;
   int64_t warned_at_frames_ = -1;
-  std::string error_;
+  std::string bound_, error_;
 
   std::jthread thread_;
 };
