@@ -120,6 +120,7 @@ Runner& make_command_runner(DeviceRequest request) {
 
 int run_integrate(Options options, Console& console) {
   const Observer observer = console_observer(console);
+  if (options.dry_run) options.devices = {"cpu"};  // no GPU need start
   DeviceRequest request = device_request(options);
   std::shared_ptr<EnergyMeter> meter;  // shared, as a GPU's start may outlast the run
   if (!options.report.empty()) {
@@ -128,7 +129,6 @@ int run_integrate(Options options, Console& console) {
     meter = std::make_shared<EnergyMeter>();
     request.on_start = [meter](const Gpu& gpu) { meter->watch(gpu); };
   }
-  if (options.dry_run) request = {{false, true, {}, ""}, "", options.threads};
   const bool has_many = NameTemplate(options.output).has_fields();
   if (!has_many) check_output_free(options);
   Runner& runner = make_command_runner(std::move(request));

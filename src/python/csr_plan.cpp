@@ -16,10 +16,10 @@ namespace ringsum::python {
 namespace {
 
 template <class T>
-using Values = nb::ndarray<T, nb::c_contig>;
+using Contiguous = nb::ndarray<T, nb::c_contig>;
 
 template <class T>
-std::span<T> span_of(const Values<T>& values) {
+std::span<T> span_of(const Contiguous<T>& values) {
   return {values.data(), values.size()};
 }
 
@@ -64,9 +64,9 @@ PixelRules rules_from(nb::handle settings) {
 class CsrPlan {
  public:
   // A pixel whose norm is 0 is left out. `dark` may be empty.
-  CsrPlan(const Values<const int32_t>& indptr, const Values<const int32_t>& indices,
-          const Values<const float>& weights, const Values<const float>& norm,
-          const Values<const float>& dark, nb::handle settings)
+  CsrPlan(const Contiguous<const int32_t>& indptr, const Contiguous<const int32_t>& indices,
+          const Contiguous<const float>& weights, const Contiguous<const float>& norm,
+          const Contiguous<const float>& dark, nb::handle settings)
       : statistics_(statistics_from(settings)) {
     PixelTerms terms;
     terms.pixel_rules = rules_from(settings);
@@ -89,9 +89,9 @@ class CsrPlan {
 
   // Fills `sums` with a BinSums for each bin, and the rows of `quotients` with the intensity, its
   // standard error and the pixels' deviation. `variance` may be empty. Returns the invalid pixels.
-  int64_t integrate(const Values<const uint8_t>& pixels, int pixel_type,
-                    const Values<const float>& variance, double exposure, float empty,
-                    const Values<double>& sums, const Values<float>& quotients) {
+  int64_t integrate(const Contiguous<const uint8_t>& pixels, int pixel_type,
+                    const Contiguous<const float>& variance, double exposure, float empty,
+                    const Contiguous<double>& sums, const Contiguous<float>& quotients) {
     const auto type = static_cast<PixelType>(pixel_type);
     const std::span<BinSums> bins(reinterpret_cast<BinSums*>(sums.data()), plan_->bins());
     // The GIL guards idle_worker_. A thread that finds it taken makes its own.
@@ -156,8 +156,8 @@ class CsrPlan {
 }  // namespace
 
 void bind_csr_plan(nb::module_& module) {
-  using Indices = const Values<const int32_t>&;
-  using Floats = const Values<const float>&;
+  using Indices = const Contiguous<const int32_t>&;
+  using Floats = const Contiguous<const float>&;
   module.attr("sums_per_bin") = sums_per_bin;
   nb::class_<CsrPlan>(module, "CsrPlan")
       .def(nb::init<Indices, Indices, Floats, Floats, Floats, nb::handle>())

@@ -26,7 +26,7 @@ LiveObserver observer_for(nb::handle events, Relay& relay) {
   const auto tell = [events, &relay](const char* method, const auto&... values) {
     const nb::gil_scoped_acquire gil;
     relay.deliver();
-    const auto convert = []<class T>(const T& value) {
+    [[maybe_unused]] const auto convert = []<class T>(const T& value) {
       if constexpr (std::is_arithmetic_v<T>) {
         return value;
       } else {

@@ -260,9 +260,8 @@ void JobList::run_group(Group& group, const Observer& observer) {
   // Those with work to do, in order, come first.
   std::vector<const Opened*> order;
   for (const std::unique_ptr<Opened>& job : group) order.push_back(job.get());
-  const auto end = std::ranges::stable_partition(group, [](const auto& job) {
-                     return job->open.has_value();
-                   }).begin();
+  const auto end = std::stable_partition(group.begin(), group.end(),
+                                         [](const auto& job) { return job->open.has_value(); });
   for (auto idle = end; idle != group.end(); ++idle) progress_.total -= (*idle)->listed_frames;
 
   Observer overall = observer;

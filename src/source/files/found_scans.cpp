@@ -69,8 +69,8 @@ class BlissSearch {
     order.reserve(files.size());
     for (const Input& file : files) order.push_back(&file);
     std::error_code ignored;
-    std::ranges::stable_partition(
-        order, [&](auto* input) { return !fs::is_symlink(input->file, ignored); });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](auto* input) { return !fs::is_symlink(input->file, ignored); });
     std::set<const Input*> taken;
     for (const Input* input : order) {
       if (take_file(*input, subfolders)) taken.insert(input);
