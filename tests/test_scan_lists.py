@@ -59,6 +59,8 @@ def test_cameras_and_numbers_choose():
     assert "takes none" in refusal(DATASET, scans="7")
     for slip in ("4-2", "2-3-4", "x", "-1", "2.1", ","):
         assert "--scans" in refusal(DATASET, scans=slip)
+    text = support.run("info", DATASET).stdout
+    assert "choose with --camera" in text and "Refused" not in text
     table = listed(DATASET, keys=("number", "title", "cameras", "frames", "state"))
     assert table[0] == (1, "loopscan 1", [], 0, "finished")
     assert table[2] == (3, "loopscan 3", ["basler", "eiger"], 4, "finished")
@@ -119,7 +121,7 @@ def test_results_and_corrections_are_not_scans():
 def test_a_scan_knows_the_arguments_that_name_it():
     for name in ("Ni_001", "Ni_002", "Ni_004"):
         np.save(name, frames_of(1)[0])
-    together = probe("Ni*", as_="signatures").notices
+    together = probe("Ni*", as_="scans").notices
     assert together == "Ni 1 Ni_001.npy Ni_002.npy Ni_004.npy\n"
 
 
@@ -130,26 +132,6 @@ def test_entries_of_other_writers_are_scans():
             file[f"entry{number}/instrument/viewer/data"] = frames_of(4, (5, 5))
     probe("a.h5", camera="pilatus").expect(frames_in(3, 12))
     probe("a.h5", camera="pilatus", scans="12").expect(frames_in(12))
-
-
-def test_a_signature_is_the_scans_own():
-    def signatures():
-        return probe(DATASET, as_="signatures").files
-
-    for number in range(1, 6):
-        add_scan(DATASET, number)
-    with h5py.File(DATASET, "a") as file:
-        file["4.2/measurement/voltage"] = [1.0]
-    before = signatures()
-    add_scan(DATASET, 6)
-    assert signatures()[:5] == before
-    with h5py.File(DATASET, "a") as file:
-        file["1.1/measurement/mon"][2] = 0
-        file["2.1/instrument/positioners/hry"][()] = 9
-        file["4.2/measurement/voltage"][0] = 2
-    with h5py.File(DATASET.with_name("scan0003") / "eiger_0000.h5", "a") as file:
-        file["note"] = np.arange(1000)
-    assert [a == b for a, b in zip(signatures(), before, strict=False)] == [False] * 4 + [True]
 
 
 def test_frames_know_their_time_and_a_subscans_counters():

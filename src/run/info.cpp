@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -29,6 +30,7 @@ struct Findings {
   std::vector<std::string> value_names;
   std::vector<std::string> geometry_changes;
   std::string refusal;
+  bool only_needs_choice = false;  // the inputs are sound, and the refusal says how to take them
   std::vector<ListedScan> listed;
   int64_t masked_pixels = 0;
   int64_t lost_frames = 0;
@@ -232,9 +234,29 @@ std::vector<std::string> wrapped(const std::vector<std::string>& names) {
   return lines;
 }
 
+// An image file is an input too, so a series of those is only summed up.
+void add_storage(std::string& text, const Series& series) {
+  const auto how = [&](const SourcePart& part) {
+    const Store& store = *series.stores()[&part - series.parts().data()];
+    return store.codec.empty() ? "absent" : store.pixel_type + ", codec " + store.codec;
+  };
+  const auto is_hdf5 = [](const SourcePart& part) { return !part.dataset.empty(); };
+  if (series.parts().size() < 2 || std::ranges::any_of(series.parts(), is_hdf5)) {
+    return add_each(text, "Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
+      return fmt::format("{}: {}, {}", series.stores()[&part - series.parts().data()]->name(),
+                         frames_text(part.frames), how(part));
+    });
+  }
+  std::map<std::string, int64_t> frames;
+  for (const SourcePart& part : series.parts()) frames[how(part)] += part.frames;
+  add_each(text, "Stored as", frames, "", [](const auto& kind) {
+    return fmt::format("{}: {}", kind.first, frames_text(kind.second));
+  });
+}
+
 // A table for each file or folder.
 void add_scan_list(std::string& text, const std::vector<ListedScan>& scans) {
-  std::vector<std::string> lines, refusals;
+  std::vector<std::string> lines, choices, refusals;
   std::string place;
   for (const ListedScan& scan : scans) {
     if (const std::string own = scan.folder / scan.stem; std::exchange(place, own) != own) {
@@ -244,9 +266,11 @@ void add_scan_list(std::string& text, const std::vector<ListedScan>& scans) {
     const std::string cameras = fmt::format("{}", fmt::join(scan.cameras, ","));
     lines.emplace_back(fmt::format("{:6}{:8}  {:<12}{:<13} {}", scan.number, scan.frames,
                                    name(scan.state), cameras.empty() ? "-" : cameras, scan.title));
-    if (!scan.refusal.empty()) refusals.push_back(scan.refusal);
+    if (!scan.refusal.empty())
+      (scan.cameras.size() > 1 ? choices : refusals).push_back(scan.refusal);
   }
   add_lines(text, "Scan list", lines, lines.size());
+  add_lines(text, "Cameras", choices);
   add_lines(text, "Refused", refusals);
 }
 
@@ -264,14 +288,9 @@ std::string info_as_text(const Series& series, const Findings& findings) {
                          scan.first_frame, scan.name);
     });
   }
-  add_each(text, "Stored in", series.parts(), "nothing", [&](const SourcePart& part) {
-    const Store& store = *series.stores()[&part - series.parts().data()];
-    return fmt::format(
-        "{}: {}, {}", store.name(), frames_text(part.frames),
-        store.codec.empty() ? "absent" : store.pixel_type + ", codec " + store.codec);
-  });
+  add_storage(text, series);
   const auto in_words = [](const auto& item) { return describe(item); };
-  add_each(text, "Gaps", series.holes(), "none; chunks are checked only when they are read",
+  add_each(text, "Gaps", series.holes(), "none; frames are checked only when they are read",
            in_words);
   const bool readable = findings.lost_frames < series.frames();
   add_each(text, "Fast path", series.slow_paths(), readable ? "yes" : "unknown", in_words);
@@ -318,7 +337,11 @@ std::string info_of(const ScanList& list, Trust trust, Findings& findings, InfoF
       const size_t only[] = {0};
       return info_of(static_cast<const Series&>(*list.open(only, keep, keep)), trust, findings,
                      format);
+    } catch (const ChoiceNeeded& error) {
+      findings.refusal = error.what();
+      findings.only_needs_choice = true;
     } catch (const InputError& error) {
+      findings.only_needs_choice = false;
       findings.refusal = error.what();
     }
   }
@@ -335,7 +358,8 @@ std::string info_of(const ScanList& list, Trust trust, Findings& findings, InfoF
   add_scan_list(text, findings.listed);
   add_lines(text, "Notices", findings.notices);
   if (!findings.refusal.empty())
-    add_lines(text, "Refused", {findings.refusal.substr(0, findings.refusal.find("\n  "))});
+    add_lines(text, findings.only_needs_choice ? "Usage" : "Refused",
+              {findings.refusal.substr(0, findings.refusal.find("\n  "))});
   return text;
 }
 
@@ -357,8 +381,9 @@ std::string describe_inputs(const SourceOptions& options, InfoFormat format) {
     if (!list || std::ranges::none_of(list->scans(), has_cameras)) throw;
     if (list->scans().size() < 2 && !hdf5::bliss_name(hdf5::name_in(list->scans()[0].name))) throw;
     findings.refusal =
-        "as one series, the scans need --camera or --scans; a name with fields gives a result for "
-        "each";
+        "an output's name with {scan} gives each scan a result; one series needs --camera or "
+        "--scans";
+    findings.only_needs_choice = true;
     return info_of(*list, options.trust, findings, format);
   }
   if (hdf5::bliss_name(found.scans[0].entry)) {

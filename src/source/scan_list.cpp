@@ -1,7 +1,6 @@
 #include "source/scan_list.hpp"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
@@ -22,23 +21,6 @@ std::optional<int64_t> scan_number_in(std::string_view text) {
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data(), end, number).ptr != end || number < 0) return std::nullopt;
   return number;
-}
-
-std::string state_of_files(const std::vector<Scan>& scans) {
-  std::string state;
-  const auto add = [&](const std::filesystem::path& file) {
-    const FileStamp stamp = stamp_of(file).value_or(FileStamp{});
-    state += fmt::format("{} {} {}\n", file.filename().string(), stamp.size, stamp.modified);
-  };
-  for (const Scan& scan : scans) {
-    state += fmt::format("{} {} {}\n", scan.dataset, scan.slice_first, scan.frames());
-    add(scan.file);
-    for (const Store* store : scan.stores()) {
-      if (store->file != scan.file) add(store->file);
-    }
-    std::ranges::for_each(scan.other_files, add);
-  }
-  return state;
 }
 
 Store promised_store(const FoundScan& scan) {
@@ -169,25 +151,6 @@ ScanList::ScanList(const SourceOptions& options, const Notify& notify, const Not
 }
 
 ScanList::~ScanList() { PooledBuffer::release_spares(); }
-
-std::string ScanList::signature(std::span<const size_t> scans) const {
-  uLong sum = 0;
-  for (const size_t index : scans) {
-    const FoundScan& scan = state_->found.at(index);
-    // What was listed counts too, as it is what will be opened.
-    std::string text = fmt::format("{} {} {} {}\n", scan.frames.dataset, scan.frames.linked,
-                                   scan.listed.frames, name(scan.listed.state));
-    try {
-      const hdf5::Node root = scan.entry.empty() ? hdf5::Node() : state_->root_of(scan);
-      text += scan.entry.empty() ? state_of_files(scan.files)
-                                 : hdf5::entry_state(root / scan.entry, root / scan.frames.dataset);
-    } catch (const InputError&) {
-      text += "unreadable";  // open() says why
-    }
-    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(text.data()), text.size());
-  }
-  return fmt::format("{:08x}", sum);
-}
 
 std::unique_ptr<Source> ScanList::open(std::span<const size_t> scans, const Notify& notify,
                                        const Notify& warn) const {

@@ -58,11 +58,7 @@ class ScanList {
   // Those that lack the camera, or have no images at all.
   const std::vector<ListedScan>& skipped() const { return skipped_; }
 
-  // Changes with the mappings, counters or data files of these scans, but not when other scans are
-  // added to the file that holds them. Take it before open(), so that it is never the newer.
-  std::string signature(std::span<const size_t> scans) const;
-
-  // The scans as one series, which may outlive the list. One that cannot be read keeps flagged rows
+  // The scans as one Series, which may outlive the list. One that cannot be read keeps flagged rows
   // among others, and is refused alone. `warn` hears each shortfall. Throws InputError.
   std::unique_ptr<Source> open(std::span<const size_t> scans, const Notify& notify,
                                const Notify& warn) const;

@@ -82,15 +82,13 @@ void probe(const std::string& folder, std::map<std::string, std::string> keys,
   if (keys.contains("modules")) options.modules = std::stoi(keys["modules"]);
   if (keys.contains("rows"))
     options.stacked_shape = {std::stoi(keys["rows"]), std::stoi(keys["columns"])};
-  if (keys["as"] == "signatures") {
+  if (keys["as"] == "scans") {
     fmt::print("shape\t0\t0\n");
     const ScanList list(
         options, [](const std::string&) {}, [](const std::string&) {});
     for (const ListedScan& scan : list.scans()) {
       fmt::print("notice\t{} {} {}\n", scan.stem, scan.number, fmt::join(scan.inputs, " "));
     }
-    for (size_t i = 0; i < list.scans().size(); ++i)
-      fmt::print("file\t{}\n", list.signature({&i, 1}));
     return;
   }
   if (keys["as"] == "image")

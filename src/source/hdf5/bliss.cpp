@@ -1,7 +1,6 @@
 #include "source/hdf5/bliss.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -105,18 +104,6 @@ void add_data_files(const Node& dataset, int depth, std::vector<fs::path>& files
   }
 }
 
-void add_values(const Node& group, const Node& frames, std::string& state) {
-  for (const std::string& name : group.children()) {
-    const Node node = group / name;
-    const std::vector<int64_t> sizes = node.dimensions();
-    state += fmt::format("{} {}\n", name, fmt::join(sizes, " "));
-    const bool is_spectra = sizes.size() > 1 && name.find("mask") == name.npos;
-    if (is_spectra || node.name() == frames.name()) continue;
-    const std::vector<double> values = node.numbers();
-    state.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double));
-  }
-}
-
 }  // namespace
 
 std::optional<BlissName> bliss_name(std::string_view group) {
@@ -188,38 +175,6 @@ std::vector<fs::path> data_files_of(const Node& dataset) try {
   return files;
 } catch (const Error& error) {
   throw InputError(dataset.name() + ": " + error.what());
-}
-
-std::string entry_state(const Node& entry, const Node& frames) try {
-  std::string state;
-  for (const char* name : {"title", "start_time", "end_time", "sample/name"}) {
-    state += (entry / name).text() + '\n';
-  }
-  for (const Node& subscan : other_subscans(entry))
-    add_values(subscan / "measurement", frames, state);
-  add_values(entry / "measurement", frames, state);
-  add_values(entry / "instrument/positioners", frames, state);
-  if (frames.file() == entry.file()) add_values(frames.parent(), frames, state);
-
-  std::vector<fs::path> files = data_files_of(frames);
-  if (files.empty() && (frames.found() || frames.file() != entry.file())) files = {frames.file()};
-  for (const fs::path& file : files) {
-    const FileStamp stamp = stamp_of(file).value_or(FileStamp{});
-    state += fmt::format("{} {} {}\n", file.filename().string(), stamp.size, stamp.modified);
-  }
-  const Lock lock;
-  for (const Mapping& mapping :
-       frames.is_dataset() ? mappings_of(frames) : std::vector<Mapping>()) {
-    state += mapping.file + mapping.dataset;
-    for (const Handle* space : {&mapping.to, &mapping.from}) {
-      for (const AxisSelection& axis : region_of(*space, {}).value_or(Region{}).leading) {
-        state += fmt::format(" {} {} {} {}", axis.start, axis.size, axis.block, axis.stride);
-      }
-    }
-  }
-  return state;
-} catch (const Error& error) {
-  throw InputError(frames.name() + ": " + error.what());
 }
 
 }  // namespace ringsum::hdf5

@@ -39,8 +39,4 @@ EntryFrames read_bliss_entry(const Node& entry, const std::string& camera);
 // The files that hold a dataset's pixels, other than its own; absent ones too.
 std::vector<std::filesystem::path> data_files_of(const Node& dataset);
 
-// Text that changes with the scan's mappings, counters and data files, and with nothing else in
-// the file. `entry` need not be Bliss's.
-std::string entry_state(const Node& entry, const Node& frames);
-
 }  // namespace ringsum::hdf5
