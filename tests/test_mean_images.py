@@ -110,7 +110,7 @@ def test_hot_pixels_stand_above_their_ring_in_most_frames(level, tmp_path):
     assert_array_equal(flipped, right)
 
 
-def test_it_replaces_a_file_only_when_told_and_an_input_never(tmp_path):
+def test_it_replaces_a_file_only_when_told_and_only_its_own(tmp_path):
     frame, notes = tmp_path / "frame.npy", tmp_path / "notes.npy"
     np.save(frame, np.full(SHAPE, 3, "u2"))
     notes.write_text("mine")
@@ -118,11 +118,20 @@ def test_it_replaces_a_file_only_when_told_and_an_input_never(tmp_path):
     before = frame.read_bytes()
     for output in (frame, tmp_path / "link.npy"):
         done = support.run("image", tmp_path / "fr*.npy", "-o", output, "--overwrite", status=2)
-        assert "also an input" in done.stderr
+        assert "also an input" in done.stderr or "will not replace" in done.stderr
     assert "--overwrite" in support.run("image", frame, "-o", notes, status=2).stderr
+    assert (
+        "not an image" in support.run("image", frame, "-o", notes, "--overwrite", status=2).stderr
+    )
     assert frame.read_bytes() == before and notes.read_text() == "mine"
-    support.run("image", frame, "-o", notes, "--overwrite")
+    notes.unlink()
+    for _ in range(2):
+        support.run("image", frame, "-o", notes, "--overwrite")
     assert_array_equal(np.load(notes), np.full(SHAPE, 3))
+    assert_array_equal(ringsum.image(notes), np.full(SHAPE, 3))
+    np.load(notes, mmap_mode="r+")[0, 0] = 9  # a pixel that is set by hand
+    support.run("image", frame, "-o", notes, "--overwrite", status=2)
+    assert np.load(notes)[0, 0] == 9
     assert sorted(os.listdir(tmp_path)) == ["frame.npy", "link.npy", "notes.npy"]
 
 

@@ -1,1 +1,1 @@
-ringsum_library(image USES ringsum_run)
+ringsum_library(image USES ringsum_run ZLIB::ZLIB)

@@ -1,7 +1,10 @@
 #include "image/image_output.hpp"
 
 #include <fmt/format.h>
+#include <zlib.h>
 
+#include <algorithm>
+#include <fstream>
 #include <type_traits>
 #include <utility>
 
@@ -59,6 +62,31 @@ std::string npy_header(Shape shape, int64_t pixel_bytes, bool is_float) {
   return header + fmt::format("{:{}}\n", dictionary, dictionary_bytes - 1);
 }
 
+uLong add_to_checksum(uLong checksum, Bytes bytes) {
+  return crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+}
+
+// It follows the pixels, where no reader of either format looks, and covers all before it.
+std::string image_trailer(uLong checksum) {
+  return fmt::format("ringsum CRC-32 {:08x}\n", checksum);
+}
+
+bool is_unchanged_image(const std::filesystem::path& path) {
+  std::ifstream stream(path, std::ios::binary | std::ios::ate);
+  std::string trailer = image_trailer(0), piece;
+  int64_t left = int64_t{stream.tellg()} - std::ssize(trailer);
+  if (left < 0) return false;
+  stream.seekg(left).read(trailer.data(), std::ssize(trailer));
+  if (!trailer.starts_with("ringsum ")) return false;
+  uLong checksum = 0;
+  for (stream.seekg(0); left > 0; left -= std::ssize(piece)) {
+    piece.resize(std::min<int64_t>(left, 1 << 20));
+    stream.read(piece.data(), std::ssize(piece));
+    checksum = add_to_checksum(checksum, bytes_of(piece));
+  }
+  return trailer == image_trailer(checksum);
+}
+
 }  // namespace
 
 ImageOutput::ImageOutput(std::filesystem::path path, bool overwrite)
@@ -75,6 +103,10 @@ ImageOutput::ImageOutput(std::filesystem::path path, bool overwrite)
         fmt::format("cannot write {}: it exists; --overwrite replaces it", path_.string()));
   }
   lock_.emplace(path_);
+  if (std::filesystem::exists(path_) && std::filesystem::file_size(path_) > 0 &&
+      !is_unchanged_image(path_)) {
+    refuse_to_replace(path_, "it is not an image as ringsum wrote it");
+  }
 }
 
 template <class T>
@@ -84,6 +116,9 @@ void ImageOutput::write_pixels(Shape shape, const std::vector<T>& values) const 
   File file = File::draft(path_, Permissions::of(path_));
   file.write(0, bytes_of(header));
   file.write(header.size(), bytes_of(values));
+  const uLong checksum = add_to_checksum(add_to_checksum(0, bytes_of(header)), bytes_of(values));
+  const std::string trailer = image_trailer(checksum);
+  file.write(header.size() + bytes_of(values).size(), bytes_of(trailer));
   file.sync();
   file.publish(overwrite_);
   file.close();
