@@ -99,10 +99,18 @@ def test_every_unit_there_and_back():
         order = np.argsort(from_q(result.radial))
         assert there.unit == unit
         assert_allclose(there.radial, from_q(result.radial)[order], 1e-12)
+        assert_allclose(there.axes[0].edges, np.sort(from_q(result.axes[0].edges)), 1e-12, 1e-12)
         assert_array_equal(there.intensity, result.intensity[:, order])
         back = ringsum.read(*there.export(f"back{number}.h5", unit="q_nm^-1"))
         assert_allclose(back.radial, result.radial, 1e-12)
         assert_array_equal(back.sigma, result.sigma)
+
+
+def test_sectors_keep_their_labels():
+    result = integrate(sector=[(-10, 10), (80, 100)])
+    own, exported = result.axes[0], ringsum.read(*result.export("e.h5")).axes[0]
+    assert (exported.kind, exported.unit) == ("sector", own.unit)
+    assert_array_equal(exported.sectors, [(-10, 10), (80, 100)])
 
 
 def test_a_cake_gives_a_file_for_each_sector_or_one_for_maud():
@@ -146,6 +154,14 @@ def test_a_background_is_scaled_and_its_errors_add(monitor, scale, factors):
         assert_array_equal(stored["entry/background/I"], buffer.intensity)
         assert_array_equal(stored["entry/background/I_errors"], buffer.sigma)
         assert_allclose(stored["entry/background/scale"], factors.ravel())
+
+
+def test_a_background_of_another_normalization_is_pointed_out():
+    sample, buffer = integrate(), integrate("buffer.h5", sum=ROWS, normalization=4)
+    said = support.run("export", "result.h5", "--background", "buffer.h5", "-o", "less.h5").stderr
+    assert "--normalization 1, but its background by 4" in said
+    wanted = sample.intensity - buffer.intensity / ROWS
+    assert_allclose(ringsum.read("less.h5").intensity, wanted, 1e-5)
 
 
 def test_an_empty_bin_of_the_background_is_not_taken_for_its_placeholder():

@@ -2,6 +2,7 @@
 #include "export/export.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <set>
@@ -21,6 +22,14 @@ namespace fs = std::filesystem;
 
 constexpr size_t most_rows_named = 10;
 constexpr size_t files_between_progress = 64;
+
+using FileIdentity = std::pair<dev_t, ino_t>;
+
+std::optional<FileIdentity> identity_of(const fs::path& file) {
+  struct stat status = {};
+  if (stat(file.c_str(), &status) != 0) return std::nullopt;
+  return FileIdentity(status.st_dev, status.st_ino);
+}
 
 void check_export_options(const ExportOptions& options) {
   const auto require = [](bool holds, const char* complaint) {
@@ -244,6 +253,11 @@ class Export {
     if (!observer_.warn) observer_.warn = observer_.notify;
     if (!options.background.empty())
       background_ = open_result(options.background, options.reduction);
+    const auto note_input = [&](const fs::path& file) {
+      if (const std::optional<FileIdentity> identity = identity_of(file)) inputs_.insert(*identity);
+    };
+    note_input(options.background);
+    std::ranges::for_each(options.results, note_input);
   }
 
   ExportSummary run() {
@@ -280,6 +294,7 @@ class Export {
           fmt::format("the first column is {}, but programs that read {} files take it for {}",
                       patterns.unit(), options_.output.extension().string(), assumed));
     }
+    if (background_) compare_normalizations(patterns.result(), *background_);
     for (const ResultExport::Item& item : part.items()) {
       const std::string origin = fmt::format("row {} of {}", item.row, patterns.result().label());
       if (const auto [other, is_new] = origins_.emplace(item.file.lexically_normal(), origin);
@@ -294,14 +309,21 @@ class Export {
     }
   }
 
+  // A flag that was forgotten looks just like a transmission that was meant.
+  void compare_normalizations(const ResultRows& result, const ResultRows& background) {
+    const double own = result.scale.value_or(IntensityScale()).normalization,
+                 other = background.scale.value_or(IntensityScale()).normalization;
+    if (own == other || std::exchange(has_told_normalization_, true)) return;
+    observer_.warn(fmt::format(
+        "{} was divided by --normalization {:g}, but its background by {:g}; unless that is "
+        "meant, integrate them alike",
+        result.label(), own, other));
+  }
+
   // An earlier export may be among them.
   void spare_inputs(const fs::path& file) const {
-    const auto is_it = [&](const fs::path& input) {
-      std::error_code ignored;
-      return fs::equivalent(file, input, ignored);
-    };
-    if (!fs::exists(file)) return;
-    if (is_it(options_.background) || std::ranges::any_of(options_.results, is_it)) {
+    const std::optional<FileIdentity> identity = identity_of(file);
+    if (identity && inputs_.contains(*identity)) {
       throw InputError(fmt::format("cannot write {}: it is also an input", file.string()));
     }
   }
@@ -327,9 +349,11 @@ class Export {
   Observer observer_;
   const ResultRows* in_memory_;
   std::optional<ResultRows> background_;
+  std::set<FileIdentity> inputs_;
   ExportFolder folder_;
   std::map<std::string, std::string> origins_;  // of each file
   ExportSummary summary_;
+  bool has_told_normalization_ = false;
 };
 
 }  // namespace

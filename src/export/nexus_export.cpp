@@ -66,6 +66,13 @@ std::vector<T> for_rows(const Patterns& patterns, Function function) {
   return values;
 }
 
+// A result in memory does not say.
+std::string slow_kind_of(const ResultRows& result) {
+  if (!result.slow_kind.empty()) return result.slow_kind;
+  if (result.slow_name == "azimuthal_axis") return "azimuthal";
+  return result.slow_name == "second_axis" ? "fibre" : result.slow_name;
+}
+
 void add_exported_data(const Hdf5Node& entry, Patterns& patterns) {
   const ResultRows& result = patterns.result();
   const std::vector<double> radial = patterns.axis_of(patterns.rows()[0]).centres;
@@ -74,13 +81,26 @@ void add_exported_data(const Hdf5Node& entry, Patterns& patterns) {
   data.field("radial_axis", radial)
       .attribute("long_name", std::string(unit.long_name))
       .attribute("units", std::string(unit.symbol))
-      .attribute("unit_name", patterns.unit());
+      .attribute("unit_name", patterns.unit())
+      .attribute("kind", result.radial_kind.empty() ? "radial" : result.radial_kind.c_str());
+  const auto add_edges = [&](const std::string& axis, const std::vector<double>& edges,
+                             const std::string& symbol) {
+    if (!edges.empty()) data.field(axis + "_edges", edges).attribute("units", symbol);
+  };
+  add_edges("radial_axis", patterns.axis_of(patterns.rows()[0]).edges, std::string(unit.symbol));
   std::vector<std::string> axes = {".", "radial_axis"};
   std::vector<int64_t> shape = {std::ssize(patterns.rows()), std::ssize(radial)};
   if (!result.slow_name.empty()) {
     data.field(result.slow_name, result.slow)
         .attribute("units", result.slow_symbol)
-        .attribute("unit_name", result.slow_unit);
+        .attribute("unit_name", result.slow_unit)
+        .attribute("long_name", result.slow_quantity)
+        .attribute("kind", slow_kind_of(result));
+    add_edges(result.slow_name, result.slow_edges, result.slow_symbol);
+    if (result.sector_ranges.size() == 2 * result.slow.size()) {
+      data.field("sector_ranges", result.sector_ranges, {std::ssize(result.slow), 2})
+          .attribute("units", "degrees");
+    }
     axes.insert(axes.begin() + 1, result.slow_name);
     shape.insert(shape.begin() + 1, std::ssize(result.slow));
   }
@@ -175,6 +195,7 @@ void add_provenance(const Hdf5Node& entry, const Patterns& patterns, const Expor
   if (result.wavelength_varies) input.field("wavelength", "frames/motors/wavelength");
   if (result.scale) {
     entry.field("solid_angle_applied", result.scale->solid_angle);
+    input.field("normalization", result.scale->normalization);
     if (result.scale->per_steradian) input.field("per_steradian", true);
   }
   if (!result.sample.empty()) entry.group("sample", "NXsample").field("name", result.sample);

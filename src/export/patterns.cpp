@@ -62,14 +62,25 @@ bool takes_wavelength(const std::string& from, const std::string& to) {
 RelabelledAxis relabelled(const ResultRows& result, const Unit& to, double wavelength) {
   const Unit& from = find_unit(result.unit);
   const double k = 2 * full_turn / (wavelength * nanometres);
+  const auto converted = [&](double value) {
+    if (from.name == to.name) return value;
+    value /= from.scale;
+    if (from.quantity != to.quantity) value = way_of(to)->from_q(way_of(from)->to_q(value, k), k);
+    return value * to.scale;
+  };
   RelabelledAxis axis;
   for (size_t bin = 0; bin < result.radial.size(); ++bin) {
-    double centre = result.radial[bin] / from.scale;
-    if (from.quantity != to.quantity) centre = way_of(to)->from_q(way_of(from)->to_q(centre, k), k);
+    const double centre = converted(result.radial[bin]);
     if (!std::isfinite(centre)) continue;
-    axis.centres.push_back(from.name == to.name ? result.radial[bin] : centre * to.scale);
+    axis.centres.push_back(centre);
     axis.bins.push_back(bin);
   }
+  for (const double edge : result.radial_edges) axis.edges.push_back(converted(edge));
+  if (axis.edges.size() != axis.bins.size() + 1 ||
+      !std::ranges::all_of(axis.edges, [](double edge) { return std::isfinite(edge); })) {
+    axis.edges.clear();
+  }
+  std::ranges::sort(axis.edges);
   if (axis.bins.empty()) {
     throw InputError(fmt::format("no bin of {} has a value in {}", result.label(), to.name));
   }

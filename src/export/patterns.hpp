@@ -10,6 +10,7 @@ namespace ringsum {
 struct RelabelledAxis {
   std::vector<double> centres;  // ascending
   std::vector<size_t> bins;     // for each, its place in the result; those beyond 180 degrees go
+  std::vector<double> edges;    // likewise; empty unless all are known, and have a value
 };
 
 // Whether that needs nothing but the wavelength.

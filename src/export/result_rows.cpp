@@ -49,6 +49,9 @@ Node find_reduction(const Node& entry, const std::string& name) {
 void read_axes(const Node& entry, const Node& data, ResultRows& result) {
   result.radial = (data / "radial_axis").numbers();
   result.unit = (data / "radial_axis").attribute("unit_name");
+  result.radial_kind = (data / "radial_axis").attribute("kind");
+  result.radial_edges = (data / "radial_axis_edges").numbers();
+  result.sector_ranges = (data / "sector_ranges").numbers();
   if (result.unit.empty()) result.unit = (entry / "reduction/input/unit").text();
   for (const char* name : {"azimuthal_axis", "sector", "region", "second_axis"}) {
     const Node axis = data / name;
@@ -57,6 +60,9 @@ void read_axes(const Node& entry, const Node& data, ResultRows& result) {
     result.slow = axis.numbers();
     result.slow_unit = axis.attribute("unit_name");
     result.slow_symbol = axis.attribute("units");
+    result.slow_kind = axis.attribute("kind");
+    result.slow_quantity = axis.attribute("long_name");
+    result.slow_edges = (data / (result.slow_name + "_edges")).numbers();
   }
 }
 
@@ -73,7 +79,8 @@ void read_settings(const Node& entry, ResultRows& result) {
   const bool is_merged = (input / "merge").found() || (input / "merge_with").found();
   result.scale = {(entry / "monitor/data").found(),
                   (entry / "solid_angle_applied").number().value_or(1) != 0,
-                  is_merged || (input / "per_steradian").found()};
+                  is_merged || (input / "per_steradian").found(),
+                  (input / "normalization").number().value_or(1)};
   result.poni = (entry / "reduction/geometry").text();
   result.sample = (entry / "sample/name").text();
   result.camera = (input / "camera").text();

@@ -41,6 +41,7 @@ struct IntensityScale {
   bool monitor = false;
   bool solid_angle = false;
   bool per_steradian = false;
+  double normalization = 1;  // may differ, as for a sample's transmission
 };
 
 struct RowValues {
@@ -57,6 +58,9 @@ struct ResultRows {
   std::string slow_unit;
   std::string slow_symbol;
   std::vector<double> slow;
+  // These only of a result in a file, and only where it has them.
+  std::string radial_kind, slow_kind, slow_quantity;
+  std::vector<double> radial_edges, slow_edges, sector_ranges;
   bool has_errors = false;
   float empty = NAN;  // the value of a bin with no valid pixel
 
