@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from silx.io import nxdata
 
+import ringsum
 import support
 from scans import Levels
 from support import BAD_MONITOR, INTEGRATED, MISSING
@@ -116,7 +117,7 @@ def test_monitors_multiply_and_may_be_held_to_a_range():
 
 
 def test_skipped_frames_leave_their_row_and_its_monitor():
-    add_scan(1, [3, 9, 5, 7, 1, 1], mon=[1, 2, 1e-6, 4, 0, 0])
+    add_scan(1, [3, 9, 5, 7, 1, 1], mon=[1, 2, 1e-6, 4, 0, 0], heat=[1, 2, 3, 4, 5, 6])
     flags = [SCANS, "--sum", 2, "--monitor", "mon", "--monitor-range", 0.5, 9]
     LEVELS.expect([4, None, None], *flags)
     assert read("rows/frames_used").tolist() == [2, 0, 0]
@@ -127,6 +128,14 @@ def test_skipped_frames_leave_their_row_and_its_monitor():
         assert read("rows/frames_used").tolist() == [2, 1, 0]
         assert read("rows/status").tolist() == [INTEGRATED, INTEGRATED, BAD_MONITOR]
         assert read("monitor/data").tolist() == [3, 4, 0]
+        assert read("rows/motors/heat").tolist() == [1.5, 4, 5.5]
+        assert (read("rows/time") - START).tolist() == [100.5, 103, 104.5]
+    ai = ringsum.Integrator("a.poni", bins=1, device="cpu")
+    with pytest.warns(ringsum.FrameWarning):
+        result = ai.integrate_files(
+            SCANS, sum=2, monitor="mon", monitor_range=(0.5, 9), skip_flagged=True
+        )
+    assert result.motors["heat"].tolist() == [1.5, 4, 5.5]
 
 
 def test_a_snake_is_placed_by_its_motors_and_gaps_are_nan():
@@ -194,6 +203,14 @@ def test_uneven_positions_and_lines_read_on_the_fly_keep_their_points():
     add_points(np.repeat(range(5), 6), np.tile(range(6), 5) + lag)
     LEVELS.run(SCANS, "--map", "y", "x", status=0)
     assert_allclose(map_levels(), np.arange(1, 31).reshape(5, 6), rtol=1e-5)
+
+
+def test_jitter_does_not_add_up_along_a_long_line():
+    lines, length = 4, 300
+    jitter = np.random.default_rng(1).uniform(-0.28, 0.28, lines * length)
+    add_points(np.repeat(range(lines), length), np.tile(range(length), lines) + jitter)
+    LEVELS.run(SCANS, "--map", "y", "x", status=0)
+    assert_array_equal(read("map/row"), np.arange(lines * length).reshape(lines, length))
 
 
 def test_rows_that_meet_or_lie_on_no_grid_are_refused():

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <numeric>
 
+#include "output/used_frames.hpp"
+
 namespace ringsum {
 namespace {
 
@@ -164,6 +166,23 @@ void MemorySink::resize(const RowFacts& facts) {
   result_.status.resize(shown.frame, FrameStatus::not_yet_done);
   result_.invalid_pixels.resize(shown.frame);
   result_.overloads.resize(shown.frame);
+  if (!layout_.skip_flagged || !layout_.grouping.sums_frames()) return;
+  put_from(facts.first.frame, facts.time, times_);
+  motors_.resize(facts.motors.size());
+  for (size_t at = 0; at < motors_.size(); ++at) {
+    put_from(facts.first.frame, facts.motors[at].values, motors_[at]);
+  }
+}
+
+void MemorySink::leave_out_values(const Rows& rows) {
+  const auto redo = [&](std::span<const double> values, std::span<double> of_rows) {
+    if (values.empty()) return;
+    average_used_frames(rows, layout_.grouping,
+                        values.subspan(layout_.grouping.first_frame(rows.first)),
+                        of_rows.subspan(rows.first));
+  };
+  redo(times_, result_.rows.time);
+  for (size_t at = 0; at < motors_.size(); ++at) redo(motors_[at], result_.motors[at].values);
 }
 
 int64_t MemorySink::place(int64_t row) const {
@@ -184,6 +203,7 @@ void MemorySink::write(const Rows& rows) {
     result_.rows.status[row] = row_status(frames, layout_.skip_flagged);
     result_.rows.frames_used[row] = frames_used(frames, layout_.skip_flagged);
   }
+  if (leaves_frames_out(layout_, rows)) leave_out_values(rows);
   const int64_t first_frame = layout_.grouping.first_frame(rows.first);
   std::ranges::copy(rows.statuses, &result_.status[first_frame]);
   std::ranges::copy(rows.invalid_pixels, &result_.invalid_pixels[first_frame]);

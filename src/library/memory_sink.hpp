@@ -36,6 +36,7 @@ class MemorySink final : public Sink {
   };
 
   void resize(const RowFacts& facts);
+  void leave_out_values(const Rows& rows);
   int64_t place(int64_t row) const;
 
   ResultLayout layout_;
@@ -43,6 +44,9 @@ class MemorySink final : public Sink {
   int64_t first_rows_;
   std::vector<Part> parts_;
   int64_t allocated_rows_;
+  // For each frame, only where flagged ones are left out of sums.
+  std::vector<double> times_;
+  std::vector<std::vector<double>> motors_;
   std::shared_mutex moving_;  // growing may move the result's memory
 };
 

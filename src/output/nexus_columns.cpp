@@ -69,8 +69,8 @@ std::vector<Column> input_columns(const Description& description, const RowFacts
                               const std::string& units) {
     if (!values.empty()) columns.push_back(column_of(std::move(path), per, values, units));
   };
-  add_if_any("/entry/frames/time", per_frame, facts.time, "s");
-  add_if_any("/entry/rows/time", per_row, facts.row_time, "s");
+  add_if_any(time_path, per_frame, facts.time, "s");
+  add_if_any(row_time_path, per_row, facts.row_time, "s");
   for (size_t at = 0; at < facts.further_detectors.size(); ++at) {
     const DetectorFrames& frames = facts.further_detectors[at];
     const std::string group = "/entry/frames_" + std::to_string(at + 2);

@@ -23,11 +23,13 @@ constexpr const char* monitor_path = "/entry/frames/monitor";
 constexpr const char* status_path = "/entry/frames/status";
 constexpr const char* invalid_pixels_path = "/entry/frames/invalid_pixels";
 constexpr const char* overloads_path = "/entry/frames/overloads";
+constexpr const char* time_path = "/entry/frames/time";
 constexpr const char* frame_motors_path = "/entry/frames/motors/";
 constexpr const char* row_monitor_path = "/entry/monitor/data";
 // Only where frames are summed.
 constexpr const char* row_status_path = "/entry/rows/status";
 constexpr const char* frames_used_path = "/entry/rows/frames_used";
+constexpr const char* row_time_path = "/entry/rows/time";
 constexpr const char* row_motors_path = "/entry/rows/motors/";
 
 // Part of a list. It refers to the facts that it is made from.

@@ -21,6 +21,7 @@
 #include "output/nexus_resume.hpp"
 #include "output/nexus_survey.hpp"
 #include "output/ticker.hpp"
+#include "output/used_frames.hpp"
 
 namespace ringsum {
 namespace {
@@ -60,10 +61,10 @@ class NexusSink : public Sink {
       RowStore::create(growing_, skeleton.object_header(layout), layout);
     }
     attach(skeleton);
+    if (!is_growing_ && !description_.skip_flagged) return;
     std::vector<nexus::Column> columns = nexus::input_columns(description_, first);
-    std::erase_if(columns, [&](const nexus::Column& column) {
-      return !is_growing_ && column.path != nexus::monitor_path &&
-             column.path != nexus::row_monitor_path;
+    std::erase_if(columns, [&](const nexus::Column& list) {
+      return !is_growing_ && !std::holds_alternative<std::span<const double>>(list.values);
     });
     attach_columns(skeleton, columns);
   }
@@ -145,7 +146,7 @@ class NexusSink : public Sink {
     column(nexus::overloads_path).write(first_frame, bytes_of(rows.overloads));
     overloads_ += std::accumulate(rows.overloads.begin(), rows.overloads.end(), int64_t{0});
     if (map_) map_->write_means(rows);
-    if (description_.skip_flagged) leave_out_monitors(rows);
+    if (leaves_frames_out(description_, rows)) leave_out_values(rows);
     finish_rows(rows);
   }
 
@@ -286,20 +287,24 @@ class NexusSink : public Sink {
     return of_rows;
   }
 
-  // A row's monitor was laid out as the sum over all its frames.
-  void leave_out_monitors(const Rows& rows) const {
-    if (rows.causes.empty() || !grouping_.sums_frames() ||
-        !columns_.contains(nexus::monitor_path)) {
-      return;
+  // The rows' lists were laid out for all of their frames.
+  void leave_out_values(const Rows& rows) const {
+    std::vector<double> values(rows.statuses.size()), of_rows(rows.count);
+    const auto redo = [&](std::string_view from, std::string_view to, const auto& reduce) {
+      if (!columns_.contains(from) || !columns_.contains(to)) return;
+      column(from).read(grouping_.first_frame(rows.first),
+                        std::as_writable_bytes(std::span(values)));
+      column(to).read(rows.first, std::as_writable_bytes(std::span(of_rows)));
+      reduce(rows, grouping_, values, of_rows);
+      column(to).write(rows.first, bytes_of(of_rows));
+    };
+    redo(nexus::monitor_path, nexus::row_monitor_path, sum_used_frames);
+    redo(nexus::time_path, nexus::row_time_path, average_used_frames);
+    constexpr std::string_view motors = nexus::frame_motors_path;
+    for (const auto& [path, store] : columns_) {
+      if (!path.starts_with(motors)) continue;
+      redo(path, nexus::row_motors_path + path.substr(motors.size()), average_used_frames);
     }
-    std::vector<double> monitors(rows.statuses.size()), sums(rows.count);
-    const int64_t first_frame = grouping_.first_frame(rows.first);
-    column(nexus::monitor_path).read(first_frame, std::as_writable_bytes(std::span(monitors)));
-    for (int64_t frame = 0; frame < std::ssize(monitors); ++frame) {
-      if (!is_in_row(rows.statuses[frame])) continue;
-      sums[grouping_.row_of(first_frame + frame) - rows.first] += monitors[frame];
-    }
-    column(nexus::row_monitor_path).write(rows.first, bytes_of(sums));
   }
 
   RowStore::Staged stage_causes(const Rows& rows, int64_t first_frame) {
@@ -344,22 +349,10 @@ class NexusSink : public Sink {
   Ticker ticker_;
 };
 
-void check_is_output(const fs::path& path) {
-  if (!is_nexus_output(path)) {
-    refuse_to_replace(path, "it is not an output of ringsum, or too damaged to tell");
-  }
-}
+}  // namespace
 
-void check_nothing_is_added(const fs::path& path) try {
-  const std::string addition = Survey(path).first_addition();
-  if (addition.empty()) return;
-  refuse_to_replace(path, fmt::format("it holds {}, which ringsum did not write", addition));
-} catch (const hdf5::Error& error) {
-  refuse_to_replace(path, error.what());
-}
-
-std::unique_ptr<Sink> resume(OutputLock lock, File file, Description description,
-                             const RowFacts& first) {
+std::unique_ptr<Sink> resume_nexus_sink(OutputLock lock, File file, Description description,
+                                        const RowFacts& first) {
   const fs::path path = file.path();
   try {
     auto sink = std::make_unique<NexusSink>(std::move(lock), std::move(file),
@@ -373,8 +366,9 @@ std::unique_ptr<Sink> resume(OutputLock lock, File file, Description description
   }
 }
 
-std::unique_ptr<Sink> create(OutputLock lock, const fs::path& path, Description description,
-                             const RowFacts& first, bool replace) try {
+std::unique_ptr<Sink> create_nexus_sink(OutputLock lock, const fs::path& path,
+                                        Description description, const RowFacts& first,
+                                        bool replace) try {
   File file = File::draft(path, Permissions::of(path));
   file.keep_writers_off();
   std::unique_ptr<NexusSink> sink;
@@ -390,33 +384,6 @@ std::unique_ptr<Sink> create(OutputLock lock, const fs::path& path, Description 
   return sink;
 } catch (const hdf5::Error& error) {
   throw RunError(fmt::format("cannot write {}: {}", path.string(), error.what()));
-}
-
-}  // namespace
-
-bool is_nexus_output(const fs::path& path) try {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && Survey(path).is_result();
-} catch (const hdf5::Error&) {
-  return false;
-}
-
-std::unique_ptr<Sink> open_nexus_sink(const fs::path& path, Description description,
-                                      const RowFacts& first, IfPresent if_present) {
-  OutputLock lock(path);
-  if (if_present == IfPresent::refuse || !fs::exists(path)) {
-    return create(std::move(lock), path, std::move(description), first, false);
-  }
-  File earlier = File::existing(path);
-  earlier.keep_writers_off();
-  if (earlier.size() > 0) {
-    check_is_output(path);
-    if (if_present == IfPresent::resume) {
-      return resume(std::move(lock), std::move(earlier), std::move(description), first);
-    }
-    check_nothing_is_added(path);
-  }
-  return create(std::move(lock), path, std::move(description), first, true);
 }
 
 }  // namespace ringsum

@@ -8,7 +8,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "output/destination.hpp"
-#include "output/nexus_sink.hpp"
+#include "output/nexus_output.hpp"
 #include "output/text_sink.hpp"
 
 namespace ringsum {

@@ -66,10 +66,24 @@ bool has_a_position_twice(const Positions& positions) {
   return sorted.front() < least_step_share * sorted[sorted.size() / 2];
 }
 
+// The mean of the steps within lines, in which the readings' jitter cancels. A median keeps some,
+// which adds up along a line.
+double usual_step(const std::vector<double>& in_order) {
+  const std::vector<double> gaps = gaps_between(in_order);
+  const double median = lower_median(gaps);
+  double sum = 0, count = 0;
+  for (const double gap : gaps) {
+    if (std::abs(gap - median) > 0.7 * median) continue;
+    sum += gap;
+    ++count;
+  }
+  return sum / count;
+}
+
 // Even steps, for a motor that is read on the fly: its lines need not share their readings.
 std::optional<Positions> even_positions(const std::vector<double>& in_order, double low,
                                         double high) {
-  const double step = lower_median(gaps_between(in_order));
+  const double step = usual_step(in_order);
   if (!(high - low < step * std::ssize(in_order))) return std::nullopt;
   constexpr double turn = 2 * std::numbers::pi;
   double sines = 0, cosines = 0;
