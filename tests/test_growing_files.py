@@ -181,3 +181,28 @@ def test_images_keep_their_rows_though_one_is_slow_and_one_lost():
             np.save(f"raw/Ni_{number:03}.npy", frames[number])
     assert list(support.read_result("o.h5").status) == [0, 0, 0, support.MISSING, 0]
     expect_as_integrate("raw/Ni_*.npy", status=3)
+
+
+def test_update_brings_in_counters_that_came_after_their_frames():
+    dataset = Path("a_0001/a_0001.h5")
+    add_scan(dataset, 1, cameras=())
+    flags = [dataset, "--camera", "eiger", "-o", "o.h5"]
+    with live(*flags), h5py.File(dataset, "a") as file:
+        entry = file.create_group("2.1")
+        entry["start_time"] = "2024-03-01T09:30:00+01:00"
+        entry["instrument/eiger/acq_parameters/acq_nb_frames"] = 4
+        entry["measurement/heat"] = np.zeros(4)  # laid out ahead
+        frames = frames_of_scan(2)
+        lima = support.write_stack(Path("a_0001/eiger_0000.h5"), frames[:2])
+        layout = h5py.VirtualLayout(frames.shape, frames.dtype)
+        layout[:2] = h5py.VirtualSource(lima.name, DATA, (2, *SHAPE))
+        layout[2:] = h5py.VirtualSource("eiger_0001.h5", DATA, (2, *SHAPE))
+        entry.create_virtual_dataset("measurement/eiger", layout)
+        file.flush()
+        wait_for_rows(2)
+        entry["measurement/heat"][:] = 5, 6, 7, 8
+        support.write_stack(Path("a_0001/eiger_0001.h5"), frames[2:])
+        entry["end_time"] = "2024-03-01T09:31:00+01:00"
+    support.run("integrate", f"{dataset}::/2.1", flags[1:], FLAGS, "--update")
+    with h5py.File("o.h5") as file:
+        assert file["entry/frames/motors/heat"][()].tolist() == [5, 6, 7, 8]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 
@@ -87,11 +88,7 @@ def test_update_does_only_what_is_new_or_stale(beamtime):
         file["entry/data/data"][0] = 0
     with h5py.File("raw/b/b.h5", "a") as file:
         file["3.1/measurement/mon"][0] = 99
-    with h5py.File("out/a/a_0002.h5", "r") as file:
-        offset = file["entry/frames/status"].id.get_offset()
-    with open("out/a/a_0002.h5", "r+b") as file:
-        file.seek(offset + 1)
-        file.write(bytes([support.NOT_YET_DONE]))
+    set_status("out/a/a_0002.h5", 1, support.NOT_YET_DONE)
     assert changed() == {"a_0002.h5": "finish", "b_0002.h5": "replace", "b_0003.h5": "replace"}
     assert np.nanmax(read("out/b/b_0002.h5", "data/I")[0][0]) == 0
     assert not read("out/a/a_0002.h5", "frames/status")[0].any()
@@ -107,6 +104,94 @@ def test_update_replaces_all_after_a_new_calibration_or_mask(beamtime):
     np.save("mask.npy", np.eye(*SHAPE, 1, dtype="uint8"))
     assert list(changed("--mask", "mask.npy").values()) == ["replace"] * 8
     assert list(changed("--mask", "mask.npy", "--normalization", "2").values()) == ["replace"] * 8
+
+
+def set_status(path, frame, status):
+    with h5py.File(path) as file:
+        offset = file["entry/frames/status"].id.get_offset()
+    with open(path, "r+b") as file:
+        file.seek(offset + frame)
+        file.write(bytes([status]))
+
+
+def test_an_equal_reason_is_given_once(beamtime):
+    changed()
+    said = support.run(arguments("--update", "--normalization", "2")).stderr
+    assert said.count("--normalization: 2") == 2
+    assert "7 more are replaced" in said
+
+
+def test_update_tries_frames_that_were_missing_only_for_a_time(beamtime):
+    changed("--scans", "2")
+    set_status("out/a/a_0002.h5", 1, support.MISSING)  # as after a permission that was lacking
+    assert changed("--scans", "2") == {"a_0002.h5": "finish"}
+    assert not read("out/a/a_0002.h5", "frames/status")[0].any()
+
+    with h5py.File("holes.h5", "w") as file:
+        file.create_dataset("data", (3, *SHAPE), "u2", chunks=(1, *SHAPE))[0] = 1
+    one = ["integrate", "holes.h5", "--poni", "g.poni", "--update", "-o", "one.h5"]
+    support.run(one, status=3)
+    assert "up to date" in support.run(one, status=3).stderr
+
+
+@pytest.mark.parametrize("ending", ["h5", "xy"])
+def test_update_keeps_results_that_it_cannot_make_again(beamtime, ending):
+    def update(sample, status):
+        fixed = ["integrate", sample, "--poni", "g.poni", "--update"]
+        return support.run(fixed, "-o", "out/{stem:.0}." + ending, status=status).stderr
+
+    def contents():
+        return {path.name: path.read_bytes() for path in (beamtime / "out").iterdir()}
+
+    update("raw/a/a.h5", 0)
+    os.rename("raw/a", "raw/moved")
+    assert "1 replaced" in update("raw/moved/a.h5", 0)
+    before = contents()
+    assert "none of this job's inputs" in update("raw/b/b.h5", 2)
+    os.remove("raw/moved/scan0002/eiger_0000.h5")
+    assert "scan0002/eiger_0000.h5, which is gone" in update("raw/moved/a.h5", 2)
+    assert contents() == before
+
+
+@pytest.mark.parametrize("again", ["--resume", "--update"])
+def test_a_text_row_that_lacks_a_frame_is_made_again(beamtime, again):
+    for number in range(2):
+        np.save(f"f_{number:03}.npy", np.full(SHAPE, number + 1, "u2"))
+    whole = (beamtime / "f_001.npy").read_bytes()
+    (beamtime / "f_001.npy").write_bytes(whole[:-9])
+    flags = "f_000.npy f_001.npy --poni g.poni --bins 1 --no-solid-angle --sum 2 --skip-flagged"
+    for _ in range(2):
+        support.run("integrate", flags.split(), again, "-o", "p.xy", status=3)
+        assert np.loadtxt("p.xy")[1] == pytest.approx(1)
+    (beamtime / "f_001.npy").write_bytes(whole)
+    support.run("integrate", flags.split(), again, "-o", "p.xy")
+    assert np.loadtxt("p.xy")[1] == pytest.approx(3)
+
+
+def test_one_calibration_serves_no_scan_whose_detector_has_moved(beamtime):
+    for sample, position in (("a", 250.0), ("b", 400.0)):
+        with h5py.File(f"raw/{sample}/{sample}.h5", "a") as file:
+            for entry in file.values():
+                entry["instrument/positioners/detx"] = position
+    said = support.run(arguments("--update"), status=3).stderr
+    assert "detx is 250" in said and "detx is 400" in said
+    assert "4 created, 4 refused" in said
+    assert not (beamtime / "out/b").exists()
+    assert "refuse" not in actions("--update", "--trust", "geometry").values()
+
+
+def test_many_short_jobs_need_few_descriptors(beamtime):
+    for number in range(5, 30):
+        add_scan(beamtime / "raw/a/a.h5", number, points=2)
+    done = subprocess.run(
+        [support.PROGRAM, *arguments("--device", "cpu", "--threads", "2")],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "33 created" in done.stderr
 
 
 def test_one_bad_scan_or_foreign_file_stops_no_other(beamtime):

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <chrono>
+#include <map>
 
 #include "cli/commands.hpp"
 #include "cli/report.hpp"
@@ -19,7 +20,11 @@ std::string name_scans(const JobResult& job) {
   return fmt::format("{} and {} more", job.scans.at(0), job.scans.size() - 1);
 }
 
-void tell_job(const JobResult& job, Console& console) {
+// How many outputs were finished or replaced, by the words that say so and why.
+using Redone = std::map<std::string, int64_t>;
+
+// A changed setting is the same reason for every output, and would bury the warnings.
+void tell_job(const JobResult& job, Redone& redone, Console& console) {
   const std::string output = job.output.string();
   const Summary& summary = job.summary;
   if (job.action == Action::refuse) {
@@ -28,8 +33,9 @@ void tell_job(const JobResult& job, Console& console) {
     console.error(fmt::format("{} is not finished: {}", output, summary.error));
   } else if (job.action != Action::create && job.action != Action::skip &&
              summary.frames_not_done() == 0) {
-    console.note(fmt::format("{} is {}: {}", output,
-                             job.action == Action::finish ? "finished" : "replaced", job.reason));
+    const std::string what =
+        fmt::format("{}: {}", job.action == Action::finish ? "finished" : "replaced", job.reason);
+    if (redone[what]++ == 0) console.note(fmt::format("{} is {}", output, what));
   }
   if (summary.frames_failed == 0) return;
   if (!summary.failures.empty()) tell_failures(summary, "", console);
@@ -97,10 +103,15 @@ int run_jobs(Runner& runner, Options options, const Observer& observer, Console&
   Summary all;
   all.setup_seconds = seconds();
   std::vector<JobResult> jobs;
+  Redone redone;
   while (std::optional<JobResult> job = list.next(observer)) {
-    options.dry_run ? print_plan(*job) : tell_job(*job, console);
+    options.dry_run ? print_plan(*job) : tell_job(*job, redone, console);
     add_job(job->summary, all);
     jobs.push_back(std::move(*job));
+  }
+  for (const auto& [what, count] : redone) {
+    if (count > 1)
+      console.note(fmt::format("{} more {} {}", count - 1, count == 2 ? "is" : "are", what));
   }
   all.devices = list.devices();
   all.seconds = seconds();

@@ -55,7 +55,8 @@ int64_t counters_checksum(const RowFacts& facts) {
     add(motor.values);
     add(motor.standing);
   }
-  for (const auto* texts : {&facts.datasets, &facts.scans.start_times}) {
+  const Scans& scans = facts.scans;
+  for (const auto* texts : {&facts.datasets, &scans.start_times, &scans.titles, &scans.samples}) {
     for (const std::string& text : *texts) add(text);
   }
   add(facts.source_dataset);
@@ -73,7 +74,7 @@ EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
     earlier.difference = "it is in another version of the output format";
     return earlier;
   }
-  RunRecord before = read_record(survey, most);
+  RunRecord& before = earlier.record = read_record(survey, most);
   earlier.statuses = survey.numbers<FrameStatus>(status_path, H5T_NATIVE_UINT8, most);
   // Outputs that lack the next two differ in their fingerprint, which is the better reason to give.
   if (survey.has(stored_path) && survey.has(overloads_path)) {

@@ -10,8 +10,9 @@ namespace ringsum::nexus {
 
 // For the frames and rows that this run starts with.
 struct EarlierRun {
-  std::string difference;   // why this run may not go on from it; if so, the rest means nothing
+  std::string difference;   // why this run may not go on from it; if so, no length need fit
   std::string mended_file;  // an input that was absent or of no use, and has changed since
+  RunRecord record;
   std::vector<FrameStatus> statuses;
   std::vector<int32_t> overloads;
   std::vector<uint8_t> stored;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "output/sink.hpp"
 
@@ -11,16 +12,17 @@ namespace ringsum {
 struct OutputState {
   enum class Kind {
     absent,
-    foreign,     // not ringsum's to replace
+    foreign,     // not ringsum's, or holding what this run cannot make again
     complete,    // this run would change nothing
     incomplete,  // it is this run's, and has rows to do
     stale,       // of other settings or inputs, or damaged
   };
 
   Kind kind = Kind::absent;
-  std::string reason{};       // a clause, for all but the absent and the complete
-  int64_t frames_failed = 0;  // in a complete one
-  int64_t rows_ok = 0;        // likewise
+  std::string reason{};                   // a clause, for all but the absent and the complete
+  int64_t frames_failed = 0;              // in a complete one
+  int64_t rows_ok = 0;                    // likewise
+  std::vector<int64_t> missing_frames{};  // of those that failed
 };
 
 // It reads the record of the run and the statuses, and no row.

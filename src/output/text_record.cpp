@@ -196,6 +196,7 @@ std::optional<TextRecord> read_text_record(const fs::path& output) {
       resume.at("series").get_to(record.series);
       resume.at("rows").get_to(record.rows);
       resume.at("stored").get_to(record.stored);
+      if (resume.contains("partial")) resume.at("partial").get_to(record.partial);
       json.at("overloads").get_to(record.overloads);
     } else {
       for (std::string& suffix : implied_suffixes(record.run))
@@ -216,6 +217,7 @@ std::string record_text(const Description& description, const TextRecord& record
   resume["series"] = record.series;
   resume["rows"] = record.rows;
   resume["stored"] = record.stored;
+  if (!record.partial.empty()) resume["partial"] = record.partial;
   Json json = {{"program", "ringsum"},
                {"version", program_version},
                {"format_version", output_format_version},

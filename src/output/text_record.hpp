@@ -20,6 +20,7 @@ struct TextRecord {
   std::vector<std::string> series;         // as in Description
   std::set<std::string> rows;              // that may have been written
   std::map<std::string, uint32_t> stored;  // those that the storage has, with their CRC-32
+  std::set<std::string> partial;           // those that lack flagged frames, and so are tried again
   std::vector<int32_t> overloads;          // for each frame
 };
 

@@ -151,7 +151,7 @@ class TextSink : public Sink {
       const auto frames = rows.statuses_of(rows.first + row, grouping);
       if (row_status(frames, description_.skip_flagged) != FrameStatus::integrated) continue;
       const auto errors = rows.errors.empty() ? rows.errors : rows.errors.subspan(row * bins, bins);
-      write_row(suffixes[row],
+      write_row(suffixes[row], row_status(frames, false) != FrameStatus::integrated,
                 row_text(format_, heading_, rows.intensity.subspan(row * bins, bins), errors));
     }
   }
@@ -176,6 +176,7 @@ class TextSink : public Sink {
     std::string suffix;
     uint32_t checksum = 0;
     std::pair<ino_t, off_t> identity;
+    bool is_partial = false;
   };
 
   [[noreturn]] static void fail_as_replaced(const fs::path& file) {
@@ -211,6 +212,9 @@ class TextSink : public Sink {
     std::erase_if(record_.rows, [&](const std::string& suffix) { return !is_own(suffix); });
     std::erase_if(record_.stored, [&](const auto& row) { return !is_own(row.first); });
     std::erase_if(theirs->stored, [&](const auto& row) { return is_own(row.first); });
+    std::erase_if(record_.partial, [&](const std::string& suffix) { return !is_own(suffix); });
+    std::erase_if(theirs->partial, [&](const std::string& suffix) { return is_own(suffix); });
+    record_.partial.merge(theirs->partial);
     record_.rows.merge(theirs->rows);
     record_.stored.merge(theirs->stored);
   }
@@ -232,7 +236,7 @@ class TextSink : public Sink {
                          fmt::format("its record, {}, is gone", record_file(path_).string()));
       }
       const auto stored = before->stored.find(suffix);
-      done_[row] = stored != before->stored.end();
+      done_[row] = stored != before->stored.end() && !before->partial.contains(suffix);
       if (done_[row]) record_.stored.insert(*stored);
     }
     if (!before || (by_image() && record_.stored.empty())) return;
@@ -252,6 +256,7 @@ class TextSink : public Sink {
       if (suffix.empty() || !before.rows.contains(suffix) || takes_frame_of(suffix)) continue;
       record_.rows.insert(suffix);
       record_.stored.emplace(suffix, checksum);
+      if (before.partial.contains(suffix)) record_.partial.insert(suffix);
     }
   }
 
@@ -285,14 +290,14 @@ class TextSink : public Sink {
 
   bool syncs_singly() const { return description_.capacity.rows <= most_files_synced_singly; }
 
-  void write_row(const std::string& suffix, const std::string& text) {
+  void write_row(const std::string& suffix, bool is_partial, const std::string& text) {
     const fs::path path = row_file(path_, suffix);
     const bool is_link = fs::is_symlink(path);  // perhaps to another file system
     File file = File::draft(path, permissions_for(suffix));
     file.write(0, bytes_of(text));
     if (is_link || syncs_singly()) file.sync();
     file.close();
-    Written written = {suffix, text_checksum(text), inode_and_size(file.location())};
+    Written written = {suffix, text_checksum(text), inode_and_size(file.location()), is_partial};
     file.publish(false);
     if (is_link) sync_folder_of(path);
     const std::scoped_lock lock(mutex_);
@@ -304,7 +309,9 @@ class TextSink : public Sink {
     {
       const std::scoped_lock lock(mutex_);
       for (; rows_stored_ < written_.size(); ++rows_stored_) {
-        record_.stored.emplace(written_[rows_stored_].suffix, written_[rows_stored_].checksum);
+        const Written& row = written_[rows_stored_];
+        record_.stored.emplace(row.suffix, row.checksum);
+        if (row.is_partial) record_.partial.insert(row.suffix);
       }
     }
     if (!syncs_singly()) lock_->sync_file_system();

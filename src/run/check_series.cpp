@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/error.hpp"
+#include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
 #include "run/poses.hpp"
@@ -95,6 +96,17 @@ std::string refusal_of(const GeometryChange& change) {
       change.kind == GeometryChange::Kind::wavelength
           ? ", name each frame's with --wavelength SOURCE, use --unit 2th_deg without merging"
           : ", give a goniometer's calibration as --poni");
+}
+
+void check_shared_geometry(const Options& options, const std::vector<GeometryChange>& changes) {
+  if (options.trust.geometry || !options.geometry || !options.geometry->is_complete) return;
+  for (const GeometryChange& change : changes) {
+    if (!matters(change, options)) continue;
+    throw InputError(fmt::format(
+        "{}; one calibration cannot serve both, so give each its own scans, by their folder or "
+        "with --scans, or give --trust geometry if the files are wrong",
+        change.text));
+  }
 }
 
 void check_series(const Options& options, const Job& job) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/error.hpp"
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
@@ -39,9 +41,23 @@ void announce_output(const Options& options, const Description& description, con
   }
 }
 
+// A permission, a mount or a shortage of descriptors comes and goes without changing the file.
+bool can_open_now(const OpenJob& open, int64_t frame) try {
+  if (open.merge) return false;  // another detector's frame may be the missing one
+  open.source->open_frame(open.job.number(frame), open.plan().pixel_rules);
+  return true;
+} catch (const FrameError&) {
+  return false;
+}
+
 void plan_update(OpenJob& open, PlannedOutput& planned) {
   const std::filesystem::path& output = open.options.output;
-  const OutputState state = inspect_output(output, planned.description, open.first_rows());
+  OutputState state = inspect_output(output, planned.description, open.first_rows());
+  if (state.kind == OutputState::Kind::complete &&
+      std::ranges::any_of(state.missing_frames,
+                          [&](int64_t frame) { return can_open_now(open, frame); })) {
+    state = {OutputState::Kind::incomplete, "frames that were missing can be read now"};
+  }
   planned.reason = state.reason;
   switch (state.kind) {
     case OutputState::Kind::absent:

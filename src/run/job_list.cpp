@@ -1,6 +1,7 @@
 #include "run/job_list.hpp"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -15,18 +16,26 @@
 #include "options/check.hpp"
 #include "options/meaning.hpp"
 #include "output/name_template.hpp"
+#include "run/check_series.hpp"
 #include "run/joined_jobs.hpp"
 #include "run/protect_inputs.hpp"
+#include "source/files/series.hpp"
 
 namespace ringsum {
 namespace {
 
 using Action = JobResult::Action;
 
-// A group is opened at once, and its short jobs share batches. Each job holds a few descriptors.
-constexpr size_t most_jobs_in_group = 64;
+// A group is opened at once, and its short jobs share batches.
 constexpr int64_t group_frames_per_thread = 256;  // so that its last, partial batches matter little
 constexpr int closing_threads = 16;               // they mostly wait for the storage
+
+// Each output holds up to four descriptors, and the inputs need theirs.
+size_t most_jobs_in_group() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::clamp<rlim_t>(limit.rlim_cur / 16, 1, 64);
+}
 
 Fields fields_of(const ListedScan& scan) {
   return {
@@ -145,7 +154,7 @@ JobList::JobList(std::shared_ptr<Runner> runner, Options options, const Observer
 }
 
 // It writes nothing.
-std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) const {
+std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) {
   auto job = std::make_unique<Opened>();
   JobResult& result = job->result;
   result.output = listed.output;
@@ -169,6 +178,8 @@ std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) const {
       check_output_free(options);
     OpenJob open = runner_->open(
         std::move(options), scans_.open(listed.scans, observer.notify, observer.warn), observer);
+    const Scan& first = static_cast<const Series&>(*open.source).scans().front();
+    check_shared_geometry(open.options, geometry_watch_(first));
     PlannedOutput planned = plan_output(open);
     result.action = planned.action;
     result.reason = planned.reason;
@@ -190,7 +201,8 @@ std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) const {
 JobList::Group JobList::open_group() {
   Group group;
   int64_t frames = 0;
-  while (next_to_open_ < jobs_.size() && group.size() < most_jobs_in_group &&
+  const size_t most_jobs = most_jobs_in_group();
+  while (next_to_open_ < jobs_.size() && group.size() < most_jobs &&
          frames < group_frames_per_thread * runner_->threads() && !is_over_) {
     const std::optional<OpenJob>& open = group.emplace_back(open_job(jobs_[next_to_open_++]))->open;
     if (!open) continue;

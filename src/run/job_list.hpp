@@ -11,6 +11,7 @@
 
 #include "ringsum/scans.hpp"
 #include "run/file_job.hpp"
+#include "source/files/geometry_changes.hpp"
 #include "source/scan_list.hpp"
 
 namespace ringsum {
@@ -39,7 +40,7 @@ class JobList {
   struct Opened;
   using Group = std::vector<std::unique_ptr<Opened>>;
 
-  std::unique_ptr<Opened> open_job(const Listed& listed) const;
+  std::unique_ptr<Opened> open_job(const Listed& listed);
   Group open_group();
   void run_group(Group& group, const Observer& observer);
   void run_together(std::span<std::unique_ptr<Opened>> jobs, const Observer& observer);
@@ -55,7 +56,9 @@ class JobList {
   Progress progress_;
 
   std::atomic<bool> is_over_ = false;
-  size_t next_to_open_ = 0;  // the background's, while it runs
+  // These two are the background's, while it runs.
+  size_t next_to_open_ = 0;
+  GeometryWatch geometry_watch_ = watch_geometry();
   std::future<Group> opening_;
 };
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "common/names.hpp"
 #include "common/text.hpp"
@@ -326,6 +327,14 @@ std::vector<GeometryChange> find_geometry_changes(const std::vector<Scan>& scans
   });
   std::ranges::sort(comparison.changes, {}, &GeometryChange::frame);
   return comparison.changes;
+}
+
+GeometryWatch watch_geometry() {
+  return [comparison = Comparison({0, 1, 1})](const Scan& scan) mutable {
+    OpenFile open;
+    comparison.add(scan, 0, read_statements(scan, open));
+    return std::exchange(comparison.changes, {});
+  };
 }
 
 }  // namespace ringsum

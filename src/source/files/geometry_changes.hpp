@@ -1,6 +1,7 @@
 // Whether the inputs say that the wavelength changed, or that the detector moved.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "source/files/scan.hpp"
@@ -12,5 +13,9 @@ namespace ringsum {
 // since a calibration corrects what is only nominal.
 std::vector<GeometryChange> find_geometry_changes(const std::vector<Scan>& scans,
                                                   const FrameSelection& frames);
+
+// The same, for scans that come one by one: how each one's first frame differs from the first's.
+using GeometryWatch = std::function<std::vector<GeometryChange>(const Scan&)>;
+GeometryWatch watch_geometry();
 
 }  // namespace ringsum
