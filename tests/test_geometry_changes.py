@@ -1,6 +1,7 @@
 """One axis never serves two wavelengths, or two places of the detector."""
 
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -109,7 +110,16 @@ def test_only_what_the_unit_depends_on_counts(levels):
     colours = levels.write("a.h5", 7, 7, fields={WAVELENGTH: ([1.0, 1.2], "angstrom")})
     levels.expect([7, 7], colours, "--unit", "2th_deg")
     assert "wavelength" in levels.refusal(colours, "--unit", "d_A")
+    band = ["--unit", "chi_deg", "--second-range", 0, 9, "--second-unit"]
+    levels.expect([7, 7], colours, band, "2th_deg")
+    assert "wavelength changes" in levels.refusal(colours, band, "q_nm^-1")
+    further = ["--unit", "r_mm", "--also", "more=more.json"]
+    Path("more.json").write_text('{"unit": "r_mm"}')
+    levels.expect([7, 7], colours, further)
+    Path("more.json").write_text('{"unit": "q_A^-1"}')
+    assert "wavelength changes" in levels.refusal(colours, further)
     places = levels.write("b.h5", 7, 7, fields={DETECTOR + "distance": ([1.0, 1.2], "m")})
+    assert "distance" in levels.refusal(places, further)
     levels.expect([7, 7], places, "--unit", "r_mm")
     assert "distance" in levels.refusal(places, "--unit", "2th_deg")
     assert "distance" in levels.refusal(places, "--unit", "r_mm", "--polarization", 0.9)

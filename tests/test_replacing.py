@@ -226,6 +226,8 @@ def test_text_is_in_the_unit_that_its_readers_assume(scan, name, unit):
     check("r_mm", "--config", "c.json")
     if name != "p.csv":
         assert "needs --unit" in refusal(scan, flags, "--radial-range", 1, 5, name=name)
+        edges = scan.save("edges.npy", [1.0, 2, 5])
+        assert "--bin-edges needs --unit" in refusal(scan, "--bin-edges", edges, name=name)
 
 
 def test_text_without_a_wavelength_is_in_degrees_or_refused(scan):

@@ -6,6 +6,7 @@
 #include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
+#include "run/load_binning.hpp"
 #include "run/poses.hpp"
 
 namespace ringsum {
@@ -75,14 +76,23 @@ void check_lines(const std::vector<Share>& shares, const MapShape& map, const Gr
   }
 }
 
-bool matters(const GeometryChange& change, const Options& options) {
-  const Unit& unit = find_unit(options.unit);
+bool matters(const GeometryChange& change, const Options& options, const Unit& unit) {
   if (change.kind == GeometryChange::Kind::wavelength) {
     return (unit.needs_wavelength() || options.merge) && !has_wavelength_for_each_frame(options);
   }
   if (has_moving_goniometer(options)) return false;
   return change.kind == GeometryChange::Kind::position || unit.quantity != Quantity::r ||
          options.solid_angle || options.polarization;
+}
+
+// Of all reductions, but for the azimuth flags' chi.
+std::vector<Unit> units_of(const Options& options) {
+  std::vector<Unit> units{find_unit(options.unit)};
+  if (!options.second_unit.empty() && find_unit(options.second_unit).quantity != Quantity::chi) {
+    units.push_back(find_unit(options.second_unit));
+  }
+  for (const FurtherReduction& further : options.also) units.push_back(unit_of(further, options));
+  return units;
 }
 
 }  // namespace
@@ -120,7 +130,9 @@ void check_series(const Options& options, const Job& job) {
   }
   if (options.trust.geometry) return;
   for (const GeometryChange& change : job.source->geometry_changes(job.selection())) {
-    if (matters(change, options)) throw InputError(refusal_of(change));
+    for (const Unit& unit : units_of(options)) {
+      if (matters(change, options, unit)) throw InputError(refusal_of(change));
+    }
   }
 }
 

@@ -86,10 +86,11 @@ std::string_view default_unit(const Options& options) {
   const std::string_view assumed =
       options.output.empty() ? "" : assumed_unit(output_format(options.output));
   if (assumed.empty()) return "q_nm^-1";
-  if (options.radial_range) {
+  if (options.radial_range || !options.bin_edges.empty() || !options.bin_edge_values.empty()) {
     throw InputError(fmt::format(
-        "--radial-range needs --unit here: programs that read {} files assume {}, where a range is "
+        "{} needs --unit here: programs that read {} files assume {}, where its numbers are "
         "otherwise in q_nm^-1",
+        options.radial_range ? "--radial-range" : "--bin-edges",
         options.output.extension().string(), assumed));
   }
   return assumed;
