@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/error.hpp"
 #include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
@@ -76,7 +78,7 @@ void check_lines(const std::vector<Share>& shares, const MapShape& map, const Gr
   }
 }
 
-bool matters(const GeometryChange& change, const Options& options, const Unit& unit) {
+bool matters_to(const Unit& unit, const GeometryChange& change, const Options& options) {
   if (change.kind == GeometryChange::Kind::wavelength) {
     return (unit.needs_wavelength() || options.merge) && !has_wavelength_for_each_frame(options);
   }
@@ -93,6 +95,11 @@ std::vector<Unit> units_of(const Options& options) {
   }
   for (const FurtherReduction& further : options.also) units.push_back(unit_of(further, options));
   return units;
+}
+
+bool matters(const GeometryChange& change, const Options& options) {
+  return std::ranges::any_of(units_of(options),
+                             [&](const Unit& unit) { return matters_to(unit, change, options); });
 }
 
 }  // namespace
@@ -130,9 +137,7 @@ void check_series(const Options& options, const Job& job) {
   }
   if (options.trust.geometry) return;
   for (const GeometryChange& change : job.source->geometry_changes(job.selection())) {
-    for (const Unit& unit : units_of(options)) {
-      if (matters(change, options, unit)) throw InputError(refusal_of(change));
-    }
+    if (matters(change, options)) throw InputError(refusal_of(change));
   }
 }
 
