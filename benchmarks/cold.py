@@ -28,7 +28,7 @@ from judge import Judge
 from peers import Task
 
 REQUEST = 1 << 20
-STRETCH = 16 << 20  # one reader's, from start to end
+SPAN_BYTES = 16 << 20  # one reader's, from start to end
 Method = Callable[[Path, int, int], None]
 
 
@@ -56,14 +56,14 @@ METHODS: dict[str, Method] = {
 
 
 def read_plainly(files: list[Path], method: Method, threads: int) -> float:
-    stretches = [
-        (file, first, min(first + STRETCH, file.stat().st_size))
+    spans = [
+        (file, first, min(first + SPAN_BYTES, file.stat().st_size))
         for file in files
-        for first in range(0, file.stat().st_size, STRETCH)
+        for first in range(0, file.stat().st_size, SPAN_BYTES)
     ]
     start = time.perf_counter()
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda stretch: method(*stretch), stretches))
+        list(pool.map(lambda span: method(*span), spans))
     return time.perf_counter() - start
 
 

@@ -120,7 +120,7 @@ def image_dataset(file: h5py.File) -> str:
 
 
 def link_series(files: list[Path], folder: Path, copies: int) -> list[Path]:
-    """Fills a new folder with a long series that takes no room."""
+    """Fills a new folder with a long series that takes no space."""
     folder.mkdir()
     links = []
     for number, file in enumerate(files * copies):

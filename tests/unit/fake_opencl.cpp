@@ -38,11 +38,11 @@ int clGetDeviceIDs(const int* platform, uint64_t, uint32_t, FakeDevice** found, 
   return 0;
 }
 
-int clGetDeviceInfo(const FakeDevice* device, uint32_t query, size_t room, void* out,
+int clGetDeviceInfo(const FakeDevice* device, uint32_t query, size_t capacity, void* out,
                     size_t* size) {
   const auto give = [&](const void* value, size_t bytes) {
     if (size != nullptr) *size = bytes;
-    if (out != nullptr && room < bytes) return -30;
+    if (out != nullptr && capacity < bytes) return -30;
     if (out != nullptr) std::memcpy(out, value, bytes);
     return 0;
   };

@@ -70,9 +70,9 @@ herr_t H5Aread(hid_t attribute, hid_t type, void* out) {
 
 #if H5_VERSION_GE(2, 0, 0)
 herr_t H5Dread_chunk2(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t* filters,
-                      void* out, size_t* room) {
+                      void* out, size_t* capacity) {
   if (corner[0] > 0) fail_on("chunk", dataset);
-  return REAL(H5Dread_chunk2)(dataset, list, corner, filters, out, room);
+  return REAL(H5Dread_chunk2)(dataset, list, corner, filters, out, capacity);
 }
 #else
 herr_t H5Dread_chunk(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t* filters,

@@ -33,7 +33,7 @@ TEST(Library, RefusesABufferThatOverlapsTheFramesOrTheOtherBuffer) {
   Options options = plain_options();
   options.errors = ErrorModel::poisson;
   const Integrator integrator(options);
-  // Each frame is followed by room for its row.
+  // Each frame is followed by space for its row.
   constexpr int64_t rows = 3, bins = 4;
   const int64_t stride = shape.pixels() + bins;
   std::vector<float> memory(rows * stride + 1, 7);
@@ -42,9 +42,9 @@ TEST(Library, RefusesABufferThatOverlapsTheFramesOrTheOtherBuffer) {
                  PixelType::float32};
   };
   const Frames frames = {shape, rows, get};
-  float* const room = &memory[shape.pixels()];
-  const Table forwards = {room, rows, bins, stride};
-  const Table backwards = {room + (rows - 1) * stride, rows, bins, -stride};
+  float* const space = &memory[shape.pixels()];
+  const Table forwards = {space, rows, bins, stride};
+  const Table backwards = {space + (rows - 1) * stride, rows, bins, -stride};
   for (const Table& between : {forwards, backwards}) {
     EXPECT_NEAR(integrator.integrate(frames, {.intensity = between}).intensity[2][1], 7, 1e-4);
     for (const int shift : {-1, 1}) {

@@ -2,8 +2,8 @@
 //
 //   source_probe FOLDER [KEY=VALUE...] -- INPUT...
 //
-// Pixels go to FOLDER/pixels, four bytes' room for each, and the mask to FOLDER/mask. With a FOLDER
-// of "-" frames are read and dropped.
+// Pixels go to FOLDER/pixels, four bytes' space for each, and the mask to FOLDER/mask. With a
+// FOLDER of "-" frames are read and dropped.
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
