@@ -1,5 +1,6 @@
 """A goniometer, and a wavelength or an angle for each frame."""
 
+import re
 from pathlib import Path
 
 import h5py
@@ -121,6 +122,57 @@ def test_repeated_scans_have_the_same_bits_on_any_threads(repeats):
     assert len(one.intensity) == 2 and np.isfinite(one.intensity).all()
     np.testing.assert_array_equal(many.intensity, one.intensity)
     np.testing.assert_array_equal(many.errors, one.errors)
+
+
+def integrate_with_and_without_plans(*flags, status=0):
+    """With more threads than positions, they build each plan together."""
+    words = [*SCAN, *flags, "--device", "cpu", "--threads"]
+    without = support.integrate("one.h5", words, 1, status=status)
+    with_plans = support.integrate("many.h5", words, 8, status=status)
+    for name, values in vars(with_plans).items():
+        np.testing.assert_array_equal(getattr(without, name), values, err_msg=name)
+    return without
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--errors poisson --merge all --polarization 0.9 --flip-rows",
+        "--variance variance.npy --azimuthal-bins 5 --with-1d",
+        "--errors poisson --split bbox --regions regions.npy",
+        "--errors poisson --like-pyfai --unit 2th_deg --radial-range 9 25",
+    ],
+)
+def test_a_position_has_the_same_bits_with_and_without_a_plan(flags):
+    place = Place(pixel=4e-5, shape=(270, 250))  # a band of weights ends within a pixel row
+    write_goniometer("gonio.json", place)
+    frames = np.array([place.at(angle).counts(0) for angle in ANGLES])
+    frames[:, 3, 4:9] = 9999
+    write_scan(frames, tth=ANGLES[::-1] - 4)  # the last has the beam on the detector
+    rng = np.random.default_rng(0)
+    for name in ("dark", "flat", "variance"):
+        image = rng.uniform(0.5, 1.5, place.shape)
+        image[rng.random(place.shape) < 0.01] = np.nan
+        np.save(name, image)
+    np.save("mask", (rng.random(place.shape) < 0.05).astype("u1"))
+    np.save("regions", rng.integers(0, 3, place.shape))
+    images = ["--dark", "dark.npy", "--flat", "flat.npy", "--mask", "mask.npy"]
+    found = integrate_with_and_without_plans(*images, "--dummy", 9999, *flags.split())
+    assert np.isfinite(found.intensity).sum() > 100
+
+
+def test_saturation_is_judged_by_the_rings_of_the_frames_own_position():
+    frames = np.full((5, *ARM.shape), 10, "u2")
+    frames[2, 5::6, 3::7] = 65535  # many, but far apart
+    y, x = np.indices(ARM.shape)
+    frames[3, np.abs(np.hypot(y - 15, x - 23) - 10) < 1] = 65535  # from 2.06 to 2.52 degrees
+    write_scan(frames, tth=[10, 16, 22, 0, 28])
+    for chosen, statuses in ((":", [0, 0, 0, 5, 0]), ("::3", [0, 5])):
+        found = integrate_with_and_without_plans("--frames", chosen, status=3)
+        assert list(found.status) == statuses
+    words = [*SCAN, "--frames", "::3", "--unit", "2th_deg", "--device", "cpu", "--threads", 1]
+    said = support.run("integrate", words, "-o", "out.h5", status=3).stderr
+    assert re.search(r"near 2\.[1-5] 2th_deg is saturated", said), said
 
 
 def test_an_energy_scan_lands_on_one_q_axis():

@@ -71,10 +71,14 @@ void GeometrySet::build_first_plans(int threads, const std::function<void()>& at
   first_plans_ = std::move(firsts);
 }
 
+Recipe GeometrySet::on_shared_axes(size_t detector, int32_t pose) const {
+  Recipe posed = recipe(detector, pose);
+  posed.shared_coverage = coverage_;
+  return posed;
+}
+
 std::shared_ptr<const Plan> GeometrySet::build(size_t detector, int32_t pose, int threads) const {
-  Recipe on_shared_axes = recipe(detector, pose);
-  on_shared_axes.shared_coverage = coverage_;
-  return build_plan(on_shared_axes, threads);
+  return build_plan(on_shared_axes(detector, pose), threads);
 }
 
 std::vector<std::shared_ptr<PreparedPlan>> GeometrySet::prepare_first_plans(DevicePool& pool,

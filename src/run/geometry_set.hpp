@@ -36,6 +36,7 @@ class GeometrySet {
   // thread now and then, and may throw. Throws InputError.
   void build_first_plans(int threads, const std::function<void()>& attend);
   // All below come after it.
+  Recipe on_shared_axes(size_t detector, int32_t pose) const;
   std::shared_ptr<const Plan> build(size_t detector, int32_t pose, int threads) const;
 
   // For each detector, on the Runner's devices; or on the direct engine if `pool` is direct_pool().

@@ -4,7 +4,9 @@
 #include <bit>
 #include <utility>
 
+#include "run/direct_engine.hpp"
 #include "run/job_task.hpp"
+#include "weights/build_plan.hpp"
 
 namespace ringsum {
 namespace {
@@ -98,6 +100,8 @@ void MergeTask::share_threads() {
   const int64_t at_once =
       std::min({int64_t{most_plans_}, plans_to_build_, threads / threads_in_a_run});
   threads_per_plan_ = int(threads / std::max<int64_t>(1, at_once));
+  // Without a plan a pose has one thread, so there must be enough poses.
+  skips_plans_ = merge_.is_direct && plans_to_build_ >= threads;
 }
 
 int64_t MergeTask::batch_rows(const Engine& engine) const {
@@ -151,10 +155,17 @@ PreparedPlan& MergeTask::prepare_plan(const Piece& piece, LivePlan& live) {
   return *live.prepared;
 }
 
+bool MergeTask::needs_no_plan(int64_t piece) const {
+  const bool is_alone =
+      pieces_[piece].end == piece + 1 && (piece == 0 || pieces_[piece - 1].end == piece);
+  return skips_plans_ && is_alone &&
+         is_one_pass(merge_.geometries->recipe(pieces_[piece].detector));
+}
+
 // Pieces of one plan whose frames follow each other.
-std::optional<int64_t> MergeTask::integrate_run(RowRange run, PreparedPlan& prepared,
-                                                HeldWorker& held,
-                                                const std::function<bool()>& is_abandoned) {
+std::optional<int64_t> MergeTask::integrate_on(HeldWorker& worker, RowRange run,
+                                               PreparedPlan& prepared,
+                                               const std::function<bool()>& is_abandoned) {
   const Piece& first = pieces_[run.first];
   const MergeJob::OpenDetector& detector = merge_.detectors[first.detector];
   const Job& job = detector.frames ? *detector.frames : job_;
@@ -173,16 +184,21 @@ std::optional<int64_t> MergeTask::integrate_run(RowRange run, PreparedPlan& prep
       {next, std::min(job.grouping.rows() - next, first.end - run.first - run.count)});
   Tally of_pieces(job);  // the merger counts whole rows
   JobTask task(job, prepared, to_read_ahead, writer, merger_ ? of_pieces : tally_);
-  const RowRange rows = {first.index, run.count};
+  return task.integrate({first.index, run.count}, worker, is_abandoned);
+}
+
+std::optional<int64_t> MergeTask::integrate_run(RowRange run, PreparedPlan& prepared,
+                                                HeldWorker& held,
+                                                const std::function<bool()>& is_abandoned) {
   if (&prepared == merge_.detectors[0].first_plan.get()) {
-    return task.integrate(rows, held, is_abandoned);
+    return integrate_on(held, run, prepared, is_abandoned);
   }
   DevicePool& pool = *merge_.pool;
   const std::vector<DevicePool::State> states = pool.states(*prepared.loaded);
   const size_t device = device_with_engine(states, held.device);
   if (device == states.size()) throw DeviceError("no device is left for this geometry");
   HeldWorker own = pool.take_worker(*prepared.loaded, device, held.node);
-  const std::optional<int64_t> frames = task.integrate(rows, own, is_abandoned);
+  const std::optional<int64_t> frames = integrate_on(own, run, prepared, is_abandoned);
   if (frames) pool.keep_worker(*prepared.loaded, std::move(own));
   return frames;
 }
@@ -213,6 +229,18 @@ std::optional<int64_t> MergeTask::integrate(RowRange range, HeldWorker& held,
 
 std::optional<int64_t> MergeTask::integrate_with_own_plan(
     RowRange run, HeldWorker& held, const std::function<bool()>& is_abandoned) {
+  if (needs_no_plan(run.first)) {
+    const Piece& piece = pieces_[run.first];
+    PreparedPlan& first_pose = *merge_.detectors[piece.detector].first_plan;
+    HeldWorker planless;
+    planless.worker = make_planless_worker(
+        merge_.geometries->on_shared_axes(piece.detector, piece.pose), *first_pose.plan);
+    try {
+      return integrate_on(planless, run, first_pose, is_abandoned);
+    } catch (const PlanNeeded&) {
+      skips_plans_ = false;  // the next frames are likely to be the same
+    }
+  }
   LivePlan& live = enter_plan(run.first);
   std::optional<int64_t> frames;
   try {

@@ -1,6 +1,6 @@
 // What the worker threads do in a job with several geometries. They take pieces, which are sorted
 // so that those of one plan come together. A plan is built by the first thread that needs it, and
-// dropped after its last piece.
+// dropped after its last piece. A pose with a single frame mostly needs none.
 #pragma once
 
 #include <atomic>
@@ -62,6 +62,9 @@ class MergeTask final : public Task {
   LivePlan& enter_plan(int64_t piece);
   void leave_plan(int64_t piece, int64_t pieces_done);
   PreparedPlan& prepare_plan(const Piece& piece, LivePlan& live);
+  bool needs_no_plan(int64_t piece) const;
+  std::optional<int64_t> integrate_on(HeldWorker& worker, RowRange run, PreparedPlan& prepared,
+                                      const std::function<bool()>& is_abandoned);
   std::optional<int64_t> integrate_run(RowRange run, PreparedPlan& prepared, HeldWorker& held,
                                        const std::function<bool()>& is_abandoned);
   std::optional<int64_t> integrate_with_own_plan(RowRange run, HeldWorker& held,
@@ -76,6 +79,7 @@ class MergeTask final : public Task {
   int64_t plans_to_build_ = 0;
   int most_plans_ = 1;  // in use at once
   int threads_per_plan_ = 1;
+  std::atomic<bool> skips_plans_ = false;  // for a pose with one frame
   std::atomic<int64_t> pieces_done_ = 0;
 
   std::mutex mutex_;  // guards what follows

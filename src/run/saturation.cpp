@@ -42,6 +42,11 @@ std::string describe_saturation(const std::string& ring, bool is_stated) {
 
 }  // namespace
 
+bool may_be_saturated(const FrameOutcome& outcome, const PixelFormat& format, int64_t pixels) {
+  return outcome.overloads >= fewest_harmful_overloads ||
+         may_hide_overloads(outcome, format, pixels);
+}
+
 bool SaturationCheck::Harmless::has_about(int64_t count) const {
   const auto nearest = counts.upper_bound(count - fewest_harmful_overloads);
   return nearest != counts.end() && *nearest < count + fewest_harmful_overloads;
@@ -80,6 +85,7 @@ void SaturationCheck::Usual::assign(const std::vector<uint32_t>& harmless, int64
 
 std::string SaturationCheck::judge(const FrameOutcome& outcome, const PixelFormat& format,
                                    const std::function<EncodedFrame()>& reopen) {
+  if (!may_be_saturated(outcome, format, plan_.pixels())) return "";
   const int64_t count = outcome.overloads;
   const bool is_long = count > most_listed_overloads;
   const bool is_listed = std::ssize(outcome.overloaded) == count;

@@ -14,6 +14,9 @@
 
 namespace ringsum {
 
+// If not, SaturationCheck finds no cause whatever the weights are, and reads none of them.
+bool may_be_saturated(const FrameOutcome& outcome, const PixelFormat& format, int64_t pixels);
+
 // For one thread at a time.
 class SaturationCheck {
  public:

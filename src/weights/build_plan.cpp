@@ -105,23 +105,25 @@ float norm_scale(const Recipe& recipe) {
                (geometry.distance * geometry.distance));
 }
 
+std::unique_ptr<PixelLocator> locator_for_norms(const Recipe& recipe) {
+  const RowRequest request{.solid_angle = recipe.corrections.solid_angle,
+                           .polarization = recipe.corrections.polarization};
+  return std::make_unique<PixelLocator>(recipe.geometry, recipe.frame, recipe.binning.unit,
+                                        recipe.flip_rows, request);
+}
+
 // Marks in `unusable` the pixels whose terms cannot be used.
 PixelTerms find_terms(const Recipe& recipe, std::span<uint8_t> unusable, int threads) {
   const Corrections& corrections = recipe.corrections;
   const Shape frame = recipe.frame;
   PixelTerms terms{Buffer<float>(frame.pixels()), corrections.dark, corrections.variance,
                    recipe.pixel_rules(), recipe.overloads == Overloads::flag};
-  RowRequest request;
-  request.solid_angle = corrections.solid_angle;
-  request.polarization = corrections.polarization;
   constexpr int64_t rows_at_once = 64;
   std::vector<std::unique_ptr<PixelLocator>> locators(threads);
   parallel_for((frame.rows + rows_at_once - 1) / rows_at_once, threads,
                [&](int64_t part, int worker) {
                  auto& locator = locators[worker];
-                 if (!locator)
-                   locator = std::make_unique<PixelLocator>(
-                       recipe.geometry, frame, recipe.binning.unit, recipe.flip_rows, request);
+                 if (!locator) locator = locator_for_norms(recipe);
                  const int64_t end = std::min(frame.rows, (part + 1) * rows_at_once);
                  for (int64_t y = part * rows_at_once; y < end; ++y) {
                    const int64_t first = y * frame.columns;
@@ -174,6 +176,34 @@ std::shared_ptr<const Plan> build_plan(const Recipe& recipe, int threads) {
   }
   return make_plan(concatenate(std::move(parts), threads), std::move(terms), std::move(reductions),
                    threads);
+}
+
+bool is_one_pass(const Recipe& recipe) { return checked_passes(recipe).size() == 1; }
+
+void for_each_weight_row(const Recipe& recipe, const std::function<void(const WeightRow&)>& visit) {
+  const Subentry pass = checked_passes(recipe).front();
+  const Shape frame = recipe.frame;
+  const Mask mask = static_mask(recipe, pass);
+  const Grid grid = make_grid(pass.binning, recipe.shared_coverage.at(0));
+  const RowSplitter split =
+      row_splitter(pixel_coordinates(recipe.geometry, frame, grid.units, recipe.flip_rows), grid,
+                   pass.binning, recipe.like_pyfai, mask);
+  const std::unique_ptr<PixelLocator> locator = locator_for_norms(recipe);
+  const PixelTerms of_frame{.dark = recipe.corrections.dark,
+                            .variance = recipe.corrections.variance};
+  PixelTerms of_row{.norm = Buffer<float>(frame.columns)};
+  std::vector<uint8_t> unusable;
+  for (int64_t y = 0, weights = 0; y < frame.rows; ++y) {
+    const int64_t first = y * frame.columns;
+    find_norms(recipe.corrections, locator->locate(y), first, norm_scale(recipe), of_row.norm);
+    unusable.assign(frame.columns, 0);
+    mask_unusable(of_row, unusable);
+    mask_unusable(of_frame, unusable, first);
+    mask_bad_factors(recipe, first, unusable);
+    const Weights::Band band = split(y, unusable);
+    check_weight_count(weights += std::ssize(band.weights));
+    visit({first, of_row.norm, band});
+  }
 }
 
 }  // namespace ringsum

@@ -1,6 +1,7 @@
 #include "weights/ring_shares.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -115,6 +116,48 @@ void RingShares::compute(const PixelRow& row, size_t first_column, int pixels,
     }
     find_doubtful();
   });
+}
+
+bool RingShares::append_if_plain(std::span<const uint8_t> masked, WeightList& out, uint32_t* ends) {
+  const size_t places = size_t(span_) * most_pixels;
+  if (weights_.size() < places) weights_.resize(places);
+  uint8_t left_out[most_pixels];
+  std::ranges::fill(left_out, 1);
+  std::ranges::copy(masked, left_out);
+  int32_t is_odd = 0;
+  with_widest_vectors([&] {
+    double scale[most_pixels];
+    int32_t odd = 0;
+    for (int pixel = 0; pixel < most_pixels; ++pixel) {
+      const int32_t is_in = left_out[pixel] == 0;
+      odd |= is_in & (doubtful_[pixel] | (int32_t(count_[pixel] > 1) & int32_t(area_[pixel] == 0)));
+      scale[pixel] = per_area_[pixel] * is_in;
+    }
+    is_odd = odd;
+    for (int step = 0, span = span_; step < span; ++step) {
+      const float* __restrict const areas = &areas_[size_t(step) * most_pixels];
+      Weight* __restrict const weights = &weights_[size_t(step) * most_pixels];
+      for (int pixel = 0; pixel < most_pixels; ++pixel) {
+        const double share = areas[pixel] * scale[pixel];
+        weights[pixel].bin = uint32_t(first_[pixel] + step);
+        weights[pixel].value = float(std::abs(share) > WeightList::negligible ? share : 0);
+      }
+    }
+  });
+  if (is_odd != 0) return false;
+  Weight* const list = out.reserve(places) - out.size();
+  size_t size = out.size();
+  const Weight* const weights = weights_.data();
+  for (size_t pixel = 0; pixel < masked.size(); ++pixel) {
+    for (size_t place = pixel; place < places; place += most_pixels) {
+      const Weight weight = weights[place];
+      list[size] = weight;
+      size += std::bit_cast<uint32_t>(weight.value) != 0;
+    }
+    ends[pixel] = uint32_t(size);
+  }
+  out.end_at(list + size);
+  return true;
 }
 
 }  // namespace ringsum

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "geometry/pixel_coordinates.hpp"
 #include "weights/grid.hpp"
 #include "weights/quadrilateral.hpp"
+#include "weights/weight_list.hpp"
 
 namespace ringsum {
 
@@ -32,6 +34,10 @@ class RingShares {
   // It has a share below 0, or spans over a radian.
   bool is_doubtful(int pixel) const { return doubtful_[pixel] != 0; }
 
+  // If no pixel is doubtful or without area: appends the shares of those that are not `masked`,
+  // notes where each pixel's end, and returns true.
+  bool append_if_plain(std::span<const uint8_t> masked, WeightList& out, uint32_t* ends);
+
  private:
   template <bool periodic>
   void find_sides(const GridAxis& rings, SeamTest seam);
@@ -47,7 +53,8 @@ class RingShares {
   int32_t doubtful_[most_pixels] = {};
   int32_t first_[most_pixels] = {}, count_[most_pixels] = {};  // of the rings reached
   int span_ = 0;
-  std::vector<float> areas_;  // [step][pixel]
+  std::vector<float> areas_;     // [step][pixel]
+  std::vector<Weight> weights_;  // likewise; 0 where there is none
 };
 
 }  // namespace ringsum

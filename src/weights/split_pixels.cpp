@@ -20,14 +20,14 @@ class BandBuilder {
         coordinates_(coordinates(Splitter::request(grid, binning.split))),
         splitter_(grid, binning.split, like_pyfai, *coordinates_) {}
 
-  void build(int64_t band, const Mask& mask, std::span<const uint8_t> unusable, Weights& weights) {
-    const int64_t columns = weights.frame.columns;
-    const int64_t begin = band * Weights::band_pixels;
-    const int64_t pixels = std::min(weights.pixels() - begin, Weights::band_pixels);
+  // Of as many pixels from `begin` on as `unusable` has. The result holds until the next call.
+  Weights::Band build(int64_t begin, const Mask& mask, std::span<const uint8_t> unusable) {
+    const int64_t columns = mask.shape.columns, pixels = std::ssize(unusable);
+    const int64_t bands = (mask.shape.pixels() + Weights::band_pixels - 1) / Weights::band_pixels;
     first_.assign(pixels + 1, 0);
     list_.shorten(0);
     masked_.resize(pixels);
-    std::transform(&mask.values[begin], &mask.values[begin] + pixels, &unusable[begin],
+    std::transform(&mask.values[begin], &mask.values[begin] + pixels, unusable.begin(),
                    masked_.begin(), std::bit_or<>());
     for (int64_t at = 0; at < pixels && !labels_.empty(); ++at)
       masked_[at] |= labels_[begin + at] == 0;
@@ -38,12 +38,12 @@ class BandBuilder {
                       std::span(masked_).subspan(at, count), list_, &first_[at + 1]);
       at += count;
       // One band of a hopeless plan could fill the memory, so none may pass 4 times its share.
-      check_weight_count(int64_t(list_.size()) * std::ssize(weights.bands) / 4);
+      check_weight_count(int64_t(list_.size()) * bands / 4);
     }
     if (grid_.is_swapped && grid_.first.bins > 1) transpose();
     if (!labels_.empty()) move_to_regions(labels_.subspan(begin, pixels));
     if (grid_.roi_margin) join_between_margins(*grid_.roi_margin);
-    weights.set_band(band, first_, list_.all());
+    return {first_, list_.all()};
   }
 
  private:
@@ -98,10 +98,21 @@ Weights split_pixels(const CoordinateFactory& coordinates, const Grid& grid, con
   parallel_for(std::ssize(weights.bands), threads, [&](int64_t band, int worker) {
     auto& builder = builders[worker];
     if (!builder) builder = std::make_unique<BandBuilder>(coordinates, grid, binning, like_pyfai);
-    builder->build(band, mask, unusable, weights);
-    check_weight_count(count += std::ssize(weights.bands[band].weights));
+    const int64_t begin = band * Weights::band_pixels;
+    const int64_t pixels = std::min(weights.pixels() - begin, Weights::band_pixels);
+    const Weights::Band built = builder->build(begin, mask, unusable.subspan(begin, pixels));
+    weights.set_band(band, built.first, built.weights);
+    check_weight_count(count += std::ssize(built.weights));
   });
   return weights;
+}
+
+RowSplitter row_splitter(const CoordinateFactory& coordinates, const Grid& grid,
+                         const Binning& binning, bool like_pyfai, const Mask& mask) {
+  return [builder = std::make_shared<BandBuilder>(coordinates, grid, binning, like_pyfai), &mask](
+             int64_t y, std::span<const uint8_t> unusable) {
+    return builder->build(y * mask.shape.columns, mask, unusable);
+  };
 }
 
 }  // namespace ringsum

@@ -130,6 +130,10 @@ void Splitter::split(const PixelRow& row, size_t first_column, std::span<const u
     const int pixels = int(std::min<size_t>(masked.size() - done, RingShares::most_pixels));
     if (split_ == Split::full && grid_.has_pattern) {
       ring_shares_.compute(row, first_column + done, pixels, grid_.first, seam_);
+      if (!reads_second_ && !has_wedge &&
+          ring_shares_.append_if_plain(masked.subspan(done, pixels), out, ends + done)) {
+        continue;
+      }
     }
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const size_t column = first_column + done + pixel;

@@ -19,15 +19,21 @@ class WeightList {
   // mispredict at every other pixel.
   template <class Share>
   void append(int64_t first_bin, int64_t count, const Share& share) {
-    if (size_ + count > list_.size()) list_.resize(2 * (size_ + count));
-    Weight* next = list_.data() + size_;
+    Weight* next = reserve(count);
     for (int64_t step = 0; step < count; ++step) {
       const double value = share(step);
       *next = {uint32_t(first_bin + step), float(value)};
       next += std::abs(value) > negligible;
     }
-    size_ = next - list_.data();
+    end_at(next);
   }
+
+  // Returns the end, after which `count` more may be written. `end_at` then takes them in.
+  Weight* reserve(size_t count) {
+    if (size_ + count > list_.size()) list_.resize(2 * (size_ + count));
+    return list_.data() + size_;
+  }
+  void end_at(const Weight* end) { size_ = end - list_.data(); }
 
   size_t size() const { return size_; }
   void shorten(size_t size) { size_ = size; }
