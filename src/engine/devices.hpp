@@ -86,6 +86,6 @@ std::unique_ptr<Engine> open_gpu_engine(std::shared_ptr<const Plan> plan, const 
 
 // A core's time for each pixel, roughly, where a plain pattern takes 1. It needs no weights, so
 // that a GPU can start while they are built. Several reductions cost the most of any.
-double cost_per_pixel(const Statistics& statistics, int64_t bins, bool adds_frames);
+double cost_per_pixel(const Statistics& statistics, int64_t bins);
 
 }  // namespace ringsum

@@ -136,53 +136,6 @@ TEST(Lanes, TakeNearlyDarkFramesPixelByPixelWhateverIsBesideThem) {
   }
 }
 
-// Rings with Poisson noise, on enough tiles for the first windows to come from a sample.
-EncodedFrame ring_frame(Random& random, const Plan& plan, int kind) {
-  std::mt19937_64 bits(random.bits());
-  std::vector<float> values(plan.pixels());
-  for (int64_t pixel = 0; pixel < plan.pixels(); ++pixel) {
-    const uint32_t bin = plan.weights(pixel).empty() ? 0 : plan.weights(pixel)[0].bin;
-    const double level = std::array{20.0, 0.02, 3e6, 20.0, 20.0, 20.0}[kind] * (1 + bin % 3);
-    float& value = values[pixel];
-    value = float(std::poisson_distribution<int>(level)(bits));
-    // Spots of every size, which clipping takes off layer by layer.
-    if (kind == 3 && random.chance(0.003)) value = float(std::exp(random.real(4, 14)));
-    // So many outliers that they cannot be listed.
-    if (kind == 4 && pixel / 8192 % 8 != 3 && random.chance(0.2)) value *= 3;
-    if (kind == 5) value *= 1e-25F;
-    if (random.chance(0.001) || pixel / 1000 == 77) value = NAN;
-  }
-  const std::span bytes(reinterpret_cast<const uint8_t*>(values.data()), 4 * values.size());
-  return frame_of(encode_bitshuffle_lz4(bytes, 4), Encoding::bitshuffle_lz4, {PixelType::float32});
-}
-
-TEST(Lanes, ClipAndFindSpreadsThroughWindows) {
-  Random random(0);
-  Recipe recipe = plain_recipe({400, 411}, 40);
-  recipe.corrections.solid_angle = false;
-  std::vector<EncodedFrame> frames;
-  for (const Statistics& statistics :
-       {Statistics{ErrorModel::azimuthal}, Statistics{ErrorModel::azimuthal, SigmaClip{}},
-        Statistics{ErrorModel::hybrid, SigmaClip{3, 2}}}) {
-    recipe.statistics = statistics;
-    const SharedPlan plan = build_plan(recipe, 1);
-    ASSERT_EQ(cpu::passes_for(*plan, {}), cpu::Passes::windows);
-    while (frames.size() < 6) frames.push_back(ring_frame(random, *plan, int(frames.size())));
-    expect_right_and_alike_in_any_batch(random, plan, frames);
-
-    // The usual frames need no bin-by-bin weights, and the others fall back on them.
-    const auto engine = open_cpu_engine(plan, "", 1);
-    engine->prepare({});
-    const int64_t prepared = engine->host_bytes();
-    for (const int kind : {0, 1, 3}) {
-      integrate(*engine, *plan, {frames[kind]}, 1);
-      ASSERT_EQ(engine->host_bytes(), prepared) << kind << " with " << int(statistics.errors);
-    }
-    integrate(*engine, *plan, {frames[5]}, 1);
-    EXPECT_GT(engine->host_bytes(), prepared);
-  }
-}
-
 TEST(Lanes, StopListingAFrameThatProvesBright) {
   Random random(0);
   const SharedPlan plan = build_plan(plain_recipe({400, 411}, 10), 1);

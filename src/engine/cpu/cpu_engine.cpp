@@ -39,22 +39,16 @@ class CpuWorker final : public Worker {
   CpuWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
       : plan_(plan),
         bin_by_bin_([&] { return make_bin_by_bin_worker(plan, forms.by_bin(), kernel); }),
-        one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }),
-        windows_([&] { return make_window_worker(plan, forms, kernel, bin_by_bin_); }) {}
+        one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }) {}
 
   void integrate(const Batch& batch) override {
-    const Passes passes = passes_for(plan_, batch.kind());
-    (passes == Passes::one       ? one_
-     : passes == Passes::windows ? windows_
-                                 : bin_by_bin_)
-        .integrate(batch);
+    (passes_for(plan_, batch.kind()) == Passes::one ? one_ : bin_by_bin_).integrate(batch);
   }
 
  private:
   const Plan& plan_;
   LateWorker bin_by_bin_;
   LateWorker one_;
-  LateWorker windows_;
 };
 
 class CpuEngine final : public Engine {
@@ -69,7 +63,6 @@ class CpuEngine final : public Engine {
   void prepare(BatchKind kind) const override {
     const Passes passes = passes_for(*plan_, kind);
     if (passes == Passes::bin_by_bin) forms_.by_bin();
-    if (passes == Passes::windows) forms_.moments();
     if (passes == Passes::one) forms_.by_tile();
     if (passes == Passes::one && kind.wants_sums) forms_.sizes();
   }
@@ -94,32 +87,10 @@ class CpuEngine final : public Engine {
 }  // namespace
 
 Passes passes_for(const Plan& plan, BatchKind kind) {
-  if (kind.has_variances) return Passes::bin_by_bin;
-  if (is_linear(plan)) {
-    // Squared norms do not add up over frames, nor does pyFAI's floor under each pixel's variance.
-    const bool has_floors = plan.pixel_rules.like_pyfai && has_poisson_errors(plan);
-    return kind.adds_frames && (kind.wants_sums || has_floors) ? Passes::bin_by_bin : Passes::one;
-  }
-  // Clipping by a modelled variance often cuts through the bulk of a ring, which no window allows.
-  const auto fits_a_window = [](const Reduction& reduction) {
-    const Statistics& statistics = reduction.statistics;
-    return !statistics.percentile && statistics.errors != ErrorModel::variance &&
-           !(statistics.sigma_clip && statistics.errors == ErrorModel::poisson);
-  };
-  // A bin takes 2 kB in each thread, and its own time in each pass.
-  const bool are_bins_large = plan.bins() <= 40000 && plan.weight_count() >= 100 * plan.bins();
-  return !kind.adds_frames && are_bins_large && std::ranges::all_of(plan.reductions, fits_a_window)
-             ? Passes::windows
-             : Passes::bin_by_bin;
-}
-
-const PlanMoments& WeightForms::moments() const {
-  return moments_.get([&] {
-    auto made = std::make_unique<PlanMoments>(plan_, by_tile(), threads_);
-    bytes_ += int64_t(2 * made->whole.size() * sizeof(Moments) +
-                      (made->norms.size() + made->darks.size()) * sizeof(QuadTerms));
-    return made;
-  });
+  if (kind.has_variances || !is_linear(plan)) return Passes::bin_by_bin;
+  // Squared norms do not add up over frames, nor does pyFAI's floor under each pixel's variance.
+  const bool has_floors = plan.pixel_rules.like_pyfai && has_poisson_errors(plan);
+  return kind.adds_frames && (kind.wants_sums || has_floors) ? Passes::bin_by_bin : Passes::one;
 }
 
 const TiledWeights& WeightForms::by_tile() const {
@@ -183,10 +154,10 @@ std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kern
 
 }  // namespace cpu
 
-double cost_per_pixel(const Statistics& statistics, int64_t bins, bool adds_frames) {
+double cost_per_pixel(const Statistics& statistics, int64_t bins) {
   constexpr int64_t bins_of_a_cake = 20000;
   if (statistics.percentile) return 20;
-  if (!is_linear(statistics)) return adds_frames || bins >= bins_of_a_cake ? 8 : 3;
+  if (!is_linear(statistics)) return 8;
   return bins >= bins_of_a_cake ? 3 : 1;
 }
 

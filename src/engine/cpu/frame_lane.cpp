@@ -65,20 +65,6 @@ void FrameLane::advance(SegmentScratch& scratch) {
   }
 }
 
-void FrameLane::skip(SegmentScratch& scratch) {
-  begin_segment();
-  attempt([&] {
-    if (encoding_ == Encoding::raw) {
-      decoder_.read_values(scratch);
-    } else if (decoder_.next_is_one_block()) {
-      decoder_.take_block();
-      decoder_.accept_block(scratch, segment_bytes);
-    } else {
-      decoder_.read_planes(*kernel_, scratch);
-    }
-  });
-}
-
 void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
   begin_segment();
   if (attempt([&] { planes_ = decoder_.accept_block(scratch, written); })) screen_planes();

@@ -42,8 +42,6 @@ class FrameLane {
   void finish() { decoder_.finish(); }
 
   void advance(SegmentScratch& scratch);
-  // Passes over a segment, which is not checked.
-  void skip(SegmentScratch& scratch);
   // The same as `advance` in two steps, if the segment is stored as one block. Between them the
   // caller expands it into `scratch`.
   StoredBlock next_block();

@@ -3,7 +3,7 @@
 // A frame is never whole. It is decoded a segment at a time; the segments of 16 frames are
 // transposed into records, so that a vector holds one pixel of every frame; and each weight is then
 // one multiply-add for all 16. A nearly dark frame has its lit pixels listed instead. Kernels
-// allocate nothing and throw nothing themselves.
+// allocate nothing and throw nothing.
 #pragma once
 
 #include <cstddef>
@@ -102,45 +102,6 @@ struct Accumulators {
   bool in_float64;  // every step of `raw`, at a third of the speed
 };
 
-// What a pass sums over the pixels within a bin's window: those whose d = s - centre n has
-// |d| <= reach n.
-enum WindowSum : uint8_t {
-  window_deviations,  // w d
-  window_squares,     // (w d)^2
-  window_cross,       // w n w d
-  window_variance,    // w^2 max(raw, least_variance); this and the next are the extras
-  window_fractions,   // 1 if raw is not whole
-  window_sums
-};
-
-struct OutsidePixel {
-  uint32_t bin;
-  float weight;
-  float norm;
-  float dark;
-  float raw;  // NaN if invalid
-};
-
-// A term of each of a quad's pixels. It is copied out so that it streams, where a gather would
-// stall.
-struct alignas(16) QuadTerms {
-  float at[4];
-};
-
-struct WindowPass {
-  // With 16 lanes, or 1 for a lone frame.
-  const float* windows;              // [bin][centre or reach][lane]
-  double* sums;                      // [bin][WindowSum][lane]
-  const uint8_t* is_wanted;          // for each bin
-  const QuadTerms* norms = nullptr;  // for each quad of the tile; all are positive
-  const QuadTerms* darks = nullptr;  // likewise, or null
-  float least_variance;
-  bool wants_extras;
-  // Called in the order of the weights, also for the pixels that are invalid.
-  void (*take_outside)(void* context, size_t lane, OutsidePixel pixel);
-  void* context;
-};
-
 // A bin's pixels, side by side. The last three are null together where all pixels have no dark, the
 // Poisson variance and a full share.
 struct Gathered {
@@ -198,12 +159,6 @@ struct Kernel {
   // Both add to `sums`, [bin * lanes + lane] and [bin], and give a frame the very same bits.
   void (*integrate_lanes)(TileWeights weights, Records records, Accumulators sums);
   void (*integrate_single)(TileWeights weights, const float* values, Accumulators sums);
-
-  // These two give a frame the same bits as well. `invalid` has a bit for each lane of
-  // each pixel. In `values` an invalid pixel is NaN.
-  void (*sum_windows_lanes)(TileWeights weights, Records records, const uint16_t* invalid,
-                            const WindowPass& pass);
-  void (*sum_windows_single)(TileWeights weights, const float* values, const WindowPass& pass);
 
   // Writes the `bits` + carry_bits planes of the sum of all lanes, whose patterns have `bits` bits.
   void (*sum_planes)(const Planes* planes, PixelType type, int bits, uint8_t* out);

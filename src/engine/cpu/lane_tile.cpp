@@ -8,9 +8,9 @@ namespace ringsum::cpu {
 LaneTile::LaneTile(const Kernel& kernel) : kernel_(kernel) {}
 
 std::optional<Records> LaneTile::decode(std::span<FrameLane> frames, int64_t first, int64_t end,
-                                        bool wanted, LitTile* lit) {
+                                        bool wanted, LitTile& lit) {
   const PixelType type = frames[0].type();
-  bits_ = lit == nullptr && wanted ? 1 : 0;
+  bits_ = 0;
   low_.pixels_written = high_.pixels_written = 0;
   size_t at = 0;
   for (; first + int64_t(at) < end; at += segment_pixels(type)) {
@@ -27,7 +27,7 @@ std::optional<Records> LaneTile::decode(std::span<FrameLane> frames, int64_t fir
   return Records{low_.halves.data(), high_.halves.data(), bits_, type};
 }
 
-void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile* lit) {
+void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit) {
   const PixelType type = frames[0].type();
   const size_t pixels = segment_pixels(type);
   std::array<Planes, lanes> planes{};
@@ -35,7 +35,7 @@ void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at,
   int bits = 0;
   advance_together(kernel_, frames, scratch_.data(), [&](size_t lane) {
     FrameLane& frame = frames[lane];
-    if (lit != nullptr && lit->take(frame, lane, first + at)) return;
+    if (lit.take(frame, lane, first + at)) return;
     planes[lane] = frame.planes();
     bits = std::max(bits, frame.bits());
   });

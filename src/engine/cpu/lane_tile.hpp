@@ -17,12 +17,12 @@ class LaneTile {
 
   // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding. The
   // segments that `lit` takes are 0 in the records. If that leaves nothing, there may be no
-  // records; without `lit`, there are. Unless `wanted`, the pixels are only checked for damage.
+  // records. Unless `wanted`, the pixels are only checked for damage.
   std::optional<Records> decode(std::span<FrameLane> frames, int64_t first, int64_t end,
-                                bool wanted, LitTile* lit);
+                                bool wanted, LitTile& lit);
 
  private:
-  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile* lit);
+  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit);
   void add_values(std::span<FrameLane> frames, size_t at, bool wanted);
 
   // One half of each value. Segments that were skipped are filled with zeros only if need be.

@@ -100,7 +100,7 @@ class SinglePassWorker final : public Worker {
       // Tiles without weights are decoded too, as damage there must still flag the frame.
       const std::optional<Records> records =
           tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
-                       weights_at(first).run_count > 0, &lit_);
+                       weights_at(first).run_count > 0, lit_);
       lit_.integrate(sums(), lanes);
       if (records) kernel_.integrate_lanes(weights_at(first), *records, sums());
     }

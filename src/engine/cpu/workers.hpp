@@ -1,4 +1,4 @@
-// The parts of the CPU engine: its kernels and three kinds of worker. What a worker is given
+// The parts of the CPU engine: its kernels and two kinds of worker. What a worker is given
 // outlives it.
 #pragma once
 
@@ -19,24 +19,10 @@ namespace ringsum::cpu {
 
 enum class Passes {
   one,        // sums that are linear in the pixels
-  windows,    // azimuthal errors, and clipping by the spread, in large bins
   bin_by_bin  // anything
 };
 
 Passes passes_for(const Plan& plan, BatchKind kind);
-
-// What window passes need besides the tiled weights.
-struct PlanMoments {
-  PlanMoments(const Plan& plan, const TiledWeights& weights, int threads);
-
-  std::vector<size_t> first_quads;  // of each tile and the next, in the two arrays below
-  Buffer<QuadTerms> norms;
-  Buffer<QuadTerms> darks;       // empty without a dark
-  std::vector<Moments> whole;    // each bin's constant sums, with every pixel valid
-  std::vector<Moments> sampled;  // over the tiles that give the first windows
-  bool is_worth_sampling = false;
-  bool has_negative_norms = false;  // which the kernels do not take
-};
 
 // A plan's weights in the forms that workers read, each made when it is first asked for.
 class WeightForms {
@@ -46,7 +32,6 @@ class WeightForms {
   const TiledWeights& by_tile() const;
   const BinWeights& by_bin() const;
   const PlanSizes& sizes() const;
-  const PlanMoments& moments() const;
   int64_t bytes() const { return bytes_; }
 
  private:
@@ -55,15 +40,12 @@ class WeightForms {
   Lazy<TiledWeights> by_tile_;
   Lazy<BinWeights> by_bin_;
   Lazy<PlanSizes> sizes_;
-  Lazy<PlanMoments> moments_;
   mutable std::atomic<int64_t> bytes_ = 0;
 };
 
-// Both hand the few rows that they cannot do to `bin_by_bin`.
+// It hands the few rows that it cannot do to `bin_by_bin`.
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin);
-std::unique_ptr<Worker> make_window_worker(const Plan& plan, const WeightForms& forms,
-                                           const Kernel& kernel, Worker& bin_by_bin);
 
 // Builds each row's image, and then goes through it bin by bin. For any batch.
 std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const BinWeights& weights,

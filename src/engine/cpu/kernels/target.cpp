@@ -10,7 +10,6 @@
 #include "engine/cpu/kernels/screen.hpp"
 #include "engine/cpu/kernels/terms.hpp"
 #include "engine/cpu/kernels/values.hpp"
-#include "engine/cpu/kernels/windows.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
 
@@ -29,8 +28,6 @@ const Kernel kernel = {
     .halves_to_floats = halves_to_floats,
     .integrate_lanes = integrate_lanes,
     .integrate_single = integrate_single,
-    .sum_windows_lanes = sum_windows_lanes,
-    .sum_windows_single = sum_windows_single,
     .sum_planes = sum_planes,
     .add_halves = add_halves,
     .make_terms = make_terms,
