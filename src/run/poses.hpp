@@ -21,7 +21,7 @@ struct Pose {
   std::optional<double> tilt_angle;
 
   Geometry applied_to(Geometry geometry) const;
-  auto operator<=>(const Pose&) const = default;
+  auto operator<=>(const Pose&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Poses {

@@ -19,6 +19,9 @@ constexpr double long_row_seconds = 1;
 // Each plan of a moving detector would have to be put on the GPU, which fewer frames do not repay.
 constexpr int64_t frames_that_repay_a_gpu = 256;
 
+// A frame alone costs the CPU over twice what it does among 16, so those of a fast detector gather.
+constexpr auto gathering_time = std::chrono::milliseconds(10);
+
 // A GPU's driver must not be unloaded while it starts. exit() destroys this before it calls the
 // driver's own handlers, which it would not do for a static object.
 struct WaitAtExit {
@@ -30,7 +33,7 @@ double core_seconds(const Options& options, const Job& job) {
   if (options.sigma_clip) statistics.sigma_clip = SigmaClip();
   const int64_t bins = options.bins * std::max<int64_t>(1, options.azimuthal_bins);
   return double(job.grouping.frames()) * double(job.source->shape().pixels()) *
-         cost_per_pixel(statistics, bins, job.grouping.sums_frames()) / pixels_per_core_second;
+         cost_per_pixel(statistics, bins) / pixels_per_core_second;
 }
 
 // Hands on the rows of a source that is still growing, until it ends.
@@ -41,7 +44,12 @@ void follow_source(OpenJob& open, Sink& sink, RowQueue& queue, Tally& tally,
     // Once more after a stop, for what has arrived by then.
     for (bool is_stopped = false; !job.is_final() && !is_stopped;) {
       is_stopped = stop.stop_requested();
-      const Arrived arrived = job.source->wait_beyond(job.arrived(), stop);
+      Arrived arrived = job.source->wait_beyond(job.arrived(), stop);
+      if (!arrived.is_final && arrived.frames - job.arrived() < full_batch_rows &&
+          !stop.stop_requested()) {
+        std::this_thread::sleep_for(gathering_time);
+        arrived = job.source->wait_beyond(job.arrived(), stop);
+      }
       const RowRange rows =
           job.extend(arrived, [&](const std::string& text) { tally.leave_notice(text); });
       sink.grow(open.describer.next(job));
@@ -154,7 +162,7 @@ Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
   tally.queue_missing(sink.rows_done(), queue);
   std::jthread follower;
   if (!open.job.is_final()) {
-    queue.expect(1);
+    queue.expect(full_batch_rows * threads());
     follower = start_thread(
         [&](const std::stop_token& stop) { follow_source(open, sink, queue, tally, stop); });
   }

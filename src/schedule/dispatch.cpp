@@ -158,7 +158,14 @@ class Dispatcher {
     threads_.remove_if([](const WorkerThread& thread) { return thread.is_done; });
     int64_t shares = rows_.held();  // each batch under way is one more
     if (is_abandoned() || shares == 0) return;
-    for (const Balance::Device& device : balance_.devices) shares += device.serving;
+    int64_t serving = 0;
+    int64_t batch = full_batch_rows;
+    for (const Balance::Device& device : balance_.devices) {
+      serving += device.serving;
+      if (device.is_usable) batch = std::min(batch, device.most_rows);
+    }
+    if (rows_.left() > shares) shares = (shares + batch - 1) / batch;
+    shares += serving;
     const int wanted = std::min(balance_.threads_wanted(shares), most_threads_);
     if (pool_.is_spread() && wanted >= pool_.threads()) uses_nodes_ = true;
     while (running_ < wanted) {

@@ -10,6 +10,9 @@
 
 namespace ringsum {
 
+// While more rows are to come, a thread is started only for each so many.
+constexpr int64_t full_batch_rows = 16;
+
 // A job, as the scheduler sees it. Each function may be called by many threads at once.
 class Task {
  public:

@@ -77,7 +77,7 @@ TEST(PixelTotals, AgreeWithPlainLoopsOnEveryKernel) {
 TEST(PixelTotals, CarryThroughEveryBitOfSixteenFullFrames) {
   for (const uint32_t value : {1U, 0xfffU, 0xffffU, 0x7ffffffU, 0xfffffffU, 0xfffffff0U}) {
     const std::vector<uint32_t> pixels(4096, value);
-    const EncodedFrame frame = frame_of(
+    EncodedFrame frame = frame_of(
         encode_bitshuffle_lz4({reinterpret_cast<const uint8_t*>(pixels.data()), 4 * 4096}, 4),
         Encoding::bitshuffle_lz4, {});
     const PixelTotals found = total_pixels({{64, 64}, 16, [&](int64_t) { return frame; }});

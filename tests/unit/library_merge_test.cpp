@@ -6,7 +6,7 @@
 namespace ringsum {
 namespace {
 
-constexpr Shape shape{16, 24};
+constexpr Shape small_shape{16, 24};
 
 Options one_bin() {
   Options options;
@@ -20,9 +20,9 @@ Options one_bin() {
 
 // Frame k holds first + k in every pixel.
 Frames rising_frames(int64_t first) {
-  return {shape, 3, [first](int64_t index) {
+  return {small_shape, 3, [first](int64_t index) {
             const auto pixels =
-                std::make_shared<std::vector<uint16_t>>(shape.pixels(), first + index);
+                std::make_shared<std::vector<uint16_t>>(small_shape.pixels(), first + index);
             return Frame{std::as_bytes(std::span(*pixels)), PixelType::uint16, Codec::none, pixels};
           }};
 }

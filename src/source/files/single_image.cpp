@@ -78,7 +78,8 @@ std::vector<Scan> scan_images(const InputName& input, bool use_file_mask, Shape 
 
 void append_frames(Scan scan, std::vector<NamedFrames>& all) {
   if (scan.frames() == 0) throw InputError(scan.name() + " holds no frames");
-  const auto alone = std::make_shared<std::vector<Scan>>(1, std::move(scan));
+  const auto alone = std::make_shared<std::vector<Scan>>();
+  alone->push_back(std::move(scan));
   Mask mask = read_series_mask(*alone);
   const Scan& kept = alone->front();
   std::vector<int64_t> ends;
