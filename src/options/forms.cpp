@@ -148,6 +148,7 @@ void read(const Values& values, const std::string& flag, Trust& field) {
   field = {};
   for (const Value& value : values) {
     std::vector<const char*> known;
+    known.reserve(trust_names.size());
     for (const auto& [name, member] : trust_names) known.push_back(name);
     const auto found = std::find(known.begin(), known.end(), to_word(value));
     if (found == known.end()) {

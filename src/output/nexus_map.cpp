@@ -108,9 +108,9 @@ MapViews views_of(const MapLayout& map) {
       if (lines.empty() || !lines.back().extend_to(line)) lines.push_back({line});
     }
     std::vector<Piece>& all = is_backward ? views.backward : views.forward;
-    for (const Piece& piece :
-         std::ranges::min({pieces_of_line(line, rows, 1), pieces_of_line(line, rows, 2)}, {},
-                          std::ranges::size)) {
+    const std::vector<Piece> by_ones = pieces_of_line(line, rows, 1);
+    const std::vector<Piece> by_twos = pieces_of_line(line, rows, 2);
+    for (const Piece& piece : by_twos.size() < by_ones.size() ? by_twos : by_ones) {
       if (map.lines() <= most_line_mappings || all.empty() || !join_pieces(all.back(), piece)) {
         all.push_back(piece);
       }
