@@ -1,13 +1,29 @@
 #include "engine/cpu/row_writer.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "engine/bin_result.hpp"
 
 namespace ringsum::cpu {
+namespace {
+
+constexpr int64_t block_bins = 64;  // whose sums stay in the L1 cache
+
+void clear_sums(const SummedFrames& summed, int64_t first, int64_t end) {
+  for (double* const sums : {summed.sums.raw, summed.sums.excess}) {
+    if (sums != nullptr) std::fill(sums + first * summed.stride, sums + end * summed.stride, 0);
+  }
+}
+
+}  // namespace
 
 RowWriter::RowWriter(const Plan& plan)
-    : plan_(plan), rules_(error_rules(plan, {})), valid_(plan, plan.constants, plan.magnitudes) {}
+    : plan_(plan),
+      rules_(error_rules(plan, {})),
+      valid_(plan, plan.constants, plan.magnitudes),
+      written_lanes_(plan.bins()) {}
 
 void RowWriter::start_batch(const PlanSizes* sizes) {
   open_row_ = -1;  // an exception may have left one unfinished
@@ -25,32 +41,103 @@ void RowWriter::add(const Batch& batch, const SummedFrames& summed) {
     ValidTotals<BinSizes>& sizes = *valid_sizes_;
     sizes.rebase(one, another);
     for (size_t lane = 0; lane < count; ++lane) write_sums(batch, summed, lane, sizes);
+    clear_sums(summed, 0, plan_.bins());
   } else if (batch.row_ends.empty()) {
     write_frames(batch, summed);
   } else {
     for (size_t lane = 0; lane < count; ++lane) add_to_row(batch, summed, lane);
+    clear_sums(summed, 0, plan_.bins());
   }
   if (count == 1) last_lone_invalid_ = one;
 }
 
-// All rows are first written with the baseline's invalid pixels, in one sweep; the few bins in
-// which a frame differs are then written again.
+// The few bins in which a frame's invalid pixels differ from the baseline are written first. One
+// sweep then writes the others and clears the sums, which for a map are far larger than any cache.
 void RowWriter::write_frames(const Batch& batch, const SummedFrames& summed) {
-  constexpr int64_t bins_in_cache = 64;
-  for (const ErrorRules& rules : rules_) {
-    for (int64_t first = rules.first_bin; first < rules.end_bin; first += bins_in_cache) {
-      const int64_t end = std::min(first + bins_in_cache, rules.end_bin);
-      for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
-        write_bins(batch, summed, lane, rules, first, end);
-      }
-    }
-  }
   for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
     valid_.move_to(summed.lanes[lane].invalid());
     for (const int64_t bin : valid_.changed_bins()) {
       const auto rules = std::ranges::upper_bound(rules_, bin, {}, &ErrorRules::end_bin);
       write_bins(batch, summed, lane, *rules, bin, bin + 1);
+      written_lanes_[bin] |= 1U << lane;
     }
+  }
+  valid_.move_to_baseline();
+  for (const ErrorRules& rules : rules_) {
+    for (int64_t first = rules.first_bin; first < rules.end_bin; first += block_bins) {
+      write_block(batch, summed, rules, first, std::min(first + block_bins, rules.end_bin));
+    }
+  }
+}
+
+void RowWriter::write_block(const Batch& batch, const SummedFrames& summed, const ErrorRules& rules,
+                            int64_t first, int64_t end) {
+  kept_results_.clear();
+  bool has_weights = false;
+  for (int64_t bin = first; bin < end; ++bin) {
+    has_weights |= plan_.constants[bin].weights != 0;
+    for (unsigned left = std::exchange(written_lanes_[bin], 0); left != 0; left &= left - 1) {
+      const int64_t at = summed.frames[std::countr_zero(left)] * plan_.bins() + bin;
+      for (const std::span<float> rows : {batch.intensity, batch.errors}) {
+        if (!rows.empty()) kept_results_.emplace_back(&rows[at], rows[at]);
+      }
+    }
+  }
+  if (!has_weights) {
+    // Their sums are never touched, and so take no memory.
+    for (const int64_t frame : summed.frames) {
+      for (const std::span<float> rows : {batch.intensity, batch.errors}) {
+        if (!rows.empty())
+          std::fill_n(&rows[frame * plan_.bins() + first], end - first, rules.empty);
+      }
+    }
+    return;
+  }
+  if (batch.errors.empty()) {
+    write_intensities(batch, summed, rules.empty, first, end);
+  } else {
+    for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
+      write_bins(batch, summed, lane, rules, first, end);
+    }
+  }
+  for (const auto& [place, result] : kept_results_) *place = result;
+  clear_sums(summed, first, end);
+}
+
+// As write_bins for every lane, but frames of one exposure share the division of divide_sums.
+void RowWriter::write_intensities(const Batch& batch, const SummedFrames& summed, float empty,
+                                  int64_t first, int64_t end) const {
+  const int64_t count = end - first;
+  std::array<double, block_bins> darks, norms, scales;
+  std::array<uint8_t, block_bins> empty_bins;
+  size_t empty_count = 0;
+  for (int64_t at = 0; at < count; ++at) {
+    const BinConstants valid = valid_[first + at];
+    darks[at] = valid.dark;
+    norms[at] = valid.norm;
+    empty_bins[empty_count] = uint8_t(at);
+    empty_count += size_t(valid.weights == 0 || valid.norm == 0);
+  }
+  const size_t stride = summed.stride;
+  const bool has_next = end + block_bins <= plan_.bins();
+  for (size_t lane = 0; lane < summed.lanes.size(); ++lane) {
+    const double exposure = batch.exposures[summed.frames[lane]];
+    if (lane == 0 || exposure != batch.exposures[summed.frames[lane - 1]]) {
+      for (int64_t at = 0; at < count; ++at) scales[at] = 1 / (norms[at] * exposure);
+    }
+    const double* const raw = summed.sums.raw + first * stride + lane;
+    float* const intensity = &batch.intensity[summed.frames[lane] * plan_.bins() + first];
+    // Each lane fetches a share of the next block's sums, and its own part of the row.
+    for (int64_t at = 0; has_next && at < block_bins; at += 16) {
+      const double* const next = summed.sums.raw + end * stride + lane * block_bins + at;
+      __builtin_prefetch(next, 1);
+      __builtin_prefetch(next + 8, 1);
+      __builtin_prefetch(intensity + count + at, 1);
+    }
+    for (int64_t at = 0; at < count; ++at) {
+      intensity[at] = float((raw[at * stride] - darks[at]) * scales[at]);
+    }
+    for (const uint8_t at : std::span(empty_bins.data(), empty_count)) intensity[at] = empty;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/cpu/frame_lane.hpp"
@@ -26,13 +27,17 @@ class RowWriter {
 
   // `sizes` is needed only for Batch::sums.
   void start_batch(const PlanSizes* sizes);
-  // Takes a batch's frames in order. The last row is written by close_row.
+  // Takes a batch's frames in order, and clears their sums. The last row is written by close_row.
   void add(const Batch& batch, const SummedFrames& summed);
   void close_row(const Batch& batch);
   float least_pixel_variance() const { return rules_.front().least_pixel_variance; }
 
  private:
   void write_frames(const Batch& batch, const SummedFrames& summed);
+  void write_block(const Batch& batch, const SummedFrames& summed, const ErrorRules& rules,
+                   int64_t first, int64_t end);
+  void write_intensities(const Batch& batch, const SummedFrames& summed, float empty, int64_t first,
+                         int64_t end) const;
   void write_bins(const Batch& batch, const SummedFrames& summed, size_t lane,
                   const ErrorRules& rules, int64_t first, int64_t end) const;
   void write_sums(const Batch& batch, const SummedFrames& summed, size_t lane,
@@ -48,6 +53,9 @@ class RowWriter {
   ValidTotals<BinConstants> valid_;
   std::optional<ValidTotals<BinSizes>> valid_sizes_;
   PixelSet last_lone_invalid_;
+  // For each bin, a bit for each lane whose result there is written already.
+  Buffer<uint16_t> written_lanes_;
+  std::vector<std::pair<float*, float>> kept_results_;
   // Only where frames are added.
   std::vector<RowSums> row_sums_;
   PixelSet never_valid_;  // in the open row, for Poisson errors

@@ -128,11 +128,8 @@ class SinglePassWorker final : public Worker {
 
   // Writes the rows of `count` lanes, whose sums lie `stride` apart, and clears the sums.
   void write_rows(const Batch& batch, size_t first_lane, size_t count, size_t stride) {
-    const int64_t bins = plan_.bins();
     writer_.add(batch,
                 {{&lanes_[first_lane], count}, {&frames_[first_lane], count}, sums(), stride});
-    std::fill_n(raw_sums_.data(), bins * stride, 0);
-    if (!excess_sums_.empty()) std::fill_n(excess_sums_.data(), bins * stride, 0);
   }
 
   const Plan& plan_;

@@ -59,20 +59,26 @@ ValidTotals<Totals>::ValidTotals(const Plan& plan, std::span<const Totals> total
       is_changed_(plan.bins()) {}
 
 template <class Totals>
-void ValidTotals<Totals>::rebase(const PixelSet& one, const PixelSet& another) {
+std::vector<uint32_t> ValidTotals<Totals>::rebase(const PixelSet& one, const PixelSet& another) {
   PixelSet shared = shared_pixels(one, another);
   move_to(shared);
   baseline_ = std::move(shared);
+  std::vector<uint32_t> changed = changed_bins_;
+  forget_changes();
+  return changed;
+}
+
+template <class Totals>
+void ValidTotals<Totals>::move_to_baseline() {
+  for (size_t at = 0; at < changed_bins_.size(); ++at) {
+    removed_[changed_bins_[at]] = removed_by_baseline_[at];
+  }
   forget_changes();
 }
 
 template <class Totals>
 void ValidTotals<Totals>::move_to(const PixelSet& invalid) {
-  for (size_t at = 0; at < changed_bins_.size(); ++at) {
-    removed_[changed_bins_[at]] = removed_by_baseline_[at];
-  }
-  forget_changes();
-
+  move_to_baseline();
   changes_.clear();
   for_each_word(baseline_, invalid, [&](int64_t index, uint64_t before, uint64_t after) {
     for (uint64_t changed = before ^ after; changed != 0; changed &= changed - 1) {

@@ -42,9 +42,11 @@ class ValidTotals {
  public:
   ValidTotals(const Plan& plan, std::span<const Totals> totals, std::span<const Totals> magnitudes);
 
-  // Takes the pixels that two frames share as the baseline, and as the invalid ones.
-  void rebase(const PixelSet& one, const PixelSet& another);
+  // Takes the pixels that two frames share as the baseline, and as the invalid ones. Returns the
+  // bins in which the baseline has changed.
+  std::vector<uint32_t> rebase(const PixelSet& one, const PixelSet& another);
   void move_to(const PixelSet& invalid);
+  void move_to_baseline();
 
   Totals operator[](int64_t bin) const { return totals_[bin] - removed_[bin]; }
 
