@@ -99,6 +99,29 @@ def test_patterns_and_cakes_are_pyfais(seed):
     assert patch.diverted == 1 or np.isinf(frame).any(), patch
 
 
+@pytest.mark.parametrize("error_model", [None, "poisson"])
+@pytest.mark.parametrize("bins", [(2, 1), (40, 36)])
+def test_invalid_pixels_come_and_go_between_calls(bins, error_model):
+    ai, dark = integrator(), None if error_model else image(2)
+    gap, patch_of_pixels = np.s_[10:22], np.s_[15:40, 20:35]
+    frames = [counts(seed) for seed in range(9)]
+    for index, frame in enumerate(frames):
+        frame[gap] = -1 if index in (0, 1, 2, 3, 7) else frame[gap]
+        frame[patch_of_pixels] = -1 if index in (2, 3, 4, 5) else frame[patch_of_pixels]
+        frame[image(index) > 1.98] = -1
+
+    def cakes():
+        keywords = {"dummy": -1, "dark": dark, "error_model": error_model}
+        return [ai.integrate2d(frame, *bins, **keywords) for frame in frames]
+
+    wanted = cakes()
+    with ringsum.patch_pyfai() as patch:
+        found = cakes()
+    assert patch.diverted == len(frames)
+    for pair in zip(found, wanted, strict=True):
+        assert_same(*pair)
+
+
 @pytest.mark.parametrize("name", ["dark", "flat", "absorption", "variance", "mask"])
 def test_an_array_changed_in_place_is_noticed(name):
     ai, frame = integrator(), counts()

@@ -66,6 +66,16 @@ class CsrPlan:
         settings: object,
         /,
     ) -> None: ...
+    def integrate_columns(
+        self,
+        pixels: NDArray[np.uint8],
+        pixel_type: int,
+        exposure: float,
+        empty: float,
+        sums: NDArray[np.float64],
+        quotients: NDArray[np.float32],
+        /,
+    ) -> int: ...
     def integrate(
         self,
         pixels: NDArray[np.uint8],

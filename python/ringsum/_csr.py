@@ -22,6 +22,7 @@ MOST_PLANS = 3
 EARNED_BY_PASSING_ON = 0.125
 
 CACHED_PIXELS = 1 << 16
+ONES = np.ones(CACHED_PIXELS, np.float32)  # np.maximum is slow with a scalar
 FULL_UINT32 = np.array(2**32 - 1, np.float32)
 NO_VARIANCE = np.empty(0, np.float32)
 
@@ -47,6 +48,11 @@ class Settings(NamedTuple):
     empty: str  # as float.hex has it, so that NaN equals itself
     sigma_clip: tuple[float, int] | None = None  # the threshold and the iterations
     is_median: bool = False
+
+    @property
+    def is_linear(self) -> bool:
+        is_filtered = self.sigma_clip is not None or self.is_median
+        return self.errors in (Errors.NONE, Errors.POISSON) and not is_filtered
 
 
 class Images(NamedTuple):
@@ -193,12 +199,16 @@ def integrate(
     if variance.size:
         plan.refuse_odd_variances(frame, variance)
 
-    sums = np.empty((engine.output_size, _core.sums_per_bin))
-    quotients = np.empty((3, engine.output_size), np.float32)
+    bins = engine.output_size
+    in_columns = settings.is_linear and not variance.size
+    sums = np.empty((5, bins) if in_columns else (bins, _core.sums_per_bin))
+    quotients = np.empty((3, bins), np.float32)
 
     def count_invalid_while_summing(frame: np.ndarray) -> int:
         stored = frame.view(np.uint8), PIXEL_TYPES.index(frame.dtype)
         exposure = float(np.float32(factor))
+        if in_columns:
+            return plan.core.integrate_columns(*stored, exposure, engine.empty, sums, quotients)
         return plan.core.integrate(*stored, variance, exposure, engine.empty, sums, quotients)
 
     invalid_pixels = count_invalid_while_summing(frame)
@@ -206,9 +216,10 @@ def integrate(
         invalid_pixels = count_invalid_while_summing(frame.astype(np.float32))
     if invalid_pixels and settings.is_median:
         raise NotReproduced("invalid pixels upset the order in pyFAI's medfilt")
-    # A cake's sums stay interleaved, as parting them would take as long as making them.
-    columns = sums.T[:5] if engine.bin_centers is None else sums.T[:5].copy()
-    signal, spread, norm, norm_squares, count = columns
+    if not in_columns:
+        # A cake's sums stay interleaved, as parting them would take as long as making them.
+        sums = sums.T[:5] if engine.bin_centers is None else sums.T[:5].copy()
+    signal, spread, norm, norm_squares, count = sums
     if settings.sigma_clip and settings.errors is not Errors.HYBRID:
         _raise_small_counts(count, np.diff(engine.indptr), settings.sigma_clip[1])
     intensity, sem, std = quotients
@@ -228,7 +239,8 @@ def _own_variance(given: Any, frame: np.ndarray) -> np.ndarray:
     variance = _pixel_array("variance", given, frame.size).astype(np.float32, copy=False)
     for first in range(0, frame.size, CACHED_PIXELS):
         part = slice(first, first + CACHED_PIXELS)
-        if not np.array_equal(variance[part], np.maximum(frame[part].astype(np.float32), 1)):
+        counts = frame[part].astype(np.float32)
+        if not np.array_equal(variance[part], np.maximum(counts, ONES[: counts.size], out=counts)):
             return variance
     return NO_VARIANCE
 

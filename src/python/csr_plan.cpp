@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "common/cores.hpp"
+#include "engine/cpu/column_sums.hpp"
+#include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
 #include "engine/reference.hpp"
 #include "plan/plan.hpp"
@@ -38,6 +40,12 @@ class BorrowedPixels final : public FrameBytes {
  private:
   std::span<const uint8_t> bytes_;
 };
+
+EncodedFrame borrowed_frame(const Contiguous<const uint8_t>& pixels, int pixel_type) {
+  return {Encoding::raw,
+          {static_cast<PixelType>(pixel_type)},
+          std::make_shared<BorrowedPixels>(span_of(pixels))};
+}
 
 // From a ringsum._csr.Settings.
 Statistics statistics_from(nb::handle settings) {
@@ -87,6 +95,29 @@ class CsrPlan {
     if (!has_running_spread()) engine_ = open_cpu_engine(plan_, "", threads);
   }
 
+  // As `integrate`, for a plain mean with Poisson errors or none. `sums` gets a row for each of the
+  // first five members of BinSums.
+  int64_t integrate_columns(const Contiguous<const uint8_t>& pixels, int pixel_type,
+                            double exposure, float empty, const Contiguous<double>& sums,
+                            const Contiguous<float>& quotients) {
+    const auto sum = [&](int64_t row) { return sums.data() + row * plan_->bins(); };
+    const auto quotient = [&](int64_t row) { return quotients.data() + row * plan_->bins(); };
+    std::unique_ptr<cpu::ColumnWorker> worker = std::move(idle_column_worker_);
+    FrameOutcome outcome;
+    {
+      const nb::gil_scoped_release released;
+      const cpu::ColumnPlan& shared = column_plan_.get(
+          [&] { return std::make_unique<cpu::ColumnPlan>(*plan_, allowed_cores()); });
+      if (!worker) worker = std::make_unique<cpu::ColumnWorker>(shared, cpu::find_kernel(""));
+      outcome = worker->integrate(
+          borrowed_frame(pixels, pixel_type), exposure, empty,
+          {sum(0), sum(1), sum(2), sum(3), sum(4), quotient(0), quotient(1), quotient(2)});
+      if (outcome.status != FrameStatus::integrated) throw RunError(outcome.cause);
+    }
+    idle_column_worker_ = std::move(worker);
+    return outcome.invalid_pixels;
+  }
+
   // Fills `sums` with a BinSums for each bin, and the rows of `quotients` with the intensity, its
   // standard error and the pixels' deviation. `variance` may be empty. Returns the invalid pixels.
   int64_t integrate(const Contiguous<const uint8_t>& pixels, int pixel_type,
@@ -107,10 +138,7 @@ class CsrPlan {
         }
       } else {
         Batch batch;
-        batch.open_frame = [&](int64_t) {
-          return EncodedFrame{
-              Encoding::raw, {type}, std::make_shared<BorrowedPixels>(span_of(pixels))};
-        };
+        batch.open_frame = [&](int64_t) { return borrowed_frame(pixels, pixel_type); };
         batch.exposures = {&exposure, 1};
         batch.outcomes = {&outcome, 1};
         batch.sums = bins;
@@ -151,6 +179,8 @@ class CsrPlan {
   std::shared_ptr<const Plan> plan_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<Worker> idle_worker_;
+  Lazy<cpu::ColumnPlan> column_plan_;
+  std::unique_ptr<cpu::ColumnWorker> idle_column_worker_;
 };
 
 }  // namespace
@@ -161,6 +191,7 @@ void bind_csr_plan(nb::module_& module) {
   module.attr("sums_per_bin") = sums_per_bin;
   nb::class_<CsrPlan>(module, "CsrPlan")
       .def(nb::init<Indices, Indices, Floats, Floats, Floats, nb::handle>())
+      .def("integrate_columns", &CsrPlan::integrate_columns)
       .def("integrate", &CsrPlan::integrate);
 }
 
