@@ -8,6 +8,7 @@ option(RINGSUM_MPI "Build ringsum-mpi if MPI is found" ON)
 option(RINGSUM_HWLOC "Use hwloc if it is found" ON)
 option(RINGSUM_STREAMS "Read detector streams if libzmq and libcbor are found" ON)
 option(RINGSUM_WERROR "Treat warnings as errors" OFF)
+option(RINGSUM_QUICK_BUILD "Optimise only the engines and the plans fully" OFF)
 option(RINGSUM_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 set(RINGSUM_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(RINGSUM_LIBRARIES "" CACHE PATH
@@ -61,6 +62,10 @@ set(folders
   mpi)
 add_custom_target(programs)
 foreach(folder ${folders})
+  # The engines and the plans come before it, and are always fully optimised.
+  if(folder STREQUAL "hdf5" AND RINGSUM_QUICK_BUILD)
+    add_compile_options(-O1)
+  endif()
   add_subdirectory(src/${folder})
 endforeach()
 if(RINGSUM_PYTHON)

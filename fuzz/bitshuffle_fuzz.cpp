@@ -5,7 +5,7 @@
 #include "codec/bitshuffle.hpp"
 #include "codec/byte_order.hpp"
 #include "codec/transpose.hpp"
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace {
 

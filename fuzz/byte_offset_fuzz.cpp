@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace {
 

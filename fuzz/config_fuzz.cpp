@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "common/error.hpp"
 #include "geometry/unit.hpp"
 #include "options/config.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

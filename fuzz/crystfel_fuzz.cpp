@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <string>
 
-#include "common/error.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/crystfel.hpp"
 #include "geometry_files/poni.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "codec/filters.hpp"
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 // The first four bytes are the filter, the element's width, the block size and bitshuffle's codec.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "common/error.hpp"
 #include "geometry_files/goniometer.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

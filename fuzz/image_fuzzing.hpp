@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "source/images/decoder.hpp"
 
 namespace ringsum::images {

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   using namespace ringsum;

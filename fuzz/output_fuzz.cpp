@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "common/error.hpp"
 #include "output/chunk_tree.hpp"
+#include "ringsum/error.hpp"
 
 // The input is an object header and whatever it points at. It gets a sound superblock in front.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

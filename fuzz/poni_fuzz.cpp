@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "common/error.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/poni.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

@@ -1,7 +1,7 @@
 // What --scans takes: a list that is accepted holds its own first number.
 #include <cstdlib>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "source/scan_list.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {

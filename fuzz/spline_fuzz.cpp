@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "common/error.hpp"
 #include "geometry_files/detectors.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "source/stream/series_queue.hpp"
 
 namespace ringsum::stream {

@@ -10,10 +10,10 @@
 #include <fstream>
 #include <string>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "geometry_files/poni.hpp"
+#include "ringsum/error.hpp"
 
 using namespace ringsum;
 

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "bench/stages.hpp"
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "engine/cpu/expander.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "cli/commands.hpp"
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "export/export.hpp"
 #include "image/image.hpp"
@@ -14,6 +13,7 @@
 #include "options/config.hpp"
 #include "options/table.hpp"
 #include "output/description.hpp"  // program_version
+#include "ringsum/error.hpp"
 #include "run/file_job.hpp"
 #include "run/info.hpp"
 #include "synth/synth.hpp"

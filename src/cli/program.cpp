@@ -7,7 +7,7 @@
 #include <new>
 
 #include "cli/commands.hpp"
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "common/error.hpp"
 #include "output/file.hpp"
 #include "output/sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

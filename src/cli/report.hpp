@@ -5,9 +5,9 @@
 #include <span>
 
 #include "bench/bench.hpp"
-#include "common/frame_status.hpp"
 #include "ringsum/live.hpp"
 #include "ringsum/scans.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 

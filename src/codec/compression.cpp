@@ -13,7 +13,7 @@
 #include <libdeflate.h>
 #endif
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

@@ -13,8 +13,8 @@
 #include <system_error>
 #include <vector>
 
-#include "common/error.hpp"
 #include "common/fork_locks.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

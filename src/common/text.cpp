@@ -12,8 +12,8 @@
 #include <numeric>
 #include <system_error>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

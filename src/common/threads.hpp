@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
-#include "common/error.hpp"
 #include "engine/engine.hpp"
 #include "plan/plan.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

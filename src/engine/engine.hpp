@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "codec/encoded_frame.hpp"
-#include "common/frame_status.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 

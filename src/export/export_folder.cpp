@@ -8,10 +8,10 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "output/file.hpp"
 #include "output/sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

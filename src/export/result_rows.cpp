@@ -9,11 +9,11 @@
 #include <numeric>
 #include <set>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "hdf5/samples.hpp"
 #include "output/description.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/parallax.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

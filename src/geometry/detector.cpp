@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/detector_model.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

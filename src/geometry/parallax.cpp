@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

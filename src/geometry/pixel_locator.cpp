@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "common/error.hpp"
 #include "geometry/parallax.hpp"
 #include "geometry/pixel_layout.hpp"
 #include "geometry/scattering.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <string>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -9,12 +9,12 @@
 #include <map>
 #include <set>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "geometry_files/poni.hpp"
 #include "hdf5/samples.hpp"
 #include "hdf5/transformations.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::crystfel {
 namespace {

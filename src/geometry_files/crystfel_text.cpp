@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry_files/crystfel_values.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::crystfel {
 namespace {

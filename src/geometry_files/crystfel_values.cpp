@@ -5,9 +5,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::crystfel {
 namespace {

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <string>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "geometry_files/detectors.hpp"
 #include "hdf5/samples.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "geometry/detector_model.hpp"
 #include "geometry_files/detectors.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

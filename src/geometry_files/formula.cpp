@@ -8,8 +8,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

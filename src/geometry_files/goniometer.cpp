@@ -6,11 +6,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry_files/detectors.hpp"
 #include "geometry_files/poni.hpp"
 #include "geometry_files/settings.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/parallax.hpp"
 #include "geometry_files/crystfel.hpp"
 #include "geometry_files/detectors.hpp"
 #include "geometry_files/goniometer.hpp"
 #include "geometry_files/settings.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

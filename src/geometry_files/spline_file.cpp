@@ -5,10 +5,10 @@
 #include <cmath>
 #include <string>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "geometry_files/detectors.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

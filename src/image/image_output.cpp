@@ -8,9 +8,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "output/sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

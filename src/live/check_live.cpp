@@ -4,13 +4,13 @@
 #include <cctype>
 #include <charconv>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "hdf5/watch.hpp"
 #include "live/live.hpp"
 #include "options/check.hpp"
 #include "options/meaning.hpp"
 #include "output/name_template.hpp"
+#include "ringsum/error.hpp"
 #include "run/file_job.hpp"
 #include "run/protect_inputs.hpp"
 

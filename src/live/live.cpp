@@ -7,13 +7,13 @@
 #include <mutex>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/threads.hpp"
 #include "geometry/geometry.hpp"
 #include "hdf5/watch.hpp"
 #include "live/metered_sink.hpp"
 #include "live/output_names.hpp"
 #include "options/meaning.hpp"
+#include "ringsum/error.hpp"
 #include "run/file_job.hpp"
 #include "source/memory_source.hpp"
 

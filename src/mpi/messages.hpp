@@ -11,8 +11,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "common/error.hpp"
 #include "output/sink.hpp"
+#include "ringsum/error.hpp"
 #include "ringsum/observer.hpp"
 #include "schedule/row_queue.hpp"
 #include "topology/topology.hpp"

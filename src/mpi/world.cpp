@@ -9,8 +9,8 @@
 #include <list>
 #include <numeric>
 
-#include "common/error.hpp"
 #include "mpi/launcher.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::mpi {
 namespace {

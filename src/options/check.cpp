@@ -8,12 +8,12 @@
 #include <numbers>
 #include <set>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
 #include "options/table.hpp"
 #include "output/text_rows.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,13 +7,13 @@
 #include <initializer_list>
 #include <numbers>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "geometry_files/settings.hpp"
 #include "options/config_geometry.hpp"
 #include "options/config_method.hpp"
+#include "ringsum/error.hpp"
 #include "weights/recipe.hpp"
 
 namespace ringsum {

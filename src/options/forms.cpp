@@ -8,10 +8,10 @@
 #include <cmath>
 #include <limits>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/text.hpp"
 #include "options/meaning.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

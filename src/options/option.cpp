@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "options/forms.hpp"
 #include "options/meaning.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

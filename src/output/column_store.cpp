@@ -6,7 +6,7 @@
 #include <cstring>
 #include <vector>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

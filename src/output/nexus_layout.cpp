@@ -7,12 +7,12 @@
 #include <ctime>
 #include <limits>
 
-#include "common/error.hpp"
 #include "output/nexus_arrays.hpp"
 #include "output/nexus_columns.hpp"
 #include "output/nexus_gsas.hpp"
 #include "output/nexus_map.hpp"
 #include "output/nexus_resume.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::nexus {
 namespace {

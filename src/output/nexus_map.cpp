@@ -7,8 +7,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "common/error.hpp"
 #include "output/nexus_arrays.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::nexus {
 namespace {

@@ -13,7 +13,6 @@
 #include <optional>
 #include <utility>
 
-#include "common/error.hpp"
 #include "output/nexus_arrays.hpp"
 #include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
@@ -22,6 +21,7 @@
 #include "output/nexus_survey.hpp"
 #include "output/ticker.hpp"
 #include "output/used_frames.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,10 +7,10 @@
 #include <set>
 #include <tuple>
 
-#include "common/error.hpp"
 #include "output/nexus_columns.hpp"
 #include "output/nexus_resume.hpp"
 #include "output/text_record.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

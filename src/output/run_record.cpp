@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/frame_status.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 

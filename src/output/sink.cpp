@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "output/destination.hpp"
 #include "output/nexus_output.hpp"
 #include "output/text_sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "common/frame_status.hpp"
 #include "output/description.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum {
 

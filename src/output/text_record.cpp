@@ -9,10 +9,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "output/destination.hpp"
 #include "output/name_template.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

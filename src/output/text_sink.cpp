@@ -12,11 +12,11 @@
 #include <numeric>
 #include <utility>
 
-#include "common/error.hpp"
 #include "output/file.hpp"
 #include "output/text_record.hpp"
 #include "output/text_rows.hpp"
 #include "output/ticker.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

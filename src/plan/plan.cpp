@@ -5,9 +5,9 @@
 #include <cmath>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/image.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

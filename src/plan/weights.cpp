@@ -7,10 +7,10 @@
 #include <numeric>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/image.hpp"
 #include "common/limits.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

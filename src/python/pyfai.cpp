@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/text.hpp"
 #include "geometry/pixel_locator.hpp"
@@ -12,6 +11,7 @@
 #include "geometry_files/settings.hpp"
 #include "python/arrays.hpp"
 #include "python/binding.hpp"
+#include "ringsum/error.hpp"
 #include "source/source.hpp"
 #include "weights/extent.hpp"
 

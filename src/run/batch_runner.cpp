@@ -6,8 +6,8 @@
 #include <cmath>
 #include <utility>
 
-#include "common/error.hpp"
 #include "engine/batch_rows.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <set>
 
-#include "common/error.hpp"
 #include "engine/batch_rows.hpp"
 #include "hdf5/transformations.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

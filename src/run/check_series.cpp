@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
 #include "geometry/geometry.hpp"
 #include "geometry/unit.hpp"
 #include "options/meaning.hpp"
+#include "ringsum/error.hpp"
 #include "run/load_binning.hpp"
 #include "run/poses.hpp"
 

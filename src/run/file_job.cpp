@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "common/error.hpp"
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
 #include "output/output_state.hpp"
+#include "ringsum/error.hpp"
 #include "run/job_geometries.hpp"
 #include "run/protect_inputs.hpp"
 

@@ -5,13 +5,13 @@
 #include <set>
 #include <string_view>
 
-#include "common/error.hpp"
 #include "common/input_file.hpp"
 #include "common/text.hpp"
 #include "geometry_files/settings.hpp"
 #include "options/config.hpp"
 #include "options/meaning.hpp"
 #include "options/table.hpp"
+#include "ringsum/error.hpp"
 #include "run/file_job.hpp"
 #include "run/load_geometry.hpp"
 #include "source/memory_source.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 #include "run/direct_engine.hpp"
 #include "weights/build_plan.hpp"
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "options/meaning.hpp"
+#include "ringsum/error.hpp"
 #include "run/check_series.hpp"
 #include "run/place_rows.hpp"
 

@@ -9,13 +9,13 @@
 #include <mutex>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/parallel.hpp"
 #include "hdf5/watch.hpp"
 #include "options/check.hpp"
 #include "options/meaning.hpp"
 #include "output/name_template.hpp"
+#include "ringsum/error.hpp"
 #include "run/check_series.hpp"
 #include "run/joined_jobs.hpp"
 #include "run/protect_inputs.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -8,11 +8,11 @@
 #include <utility>
 #include <variant>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/limits.hpp"
 #include "options/check.hpp"
 #include "options/config.hpp"
+#include "ringsum/error.hpp"
 #include "source/images/number_list.hpp"
 
 namespace ringsum {

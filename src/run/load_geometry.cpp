@@ -7,7 +7,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/unit.hpp"
 #include "geometry_files/crystfel.hpp"
@@ -15,6 +14,7 @@
 #include "geometry_files/goniometer.hpp"
 #include "geometry_files/poni.hpp"
 #include "hdf5/node.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

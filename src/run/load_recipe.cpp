@@ -7,10 +7,10 @@
 #include <cstring>
 #include <numbers>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
 #include "geometry/mask_polarity.hpp"
 #include "geometry_files/poni.hpp"
+#include "ringsum/error.hpp"
 #include "run/load_binning.hpp"
 #include "run/mean_image.hpp"
 

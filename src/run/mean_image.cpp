@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "codec/memory_bytes.hpp"
-#include "common/error.hpp"
 #include "engine/pixel_totals.hpp"
+#include "ringsum/error.hpp"
 #include "source/files/named_frames.hpp"
 #include "source/files/pixels.hpp"
 

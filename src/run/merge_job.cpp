@@ -8,11 +8,11 @@
 #include <cstring>
 #include <utility>
 
-#include "common/error.hpp"
 #include "engine/batch_rows.hpp"
 #include "options/meaning.hpp"
 #include "options/record.hpp"
 #include "options/table.hpp"
+#include "ringsum/error.hpp"
 #include "run/check_merge.hpp"
 #include "run/further_detectors.hpp"
 #include "run/job_geometries.hpp"

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <optional>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,10 +7,10 @@
 #include <map>
 #include <numbers>
 
-#include "common/error.hpp"
 #include "geometry_files/goniometer.hpp"
 #include "geometry_files/poni.hpp"
 #include "hdf5/transformations.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "options/table.hpp"
 #include "output/destination.hpp"
 #include "output/sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "common/cores.hpp"
-#include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 

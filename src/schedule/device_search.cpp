@@ -8,9 +8,9 @@
 #include <thread>
 
 #include "common/cores.hpp"
-#include "common/error.hpp"
 #include "common/parallel.hpp"
 #include "common/threads.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

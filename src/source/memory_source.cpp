@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "codec/filters.hpp"
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/limits.hpp"
+#include "ringsum/error.hpp"
 #include "source/files/geometry_changes.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/hdf5/scanner.hpp"

@@ -7,11 +7,11 @@
 #include <system_error>
 
 #include "common/cores.hpp"
-#include "common/error.hpp"
 #include "common/parallel.hpp"
 #include "geometry_files/poni.hpp"
 #include "hdf5/handle.hpp"
 #include "output/hdf5_node.hpp"
+#include "ringsum/error.hpp"
 #include "synth/workload.hpp"
 
 namespace ringsum {

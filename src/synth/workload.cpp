@@ -9,8 +9,8 @@
 #include <random>
 
 #include "codec/bitshuffle.hpp"
-#include "common/error.hpp"
 #include "geometry/pixel_locator.hpp"
+#include "ringsum/error.hpp"
 #include "synth/poisson.hpp"
 
 namespace ringsum {

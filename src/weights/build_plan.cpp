@@ -6,10 +6,10 @@
 #include <iterator>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/parallel.hpp"
 #include "geometry/pixel_locator.hpp"
 #include "plan/plan.hpp"
+#include "ringsum/error.hpp"
 #include "weights/grid.hpp"
 #include "weights/split_pixels.hpp"
 

@@ -7,9 +7,9 @@
 #include <numbers>
 #include <span>
 
-#include "common/error.hpp"
 #include "common/limits.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 #include "weights/extent.hpp"
 
 namespace ringsum {

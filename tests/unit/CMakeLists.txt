@@ -5,7 +5,9 @@ foreach(source ${sources})
   string(REGEX REPLACE "_.*" "" library ${program})
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE ringsum_${library} GTest::gtest_main)
-  target_compile_options(${program} PRIVATE -O1)
+  # The others take longer to optimise than to run.
+  string(REGEX MATCH "^(engine|schedule)" computes ${program})
+  target_compile_options(${program} PRIVATE $<IF:$<BOOL:${computes}>,-O1,-O0>)
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
 

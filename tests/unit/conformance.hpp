@@ -11,11 +11,11 @@
 
 #include "codec/bitshuffle.hpp"
 #include "codec/memory_bytes.hpp"
-#include "common/error.hpp"
 #include "engine/batch_rows.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
 #include "engine/gpu/workspace.hpp"
+#include "ringsum/error.hpp"
 #include "weights/build_plan.hpp"
 
 namespace ringsum::cpu::portable64 {

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "source/images/image_file.hpp"
 
 namespace {

@@ -8,10 +8,10 @@
 #include <sstream>
 
 #include "codec/memory_bytes.hpp"
-#include "common/error.hpp"
 #include "hdf5/handle.hpp"
 #include "library/memory_sink.hpp"
 #include "output/output_state.hpp"
+#include "ringsum/error.hpp"
 #include "run/file_job.hpp"
 #include "weights/build_plan.hpp"
 

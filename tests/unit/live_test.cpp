@@ -9,9 +9,9 @@
 #include <fstream>
 
 #include "codec/memory_bytes.hpp"
-#include "common/error.hpp"
 #include "hdf5/node.hpp"
 #include "live/metered_sink.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <fstream>
 
-#include "common/error.hpp"
 #include "geometry/geometry.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "common/error.hpp"
 #include "output/name_template.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -7,7 +7,7 @@
 #include <random>
 #include <utility>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "codec/memory_bytes.hpp"
 #include "common/cores.hpp"
-#include "common/error.hpp"
 #include "geometry/geometry.hpp"
+#include "ringsum/error.hpp"
 #include "run/runner.hpp"
 
 namespace ringsum {

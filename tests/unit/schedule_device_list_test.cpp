@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "schedule/device_list.hpp"
 
 namespace ringsum {

@@ -13,8 +13,8 @@
 #include <deque>
 #include <map>
 
-#include "common/error.hpp"
 #include "common/parallel.hpp"
+#include "ringsum/error.hpp"
 #include "source/files/pixels.hpp"
 #include "source/scan_list.hpp"
 #include "source/source.hpp"

@@ -8,11 +8,11 @@
 #include <cpuid.h>
 #endif
 
-#include "common/error.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
 #include "engine/error_rules.hpp"
 #include "engine/reference.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum {
 namespace cpu {

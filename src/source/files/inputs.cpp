@@ -6,9 +6,9 @@
 #include <deque>
 #include <set>
 
-#include "common/error.hpp"
 #include "common/input_name.hpp"
 #include "common/names.hpp"
+#include "ringsum/error.hpp"
 #include "source/files/file_order.hpp"
 
 namespace ringsum {

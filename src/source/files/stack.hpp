@@ -9,9 +9,9 @@
 
 #include "codec/encoded_frame.hpp"
 #include "codec/pooled_buffer.hpp"
-#include "common/error.hpp"
 #include "common/image.hpp"
 #include "common/input_file.hpp"
+#include "ringsum/error.hpp"
 #include "source/files/pixels.hpp"
 
 namespace ringsum {

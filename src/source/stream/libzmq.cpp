@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::stream {
 namespace {

@@ -1,6 +1,6 @@
 #include "source/stream/series.hpp"
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::stream {
 

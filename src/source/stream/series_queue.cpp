@@ -5,8 +5,8 @@
 #include <bit>
 #include <utility>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::stream {
 namespace {

@@ -1,7 +1,7 @@
 // A series as a Source.
 #include <fmt/format.h>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 #include "source/stream/series.hpp"
 
 namespace ringsum::stream {

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "common/error.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::stream {
 namespace {

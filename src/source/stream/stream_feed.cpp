@@ -4,8 +4,8 @@
 
 #include <charconv>
 
-#include "common/error.hpp"
 #include "common/text.hpp"
+#include "ringsum/error.hpp"
 #include "source/stream/receiver.hpp"
 
 namespace ringsum {

@@ -1,4 +1,0 @@
-// InputError, RunError and FrameError are part of the public interface.
-#pragma once
-
-#include "ringsum/error.hpp"

@@ -1,4 +1,0 @@
-// FrameStatus is part of the public interface.
-#pragma once
-
-#include "ringsum/types.hpp"
