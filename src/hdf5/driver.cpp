@@ -87,7 +87,7 @@ H5FD_class_t driver_class() {
       return std::tie(open.file.path().native(), open.size, open.modified);
     };
     const auto order = key(a) <=> key(b);
-    return order < 0 ? -1 : order > 0 ? 1 : 0;
+    return std::is_lt(order) ? -1 : int{std::is_gt(order)};
   };
   // A file that is being written is longer than it states.
   driver.get_eoa = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t {

@@ -103,8 +103,8 @@ void NewFiles::look() {
     try {
       search_inputs(
           {argument}, options_.source.recursive,
-          [&](std::vector<Input> files, std::vector<std::string>& subfolders) {
-            take(std::move(files), subfolders);
+          [&](const std::vector<Input>& files, std::vector<std::string>& subfolders) {
+            take(files, subfolders);
           },
           [](const std::string&) {});
     } catch (const InputError&) {
@@ -115,7 +115,7 @@ void NewFiles::look() {
   next_listing_ = start + (PollClock::now() - start) * 200;
 }
 
-void NewFiles::take(std::vector<Input> files, std::vector<std::string>& subfolders) {
+void NewFiles::take(const std::vector<Input>& files, std::vector<std::string>& subfolders) {
   bool has_dataset_file = false;
   for (const Input& input : files) {
     has_dataset_file |=

@@ -41,7 +41,7 @@ class NewFiles {
 
  private:
   bool have_folders_changed() const;
-  void take(std::vector<Input> files, std::vector<std::string>& subfolders);
+  void take(const std::vector<Input>& files, std::vector<std::string>& subfolders);
   void add(const Input& input);
   void watch_folder(const std::filesystem::path& folder);
 
