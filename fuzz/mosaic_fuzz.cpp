@@ -8,12 +8,12 @@ namespace {
 
 using namespace ringsum;
 
-constexpr int64_t images = 6, side = 4, pixels = side * side;
+constexpr int64_t image_count = 6, side = 4, pixels = side * side;
 
 // Each pixel holds its own position, counted from 1.
 class Counting final : public Stack {
  public:
-  Counting() : Stack({::images, side, side}, {}) {}
+  Counting() : Stack({::image_count, side, side}, {}) {}
   EncodedFrame open(int64_t image, const ValidityRules&) const override {
     PooledBuffer values(pixels);
     for (int i = 0; i < pixels; ++i) values.data()[i] = image * pixels + i + 1;
@@ -41,7 +41,7 @@ std::vector<int> copied(const std::vector<Piece>& pieces, int64_t image) {
       for (int64_t i = 0; i < b.shape.pixels(); ++i) {
         const int64_t shift = i / b.shape.columns * side + i % b.shape.columns;
         values[b.y * side + b.x + shift] =
-            source_image < images ? source_image * pixels + a.y * side + a.x + shift + 1 : -1;
+            source_image < image_count ? source_image * pixels + a.y * side + a.x + shift + 1 : -1;
       }
     }
   }
@@ -80,8 +80,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     pieces.push_back({source, from, to});
   }
   try {
-    const StackPointer mosaic = make_mosaic({images, side, side}, {}, pieces);
-    for (int64_t image = 0; image < images; ++image) check(*mosaic, pieces, image);
+    const StackPointer mosaic = make_mosaic({image_count, side, side}, {}, pieces);
+    for (int64_t image = 0; image < image_count; ++image) check(*mosaic, pieces, image);
   } catch (const InputError&) {
     // A piece lies outside an image.
   }
