@@ -171,7 +171,7 @@ def test_a_report_replaces_an_earlier_one_or_goes_to_a_stream(scan):
         ("--frames :16 --threads 1", True),
         ("--threads 1", False),
         ("--threads 4 --errors azimuthal", False),
-        ("--threads 64 --sum 1000", False),
+        ("--threads 64 --sum 3000", False),
     ],
 )
 def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):
@@ -320,7 +320,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 
 def test_the_manual_and_the_help_name_the_same_flags(ringsum):
     pages = [(support.ROOT / "docs" / name).read_text() for name in ("usage.md", "flags.md")]
-    manual = set(re.findall(r"--[a-z][a-z0-9-]+", "".join(pages)))
+    manual = set(re.findall(r"(?<![#\w-])--[a-z][a-z0-9-]+", "".join(pages)))
     helps = [ringsum(command, "--help").stdout for command in ("integrate", "synth", "devices")]
     offered = set(re.findall(r"--[a-z][a-z0-9-]+", "".join(helps) + ringsum("--help").stdout))
     assert manual == offered

@@ -27,8 +27,8 @@ void unheard(const std::string& /*notice*/) {}
 // Two scans of four files each. It lists only what has arrived.
 class ArrivingSource : public Source {
  public:
-  ArrivingSource(int64_t frames_at_once, bool promises)
-      : at_once_(frames_at_once), promises_(promises) {
+  ArrivingSource(int64_t frames_at_once, bool promises, fs::path folder = "/absent")
+      : at_once_(frames_at_once), promises_(promises), folder_(std::move(folder)) {
     parts_.reserve(all_frames);
     arrive();
   }
@@ -92,7 +92,7 @@ class ArrivingSource : public Source {
   void arrive() const {
     const int64_t frames = std::min(all_frames, arrived_ + at_once_);
     for (int64_t file = std::ssize(parts_); file * frames_per_file < frames; ++file) {
-      parts_.push_back({"/absent/" + std::to_string(file) + ".h5",
+      parts_.push_back({folder_ / (std::to_string(file) + ".h5"),
                         file < 4 ? "/1.1/data" : "/2.1/data", file * frames_per_file,
                         frames_per_file});
     }
@@ -101,6 +101,7 @@ class ArrivingSource : public Source {
 
   int64_t at_once_;
   bool promises_;
+  fs::path folder_;
   mutable std::atomic<int64_t> arrived_ = 0;
   mutable std::vector<SourcePart> parts_;
 };
@@ -248,7 +249,8 @@ TEST_F(Growing, ARunnerGivesTheSameFileAndTables) {
 
 TEST_F(Growing, AnOutputIsKnownForWhatItIs) {
   using Kind = OutputState::Kind;
-  const ArrivingSource source(all_frames, true);
+  const ArrivingSource source(all_frames, true, folder);
+  for (const fs::path& file : source.files()) std::ofstream(file) << "frames";
   for (const fs::path& path : {grown, folder / "grown/r.csv"}) {
     options.bins = 5;
     EXPECT_EQ(inspect(source, path).kind, Kind::absent);
@@ -259,8 +261,12 @@ TEST_F(Growing, AnOutputIsKnownForWhatItIs) {
     EXPECT_EQ(state.kind, Kind::stale);
     EXPECT_NE(state.reason.find("--bins: 6"), std::string::npos) << state.reason;
   }
-  write_rows(ArrivingSource(8, true), grown, 8, IfPresent::overwrite);
+  write_rows(ArrivingSource(8, true, folder), grown, 8, IfPresent::overwrite);
   EXPECT_EQ(inspect(source, grown).kind, Kind::incomplete);
+  // Results whose raw files are gone cannot be made again.
+  fs::remove(source.files().front());
+  options.bins = 7;
+  EXPECT_EQ(inspect(source, grown).kind, Kind::foreign);
   std::ofstream(finished) << "notes";
   EXPECT_EQ(inspect(source, finished).kind, Kind::foreign);
 }
