@@ -134,6 +134,16 @@ def test_contiguous_frames_wait_until_the_file_is_closed():
     expect_as_integrate("a.h5")
 
 
+def test_one_calibration_serves_no_scan_whose_detector_has_moved():
+    for number, position in enumerate((250.0, 400.0, 250.0), 1):
+        with h5py.File(dataset := add_scan(Path("a_0001/a_0001.h5"), number), "a") as file:
+            file[f"{number}.1/instrument/positioners/detx"] = position
+    with live(dataset, "-o", "{scan}.h5", "--stop-after", 3, status=3) as reports:
+        pass
+    assert "detx is 400" in reports[1]["refusal"]
+    assert sorted(path.name for path in Path().glob("*.h5")) == ["1.h5", "3.h5"]
+
+
 def test_bliss_frames_come_from_lima_and_wait_for_their_monitor():
     dataset = add_scan(Path("a_0001/a_0001.h5"), 1, cameras=())
     add_scan(dataset, 2, saved=3, asked=4)

@@ -116,6 +116,15 @@ def test_the_start_gives_mask_saturation_and_geometry_and_one_plan_serves_all(ve
     assert running.said.count("no --poni is given") == 2  # said as a plan is built
 
 
+def test_one_calibration_serves_no_series_of_another_wavelength_or_distance():
+    with live(*FLAGS, "--sole-reader", "-o", "{scan}.h5", "--stop-after", 4, status=3) as running:
+        for series, stated in enumerate([(0.9, 0.02), (0.8, 0.02), (0.9, 0.03), (0.9, 0.02)]):
+            running.send(*V2(series).whole(FRAMES, geometry=[30.5, 20.25, 1e-4, 1e-4, *stated]))
+    assert "wavelength changes" in running.reports[1]["refusal"]
+    assert "distance changes" in running.reports[2]["refusal"]
+    assert sorted(path.name for path in Path().glob("*.h5")) == ["0.h5", "3.h5"]
+
+
 def test_sums_and_selected_frames():
     flags = ["--frames", "1:11:2", "--sum", "2"]
     with live(*ONE, *flags) as running:

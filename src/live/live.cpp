@@ -14,7 +14,9 @@
 #include "live/output_names.hpp"
 #include "options/meaning.hpp"
 #include "ringsum/error.hpp"
+#include "run/check_series.hpp"
 #include "run/file_job.hpp"
+#include "source/files/geometry_changes.hpp"
 #include "source/memory_source.hpp"
 
 namespace ringsum {
@@ -178,6 +180,14 @@ class LiveRun {
     post(events_.ended, scan);
   }
 
+  std::vector<GeometryChange> changes_in_stream(const Source& series) try {
+    const StatedGeometry stated = series.geometry();
+    if (!first_stated_) first_stated_ = stated;
+    return changes_between(first_stated_.value_or(stated), stated);
+  } catch (const InputError&) {
+    return {};  // most streams state none
+  }
+
   // False if a stop came before its first row.
   bool integrate(const FedScan& fed, LiveScan& scan) {
     Options options = options_;
@@ -189,6 +199,7 @@ class LiveRun {
     }
     options.recursive = false;
     options.scans.clear();
+    check_shared_geometry(options, is_stream_ ? changes_in_stream(*fed.source) : fed.changes);
     // While the detector is only armed.
     runner_.prepare(options, *fed.source, batch_kind(), observer_);
     std::optional<OpenJob> open;
@@ -246,6 +257,7 @@ class LiveRun {
 
   // The scans' thread's.
   OutputNames names_;
+  std::optional<StatedGeometry> first_stated_;
   LiveSummary summary_;
 
   // The caller's thread's.

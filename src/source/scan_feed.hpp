@@ -47,6 +47,9 @@ struct FedScan {
   // When a frame was received, or seen to be whole; nothing for one that is lost. Thread-safe, and
   // asked before the frame is released. If it is empty, no latency is measured.
   std::function<std::optional<Clock::time_point>(int64_t frame)> arrival{};
+
+  // Of files: how the geometry that it states differs from the first scan's.
+  std::vector<GeometryChange> changes{};
 };
 
 // Since the feed started.

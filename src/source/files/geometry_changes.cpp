@@ -329,6 +329,23 @@ std::vector<GeometryChange> find_geometry_changes(const std::vector<Scan>& scans
   return comparison.changes;
 }
 
+std::vector<GeometryChange> changes_between(const StatedGeometry& first,
+                                            const StatedGeometry& later) {
+  std::vector<GeometryChange> changes;
+  const auto compare = [&](Kind kind, const char* subject, double before, double now,
+                           double share) {
+    if (before == 0 || now == 0 || std::abs(now - before) <= share * before) return;
+    changes.push_back({kind, 0,
+                       fmt::format("{} changes from {:g} m in the first series to {:g} m", subject,
+                                   before, now)});
+  };
+  compare(Kind::wavelength, "the wavelength", first.wavelength.value_or(0),
+          later.wavelength.value_or(0), hdf5::jitter::of_wavelength);
+  compare(Kind::distance, "the detector's distance", first.distance, later.distance,
+          hdf5::jitter::of_length);
+  return changes;
+}
+
 GeometryWatch watch_geometry() {
   return [comparison = Comparison({0, 1, 1})](const Scan& scan) mutable {
     OpenFile open;

@@ -18,4 +18,8 @@ std::vector<GeometryChange> find_geometry_changes(const std::vector<Scan>& scans
 using GeometryWatch = std::function<std::vector<GeometryChange>(const Scan&)>;
 GeometryWatch watch_geometry();
 
+// For a stream's series, which state only this.
+std::vector<GeometryChange> changes_between(const StatedGeometry& first,
+                                            const StatedGeometry& later);
+
 }  // namespace ringsum

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/names.hpp"
+#include "source/files/geometry_changes.hpp"
 #include "source/files/numbered_name.hpp"
 #include "source/files/numbering.hpp"
 #include "source/files/survey.hpp"
@@ -292,6 +293,7 @@ class FileFeed final : public ScanFeed {
                                                         [this] { return look_around(); });
     try {
       if (!source->wait_for_first_frame(stop)) return std::nullopt;
+      fed.changes = geometry_watch_(source->first_scan());
     } catch (const InputError& error) {
       fed.listed.refusal = error.what();
       return fed;
@@ -303,6 +305,7 @@ class FileFeed final : public ScanFeed {
 
   const FeedOptions options_;
   const ScanNumbers wanted_;
+  GeometryWatch geometry_watch_ = watch_geometry();
   FileWatch watch_;
   NewFiles files_;
   std::map<const FileGroup*, Unreadable> unreadable_;

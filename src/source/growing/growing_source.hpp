@@ -32,6 +32,7 @@ class GrowingSource final : public Source {
 
   // Before anything else. False on a stop. Throws InputError if the scan ends without a frame.
   bool wait_for_first_frame(const std::stop_token& stop);
+  const Scan& first_scan() const { return head_->scans().front(); }
   std::optional<PollClock::time_point> arrival(int64_t frame) const;
 
   Shape shape() const override { return head_->shape(); }
