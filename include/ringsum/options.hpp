@@ -187,6 +187,7 @@ struct Options {
   std::filesystem::path output;
   std::filesystem::path report;
   Compression compression = Compression::automatic;
+  int parts = 1;
   bool overwrite = false;
   bool resume = false;
   bool update = false;

@@ -16,6 +16,12 @@ enum class Encoding : uint8_t {
   bitshuffle_lz4,  // one chunk of HDF5 filter 32008, header included, with any block size
 };
 
+// Bytes in a CUDA card's memory, which no queued work still writes.
+struct CardBytes {
+  const void* address = nullptr;
+  int cuda_index = -1;
+};
+
 // Engines pull the bytes piece by piece, straight into cache-sized or pinned buffers.
 class FrameBytes {
  public:
@@ -25,6 +31,8 @@ class FrameBytes {
   virtual void read(size_t offset, std::span<uint8_t> out) const = 0;
   // All the bytes if they are in memory already, or null.
   virtual const uint8_t* data() const { return nullptr; }
+  // All the bytes of a raw frame, if they are on a card. Engines elsewhere `read` them.
+  virtual CardBytes on_card() const { return {}; }
   // Memory that this object keeps alive, so that engines can bound how many frames they hold.
   virtual size_t held_bytes() const { return 0; }
 };

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "engine/error_rules.hpp"
+
 namespace ringsum {
 
 bool is_linear(const Statistics& statistics) {
@@ -15,6 +17,11 @@ bool is_linear(const Statistics& statistics) {
 bool is_linear(const Plan& plan) {
   return std::ranges::all_of(plan.reductions,
                              [](const Reduction& one) { return is_linear(one.statistics); });
+}
+
+// pyFAI's floor under each pixel's variance does not add up.
+bool adds_linearly(const Plan& plan) {
+  return is_linear(plan) && !(plan.pixel_rules.like_pyfai && has_poisson_errors(plan));
 }
 
 RowFrames row_frames(const Batch& batch, int64_t row) {
@@ -41,7 +48,9 @@ Batch rows_of(const Plan& plan, const Batch& batch, int64_t first, int64_t end,
           rows(batch.errors, plan.bins()),
           row_ends,
           rows(batch.sums, plan.bins()),
-          rows(batch.variances, plan.pixels())};
+          rows(batch.variances, plan.pixels()),
+          batch.has_pieces,
+          rows(batch.chunks, std::ssize(plan.reductions))};
 }
 
 std::optional<EncodedFrame> open_frame(int64_t pixels,
@@ -96,6 +105,10 @@ void blank_failed_rows(const Plan& plan, const Batch& batch) {
     fill(batch.intensity, row * bins, bins, nan);
     fill(batch.errors, row * bins, bins, nan);
     fill(batch.sums, row * bins, bins, BinSums{nan, nan, nan, nan, nan, nan});
+    const size_t reductions = batch.chunks.empty() ? 0 : plan.reductions.size();
+    for (RowChunks& chunks : batch.chunks.subspan(row * reductions, reductions)) {
+      chunks = {chunks.is_wanted};
+    }
   }
 }
 

@@ -17,6 +17,8 @@ namespace ringsum {
 // while it is decoded. Otherwise an engine builds the image, and goes through it bin by bin.
 bool is_linear(const Statistics& statistics);
 bool is_linear(const Plan& plan);
+// Whether the sums of a row of several frames are those of its frames, added up.
+bool adds_linearly(const Plan& plan);
 
 // The frames of a batch that make up one row.
 struct RowFrames {
@@ -48,8 +50,8 @@ FrameError damaged_block(size_t block);
 [[noreturn]] void throw_damaged_block(size_t block);
 [[noreturn]] void throw_chunk_too_short();
 
-// Fills with NaN each row that has a frame that was not integrated, and the errors of reductions
-// that have no error model.
+// Fills with NaN each row that has a frame that was not integrated, and drops its chunks. Also the
+// errors of reductions that have no error model.
 void blank_failed_rows(const Plan& plan, const Batch& batch);
 
 // Made by the first thread that asks, while the others wait.

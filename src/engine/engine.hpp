@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "codec/encoded_frame.hpp"
+#include "codec/row_chunks.hpp"
 #include "ringsum/types.hpp"
 
 namespace ringsum {
@@ -25,6 +26,8 @@ struct FrameOutcome {
   std::string cause;                   // if not integrated
   int64_t overloads = 0;               // among the invalid pixels
   std::vector<uint32_t> overloaded{};  // those pixels, in any order; it may lack some
+  // Whether a valid pixel may be below 0. Known only for Batch::has_pieces, with Poisson errors.
+  bool may_be_negative = false;
 
   void add_overload(int64_t pixel) {
     if (++overloads <= most_listed_overloads) overloaded.push_back(uint32_t(pixel));
@@ -60,6 +63,7 @@ struct BatchKind {
   bool adds_frames = false;
   bool wants_sums = false;
   bool has_variances = false;
+  bool has_pieces = false;
 
   bool operator==(const BatchKind&) const = default;
 };
@@ -88,7 +92,17 @@ struct Batch {
   // in one frame. A pixel is left out where it is negative or NaN.
   std::span<const float> variances{};
 
-  BatchKind kind() const { return {!row_ends.empty(), !sums.empty(), !variances.empty()}; }
+  // Each row is a piece of a longer one, of a plan that `adds_linearly`. `row_ends` and `sums` are
+  // given. The sums' norm_squares and count may be left 0, as they do not add up over frames. Their
+  // Poisson variance may be the sum of the frames', which is the row's unless one may_be_negative.
+  bool has_pieces = false;
+  // rows x reductions, or empty; `is_wanted` alike in every row. An engine may fill those that are
+  // wanted. Their bytes last until the worker's next batch that wants any.
+  std::span<RowChunks> chunks{};
+
+  BatchKind kind() const {
+    return {!row_ends.empty(), !sums.empty(), !variances.empty(), has_pieces};
+  }
   int64_t rows() const { return row_ends.empty() ? std::ssize(outcomes) : std::ssize(row_ends); }
   // Of any row, or of the one past the last.
   int64_t first_frame(int64_t row) const {

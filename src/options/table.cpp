@@ -310,6 +310,7 @@ constexpr Option running_options[] = {
     choice<&O::compression, compression_names>(
         "--compression auto|none|bitshuffle-lz4", output,
         "Of cakes; auto compresses those over 256 MiB in all"),
+    option<&O::parts>("--parts N", output, "Write cakes to N files, behind one virtual dataset"),
     option<&O::overwrite>("--overwrite", output, "Replace an earlier output of ringsum")
         .see("output.md#what-is-replaced")
         .needs("output"),

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "codec/row_chunks.hpp"
 #include "output/description.hpp"
 #include "ringsum/types.hpp"
 
@@ -25,6 +26,8 @@ struct Rows {
   std::span<const int32_t> invalid_pixels;
   std::span<const std::string> causes;   // empty if every frame was integrated
   std::span<const int32_t> overloads{};  // of flagged frames too
+
+  std::span<const RowChunks> chunks{};  // count x reductions, or empty
 
   // `row` counts in the job.
   std::span<const FrameStatus> statuses_of(int64_t row, const Grouping& grouping) const {
