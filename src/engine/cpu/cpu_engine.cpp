@@ -88,9 +88,10 @@ class CpuEngine final : public Engine {
 
 Passes passes_for(const Plan& plan, BatchKind kind) {
   if (kind.has_variances || !is_linear(plan)) return Passes::bin_by_bin;
-  // Squared norms do not add up over frames, nor does pyFAI's floor under each pixel's variance.
-  const bool has_floors = plan.pixel_rules.like_pyfai && has_poisson_errors(plan);
-  return kind.adds_frames && (kind.wants_sums || has_floors) ? Passes::bin_by_bin : Passes::one;
+  if (!kind.adds_frames) return Passes::one;
+  // Squared norms do not add up over frames, and only pieces can do without them.
+  const bool wants_squares = kind.wants_sums && !kind.has_pieces;
+  return adds_linearly(plan) && !wants_squares ? Passes::one : Passes::bin_by_bin;
 }
 
 const TiledWeights& WeightForms::by_tile() const {
