@@ -31,6 +31,11 @@ class FrameBytes {
   virtual void read(size_t offset, std::span<uint8_t> out) const = 0;
   // All the bytes if they are in memory already, or null.
   virtual const uint8_t* data() const { return nullptr; }
+  // The same bytes with a data() that points into the page cache, or null if they cannot be mapped.
+  // Those can change while they are read, so fetch each length once, and confirm() at the end.
+  virtual std::shared_ptr<const FrameBytes> mapped() const { return nullptr; }
+  // Vouches for what was read through data(). Throws FrameError.
+  virtual void confirm() const {}
   // All the bytes of a raw frame, if they are on a card. Engines elsewhere `read` them.
   virtual CardBytes on_card() const { return {}; }
   // Memory that this object keeps alive, so that engines can bound how many frames they hold.
