@@ -57,6 +57,7 @@ class TimedSink final : public Sink {
   explicit TimedSink(std::unique_ptr<Sink> sink) : sink_(std::move(sink)) {}
 
   std::vector<bool> rows_done() const override { return sink_->rows_done(); }
+  std::vector<bool> wanted_chunks() const override { return sink_->wanted_chunks(); }
   void write(const Rows& rows) override {
     const Stopwatch watch;
     sink_->write(rows);

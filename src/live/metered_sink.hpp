@@ -39,6 +39,7 @@ class MeteredSink final : public Sink {
   ~MeteredSink() override { counters_.frames_waiting = 0; }
 
   std::vector<bool> rows_done() const override { return output_.rows_done(); }
+  std::vector<bool> wanted_chunks() const override { return output_.wanted_chunks(); }
   void grow(const RowFacts& facts) override;
   void write(const Rows& rows) override;
   void close() override { output_.close(); }

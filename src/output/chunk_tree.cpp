@@ -120,12 +120,20 @@ uint64_t ChunkTree::address(int64_t chunk) const {
   return stored == blank_ ? 0 : stored;
 }
 
-void ChunkTree::set(int64_t chunk, StoredChunk stored) const {
-  std::vector<uint64_t> entry(entry_words(chunking_));
-  entry[0] = stored.bytes;
-  entry[1] = chunk * chunking_.rows_per_chunk;
-  entry.back() = stored.address;
-  file_.file().write(entry_address(chunk), bytes_of(entry));
+void ChunkTree::set(int64_t first, std::span<const StoredChunk> stored) const {
+  const int words = entry_words(chunking_);
+  while (!stored.empty()) {
+    const int64_t count = std::min<int64_t>(std::ssize(stored), fan_out - first % fan_out);
+    Node entries = {};
+    for (int64_t at = 0; at < count; ++at) {
+      entries[at * words] = stored[at].bytes;
+      entries[at * words + 1] = (first + at) * chunking_.rows_per_chunk;
+      entries[at * words + words - 1] = stored[at].address;
+    }
+    file_.file().write(entry_address(first), bytes_of(std::span(entries).first(count * words)));
+    first += count;
+    stored = stored.subspan(count);
+  }
 }
 
 // Only the last node that is shown on each level counts fewer entries than it holds. Leaves come
@@ -156,7 +164,7 @@ uint64_t ChunkTree::drop_lost_chunks(uint64_t blank_bytes) const {
     const uint64_t start = entry[entry_words(chunking_) - 1];
     const uint64_t bytes = static_cast<uint32_t>(entry[0]);
     if (start > file_.end() || bytes > file_.end() - start) {
-      set(chunk, {blank_, blank_bytes});
+      set(chunk, StoredChunk{blank_, blank_bytes});
     } else {
       used = std::max(used, start + bytes);
     }

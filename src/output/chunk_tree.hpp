@@ -32,7 +32,9 @@ class ChunkTree {
 
   // 0 for a chunk that is still blank.
   uint64_t address(int64_t chunk) const;
-  void set(int64_t chunk, StoredChunk stored) const;
+  void set(int64_t chunk, StoredChunk stored) const { set(chunk, std::span(&stored, 1)); }
+  // Consecutive chunks, with one write for each leaf.
+  void set(int64_t first, std::span<const StoredChunk> stored) const;
 
   // Hides from libhdf5 all but the first `chunks`, as a copy would store each of the others.
   void show(int64_t chunks);

@@ -58,6 +58,8 @@ struct Setting {
 struct Description : ResultLayout {
   bool compress_cakes = false;
   bool is_live = false;  // it says when it is finished
+  int64_t parts = 1;     // above 1, the files beside the output that hold its rows
+  std::string run_id;    // tells those from any other run's; set by the sink
   // The frames' numbers in the whole input series.
   int64_t first_number = 0;
   int64_t step = 1;

@@ -3,11 +3,15 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <utility>
+#include <vector>
 
 #include "ringsum/error.hpp"
 
@@ -101,6 +105,25 @@ void File::write(uint64_t offset, Bytes bytes) const {
     if (written <= 0) fail_to("write", path_);
     offset += written;
     bytes = bytes.subspan(written);
+  }
+}
+
+void File::write_all(uint64_t offset, std::span<const Bytes> pieces) const {
+  std::vector<iovec> list;
+  list.reserve(pieces.size());
+  for (const Bytes piece : pieces)
+    list.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+  for (std::span<iovec> left = list; !left.empty();) {
+    ssize_t written =
+        pwritev(descriptor_, left.data(), int(std::min<size_t>(left.size(), IOV_MAX)), offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) fail_to("write", path_);
+    offset += written;
+    for (; !left.empty() && size_t(written) >= left[0].iov_len; left = left.subspan(1)) {
+      written -= ssize_t(left[0].iov_len);
+    }
+    if (left.empty()) return;
+    left[0] = {static_cast<std::byte*>(left[0].iov_base) + written, left[0].iov_len - written};
   }
 }
 

@@ -42,6 +42,8 @@ class File {
 
   // These are thread-safe.
   void write(uint64_t offset, Bytes bytes) const;
+  // End to end, with as few system calls as can be.
+  void write_all(uint64_t offset, std::span<const Bytes> pieces) const;
   void read(uint64_t offset, std::span<std::byte> out) const;
   void resize(uint64_t bytes) const;
   void start_write_back() const;

@@ -60,11 +60,38 @@ ResultArray result_array(const Description& description, const Reduction& reduct
 
 std::vector<ResultArray> result_arrays(const Description& description) {
   std::vector<ResultArray> arrays;
-  for (const Reduction& reduction : description.reductions) {
-    arrays.push_back(result_array(description, reduction, false));
-    if (reduction.has_errors()) arrays.push_back(result_array(description, reduction, true));
+  for (size_t place = 0; place < description.reductions.size(); ++place) {
+    const Reduction& reduction = description.reductions[place];
+    for (const bool errors : {false, true}) {
+      if (errors && !reduction.has_errors()) continue;
+      arrays.emplace_back(result_array(description, reduction, errors)).reduction = place;
+    }
   }
   return arrays;
+}
+
+std::vector<bool> compressed_reductions(const Description& description) {
+  // A map shows the mean of each row, which takes its floats.
+  if (!description.compress_cakes || description.map) return {};
+  std::vector<bool> are_compressed(description.reductions.size());
+  for (const ResultArray& array : result_arrays(description)) {
+    are_compressed[array.reduction] = array.layout.compressed;
+  }
+  return are_compressed;
+}
+
+RowStore::Staged stage_rows(RowStore& store, const ResultArray& array, const Rows& rows,
+                            int64_t row_bins) {
+  std::vector<Bytes> packed(rows.chunks.empty() ? 0 : rows.count);
+  for (size_t row = 0; row < packed.size(); ++row) {
+    const RowChunks& chunks =
+        rows.chunks[row * (rows.chunks.size() / rows.count) + array.reduction];
+    if (chunks.intensity.empty()) continue;
+    packed[row] = bytes_of(array.holds_errors ? chunks.errors : chunks.intensity);
+  }
+  const auto values = array.holds_errors ? rows.errors : rows.intensity;
+  return store.stage(rows.first, rows.count, bytes_of(values.subspan(array.first_bin)).data(),
+                     row_bins * int64_t{sizeof(float)}, packed);
 }
 
 RowLayout cause_layout(const Description& description) {

@@ -4,6 +4,7 @@
 #include "output/description.hpp"
 #include "output/hdf5_node.hpp"
 #include "output/row_store.hpp"
+#include "output/sink.hpp"
 
 namespace ringsum::nexus {
 
@@ -12,6 +13,7 @@ struct ResultArray {
   RowLayout layout;
   bool holds_errors = false;
   int64_t first_bin = 0;
+  size_t reduction = 0;  // its place; set by result_arrays
 };
 
 // Of its entry or subentry.
@@ -19,6 +21,11 @@ std::string entry_path(const Reduction& reduction);
 ResultArray result_array(const Description& description, const Reduction& reduction, bool errors);
 std::vector<ResultArray> result_arrays(const Description& description);
 RowLayout cause_layout(const Description& description);
+// As Sink::wanted_chunks.
+std::vector<bool> compressed_reductions(const Description& description);
+// The array's share of the rows, each of which has `row_bins` bins.
+RowStore::Staged stage_rows(RowStore& store, const ResultArray& array, const Rows& rows,
+                            int64_t row_bins);
 
 // With the layout's blank as its fill value.
 hdf5::Handle creation_list(const RowLayout& layout);

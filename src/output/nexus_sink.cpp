@@ -120,6 +120,9 @@ class NexusSink : public Sink {
   }
 
   std::vector<bool> rows_done() const override { return done_; }
+  std::vector<bool> wanted_chunks() const override {
+    return nexus::compressed_reductions(description_);
+  }
 
   void grow(const RowFacts& facts) override {
     ticker_.rethrow();
@@ -134,11 +137,8 @@ class NexusSink : public Sink {
     const int64_t first_frame = grouping_.first_frame(rows.first);
     std::vector<RowStore::Staged> staged;
     for (size_t index = 0; index < arrays_.size(); ++index) {
-      const nexus::ResultArray& array = arrays_[index];
-      const auto values = (array.holds_errors ? rows.errors : rows.intensity);
-      staged.push_back(stores_[index].stage(rows.first, rows.count,
-                                            bytes_of(values.subspan(array.first_bin)).data(),
-                                            description_.row_bins() * sizeof(float)));
+      staged.push_back(
+          nexus::stage_rows(stores_[index], arrays_[index], rows, description_.row_bins()));
     }
     staged.push_back(stage_causes(rows, first_frame));
     for (size_t index = 0; index < staged.size(); ++index) stores_[index].commit(staged[index]);

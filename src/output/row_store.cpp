@@ -12,6 +12,8 @@ namespace {
 
 // Readers pay for each chunk, and for all of a chunk when they want one row.
 constexpr int64_t chunk_target_bytes = 128 << 10;
+// Rows that are compressed here are written while the core's cache still has them.
+constexpr size_t most_gathered_bytes = 512 << 10;
 
 std::vector<std::byte> blank_chunk(const RowLayout& layout) {
   std::vector<std::byte> chunk(layout.chunking().rows_per_chunk * layout.row_bytes());
@@ -76,15 +78,11 @@ RowStore::RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout)
 }
 
 RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* rows,
-                                 int64_t stride) {
+                                 int64_t stride, std::span<const Bytes> packed) {
   const auto row = [&](int64_t index) { return Bytes(rows + index * stride, layout_.row_bytes()); };
   Staged staged;
   if (chunking_.rows_per_chunk == 1) {
-    for (int64_t index = 0; index < count; ++index) {
-      staged.chunks.emplace_back(
-          first + index, layout_.compressed ? append_chunk(file_, bytes_of(compress(row(index))))
-                                            : append_chunk(file_, row(index)));
-    }
+    staged.chunks.push_back({first, append_rows(count, rows, stride, packed)});
     return staged;
   }
   for (int64_t index = 0; index < count;) {
@@ -96,7 +94,7 @@ RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* 
     for (; index < end; ++index) piece.insert(piece.end(), row(index).begin(), row(index).end());
     // No other thread has rows in a whole chunk, so it needs no lock, and no blank copy first.
     if (piece.size() == blank_.size() && index_.address(chunk) == 0) {
-      staged.chunks.emplace_back(chunk, append_chunk(file_, piece));
+      staged.chunks.push_back({chunk, {append_chunk(file_, piece)}});
     } else {
       staged.pieces.push_back(
           {place_chunk(chunk) + within * layout_.row_bytes(), std::move(piece)});
@@ -105,8 +103,38 @@ RowStore::Staged RowStore::stage(int64_t first, int64_t count, const std::byte* 
   return staged;
 }
 
+// A chunk for each. Every write takes the file's lock in the kernel, so one takes many rows.
+std::vector<StoredChunk> RowStore::append_rows(int64_t count, const std::byte* rows, int64_t stride,
+                                               std::span<const Bytes> packed) {
+  std::vector<StoredChunk> stored;
+  stored.reserve(count);
+  while (std::ssize(stored) < count) {
+    std::vector<Bytes> pieces;
+    std::vector<std::vector<uint8_t>> own;
+    size_t bytes = 0, own_bytes = 0;
+    for (int64_t row = std::ssize(stored); row < count && own_bytes < most_gathered_bytes; ++row) {
+      Bytes piece(rows + row * stride, layout_.row_bytes());
+      if (layout_.compressed && !packed.empty() && !packed[row].empty()) {
+        piece = packed[row];
+      } else if (layout_.compressed) {
+        piece = bytes_of(own.emplace_back(compress(piece)));
+        own_bytes += piece.size();
+      }
+      pieces.push_back(piece);
+      bytes += piece.size();
+    }
+    uint64_t address = file_.append_zeros(bytes);
+    file_.file().write_all(address, pieces);
+    for (const Bytes piece : pieces) {
+      stored.push_back({address, piece.size()});
+      address += piece.size();
+    }
+  }
+  return stored;
+}
+
 void RowStore::commit(const Staged& staged) {
-  for (const auto& [chunk, stored] : staged.chunks) index_.set(chunk, stored);
+  for (const Staged::Chunks& chunks : staged.chunks) index_.set(chunks.first, chunks.stored);
   for (const Staged::Piece& piece : staged.pieces) file_.file().write(piece.address, piece.rows);
 }
 
@@ -132,7 +160,8 @@ uint64_t RowStore::drop_lost_chunks() const {
 void RowStore::unshare_blank_text(int64_t rows) {
   const uint64_t bytes = chunking_.rows_per_chunk * layout_.row_bytes();
   for (int64_t chunk = 0; chunk * chunking_.rows_per_chunk < rows; ++chunk) {
-    if (index_.address(chunk) == 0) index_.set(chunk, {file_.append_zeros(bytes), bytes});
+    if (index_.address(chunk) == 0)
+      index_.set(chunk, StoredChunk{file_.append_zeros(bytes), bytes});
   }
 }
 

@@ -35,15 +35,22 @@ class RowStore {
       uint64_t address = 0;
       std::vector<std::byte> rows;
     };
-    std::vector<std::pair<int64_t, StoredChunk>> chunks;  // whole and new, by their places
-    std::vector<Piece> pieces;                            // of chunks that are in the index already
+    // Whole, new and consecutive.
+    struct Chunks {
+      int64_t first = 0;
+      std::vector<StoredChunk> stored;
+    };
+    std::vector<Chunks> chunks;
+    std::vector<Piece> pieces;  // of chunks that are in the index already
   };
 
   static void create(GrowingHdf5& file, uint64_t object_header, const RowLayout& layout);
   RowStore(GrowingHdf5& file, uint64_t object_header, RowLayout layout);
 
-  // Takes all the disk space that the rows need, which start `stride` bytes apart.
-  Staged stage(int64_t first, int64_t count, const std::byte* rows, int64_t stride);
+  // Takes all the disk space that the rows need, which start `stride` bytes apart. A row of a
+  // compressed dataset that has bytes in `packed` is stored as those.
+  Staged stage(int64_t first, int64_t count, const std::byte* rows, int64_t stride,
+               std::span<const Bytes> packed = {});
   void commit(const Staged& staged);
 
   // Whether none of these rows can have been written.
@@ -59,6 +66,8 @@ class RowStore {
   void unshare_blank_text(int64_t rows);
 
  private:
+  std::vector<StoredChunk> append_rows(int64_t count, const std::byte* rows, int64_t stride,
+                                       std::span<const Bytes> packed);
   uint64_t place_chunk(int64_t chunk);
 
   GrowingHdf5& file_;

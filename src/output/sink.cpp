@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "output/destination.hpp"
+#include "output/nexus_arrays.hpp"
 #include "output/nexus_output.hpp"
 #include "output/text_sink.hpp"
 #include "ringsum/error.hpp"
@@ -39,6 +40,27 @@ const FormatFacts& facts_of(OutputFormat format) {
 
 }  // namespace
 
+Rows Rows::slice(int64_t from, int64_t end, const Grouping& grouping) const {
+  const auto of_rows = [&](auto values) {
+    const int64_t each = std::ssize(values) / count;
+    return values.subspan((from - first) * each, (end - from) * each);
+  };
+  const auto of_frames = [&](auto values) {
+    return values.empty() ? values
+                          : values.subspan(grouping.first_frame(from) - grouping.first_frame(first),
+                                           grouping.first_frame(end) - grouping.first_frame(from));
+  };
+  return {from,
+          end - from,
+          of_rows(intensity),
+          of_rows(errors),
+          of_frames(statuses),
+          of_frames(invalid_pixels),
+          of_frames(causes),
+          of_frames(overloads),
+          of_rows(chunks)};
+}
+
 FrameStatus row_status(std::span<const FrameStatus> frames, bool skip_flagged) {
   const auto flagged = std::ranges::find_if(
       frames, [](FrameStatus status) { return status != FrameStatus::integrated; });
@@ -66,6 +88,11 @@ OutputFormat output_format(const fs::path& path) {
 }
 
 std::string_view extension_of(OutputFormat format) { return facts_of(format).extension; }
+
+std::vector<bool> wanted_chunks(const fs::path& path, const Description& description) {
+  if (output_format(path) != OutputFormat::nexus) return {};
+  return nexus::compressed_reductions(description);
+}
 
 std::vector<fs::path> output_files(const fs::path& path, const Description& description,
                                    const RowFacts& facts) {

@@ -34,6 +34,8 @@ struct Rows {
     return statuses.subspan(grouping.first_frame(row) - grouping.first_frame(first),
                             grouping.frames_in(row));
   }
+  // Those from `from` to `end`, which count in the job.
+  Rows slice(int64_t from, int64_t end, const Grouping& grouping) const;
 };
 
 // Whether the frame has gone into its row, if that has values.
@@ -52,6 +54,13 @@ class Sink {
   virtual ~Sink() = default;
   // For each row that it was opened with, whether an earlier run integrated it.
   virtual std::vector<bool> rows_done() const = 0;
+  // For each reduction, whether Rows::chunks may stand in for its floats. Empty if for none.
+  virtual std::vector<bool> wanted_chunks() const { return {}; }
+  // What it found amiss in the earlier run's files, and has mended.
+  virtual std::vector<std::string> warnings() const { return {}; }
+  // Leaves its parts to other processes, and returns their Description::run_id. From then on it
+  // takes rows as RowsForMain makes them. Throws RunError.
+  virtual std::string hand_over_parts() { return {}; }
   // Adds rows, which may be written once it returns. One thread calls it, while others write
   // earlier rows; the last call may add none. Throws RunError, or InputError if a file is in the
   // way.
@@ -73,6 +82,9 @@ enum class OutputFormat { nexus, xy, xye, dat, csv, fxye, chi, qye, esg };
 // By the extension. Throws InputError.
 OutputFormat output_format(const std::filesystem::path& path);
 std::string_view extension_of(OutputFormat format);
+
+// As Sink::wanted_chunks, of an output that need not be open.
+std::vector<bool> wanted_chunks(const std::filesystem::path& path, const Description& description);
 
 // Every file that these rows go to.
 std::vector<std::filesystem::path> output_files(const std::filesystem::path& path,

@@ -29,7 +29,8 @@ EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) 
 }  // namespace
 
 std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& worker, bool wants_sums,
-                                     const std::function<bool()>& is_abandoned) {
+                                     const std::function<bool()>& is_abandoned,
+                                     const std::vector<bool>& wanted_chunks) {
   const int64_t first_frame = job.grouping.first_frame(rows.first);
   const int64_t frames = job.grouping.first_frame(rows.first + rows.count) - first_frame;
   exposures_.resize(frames);
@@ -42,8 +43,15 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
   }
   outcomes_.assign(frames, {});
   sums_.resize(wants_sums ? rows.count * plan_.bins() : 0);
-  intensity_.resize(wants_sums ? 0 : rows.count * plan_.bins());
-  errors_.resize(plan_.has_errors() ? intensity_.size() : 0);
+  const size_t values = wants_sums ? 0 : rows.count * plan_.bins();
+  const size_t errors = plan_.has_errors() ? values : 0;
+  if (floats_.size() < values + errors) floats_ = Buffer<float>(values + errors);
+  intensity_ = {floats_.data(), values};
+  errors_ = {floats_.data() + values, errors};
+  chunks_.clear();
+  for (int64_t row = 0; row < rows.count && !wanted_chunks.empty(); ++row) {
+    for (const bool is_wanted : wanted_chunks) chunks_.push_back({is_wanted});
+  }
   formats_.resize(frames);
 
   bool abandoned = false;
@@ -60,7 +68,8 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
                     .intensity = intensity_,
                     .errors = errors_,
                     .row_ends = row_ends_,
-                    .sums = sums_};
+                    .sums = sums_,
+                    .chunks = chunks_};
   worker.integrate(batch);
   if (abandoned) return std::nullopt;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {
@@ -100,6 +109,9 @@ void BatchRunner::redo_without_flagged(const Job& job, const Batch& batch, int64
       return job.has_monitor() ? exposures_[frame] : job.options().normalization / double(count);
     });
     std::vector<FrameOutcome> outcomes(count);
+    // It comes back as floats, as the worker would otherwise reuse the bytes of the other rows.
+    const size_t reductions = chunks_.size() / batch.rows();
+    std::ranges::fill(batch.chunks.subspan(row * reductions, reductions), RowChunks());
     worker.integrate({[&](int64_t at) { return batch.open_frame(kept[at]); }, exposures, outcomes,
                       part(batch.intensity), part(batch.errors), std::span(&count, 1),
                       part(batch.sums)});
@@ -142,8 +154,8 @@ Rows BatchRunner::results(RowRange rows) {
       causes_[frame] = outcome.cause;
     }
   }
-  return {rows.first, rows.count,      intensity_, errors_,
-          statuses_,  invalid_pixels_, causes_,    overloads_};
+  return {rows.first,      rows.count, intensity_, errors_, statuses_,
+          invalid_pixels_, causes_,    overloads_, chunks_};
 }
 
 }  // namespace ringsum

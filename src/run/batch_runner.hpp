@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "common/buffer.hpp"
 #include "engine/engine.hpp"
 #include "output/sink.hpp"
 #include "run/job.hpp"
@@ -19,9 +20,10 @@ class BatchRunner {
   explicit BatchRunner(const Plan& plan) : plan_(plan), saturation_(plan) {}
 
   // The result lasts until the next call. There is none if `is_abandoned`, which is asked before
-  // each frame, says so. Throws DeviceError or RunError.
+  // each frame, says so. Its chunks are the worker's. Throws DeviceError or RunError.
   std::optional<Rows> run(const Job& job, RowRange rows, Worker& worker, bool wants_sums,
-                          const std::function<bool()>& is_abandoned);
+                          const std::function<bool()>& is_abandoned,
+                          const std::vector<bool>& wanted_chunks = {});
   // Of the last call, if it wanted them. Its rows then have no intensity or errors.
   std::span<const BinSums> sums() const { return sums_; }
 
@@ -36,8 +38,10 @@ class BatchRunner {
   std::vector<double> exposures_;
   std::vector<int64_t> row_ends_;
   std::vector<FrameOutcome> outcomes_;
-  std::vector<float> intensity_;
-  std::vector<float> errors_;
+  Buffer<float> floats_;  // the pages of rows that come compressed are never touched
+  std::span<float> intensity_;
+  std::span<float> errors_;
+  std::vector<RowChunks> chunks_;
   std::vector<BinSums> sums_;
   std::vector<FrameStatus> statuses_;
   std::vector<int32_t> invalid_pixels_;

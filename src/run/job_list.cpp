@@ -30,11 +30,11 @@ using Action = JobResult::Action;
 constexpr int64_t group_frames_per_thread = 256;  // so that its last, partial batches matter little
 constexpr int closing_threads = 16;               // they mostly wait for the storage
 
-// Each output holds up to four descriptors, and the inputs need theirs.
-size_t most_jobs_in_group() {
+// Each output holds up to four descriptors and one for each part, and the inputs need theirs.
+size_t most_jobs_in_group(int64_t parts) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 16, 1, 64);
+  return std::clamp<rlim_t>(limit.rlim_cur / (12 + 4 * parts), 1, 64);
 }
 
 Fields fields_of(const ListedScan& scan) {
@@ -201,7 +201,7 @@ std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) {
 JobList::Group JobList::open_group() {
   Group group;
   int64_t frames = 0;
-  const size_t most_jobs = most_jobs_in_group();
+  const size_t most_jobs = most_jobs_in_group(options_.parts);
   while (next_to_open_ < jobs_.size() && group.size() < most_jobs &&
          frames < group_frames_per_thread * runner_->threads() && !is_over_) {
     const std::optional<OpenJob>& open = group.emplace_back(open_job(jobs_[next_to_open_++]))->open;
@@ -238,7 +238,8 @@ void JobList::run_together(std::span<std::unique_ptr<Opened>> jobs, const Observ
       parts.push_back(
           {&open,
            is_fresh ? std::vector<bool>(open.job.grouping.rows()) : job->open_sink().rows_done(),
-           [&own = *job](const Rows& rows) { own.open_sink().write(rows); }});
+           [&own = *job](const Rows& rows) { own.open_sink().write(rows); },
+           wanted_chunks(open.options.output, job->planned.value().description)});
       running.push_back(job.get());
     } catch (const std::runtime_error& error) {
       if (job->result.action != Action::refuse) job->result.summary.error = error.what();

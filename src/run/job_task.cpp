@@ -19,8 +19,8 @@ std::optional<int64_t> JobTask::integrate(RowRange range, HeldWorker& held,
                                           const std::function<bool()>& is_abandoned) {
   read_ahead(range);
   std::unique_ptr<BatchRunner> runner = take_runner();
-  const std::optional<Rows> rows =
-      runner->run(job_, range, *held.worker, writer_.wants_sums, is_abandoned);
+  const std::optional<Rows> rows = runner->run(job_, range, *held.worker, writer_.wants_sums,
+                                               is_abandoned, writer_.wanted_chunks);
   if (!rows) return std::nullopt;
   try {
     writer_.write(*rows, runner->sums());

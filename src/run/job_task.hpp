@@ -15,6 +15,7 @@ struct RowWriter {
   // `sums` is empty unless they are wanted, and then the rows have no intensity or errors.
   std::function<void(const Rows& rows, std::span<const BinSums> sums)> write;
   bool wants_sums = false;
+  std::vector<bool> wanted_chunks{};  // as Sink's
 };
 
 // All its arguments outlive it.

@@ -52,24 +52,11 @@ class JoinedSource final : public Source {
   std::vector<SourcePart> parts_{1};
 };
 
-// Rows `first` to `end` of the batch, numbered from `offset` on.
-Rows rows_within(const Rows& all, const Grouping& grouping, int64_t first, int64_t end,
-                 int64_t offset) {
-  const int64_t bins = std::ssize(all.intensity) / all.count;
-  const auto of_rows = [&](auto values) {
-    return values.empty() ? values
-                          : values.subspan((first - all.first) * bins, (end - first) * bins);
-  };
-  const auto of_frames = [&](auto values) {
-    return values.empty()
-               ? values
-               : values.subspan(grouping.first_frame(first) - grouping.first_frame(all.first),
-                                grouping.first_frame(end) - grouping.first_frame(first));
-  };
-  return {first - offset,          end - first,
-          of_rows(all.intensity),  of_rows(all.errors),
-          of_frames(all.statuses), of_frames(all.invalid_pixels),
-          of_frames(all.causes),   of_frames(all.overloads)};
+// Only what every output stores compressed.
+std::vector<bool> chunks_all_want(std::span<const JobPart> parts) {
+  const bool agree = std::ranges::all_of(
+      parts, [&](const JobPart& part) { return part.wanted_chunks == parts[0].wanted_chunks; });
+  return agree ? parts[0].wanted_chunks : std::vector<bool>();
 }
 
 }  // namespace
@@ -114,8 +101,9 @@ Summary run_joined(Runner& runner, std::span<JobPart> parts, const Observer& obs
     const int64_t end = rows.first + rows.count;
     for (size_t part = part_holding(first_rows, rows.first); first_rows[part] < end; ++part) {
       if (has_failed[part]) continue;
-      const Rows own = rows_within(rows, joined.grouping, std::max(rows.first, first_rows[part]),
-                                   std::min(end, first_rows[part + 1]), first_rows[part]);
+      Rows own = rows.slice(std::max(rows.first, first_rows[part]),
+                            std::min(end, first_rows[part + 1]), joined.grouping);
+      own.first -= first_rows[part];
       try {
         parts[part].write(own);
         tallies[part].count(own);
@@ -128,7 +116,8 @@ Summary run_joined(Runner& runner, std::span<JobPart> parts, const Observer& obs
   RowQueue queue;
   Tally whole(joined);
   whole.queue_missing(done, queue);
-  runner.run_rows(joined, *parts[0].open->prepared, queue, {write}, observer, whole);
+  runner.run_rows(joined, *parts[0].open->prepared, queue, {write, false, chunks_all_want(parts)},
+                  observer, whole);
 
   Summary all = whole.finish();
   for (size_t part = 0; part < parts.size(); ++part) {

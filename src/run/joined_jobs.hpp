@@ -14,7 +14,8 @@ struct JobPart {
   std::vector<bool> rows_done;  // for each of its rows
   // Called by many threads at once. An exception ends this part alone.
   std::function<void(const Rows&)> write;
-  Summary summary{};  // set by run_joined
+  std::vector<bool> wanted_chunks{};  // as Sink's
+  Summary summary{};                  // set by run_joined
 };
 
 // Whether both can be parts of one run.

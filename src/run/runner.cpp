@@ -169,7 +169,8 @@ Summary Runner::run(OpenJob& open, Sink& sink, const Observer& observer) {
   }
   const std::stop_callback end_waiting(
       open.stop_waiting, [stop = follower.get_stop_source()]() mutable { stop.request_stop(); });
-  const RowWriter writer = {[&](const Rows& rows, std::span<const BinSums>) { sink.write(rows); }};
+  const RowWriter writer = {[&](const Rows& rows, std::span<const BinSums>) { sink.write(rows); },
+                            false, sink.wanted_chunks()};
   if (open.merge) {
     run_merge(open, sink, observer, tally);
   } else {
