@@ -59,7 +59,8 @@ class Integrator {
   const Options& options() const;
 
   // Does now what the first call for frames of this shape in memory would have to wait for.
-  void prepare(Shape frame, const Observer& observer = {}) const;
+  // `card` is their Frames::card.
+  void prepare(Shape frame, const Observer& observer = {}, std::optional<Card> card = {}) const;
 
   Result integrate(const Frames& frames, const Call& call = {}) const;
   // `inputs` are as the command line takes them. If there are none, those of the options are used.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ringsum/frames.hpp"
 #include "ringsum/observer.hpp"
 #include "ringsum/types.hpp"
 
@@ -20,6 +21,7 @@ struct Table {
   int64_t bins = 0;
   int64_t stride = bins;          // floats from one row to the next
   std::shared_ptr<void> owner{};  // of `data`, unless that is the caller's
+  std::optional<Card> card{};     // if `data` is the caller's, and on a card
 
   std::span<float> operator[](int64_t row) const {
     return {data + row * stride, static_cast<size_t>(bins)};

@@ -29,6 +29,7 @@ class Frames(NamedTuple):
     content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str]
     described_by: str = ""  # file.h5::/path, whose file's masks, limits and scaling apply
     folder: tempfile.TemporaryDirectory[str] | None = None  # that holds that file
+    card: int | None = None  # that holds them
 
     @property
     def length(self) -> int:

@@ -9,6 +9,13 @@
 
 #include "common/pixel_type.hpp"
 
+// The rules also run on a card, for frames that are converted there.
+#ifdef __CUDACC__
+#define RINGSUM_HOST_DEVICE __host__ __device__
+#else
+#define RINGSUM_HOST_DEVICE
+#endif
+
 namespace ringsum {
 
 // Values within `tolerance` of `value` are invalid.
@@ -17,7 +24,9 @@ struct Dummy {
   double tolerance = 0;
 
   // In float32, as pyFAI tests it.
-  bool matches(float pixel) const { return std::abs(pixel - float(value)) <= float(tolerance); }
+  RINGSUM_HOST_DEVICE bool matches(float pixel) const {
+    return std::abs(pixel - float(value)) <= float(tolerance);
+  }
   bool operator==(const Dummy&) const = default;
 };
 
@@ -55,13 +64,14 @@ struct PixelRules {
 };
 
 // Values above it are overloads.
-inline double highest_count(const PixelFormat& format, const PixelRules& rules) {
+RINGSUM_HOST_DEVICE inline double highest_count(const PixelFormat& format,
+                                                const PixelRules& rules) {
   return std::fmin(format.highest_valid, rules.saturation);
 }
 
 // A limit that the user typed, as a pixel would hold it: a float of 0.1 lies within a range to 0.1.
 template <class T>
-double as_stored(double limit) {
+RINGSUM_HOST_DEVICE double as_stored(double limit) {
   const bool rounds = std::is_same_v<T, float> && std::abs(limit) < 1e38;
   return rounds ? double{float(limit)} : limit;
 }
@@ -70,7 +80,7 @@ enum class PixelState : uint8_t { valid, invalid, overload };
 
 // The value that a full counter holds. Infinity if there is none.
 template <class T>
-double full_scale(const PixelFormat& format) {
+RINGSUM_HOST_DEVICE double full_scale(const PixelFormat& format) {
   const double of_type = std::is_unsigned_v<T> ? double(std::numeric_limits<T>::max())
                                                : std::numeric_limits<double>::infinity();
   return format.bits > 0 ? std::fmin(of_type, std::ldexp(1.0, format.bits) - 1) : of_type;
@@ -82,23 +92,25 @@ constexpr Dummy detector_flags{double(T(int64_t{-2})), 1.5};
 
 // In uint8, 253 and 254 are ordinary counts. Frames of uint32 keep their flags in a wider type.
 template <class T>
-bool is_detector_flag(T value, bool like_pyfai) {
+RINGSUM_HOST_DEVICE bool is_detector_flag(T value, bool like_pyfai) {
   if (std::is_same_v<T, uint8_t>) return false;
-  if (!like_pyfai && detector_flags<uint32_t>.matches(float(value))) return true;
+  constexpr Dummy of_uint32 = detector_flags<uint32_t>, own = detector_flags<T>;  // for a card
+  if (!like_pyfai && of_uint32.matches(float(value))) return true;
   const bool is_whole = std::is_integral_v<T> || value == std::floor(value);
-  return (is_whole || like_pyfai) && detector_flags<T>.matches(float(value));
+  return (is_whole || like_pyfai) && own.matches(float(value));
 }
 
 // A writer that casts a negative dummy to uint16 or uint32 stores it as a large count.
 template <class T>
-float as_signed(T value) {
+RINGSUM_HOST_DEVICE float as_signed(T value) {
   if constexpr (std::is_unsigned_v<T> && sizeof(T) > 1) return float(std::make_signed_t<T>(value));
   return float(value);
 }
 
 // The definition. Engines test the same thing through engine/validity.hpp.
 template <class T>
-PixelState judge_pixel(T value, const PixelFormat& format, const PixelRules& rules) {
+RINGSUM_HOST_DEVICE PixelState judge_pixel(T value, const PixelFormat& format,
+                                           const PixelRules& rules) {
   using enum PixelState;
   const auto number = double(value);
   if (!std::isfinite(number)) return format.judged && number > 0 ? overload : invalid;

@@ -1,8 +1,10 @@
 #include "ringsum/integrator.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/text.hpp"
+#include "engine/cuda/card_memory.hpp"
 #include "export/export.hpp"
 #include "geometry_files/poni.hpp"
 #include "geometry_files/settings.hpp"
@@ -14,6 +16,7 @@
 #include "options/config.hpp"
 #include "output/name_template.hpp"
 #include "run/job_list.hpp"
+#include "source/card_frame.hpp"
 #include "source/memory_source.hpp"
 
 namespace ringsum {
@@ -63,7 +66,8 @@ Frames apart_from_buffers(const Frames& frames, const Call& call) {
       return overlaps(call.intensity, bytes) || overlaps(call.sigma, bytes);
     };
     Frame frame = frames.get(index);
-    if (is_in_buffer(frame.bytes) || is_in_buffer(std::as_bytes(frame.mask))) {
+    if (is_in_buffer(bytes_spanned(frame, frames.shape)) ||
+        is_in_buffer(std::as_bytes(frame.mask))) {
       throw InputError("frame " + std::to_string(index) +
                        " overlaps the buffer for the output, which needs memory of its own");
     }
@@ -116,20 +120,68 @@ Result checked(Result result) {
   return result;
 }
 
+// That of the first detector that has one.
+std::optional<Card> card_of(const Options& options, const Frames* frames = nullptr) {
+  if (frames != nullptr && frames->card) return frames->card;
+  for (const MergedDetector& detector : options.merge_with) {
+    if (detector.frames && detector.frames->card) return detector.frames->card;
+  }
+  return std::nullopt;
+}
+
+// Engines choose their card on whichever thread frees them.
+template <class T, class... Arguments>
+std::shared_ptr<T> make_keeping_context(Arguments&&... arguments) {
+  return {new T(std::forward<Arguments>(arguments)...), [](T* made) {
+            const gpu::KeptContext kept;
+            delete made;
+          }};
+}
+
 }  // namespace
 
 struct Integrator::State {
-  explicit State(Options given) : options(std::move(given)), runner(device_request(options)) {}
+  struct CardRunner {
+    CardRunner(int its_card, DeviceRequest request) : card(its_card), runner(std::move(request)) {}
+
+    const int card;
+    Runner runner;
+    std::atomic<CardRunner*> next = nullptr;
+  };
+
+  explicit State(Options given)
+      : options(std::move(given)), request(device_request(options)), runner(request) {}
+  ~State() {
+    for (const CardRunner* own = on_cards; own != nullptr;) delete std::exchange(own, own->next);
+  }
+
+  // Under `auto`, frames on a card have a Runner with that card alone.
+  Runner& runner_for(std::optional<Card> card) {
+    if (!card || !request.list.is_automatic) return runner;
+    for (std::atomic<CardRunner*>* link = &on_cards;; link = &link->load()->next) {
+      if (CardRunner* none = nullptr; *link == nullptr) {
+        DeviceRequest alone = request;
+        alone.list = {.gpus = {{GpuApi::cuda, card->index}}, .reason = "the frames are on it"};
+        auto fresh = std::make_unique<CardRunner>(card->index, std::move(alone));
+        if (link->compare_exchange_strong(none, fresh.get())) return fresh.release()->runner;
+      }
+      if (link->load()->card == card->index) return link->load()->runner;
+    }
+  }
 
   std::shared_ptr<PreparedPlan> prepare(Options settled, Shape frame, BatchKind kind,
-                                        const Observer& observer) {
+                                        const Observer& observer, std::optional<Card> card = {}) {
+    const gpu::KeptContext kept;
     const Frames none{frame, 0, {}};
     settle_options(settled);
-    return runner.prepare(settled, MemorySource(none), kind, Watch(observer).observer());
+    return runner_for(card).prepare(settled, MemorySource(none), kind, Watch(observer).observer());
   }
 
   const Options options;
+  const DeviceRequest request;
   Runner runner;
+  // A list that only grows. It has no lock, which a forked process could find held.
+  std::atomic<CardRunner*> on_cards = nullptr;
 };
 
 Integrator::Integrator(Options options, const Observer& observer) {
@@ -139,16 +191,17 @@ Integrator::Integrator(Options options, const Observer& observer) {
   }
   hold_geometry(options, Watch(observer).observer().notify);
   hold_images(options);
-  state_ = std::make_shared<State>(std::move(options));
+  state_ = make_keeping_context<State>(std::move(options));
 }
 
 const Options& Integrator::options() const { return state_->options; }
 
-void Integrator::prepare(Shape frame, const Observer& observer) const {
-  state_->prepare(options(), frame, {.adds_frames = options().sum > 1}, observer);
+void Integrator::prepare(Shape frame, const Observer& observer, std::optional<Card> card) const {
+  state_->prepare(options(), frame, {.adds_frames = options().sum > 1}, observer, card);
 }
 
 Result Integrator::integrate(const Frames& frames, const Call& call) const {
+  const gpu::KeptContext kept;
   const Watch watch(call.observer);
   Options options = options_for_call(state_->options, call);
   if (!options.output.empty()) throw InputError("only frames from files can go to --output");
@@ -159,7 +212,7 @@ Result Integrator::integrate(const Frames& frames, const Call& call) const {
   settle_options(options);
   const Frames apart = apart_from_buffers(frames, call);
   const auto source = std::make_shared<MemorySource>(apart, options.use_file_mask, options.trust);
-  Runner& runner = state_->runner;
+  Runner& runner = state_->runner_for(card_of(options, &frames));
   Result result =
       run_job(runner, runner.open(std::move(options), source, watch.observer()), call, watch);
   source->rethrow_callers_exception();
@@ -167,6 +220,7 @@ Result Integrator::integrate(const Frames& frames, const Call& call) const {
 }
 
 Result Integrator::integrate_files(const std::vector<std::string>& inputs, const Call& call) const {
+  const gpu::KeptContext kept;
   const Watch watch(call.observer);
   Options options = options_for_call(state_->options, call);
   if (!inputs.empty()) options.inputs = inputs;
@@ -176,7 +230,7 @@ Result Integrator::integrate_files(const std::vector<std::string>& inputs, const
   }
   settle_options(options);
   if (!options.output.empty()) check_output_free(options);
-  Runner& runner = state_->runner;
+  Runner& runner = state_->runner_for(card_of(options));
   return checked(
       run_job(runner, open_files(runner, std::move(options), watch.observer()), call, watch));
 }
@@ -187,12 +241,14 @@ ScanJobs Integrator::integrate_scans(const std::vector<std::string>& inputs,
   if (!inputs.empty()) options.inputs = inputs;
   if (options.output.empty()) throw InputError("integrate_scans needs --output");
   settle_options(options);
-  return ScanJobs(std::make_shared<JobList>(std::shared_ptr<Runner>(state_, &state_->runner),
-                                            std::move(options), Watch(call.observer).observer()));
+  return ScanJobs(make_keeping_context<JobList>(std::shared_ptr<Runner>(state_, &state_->runner),
+                                                std::move(options),
+                                                Watch(call.observer).observer()));
 }
 
 LiveSummary Integrator::live(const std::vector<std::string>& inputs, const LiveOptions& live,
                              const Call& call, const LiveObserver& events) const {
+  const gpu::KeptContext kept;
   Options options = options_for_call(state_->options, call);
   if (!inputs.empty()) options.inputs = inputs;
   settle_options(options);
@@ -204,6 +260,7 @@ LiveSummary Integrator::live(const std::vector<std::string>& inputs, const LiveO
 size_t ScanJobs::size() const { return list_->size(); }
 
 std::optional<JobResult> ScanJobs::next(const Observer& observer) {
+  const gpu::KeptContext kept;
   const Watch watch(observer);
   std::optional<JobResult> result = list_->next(watch.observer());
   watch.rethrow();

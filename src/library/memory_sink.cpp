@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <limits>
 #include <mutex>
 #include <numeric>
 
 #include "output/used_frames.hpp"
+#include "source/card_frame.hpp"
 
 namespace ringsum {
 namespace {
@@ -30,6 +30,7 @@ Table table_for(const Table& callers, int64_t rows, int64_t bins, const char* ro
   if (rows > 1 && std::abs(callers.stride) < bins) {
     throw InputError(fmt::format("the rows of the buffer for the {} overlap", role));
   }
+  if (callers.card) wait_for_card(*callers.card, "the buffer");
   return callers;
 }
 
@@ -189,14 +190,25 @@ int64_t MemorySink::place(int64_t row) const {
   return layout_.map && layout_.map->is_by_sizes() ? layout_.map->point[row] : row;
 }
 
+// The places of as many rows from this one on as lie side by side, forwards or backwards.
+RowRun MemorySink::run_from(int64_t row, int64_t end) const {
+  RowRun run = {place(row), row + 1 < end && place(row + 1) == place(row) - 1 ? -1 : 1, 1};
+  while (row + run.count < end && place(row + run.count) == run.first + run.count * run.step) {
+    ++run.count;
+  }
+  return run;
+}
+
 void MemorySink::write(const Rows& rows) {
   const std::shared_lock lock(moving_);
-  for (const Part& part : parts_) {
-    const std::span<const float> values = part.holds_errors ? rows.errors : rows.intensity;
-    for (int64_t row = 0; row < rows.count; ++row) {
-      std::copy_n(&values[row * layout_.row_bins() + part.first_bin], part.table->bins,
-                  (*part.table)[place(rows.first + row)].begin());
+  const int64_t pitch = layout_.row_bins();
+  for (int64_t row = 0; row < rows.count;) {
+    const RowRun run = run_from(rows.first + row, rows.first + rows.count);
+    for (const Part& part : parts_) {
+      const std::span<const float> values = part.holds_errors ? rows.errors : rows.intensity;
+      put_rows(*part.table, run, &values[row * pitch + part.first_bin], pitch);
     }
+    row += run.count;
   }
   for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
     const auto frames = rows.statuses_of(row, layout_.grouping);
@@ -215,10 +227,14 @@ int64_t MemorySink::overloads() const {
 }
 
 void MemorySink::close() {
+  const std::vector<FrameStatus>& status = result_.rows.status;
   for (int64_t row = 0; row < result_.intensity.rows; ++row) {
-    if (result_.rows.status[row] != FrameStatus::not_yet_done) continue;
-    for (const Part& part : parts_) {
-      std::ranges::fill((*part.table)[place(row)], std::numeric_limits<float>::quiet_NaN());
+    int64_t end = row;
+    while (end < result_.intensity.rows && status[end] == FrameStatus::not_yet_done) ++end;
+    while (row < end) {
+      const RowRun run = run_from(row, end);
+      for (const Part& part : parts_) blank_rows(*part.table, run);
+      row += run.count;
     }
   }
 }

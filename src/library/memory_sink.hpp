@@ -3,6 +3,7 @@
 
 #include <shared_mutex>
 
+#include "library/table_rows.hpp"
 #include "output/sink.hpp"
 #include "ringsum/integrator.hpp"
 
@@ -38,6 +39,7 @@ class MemorySink final : public Sink {
   void resize(const RowFacts& facts);
   void leave_out_values(const Rows& rows);
   int64_t place(int64_t row) const;
+  RowRun run_from(int64_t row, int64_t end) const;
 
   ResultLayout layout_;
   Result& result_;

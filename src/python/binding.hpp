@@ -52,6 +52,7 @@ nb::list failures_of(const Summary& summary);
 
 void bind_options(nb::module_& module);
 void bind_csr_plan(nb::module_& module);
+void bind_foreign(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_hdf5_file(nb::module_& module);
 void bind_scans(nb::module_& module);

@@ -2,16 +2,20 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "python/binding.hpp"
+#include "source/card_frame.hpp"
 
 namespace ringsum::python {
 namespace {
 
 using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
 using StackBytes = nb::ndarray<const uint8_t, nb::ndim<2>>;  // a row for each frame
+// For each frame on a card: its address, its sample type and its two strides.
+using Layouts = nb::ndarray<const int64_t, nb::shape<-1, 4>, nb::c_contig>;
 
-// `sample_type` is a place in ringsum._frames.SAMPLE_TYPES.
+// `sample_type` is a place in ringsum._frames.CARD_TYPES.
 Frame typed_frame(std::span<const uint8_t> bytes, int sample_type) {
   constexpr int last_pixel_type = int(PixelType::float32);
   Frame frame{std::as_bytes(bytes), static_cast<PixelType>(std::min(sample_type, last_pixel_type))};
@@ -30,6 +34,15 @@ Frame frame_from(nb::handle given) {
     const auto mask = nb::cast<Bytes>(given[3], false);
     frame.mask = {mask.data(), mask.size()};
   }
+  return frame;
+}
+
+Frame frame_on_card(const int64_t* layout, Shape shape) {
+  if (layout[0] == 0) return {};
+  Frame frame = typed_frame({}, int(layout[1]));
+  frame.bytes = {std::bit_cast<const std::byte*>(layout[0]),
+                 size_t(shape.pixels()) * sample_type_of(frame).bytes};
+  frame.strides = {layout[2], layout[3]};
   return frame;
 }
 
@@ -55,7 +68,11 @@ Frames frames_from(nb::handle given) {
                 nb::cast<int64_t>(given.attr("length")),
                 {}};
   frames.described_by = from_str(given.attr("described_by"));
-  if (nb::isinstance<nb::tuple>(content)) {
+  if (const nb::object card = given.attr("card"); !card.is_none()) {
+    frames.card = Card{nb::cast<int>(card)};
+    frames.get = [layouts = nb::cast<Layouts>(content, false).data(), own = frames.shape](
+                     int64_t index) { return frame_on_card(layouts + 4 * index, own); };
+  } else if (nb::isinstance<nb::tuple>(content)) {
     const auto stack = nb::cast<StackBytes>(content[0], false);
     const int type = nb::cast<int>(content[1]);
     frames.get = [first = stack.data(), stride = stack.stride(0), size = stack.shape(1),

@@ -1,6 +1,7 @@
 // ringsum._core: the C++ library's Integrator, with arrays for its buffers.
 #include <nanobind/ndarray.h>
 
+#include <bit>
 #include <utility>
 
 #include "geometry/geometry.hpp"
@@ -22,8 +23,13 @@ namespace {
 
 using Buffer = nb::ndarray<float, nb::ndim<2>>;
 
+// From a 2D array, or from the (address, rows, bins, stride, card) of one on a card.
 Table table_from(const nb::dict& settings, const char* key) {
   if (!settings.contains(key)) return {};
+  if (const nb::object given = settings[key]; nb::isinstance<nb::tuple>(given)) {
+    const auto at = [&](int place) { return nb::cast<int64_t>(given[place]); };
+    return {std::bit_cast<float*>(at(0)), at(1), at(2), at(3), {}, Card{int(at(4))}};
+  }
   const auto buffer = nb::cast<Buffer>(settings[key], false);
   return {buffer.data(), int64_t(buffer.shape(0)), int64_t(buffer.shape(1)), buffer.stride(0)};
 }
@@ -183,6 +189,7 @@ void bind_library(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   ringsum::python::bind_library(module);
   ringsum::python::bind_options(module);
+  ringsum::python::bind_foreign(module);
   ringsum::python::bind_export(module);
   ringsum::python::bind_hdf5_file(module);
   ringsum::python::bind_pyfai(module);

@@ -9,6 +9,7 @@
 #include "common/input_name.hpp"
 #include "common/limits.hpp"
 #include "ringsum/error.hpp"
+#include "source/card_frame.hpp"
 #include "source/files/geometry_changes.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/hdf5/scanner.hpp"
@@ -52,9 +53,10 @@ Filter filter_of(Codec codec, PixelType type) {
   }
 }
 
-EncodedFrame decoded_for_engines(const Frame& frame, Shape shape) {
+EncodedFrame decoded_for_engines(const Frame& frame, Shape shape, bool is_on_card) {
   const PixelFormat format{frame.type};
-  const auto stored = std::make_shared<CallersBytes>(frame);
+  const std::shared_ptr<const FrameBytes> stored =
+      is_on_card ? bytes_on_card(frame, shape) : std::make_shared<CallersBytes>(frame);
   if (frame.codec == Codec::none) return {Encoding::raw, format, stored};
   if (frame.codec == Codec::bitshuffle_lz4) return {Encoding::bitshuffle_lz4, format, stored};
 
@@ -64,18 +66,19 @@ EncodedFrame decoded_for_engines(const Frame& frame, Shape shape) {
   return {Encoding::raw, format, to_frame_bytes(std::move(bytes))};
 }
 
-EncodedFrame wide_frame(const Frame& frame, size_t pixels, const ValidityRules& validity) {
-  if (frame.codec != Codec::none || frame.bytes.size() != 8 * pixels ||
+EncodedFrame wide_frame(const Frame& frame, Shape shape, bool is_on_card,
+                        const ValidityRules& validity) {
+  const auto pixels = static_cast<size_t>(shape.pixels());
+  const SampleType type = sample_type_of(frame);
+  if (frame.codec != Codec::none || frame.bytes.size() != type.bytes * pixels ||
       (!frame.mask.empty() && frame.mask.size() != pixels)) {
     throw FrameError(FrameStatus::damaged, "it or its mask does not have the frames' size");
   }
-  const SampleType::Kind kind = frame.wide == WideType::uint64  ? SampleType::unsigned_integer
-                                : frame.wide == WideType::int64 ? SampleType::signed_integer
-                                                                : SampleType::floating;
   const auto bytes = std::make_shared<CallersBytes>(frame);
   Conversion conversion = validity.conversion();
   if (!frame.mask.empty()) conversion.mask = {bytes, frame.mask.data()};
-  return frame_of_samples({kind, 8}, bytes, std::move(conversion));
+  if (is_on_card) return wide_frame_on_card(frame, shape, conversion);
+  return frame_of_samples(type, bytes, std::move(conversion));
 }
 
 }  // namespace
@@ -100,6 +103,7 @@ MemorySource::MemorySource(const Frames& frames, bool use_file_mask, Trust trust
                                  frames.count, limits::frames));
   }
   if (frames.count > 0 && !frames.get) throw InputError("Frames::get is empty");
+  if (frames.card) wait_for_card(*frames.card, "the frames");
   if (frames.described_by.empty()) return;
   SourceOptions options;
   options.use_file_mask = use_file_mask;
@@ -140,8 +144,12 @@ EncodedFrame MemorySource::open_stored(int64_t index, const ValidityRules& valid
   const Frame frame = get(index);
   if (frame.bytes.data() == nullptr) throw FrameError(FrameStatus::missing, "it was not given");
   const auto pixels = static_cast<size_t>(shape().pixels());
-  if (frame.wide != WideType::none) return wide_frame(frame, pixels, validity);
-  EncodedFrame stored = decoded_for_engines(frame, shape());
+  const bool is_on_card = frames_.card.has_value();
+  if (frame.strides && !(is_on_card && frame.codec == Codec::none)) {
+    throw FrameError(FrameStatus::damaged, "only plain pixels on a GPU can have strides");
+  }
+  if (frame.wide != WideType::none) return wide_frame(frame, shape(), is_on_card, validity);
+  EncodedFrame stored = decoded_for_engines(frame, shape(), is_on_card);
   if (frame.mask.empty() && described_.empty()) return stored;
   if ((stored.encoding == Encoding::raw &&
        stored.bytes->size() != pixels * pixel_bytes(frame.type)) ||
