@@ -64,7 +64,7 @@ class CpuEngine final : public Engine {
     const Passes passes = passes_for(*plan_, kind);
     if (passes == Passes::bin_by_bin) forms_.by_bin();
     if (passes == Passes::one) forms_.by_tile();
-    if (passes == Passes::one && kind.wants_sums) forms_.sizes();
+    if (passes == Passes::one && kind.wants_sums && !kind.has_pieces) forms_.sizes();
   }
 
   int64_t batch_rows(int64_t frames_per_row) const override {

@@ -40,7 +40,7 @@ class SinglePassWorker final : public Worker {
   void integrate(const Batch& batch) override {
     frames_.clear();
     negative_rows_.clear();
-    writer_.start_batch(batch.sums.empty() ? nullptr : &forms_.sizes());
+    writer_.start_batch(batch.sums.empty() || batch.has_pieces ? nullptr : &forms_.sizes());
     size_t held_bytes = 0;
     for (int64_t index = 0; index < std::ssize(batch.outcomes); ++index) {
       std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
@@ -74,7 +74,10 @@ class SinglePassWorker final : public Worker {
     }
     for (size_t lane = 0; lane < frames_.size(); ++lane) {
       lanes_[lane].finish();
-      if (batch.kind().adds_frames && !excess_sums_.empty() && lanes_[lane].may_be_negative()) {
+      if (excess_sums_.empty() || !lanes_[lane].may_be_negative()) continue;
+      if (batch.has_pieces) {
+        batch.outcomes[frames_[lane]].may_be_negative = true;
+      } else if (batch.kind().adds_frames) {
         negative_rows_.insert(batch.row_of(frames_[lane]));
       }
     }
