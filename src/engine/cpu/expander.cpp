@@ -23,9 +23,7 @@ void Expander::expand_alike(std::span<const EncodedFrame> frames) {
       SegmentDecoder& decoder = decoders_[lane];
       if (frames[lane].encoding == Encoding::raw) {
         decoder.read_values(scratch_[lane]);
-      } else if (decoder.next_is_one_block()) {
-        blocks[lane] = decoder.take_block();
-      } else {
+      } else if (decoder.take_blocks(&blocks[lane], 1) == 0) {
         decoder.read_planes(kernel_, scratch_[lane]);
       }
     }

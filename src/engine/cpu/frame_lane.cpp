@@ -44,30 +44,59 @@ void FrameLane::start(const FrameRules& rules, const Kernel& kernel, EncodedFram
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
   has_top_bit_ = false;
+  ahead_count_ = ahead_used_ = 0;
   invalid_.clear();
   attempt([&] { decoder_.start(std::move(frame), rules.pixels); });
 }
 
-StoredBlock FrameLane::next_block() {
-  StoredBlock block{};
-  attempt([&] {
-    if (decoder_.next_is_one_block()) block = decoder_.take_block();
-  });
-  return block;
+// A file that changed is the better explanation of any damage, so this failure replaces others.
+void FrameLane::finish() {
+  try {
+    decoder_.finish();
+  } catch (const FrameError& error) {
+    *outcome_ = {error.status(), 0, error.what()};
+  }
+}
+
+void FrameLane::expand_ahead(const Kernel& kernel, std::span<FrameLane> frames,
+                             SegmentScratch* scratch) {
+  for (const FrameLane& frame : frames) {
+    if (frame.ahead_used_ < frame.ahead_count_) return;
+  }
+  const size_t share = lanes / frames.size();
+  std::array<StoredBlock, lanes> blocks{};
+  size_t taken = 0;
+  for (size_t lane = 0; lane < frames.size(); ++lane) {
+    FrameLane& frame = frames[lane];
+    frame.ahead_ = scratch + lane * share;
+    frame.ahead_count_ = frame.ahead_used_ = 0;
+    frame.attempt(
+        [&] { frame.ahead_count_ = frame.decoder_.take_blocks(&blocks[lane * share], share); });
+    taken += frame.ahead_count_;
+  }
+  if (taken == 0) return;
+  std::array<size_t, lanes> written{};
+  kernel.expand_lz4_lanes(blocks.data(), segment_pixels(frames[0].type()) / 8, scratch,
+                          written.data());
+  for (size_t lane = 0; lane < frames.size(); ++lane) {
+    FrameLane& frame = frames[lane];
+    frame.ahead_written_[0] = written[lane * share];
+    for (size_t at = 1; at < share; ++at) frame.ahead_written_[at] = written[lane * share + at];
+  }
 }
 
 void FrameLane::advance(SegmentScratch& scratch) {
   begin_segment();
-  if (encoding_ == Encoding::raw) {
+  if (ahead_used_ < ahead_count_) {
+    const size_t at = ahead_used_++;
+    if (attempt([&] { planes_ = decoder_.accept_block(ahead_[at], ahead_written_[at]); })) {
+      screen_planes();
+    }
+  } else if (encoding_ == Encoding::raw) {
     attempt([&] { values_ = decoder_.read_values(scratch); });
   } else if (attempt([&] { planes_ = decoder_.read_planes(*kernel_, scratch); })) {
     screen_planes();
   }
-}
-
-void FrameLane::accept_block(SegmentScratch& scratch, size_t written) {
-  begin_segment();
-  if (attempt([&] { planes_ = decoder_.accept_block(scratch, written); })) screen_planes();
 }
 
 int FrameLane::list_lit(LitPixel* out) {

@@ -39,13 +39,15 @@ class FrameLane {
  public:
   void start(const FrameRules& rules, const Kernel& kernel, EncodedFrame frame,
              FrameOutcome& outcome);
-  void finish() { decoder_.finish(); }
+  // Can still fail the frame.
+  void finish();
 
+  // Takes the next of the segments that were expanded ahead, or else reads one into `scratch`.
   void advance(SegmentScratch& scratch);
-  // The same as `advance` in two steps, if the segment is stored as one block. Between them the
-  // caller expands it into `scratch`.
-  StoredBlock next_block();
-  void accept_block(SegmentScratch& scratch, size_t written);
+  // Unless some of these frames have segments left from the last time, expands as many of each as
+  // fill the lanes.
+  static void expand_ahead(const Kernel& kernel, std::span<FrameLane> frames,
+                           SegmentScratch* scratch);
 
   // These three are for compressed frames.
   int list_lit(LitPixel* out);
@@ -91,6 +93,12 @@ class FrameLane {
   Screen screen_{};
   int64_t first_pixel_ = 0;
 
+  // The segments that were expanded ahead, each with what expand_lz4 returned.
+  SegmentScratch* ahead_ = nullptr;
+  std::array<size_t, lanes> ahead_written_{};
+  size_t ahead_count_ = 0;
+  size_t ahead_used_ = 0;
+
   const uint64_t* active_ = nullptr;
   const Kernel* kernel_ = nullptr;
   FrameOutcome* outcome_ = nullptr;
@@ -105,22 +113,15 @@ class FrameLane {
 // A segment of zeros, which nobody changes.
 Planes empty_planes();
 
-// Advances compressed frames of one type in lockstep, and calls take(lane) after each. `scratch`
-// has an element for each of the 16 lanes.
+// Advances frames of one type in lockstep, and calls take(lane) after each. `scratch` has an
+// element for each of the 16 lanes, and is theirs until the frames are finished.
 template <class Take>
 void advance_together(const Kernel& kernel, std::span<FrameLane> frames, SegmentScratch* scratch,
                       Take take) {
-  std::array<StoredBlock, lanes> blocks{};
-  for (size_t lane = 0; lane < frames.size(); ++lane) blocks[lane] = frames[lane].next_block();
-  std::array<size_t, lanes> written{};
-  kernel.expand_lz4_lanes(blocks.data(), segment_pixels(frames[0].type()) / 8, scratch,
-                          written.data());
+  FrameLane::expand_ahead(kernel, frames, scratch);
+  const size_t share = lanes / frames.size();
   for (size_t lane = 0; lane < frames.size(); ++lane) {
-    if (blocks[lane].bytes != nullptr) {
-      frames[lane].accept_block(scratch[lane], written[lane]);
-    } else {
-      frames[lane].advance(scratch[lane]);
-    }
+    frames[lane].advance(scratch[lane * share]);
     take(lane);
   }
 }

@@ -115,7 +115,7 @@ class SinglePassWorker final : public Worker {
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
       float* written = values_.begin();
       for (int64_t at = first; at < tile_end(first); at += int64_t(step)) {
-        lane.advance(scratch_);
+        advance_together(kernel_, {&lane, 1}, scratch_.data(), [](size_t) {});
         if (lit_.take(lane, 0, at)) continue;
         float* const segment = &values_[at - first];
         std::fill(written, segment, 0);
@@ -145,7 +145,7 @@ class SinglePassWorker final : public Worker {
   std::vector<int64_t> frames_;  // of the batch, for each lane in use
   // The Poisson variance of a sum is the sum of its frames' only if none has a negative pixel.
   std::set<int64_t> negative_rows_;
-  SegmentScratch scratch_{};
+  Buffer<SegmentScratch> scratch_{lanes};
   LaneTile tile_;
   LitTile lit_;
   Buffer<float> values_;

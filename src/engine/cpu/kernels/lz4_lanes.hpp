@@ -15,6 +15,29 @@ namespace {
 
 #ifdef __AVX2__
 
+// Prefetches what follows the blocks, a little at a time: a burst would stall for fill buffers.
+class Upcoming {
+ public:
+  explicit Upcoming(const StoredBlock* blocks) {
+    for (const auto* block = blocks; block != blocks + lanes; ++block) {
+      const size_t size = block->size < segment_bytes ? block->size : segment_bytes;
+      for (size_t at = 0; at < size; at += piece) pieces_[count_++] = block->bytes + size + at;
+    }
+  }
+
+  RINGSUM_INLINE void fetch_some() {
+    if (next_ == count_) return;
+    const uint8_t* const bytes = pieces_[next_++];
+    for (size_t line = 0; line < piece; line += 64) __builtin_prefetch(bytes + line, 0, 2);
+  }
+
+ private:
+  static constexpr size_t piece = 256;
+  const uint8_t* pieces_[lanes * segment_bytes / piece];
+  size_t count_ = 0;
+  size_t next_ = 0;
+};
+
 // Where each byte of a stride comes from, given the period of the match that opens it and that
 // match's length: from a place in 16 bytes of the match's source, or (0x80) from the literals.
 // For period 3 and length 7: 0 1 2 0 1 2 0 80 80 ... The same bytes steer the shuffle and the
@@ -81,6 +104,7 @@ class Lockstep {
     Strides* due = &strides[1];
     due->to = due->lower_from = due->upper_from = Words{} + idle;
     due->sources = due->literals_from = Words{};
+    Upcoming upcoming(blocks_);
     for (;;) {
       // Writing lags a round behind, so that it can run while fetching and parsing wait.
       keep_in_memory(strides);
@@ -89,6 +113,7 @@ class Lockstep {
       write<0, lanes / 2>(*due);
       const Progress progress = parse(headers, *planned);
       write<lanes / 2, lanes>(*due);
+      upcoming.fetch_some();
       Strides* const spent = due;
       due = planned;
       planned = spent;
@@ -228,7 +253,8 @@ class Lockstep {
     strides.sources = choose(repeats_itself, offset, Words{} + StrideSources::plain) *
                           StrideSources::period_step +
                       (matched > 0 ? matched : 0) * whole;
-    strides.literals_from = literals_at + whole - matched;
+    // The limit matters only if a mapped file has changed between two rounds of one sequence.
+    strides.literals_from = least(literals_at - matched, last_in) + whole;
 
     // A lane that is down to its closing match, and its length bytes, waits for the others.
     const Words far_from_end = last_in > in + int16_t{segment_bytes / 255};
