@@ -3,6 +3,7 @@ ringsum_library(engine
     cpu/bin_by_bin.cpp cpu/cpu_engine.cpp cpu/expander.cpp cpu/frame_lane.cpp cpu/valid_totals.cpp
     cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/pixel_totals.cpp cpu/ranking.cpp cpu/row_image.cpp
     cpu/row_writer.cpp cpu/segment_decoder.cpp cpu/single_pass.cpp cpu/column_sums.cpp
+    cpu/frame_adder.cpp
   USES ringsum_plan ringsum_codec)
 
 # The kernel source, compiled for one instruction set. The remaining arguments are compiler flags.

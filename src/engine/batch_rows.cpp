@@ -50,7 +50,8 @@ Batch rows_of(const Plan& plan, const Batch& batch, int64_t first, int64_t end,
           rows(batch.sums, plan.bins()),
           rows(batch.variances, plan.pixels()),
           batch.has_pieces,
-          rows(batch.chunks, std::ssize(plan.reductions))};
+          rows(batch.chunks, std::ssize(plan.reductions)),
+          batch.threads};
 }
 
 std::optional<EncodedFrame> open_frame(int64_t pixels,

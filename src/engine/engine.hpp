@@ -99,6 +99,8 @@ struct Batch {
   // rows x reductions, or empty; `is_wanted` alike in every row. An engine may fill those that are
   // wanted. Their bytes last until the worker's next batch that wants any.
   std::span<RowChunks> chunks{};
+  // So many threads may add up a row's image. They then all call `open_frame`, in any order.
+  int threads = 1;
 
   BatchKind kind() const {
     return {!row_ends.empty(), !sums.empty(), !variances.empty(), has_pieces};

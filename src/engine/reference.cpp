@@ -40,6 +40,7 @@ void add_frame(const Plan& plan, const EncodedFrame& frame, double exposure,
     if (state == PixelState::overload) outcome.add_overload(index);
     if (state == PixelState::valid) {
       pixel = {pixel.raw + float(values[index]), pixel.frames + 1, pixel.exposure + exposure};
+      outcome.may_be_negative |= double(values[index]) < 0;
     } else {
       ++outcome.invalid_pixels;
     }

@@ -1,13 +1,26 @@
 #include "engine/cpu/row_image.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
+#include <vector>
 
 namespace ringsum::cpu {
 namespace {
 
 constexpr float no_value = std::numeric_limits<float>::quiet_NaN();
+
+// In units of 2^-60 of them all.
+std::vector<int64_t> in_whole_units(std::span<const double> exposures) {
+  double all = 0;
+  for (const double exposure : exposures) all += std::abs(exposure);
+  std::vector<int64_t> units(exposures.size());
+  std::ranges::transform(exposures, units.begin(),
+                         [&](double exposure) { return std::llround(exposure / all * 0x1p60); });
+  return units;
+}
 
 }  // namespace
 
@@ -16,31 +29,21 @@ RowImage::RowImage(const Plan& plan, const Kernel& kernel)
 
 bool RowImage::build(const Batch& batch, const RowFrames& frames) {
   is_sum_ = batch.kind().adds_frames;
-  if (is_sum_ && sums_.empty()) {
-    shares_ = Buffer<Share>(plan_.pixels());
-    absences_ = Buffer<Absence>(plan_.pixels());
-    is_absent_ = Buffer<uint64_t>(plan_.active.size());
-    sums_ = Buffer<double>(raw_.size());
+  if (is_sum_) {
+    add_frames(batch, frames);
+  } else {
+    decode_single(batch, frames.first);
   }
-  bool whole = true;
-  for (int64_t index = frames.first; index < frames.end; ++index) {
-    if (std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index)) {
-      lane_.start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules}, kernel_,
-                  std::move(*frame), batch.outcomes[index]);
-      if (is_sum_) {
-        add_frame(batch.exposures[index]);
-      } else {
-        decode_single();
-      }
-      lane_.finish();
-    }
-    whole &= batch.outcomes[index].status == FrameStatus::integrated;
-  }
-  if (is_sum_) finish_sum(frames);
-  return whole;
+  return std::ranges::all_of(
+      batch.outcomes.subspan(frames.first, frames.end - frames.first),
+      [](const FrameOutcome& outcome) { return outcome.status == FrameStatus::integrated; });
 }
 
-void RowImage::decode_single() {
+void RowImage::decode_single(const Batch& batch, int64_t index) {
+  std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
+  if (!frame) return;
+  lane_.start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules}, kernel_, std::move(*frame),
+              batch.outcomes[index]);
   for (int64_t at = 0; at < plan_.pixels(); at += segment_pixels(lane_.type())) {
     lane_.advance(scratch_);
     lane_.take_floats(&raw_[at]);
@@ -48,39 +51,40 @@ void RowImage::decode_single() {
   for (const PixelWord word : lane_.invalid()) {
     for_each_pixel(word, [&](int64_t pixel) { raw_[pixel] = no_value; });
   }
+  lane_.finish();
 }
 
-void RowImage::add_frame(double exposure) {
-  const size_t step = segment_pixels(lane_.type());
-  float* const values = raw_.data();  // free until the sum is finished
-  for (int64_t at = 0; at < plan_.pixels(); at += step) {
-    lane_.advance(scratch_);
-    lane_.take_floats(values);
-    double* const sums = &sums_[at];
-    for (size_t index = 0; index < step; ++index) sums[index] += values[index];
+void RowImage::add_frames(const Batch& batch, const RowFrames& frames) {
+  const int64_t pixels = plan_.pixels();
+  if (!adder_) {
+    shares_ = Buffer<Share>(pixels);
+    adder_.emplace(FrameRules{pixels, plan_.active.data(), plan_.pixel_rules}, kernel_,
+                   PixelTotal::sum);
   }
-  for (const PixelWord word : lane_.invalid()) {
-    is_absent_[word.index] |= word.bits;
-    for_each_pixel(word, [&](int64_t pixel) {
-      absences_[pixel].frames += 1;
-      absences_[pixel].exposure += exposure;
-    });
-  }
-}
+  const int64_t count = frames.end - frames.first;
+  const std::vector<int64_t> exposures =
+      in_whole_units(batch.exposures.subspan(frames.first, count));
+  adder_->add({count, [&](int64_t frame) { return batch.open_frame(frames.first + frame); },
+               [&](int64_t frame, FrameOutcome& outcome) {
+                 batch.outcomes[frames.first + frame] = std::move(outcome);
+               },
+               batch.threads, exposures});
 
-void RowImage::finish_sum(const RowFrames& frames) {
-  const auto count = double(frames.end - frames.first);
-  for (int64_t pixel = 0; pixel < plan_.pixels(); ++pixel) {
-    raw_[pixel] = float(std::exchange(sums_[pixel], 0));
-  }
-  std::fill(shares_.begin(), shares_.end(), Share{float(count), 1});
-  for (int64_t word = 0; word < std::ssize(is_absent_); ++word) {
-    for_each_pixel({word, std::exchange(is_absent_[word], 0)}, [&](int64_t pixel) {
-      const Absence absence = std::exchange(absences_[pixel], {});
-      shares_[pixel] = {float(count - absence.frames),
-                        float((frames.exposure - absence.exposure) / frames.exposure)};
-      if (absence.frames == count) raw_[pixel] = no_value;
-    });
+  AddedPixels& added = adder_->image;
+  float* const raw = raw_.data();
+  double* const sums = added.values.data();
+  for (int64_t pixel = 0; pixel < pixels; ++pixel)
+    raw[pixel] = float(std::exchange(sums[pixel], 0));
+  const int64_t exposure = std::reduce(exposures.begin(), exposures.end());
+  Share* const shares = shares_.data();
+  int32_t* const counts = added.counts.data();
+  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+    shares[pixel] = {float(count), 1};
+    if (counts[pixel] == 0) continue;
+    const int64_t valid = count + std::exchange(counts[pixel], 0);
+    const int64_t lost = std::exchange(added.lost_exposure[pixel], 0);
+    shares[pixel] = {float(valid), float(double(exposure - lost) / double(exposure))};
+    if (valid == 0) raw[pixel] = no_value;
   }
 }
 

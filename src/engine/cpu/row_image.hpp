@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "common/buffer.hpp"
 #include "engine/batch_rows.hpp"
+#include "engine/cpu/frame_adder.hpp"
 #include "engine/cpu/frame_lane.hpp"
 
 namespace ringsum::cpu {
@@ -23,14 +25,8 @@ class RowImage {
   const Share* shares() const { return is_sum_ ? shares_.data() : nullptr; }
 
  private:
-  struct Absence {
-    double frames;
-    double exposure;
-  };
-
-  void decode_single();
-  void add_frame(double exposure);
-  void finish_sum(const RowFrames& frames);
+  void decode_single(const Batch& batch, int64_t index);
+  void add_frames(const Batch& batch, const RowFrames& frames);
 
   const Plan& plan_;
   const Kernel& kernel_;
@@ -39,9 +35,7 @@ class RowImage {
   SegmentScratch scratch_{};
   Buffer<float> raw_;
   Buffer<Share> shares_;
-  Buffer<double> sums_;
-  Buffer<Absence> absences_;  // touched only where is_absent_ has a bit
-  Buffer<uint64_t> is_absent_;
+  std::optional<FrameAdder> adder_;  // holds zeros between rows
 };
 
 }  // namespace ringsum::cpu

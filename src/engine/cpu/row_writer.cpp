@@ -26,7 +26,8 @@ RowWriter::RowWriter(const Plan& plan)
       written_lanes_(plan.bins()) {}
 
 void RowWriter::start_batch(const PlanSizes* sizes) {
-  open_row_ = -1;  // an exception may have left one unfinished
+  // An exception may have left a row unfinished.
+  if (std::exchange(open_row_, -1) >= 0) row_sums_ = {};
   if (sizes != nullptr && !valid_sizes_) {
     valid_sizes_.emplace(plan_, sizes->totals, sizes->magnitudes);
   }
@@ -37,7 +38,7 @@ void RowWriter::add(const Batch& batch, const SummedFrames& summed) {
   const PixelSet& one = summed.lanes.front().invalid();
   const PixelSet& another = count > 1 ? summed.lanes.back().invalid() : last_lone_invalid_;
   valid_.rebase(one, another);
-  if (valid_sizes_ && !batch.sums.empty()) {
+  if (valid_sizes_ && !batch.sums.empty() && !batch.has_pieces) {
     ValidTotals<BinSizes>& sizes = *valid_sizes_;
     sizes.rebase(one, another);
     for (size_t lane = 0; lane < count; ++lane) write_sums(batch, summed, lane, sizes);
@@ -45,8 +46,7 @@ void RowWriter::add(const Batch& batch, const SummedFrames& summed) {
   } else if (batch.row_ends.empty()) {
     write_frames(batch, summed);
   } else {
-    for (size_t lane = 0; lane < count; ++lane) add_to_row(batch, summed, lane);
-    clear_sums(summed, 0, plan_.bins());
+    add_to_rows(batch, summed);
   }
   if (count == 1) last_lone_invalid_ = one;
 }
@@ -192,25 +192,58 @@ void RowWriter::write_sums(const Batch& batch, const SummedFrames& summed, size_
   }
 }
 
-void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_t lane) {
-  const int64_t frame = summed.frames[lane];
-  const double* const excess = summed.sums.excess;
-  if (const int64_t row = batch.row_of(frame); row != open_row_) {
-    close_row(batch);
-    open_row_ = row;
-    row_sums_.assign(plan_.bins(), {});
-    if (excess != nullptr) never_valid_ = summed.lanes[lane].invalid();
-  } else if (excess != nullptr) {
-    never_valid_ = shared_pixels(never_valid_, summed.lanes[lane].invalid());
+void RowWriter::add_to_rows(const Batch& batch, const SummedFrames& summed) {
+  if (row_sums_.empty()) {
+    first_own_ = Buffer<uint32_t>(plan_.bins());
+    row_sums_ = Buffer<RowSums>(plan_.bins());
   }
-  valid_.move_to(summed.lanes[lane].invalid());
-  for (int64_t bin = 0; bin < std::ssize(row_sums_); ++bin) {
-    const BinConstants valid = valid_[bin];
-    if (valid.weights == 0) continue;
-    RowSums& sums = row_sums_[bin];
-    sums.signal += summed.sums.raw[bin * summed.stride + lane] - valid.dark;
-    sums.variance += excess != nullptr ? excess[bin * summed.stride + lane] : valid.variance;
-    sums.norm += valid.norm * batch.exposures[frame];
+  for (size_t first = 0, end = 0; first < summed.lanes.size(); first = end) {
+    const int64_t row = batch.row_of(summed.frames[first]);
+    end =
+        std::ranges::lower_bound(summed.frames, batch.first_frame(row + 1)) - summed.frames.begin();
+    if (row != open_row_) {
+      close_row(batch);
+      open_row_ = row;
+      if (summed.sums.excess != nullptr) never_valid_ = summed.lanes[first].invalid();
+    }
+    add_to_row(batch, summed, first, end);
+  }
+}
+
+// Lanes `first` to `end`, in one sweep over the bins, which also clears the sums after the last
+// lane. Each bin adds its frames in order.
+void RowWriter::add_to_row(const Batch& batch, const SummedFrames& summed, size_t first,
+                           size_t end) {
+  const double* const raw = summed.sums.raw;
+  const double* const excess = summed.sums.excess;
+  std::array<double, lanes> exposures{};
+  own_constants_.assign(1, {{}, uint32_t(end), 0});
+  for (size_t lane = end; lane-- > first;) {
+    exposures[lane] = batch.exposures[summed.frames[lane]];
+    if (excess != nullptr) never_valid_ = shared_pixels(never_valid_, summed.lanes[lane].invalid());
+    valid_.move_to(summed.lanes[lane].invalid());
+    for (const uint32_t bin : valid_.changed_bins()) {
+      own_constants_.push_back({valid_[bin], uint32_t(lane), first_own_[bin]});
+      first_own_[bin] = uint32_t(own_constants_.size() - 1);
+    }
+  }
+  valid_.move_to_baseline();
+  for (int64_t bin = 0; bin < plan_.bins(); ++bin) {
+    if (plan_.constants[bin].weights == 0) continue;
+    const BinConstants usual = valid_[bin];
+    const OwnConstants* own = &own_constants_[std::exchange(first_own_[bin], 0)];
+    RowSums sums = row_sums_[bin];
+    for (size_t lane = first; lane < end; ++lane) {
+      const BinConstants* valid = &usual;
+      if (own->lane == lane) valid = &std::exchange(own, &own_constants_[own->next])->valid;
+      if (valid->weights == 0) continue;
+      const size_t at = bin * summed.stride + lane;
+      sums.signal += raw[at] - valid->dark;
+      sums.variance += excess != nullptr ? excess[at] : valid->variance;
+      sums.norm += valid->norm * exposures[lane];
+    }
+    row_sums_[bin] = sums;
+    if (end == summed.lanes.size()) clear_sums(summed, bin, bin + 1);
   }
 }
 
@@ -221,12 +254,16 @@ void RowWriter::close_row(const Batch& batch) {
   if (is_poisson) valid_.move_to(never_valid_);
   for (const ErrorRules& rules : rules_) {
     for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
-      RowSums& sums = row_sums_[bin];
-      if (is_poisson) {
-        sums.variance =
-            at_least_one_count(sums.variance, valid_[bin].variance, valid_[bin].weights);
+      const RowSums added = std::exchange(row_sums_[bin], {});
+      BinSums sums{added.signal, rules.has_errors ? added.variance : 0, added.norm};
+      if (is_poisson && rules.has_errors && valid_[bin].weights != 0) {
+        sums.least_variance = at_least_one_count(0, valid_[bin].variance, valid_[bin].weights);
       }
-      const BinResult result = divide_sums(sums.signal, sums.variance, sums.norm, 1, rules.empty);
+      if (batch.has_pieces) {
+        batch.sums[row_start + bin] = sums;
+        continue;
+      }
+      const BinResult result = divide_sums(sums, rules.empty);
       batch.intensity[row_start + bin] = result.intensity;
       if (!batch.errors.empty()) batch.errors[row_start + bin] = result.error;
     }

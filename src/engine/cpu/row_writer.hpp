@@ -25,7 +25,7 @@ class RowWriter {
  public:
   explicit RowWriter(const Plan& plan);
 
-  // `sizes` is needed only for Batch::sums.
+  // `sizes` is needed only for Batch::sums, unless they are of pieces.
   void start_batch(const PlanSizes* sizes);
   // Takes a batch's frames in order, and clears their sums. The last row is written by close_row.
   void add(const Batch& batch, const SummedFrames& summed);
@@ -42,10 +42,18 @@ class RowWriter {
                   const ErrorRules& rules, int64_t first, int64_t end) const;
   void write_sums(const Batch& batch, const SummedFrames& summed, size_t lane,
                   ValidTotals<BinSizes>& sizes);
-  void add_to_row(const Batch& batch, const SummedFrames& summed, size_t lane);
+  void add_to_rows(const Batch& batch, const SummedFrames& summed);
+  void add_to_row(const Batch& batch, const SummedFrames& summed, size_t first, size_t end);
 
   struct RowSums {
     double signal, variance, norm;
+  };
+
+  // A bin's constants in a lane whose invalid pixels there are not the baseline's.
+  struct OwnConstants {
+    BinConstants valid;
+    uint32_t lane;
+    uint32_t next;  // the bin's next such lane, as a place in own_constants_; 0 if there is none
   };
 
   const Plan& plan_;
@@ -57,8 +65,10 @@ class RowWriter {
   Buffer<uint16_t> written_lanes_;
   std::vector<std::pair<float*, float>> kept_results_;
   // Only where frames are added.
-  std::vector<RowSums> row_sums_;
-  PixelSet never_valid_;  // in the open row, for Poisson errors
+  Buffer<RowSums> row_sums_;  // zeros between rows
+  std::vector<OwnConstants> own_constants_;
+  Buffer<uint32_t> first_own_;  // for each bin, as OwnConstants::next
+  PixelSet never_valid_;        // in the open row, for Poisson errors
   int64_t open_row_ = -1;
 };
 
