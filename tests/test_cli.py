@@ -171,7 +171,7 @@ def test_a_report_replaces_an_earlier_one_or_goes_to_a_stream(scan):
         ("--frames :16 --threads 1", True),
         ("--threads 1", False),
         ("--threads 4 --errors azimuthal", False),
-        ("--threads 64 --sum 3000", False),
+        ("--threads 1 --sum 3000", False),
     ],
 )
 def test_auto_looks_for_gpus_unless_the_job_is_tiny(tmp_path, flags, is_tiny):

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -30,18 +31,13 @@ EncodedFrame open_frame(const Job& job, int64_t frame, const PixelRules& rules) 
 
 std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& worker, bool wants_sums,
                                      const std::function<bool()>& is_abandoned,
-                                     const std::vector<bool>& wanted_chunks) {
+                                     const std::vector<bool>& wanted_chunks, int threads) {
   const int64_t first_frame = job.grouping.first_frame(rows.first);
   const int64_t frames = job.grouping.first_frame(rows.first + rows.count) - first_frame;
-  exposures_.resize(frames);
-  for (int64_t frame = 0; frame < frames; ++frame) {
-    exposures_[frame] = job.exposure(first_frame + frame).value_or(1);
-  }
   row_ends_.clear();
   for (int64_t row = 1; job.grouping.sums_frames() && row <= rows.count; ++row) {
     row_ends_.push_back(job.grouping.first_frame(rows.first + row) - first_frame);
   }
-  outcomes_.assign(frames, {});
   sums_.resize(wants_sums ? rows.count * plan_.bins() : 0);
   const size_t values = wants_sums ? 0 : rows.count * plan_.bins();
   const size_t errors = plan_.has_errors() ? values : 0;
@@ -52,26 +48,58 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
   for (int64_t row = 0; row < rows.count && !wanted_chunks.empty(); ++row) {
     for (const bool is_wanted : wanted_chunks) chunks_.push_back({is_wanted});
   }
+  Batch batch{};
+  batch.threads = threads;
+  if (!integrate(job, first_frame, frames, batch, worker, is_abandoned)) return std::nullopt;
+  return results(rows);
+}
+
+std::optional<Rows> BatchRunner::run_pieces(const Job& job, std::span<const RowPiece> pieces,
+                                            Worker& worker,
+                                            const std::function<bool()>& is_abandoned) {
+  const int64_t first_frame = pieces.front().first_frame;
+  row_ends_.clear();
+  for (const RowPiece& piece : pieces) row_ends_.push_back(piece.end_frame - first_frame);
+  sums_.resize(pieces.size() * plan_.bins());
+  intensity_ = errors_ = {};
+  chunks_.clear();
+  Batch batch{};
+  batch.has_pieces = true;
+  if (!integrate(job, first_frame, row_ends_.back(), batch, worker, is_abandoned)) {
+    return std::nullopt;
+  }
+  return results({});
+}
+
+bool BatchRunner::integrate(const Job& job, int64_t first_frame, int64_t frames, Batch batch,
+                            Worker& worker, const std::function<bool()>& is_abandoned) {
+  exposures_.resize(frames);
+  for (int64_t frame = 0; frame < frames; ++frame) {
+    exposures_[frame] = job.exposure(first_frame + frame).value_or(1);
+  }
+  outcomes_.assign(frames, {});
   formats_.resize(frames);
 
-  bool abandoned = false;
+  std::atomic<bool> abandoned = false;
   const auto open_unless_abandoned = [&](int64_t frame) {
-    abandoned = abandoned || is_abandoned();
+    if (is_abandoned()) abandoned = true;
     if (abandoned) throw FrameError(FrameStatus::not_yet_done, "the batch was abandoned");
     EncodedFrame opened = open_frame(job, first_frame + frame, plan_.pixel_rules);
     formats_[frame] = opened.format;
     return opened;
   };
-  const Batch batch{.open_frame = open_unless_abandoned,
-                    .exposures = exposures_,
-                    .outcomes = outcomes_,
-                    .intensity = intensity_,
-                    .errors = errors_,
-                    .row_ends = row_ends_,
-                    .sums = sums_,
-                    .chunks = chunks_};
+  batch = {.open_frame = open_unless_abandoned,
+           .exposures = exposures_,
+           .outcomes = outcomes_,
+           .intensity = intensity_,
+           .errors = errors_,
+           .row_ends = row_ends_,
+           .sums = sums_,
+           .has_pieces = batch.has_pieces,
+           .chunks = chunks_,
+           .threads = batch.threads};
   worker.integrate(batch);
-  if (abandoned) return std::nullopt;
+  if (abandoned) return false;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {
     throw RunError(fmt::format("an engine skipped part of the batch at frame {}", first_frame));
   }
@@ -81,20 +109,23 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
   }
   if (job.options().skip_flagged) {
     for (int64_t row = 0; row < std::ssize(row_ends_); ++row) {
-      redo_without_flagged(job, batch, row, worker);
+      redo_without_flagged(job, first_frame, batch, row, worker);
     }
-    if (abandoned) return std::nullopt;
   }
-  return results(rows);
+  return !abandoned;
 }
 
 // Damage and saturation show only once a frame has been added, so the row is made again.
-void BatchRunner::redo_without_flagged(const Job& job, const Batch& batch, int64_t row,
-                                       Worker& worker) {
+void BatchRunner::redo_without_flagged(const Job& job, int64_t first_frame, const Batch& batch,
+                                       int64_t row, Worker& worker) {
   const RowFrames all = row_frames(batch, row);
   const auto part = [&](auto values) {
     return values.empty() ? values : values.subspan(row * plan_.bins(), plan_.bins());
   };
+  // Only a whole row can share its exposure out anew.
+  const bool keeps_exposures =
+      job.has_monitor() ||
+      all.end - all.first < job.grouping.frames_in(job.grouping.row_of(first_frame + all.first));
   // A frame can also fail the second time that it is read.
   for (int64_t tried = all.end - all.first;;) {
     std::vector<int64_t> kept;
@@ -106,17 +137,26 @@ void BatchRunner::redo_without_flagged(const Job& job, const Batch& batch, int64
 
     std::vector<double> exposures(count);
     std::ranges::transform(kept, exposures.begin(), [&](int64_t frame) {
-      return job.has_monitor() ? exposures_[frame] : job.options().normalization / double(count);
+      return keeps_exposures ? exposures_[frame] : job.options().normalization / double(count);
     });
     std::vector<FrameOutcome> outcomes(count);
     // It comes back as floats, as the worker would otherwise reuse the bytes of the other rows.
     const size_t reductions = chunks_.size() / batch.rows();
     std::ranges::fill(batch.chunks.subspan(row * reductions, reductions), RowChunks());
-    worker.integrate({[&](int64_t at) { return batch.open_frame(kept[at]); }, exposures, outcomes,
-                      part(batch.intensity), part(batch.errors), std::span(&count, 1),
-                      part(batch.sums)});
+    worker.integrate({[&](int64_t at) { return batch.open_frame(kept[at]); },
+                      exposures,
+                      outcomes,
+                      part(batch.intensity),
+                      part(batch.errors),
+                      std::span(&count, 1),
+                      part(batch.sums),
+                      {},
+                      batch.has_pieces,
+                      {},
+                      batch.threads});
     for (int64_t at = 0; at < count; ++at) {
       if (outcomes[at].status != FrameStatus::integrated) outcomes_[kept[at]] = outcomes[at];
+      outcomes_[kept[at]].may_be_negative = outcomes[at].may_be_negative;
     }
   }
 }

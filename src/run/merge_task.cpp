@@ -177,7 +177,8 @@ std::optional<int64_t> MergeTask::integrate_on(HeldWorker& worker, RowRange run,
       piece.is_done = true;
     }
   };
-  const RowWriter writer = {write, merge_.kind.wants_sums};
+  const RowWriter writer = {write, merge_.kind.wants_sums,
+                            merger_ ? std::vector<bool>() : sink_.wanted_chunks()};
   RowQueue to_read_ahead;
   const int64_t next = first.index + run.count;
   to_read_ahead.add(

@@ -2,10 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <limits>
-
-#include "engine/bin_result.hpp"
+#include <utility>
 
 namespace ringsum {
 
@@ -21,8 +18,8 @@ RowMerger::RowMerger(const Options& options, const Job& job, std::vector<const S
 RowMerger::OpenRow& RowMerger::note_outcome(size_t detector, const Rows& batch, int64_t at) {
   const int64_t frame = batch.first + at, row = job_.grouping.row_of(frame);
   const std::scoped_lock lock(mutex_);
-  OpenRow& open = open_rows_[row];
-  open.frames.resize(job_.grouping.frames_in(row));
+  OpenRow& open =
+      open_rows_.try_emplace(row, job_.grouping.frames_in(row), std::ssize(sources_)).first->second;
   Outcome& outcome = open.frames[frame - job_.grouping.first_frame(row)];
   outcome.invalid_pixels += batch.invalid_pixels[at];
   outcome.overloads += batch.overloads[at];
@@ -40,35 +37,11 @@ void RowMerger::add(size_t detector, const Rows& batch, std::span<const BinSums>
                     int64_t leaf) {
   OpenRow& open = note_outcome(detector, batch, at);
   const int64_t row = job_.grouping.row_of(batch.first + at);
-  // `node` is the batch's own memory until it has to be kept or added to, and then it is `held`.
-  std::span<const BinSums> node;
-  Sums held;
-  if (batch.statuses[at] == FrameStatus::integrated) {
-    node = sums.subspan(at * plan_.bins(), plan_.bins());
-  }
-  int64_t width = job_.grouping.frames_in(row) * std::ssize(sources_);
-  for (int level = 0; width > 1; ++level, leaf /= 2, width = (width + 1) / 2) {
-    if ((leaf ^ 1) >= width) continue;
-    std::unique_lock lock(mutex_);
-    if (held.empty() && !open.nodes.contains({level, leaf ^ 1})) {
-      lock.unlock();  // a cake takes milliseconds to copy
-      held.assign(node.begin(), node.end());
-      lock.lock();
-    }
-    auto sibling = open.nodes.extract({level, leaf ^ 1});
-    if (!sibling) {
-      open.nodes.emplace(std::pair{level, leaf}, std::move(held));
-      return;
-    }
-    lock.unlock();
-    Sums& other = sibling.mapped();
-    if (other.empty()) continue;
-    for (size_t bin = 0; bin < node.size(); ++bin) other[bin] += node[bin];
-    held = std::move(other);
-    node = held;
-  }
-  if (held.empty()) held.assign(node.begin(), node.end());
-  finish(row, open.frames, held);
+  const bool is_used = batch.statuses[at] == FrameStatus::integrated;
+  const auto total =
+      open.tree.add(leaf, sums.subspan(at * plan_.bins(), is_used ? plan_.bins() : 0));
+  if (!total) return;
+  finish(row, open.frames, *total);
   const std::scoped_lock lock(mutex_);
   open_rows_.erase(row);
 }
@@ -82,7 +55,8 @@ std::string RowMerger::cause_of(const Outcome& outcome, int64_t frame) const {
                      file.empty() ? "" : " (" + file + ")", outcome.cause);
 }
 
-void RowMerger::finish(int64_t row, const std::vector<Outcome>& frames, const Sums& sums) const {
+void RowMerger::finish(int64_t row, const std::vector<Outcome>& frames,
+                       const SumTree::Sums& sums) const {
   std::vector<FrameStatus> statuses;
   std::vector<int32_t> invalid_pixels, overloads;
   std::vector<std::string> causes;
@@ -100,20 +74,10 @@ void RowMerger::finish(int64_t row, const std::vector<Outcome>& frames, const Su
     causes[at] = cause_of(outcome, job_.grouping.first_frame(row) + int64_t(at));
   }
 
-  std::vector<float> intensity(plan_.bins(), std::numeric_limits<float>::quiet_NaN());
-  std::vector<float> errors(plan_.has_errors() ? intensity : std::vector<float>());
-  if (skips_flagged_ ? frames_used > 0 : causes.empty()) {
-    const double exposure = is_plain_sum_ ? 1 / double(frames_used) : 1;
-    for (const Reduction& reduction : plan_.reductions) {
-      for (int64_t bin = reduction.first_bin; bin < reduction.end_bin(); ++bin) {
-        BinSums total = sums[bin];
-        total.norm *= exposure;
-        const BinResult result = divide_sums(total, reduction.statistics.empty);
-        intensity[bin] = result.intensity;
-        if (reduction.has_errors()) errors[bin] = result.error;
-      }
-    }
-  }
+  std::vector<float> intensity, errors;
+  const bool has_values = skips_flagged_ ? frames_used > 0 : causes.empty();
+  append_quotients(plan_, std::span(sums).first(has_values ? sums.size() : 0),
+                   has_values && is_plain_sum_ ? 1 / double(frames_used) : 1, intensity, errors);
   write_({row, 1, intensity, errors, statuses, invalid_pixels, causes, overloads});
 }
 

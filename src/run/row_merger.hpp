@@ -6,20 +6,17 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "engine/engine.hpp"
 #include "output/sink.hpp"
 #include "plan/plan.hpp"
 #include "run/job.hpp"
+#include "run/sum_tree.hpp"
 
 namespace ringsum {
 
-// A row's terms, one for each frame of each detector, are the leaves of a binary tree, and two
-// nodes are added as soon as both are there. So the bits do not depend on the order in which terms
-// come, no thread waits for another, and few sums are held: for terms that come in order, at most
-// one on each level. Thread-safe.
+// A row has a term for each frame of each detector. Thread-safe.
 class RowMerger {
  public:
   using Write = std::function<void(const Rows&)>;
@@ -34,8 +31,6 @@ class RowMerger {
            int64_t leaf);
 
  private:
-  using Sums = std::vector<BinSums>;  // empty if no frame went into them
-
   // What became of one frame, over the detectors so far.
   struct Outcome {
     int32_t detectors_used = 0;
@@ -48,12 +43,15 @@ class RowMerger {
   };
 
   struct OpenRow {
+    OpenRow(int64_t frame_count, int64_t detectors)
+        : frames(frame_count), tree(frame_count * detectors) {}
+
     std::vector<Outcome> frames;
-    std::map<std::pair<int, int64_t>, Sums> nodes;  // by level and place
+    SumTree tree;
   };
 
   OpenRow& note_outcome(size_t detector, const Rows& batch, int64_t at);
-  void finish(int64_t row, const std::vector<Outcome>& frames, const Sums& sums) const;
+  void finish(int64_t row, const std::vector<Outcome>& frames, const SumTree::Sums& sums) const;
   std::string cause_of(const Outcome& outcome, int64_t frame) const;
 
   const Job& job_;

@@ -8,14 +8,13 @@
 #include "hdf5/watch.hpp"
 #include "options/table.hpp"
 #include "run/merge_task.hpp"
+#include "run/sum_task.hpp"
 #include "weights/build_plan.hpp"
 
 namespace ringsum {
 namespace {
 
 constexpr double pixels_per_core_second = 1.5e9;  // roughly, for a plain pattern
-// A row cannot move to a GPU that comes late, so rows that take a core this long wait for the GPUs.
-constexpr double long_row_seconds = 1;
 // Each plan of a moving detector would have to be put on the GPU, which fewer frames do not repay.
 constexpr int64_t frames_that_repay_a_gpu = 256;
 
@@ -132,12 +131,11 @@ OpenJob Runner::open(Options options, std::shared_ptr<const Source> source,
   const OpenJob::Clock::time_point start = OpenJob::Clock::now();
   Job job = make_job(options, *source, observer.notify, waiting);
   const double seconds = core_seconds(options, job);
-  const int64_t rows = job.grouping.rows();
+  const int64_t busy_threads = std::min<int64_t>(threads(), job.grouping.frames());
   // So that the GPUs start while the plan is built. A rough figure does not justify OpenCL's
   // search.
-  state().devices.consider(std::min(seconds / double(std::min<int64_t>(threads(), rows)), 1.0));
+  state().devices.consider(std::min(seconds / double(busy_threads), 1.0));
   auto prepared = prepare(options, *source, {.adds_frames = job.grouping.sums_frames()}, observer);
-  if (seconds / double(rows) > long_row_seconds) wait_for_starting_gpus();
   return {std::move(options), std::move(source), std::move(job), std::move(prepared), start, {}, {},
           waiting.stop};
 }
@@ -190,31 +188,42 @@ void Runner::run_merge(const OpenJob& open, Sink& sink, const Observer& observer
   RowQueue pieces;
   if (task.pieces() > 0) pieces.add({0, task.pieces()});
   run_task(task, pieces, *merge.pool, *open.prepared->loaded,
-           merge.frames_per_plan >= frames_that_repay_a_gpu, observer, tally);
+           merge.frames_per_plan >= frames_that_repay_a_gpu
+               ? ""
+               : "each geometry has too few frames to repay a GPU",
+           observer, tally);
 }
 
 void Runner::run_rows(const Job& job, PreparedPlan& prepared, RowQueue& rows,
                       const RowWriter& writer, const Observer& observer, Tally& tally) {
-  JobTask task(job, prepared, rows, writer, tally);
-  run_task(task, rows, state().devices.pool(), *prepared.loaded, true, observer, tally);
+  DevicePool& pool = state().devices.pool();
+  if (has_pieces(job, *prepared.plan)) {
+    SumTask task(job, prepared, rows, writer, tally, pool.threads());
+    return run_task(task, task.queue(), pool, *prepared.loaded, "", observer, tally);
+  }
+  JobTask task(job, prepared, rows, writer, tally, pool.threads());
+  run_task(task, rows, pool, *prepared.loaded,
+           task.needs_cpu() ? "so few long sums need their summed images, which the CPU's threads "
+                              "add up sooner than a GPU"
+                            : "",
+           observer, tally);
 }
 
-void Runner::run_task(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
-                      bool may_start_gpus, const Observer& observer, Tally& tally) {
+void Runner::run_task(Task& task, WorkQueue& rows, DevicePool& pool, LoadedPlan& plan,
+                      const std::string& why_no_gpu, const Observer& observer, Tally& tally) {
   State& own = state();
   const OpenJob::Clock::time_point start = OpenJob::Clock::now();
   const auto attend = [&](double seconds) {
-    if (may_start_gpus) own.devices.consider(own.seconds_worked + seconds);
+    if (why_no_gpu.empty()) own.devices.consider(own.seconds_worked + seconds);
     for (const std::string& notice : tally.take_notices()) observer.notify(notice);
   };
   hdf5::end_set_up();
   const Dispatched done = dispatch(task, rows, pool, plan, observer, attend);
   own.seconds_worked += std::chrono::duration<double>(OpenJob::Clock::now() - start).count();
   const bool passes_gpus_over =
-      !may_start_gpus && request_.list.is_automatic && done.devices.size() == 1;
-  tally.add_devices(done.devices,
-                    passes_gpus_over ? "each geometry has too few frames to repay a GPU"
-                                     : own.devices.reason(done.devices),
+      !why_no_gpu.empty() && done.devices.size() == 1 &&
+      (request_.list.is_automatic || (task.needs_cpu() && !request_.list.gpus.empty()));
+  tally.add_devices(done.devices, passes_gpus_over ? why_no_gpu : own.devices.reason(done.devices),
                     done.numa_nodes);
   if (!done.error.empty()) tally.fail(done.error);
 }

@@ -78,8 +78,9 @@ class Runner {
   OpenJob open_merge(Options options, std::shared_ptr<const Source> source,
                      const Observer& observer);
   void run_merge(const OpenJob& open, Sink& sink, const Observer& observer, Tally& tally);
-  void run_task(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan, bool may_start_gpus,
-                const Observer& observer, Tally& tally);
+  // `auto` starts GPUs only if `why_no_gpu` is empty.
+  void run_task(Task& task, WorkQueue& rows, DevicePool& pool, LoadedPlan& plan,
+                const std::string& why_no_gpu, const Observer& observer, Tally& tally);
 
   const DeviceRequest request_;
   std::atomic<State*> state_ = nullptr;

@@ -107,7 +107,7 @@ DevicePool::Footprint DevicePool::footprint(const LoadedPlan& loaded) const {
 }
 
 // The spare is opened under the lock, so that no job finds the pool empty meanwhile.
-std::vector<DevicePool::State> DevicePool::states(LoadedPlan& loaded) {
+std::vector<DevicePool::State> DevicePool::states(LoadedPlan& loaded, bool only_cpu) {
   const std::scoped_lock lock(mutex_);
   loaded.devices_.resize(devices_.size());
   std::vector<State> all;
@@ -115,11 +115,11 @@ std::vector<DevicePool::State> DevicePool::states(LoadedPlan& loaded) {
   for (size_t device = 0; device < devices_.size(); ++device) {
     const PoolDevice& own = devices_[device];
     LoadedPlan::OnDevice& on = loaded.devices_[device];
-    if (own.role == PoolDevice::Role::spare && !has_usable && !on.engine) {
-      on.engine = own.open(loaded.plan_, threads_, 0);
-    }
-    has_usable = has_usable || (on.engine && own.failure.empty());
-    all.push_back({own, on.engine, on.speed});
+    const bool is_spare = own.role == PoolDevice::Role::spare;
+    if (is_spare && !has_usable && !on.engine) on.engine = own.open(loaded.plan_, threads_, 0);
+    const bool is_offered = is_spare ? !has_usable : !(only_cpu && own.is_gpu());
+    all.push_back({own, is_offered ? on.engine : nullptr, on.speed});
+    has_usable = has_usable || (all.back().engine && own.failure.empty());
   }
   return all;
 }

@@ -91,8 +91,8 @@ class DevicePool {
   // Before each job. Throws InputError if a named device cannot take the plan.
   void prepare(LoadedPlan& loaded, BatchKind kind);
   Footprint footprint(const LoadedPlan& loaded) const;
-  // For each device. Opens the spare if no other is left.
-  std::vector<State> states(LoadedPlan& loaded);
+  // For each device. The spare has an engine only if no other is left, as with `only_cpu`.
+  std::vector<State> states(LoadedPlan& loaded, bool only_cpu = false);
   // Changes whenever states() does, speeds apart.
   int version() const { return version_; }
   void keep_speed(LoadedPlan& loaded, size_t device, const DeviceSpeed& speed);

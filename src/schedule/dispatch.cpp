@@ -35,7 +35,7 @@ struct WorkerThread {
 
 class Dispatcher {
  public:
-  Dispatcher(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+  Dispatcher(Task& task, WorkQueue& rows, DevicePool& pool, LoadedPlan& plan,
              const Observer& observer)
       : task_(task), rows_(rows), pool_(pool), plan_(plan), observer_(observer) {}
 
@@ -56,7 +56,8 @@ class Dispatcher {
       if (balanced.most_serving > 0) pool_.keep_speed(plan_, device, balanced.speed);
       if (!uses_[device].is_listed) continue;
       result_.devices.emplace_back(uses_[device].use).threads =
-          listed == 1 ? most_running_ : balanced.most_serving;
+          std::max(listed == 1 ? most_running_ : balanced.most_serving,
+                   balanced.is_gpu ? 0 : task_.most_cpu_threads());
     }
     result_.numa_nodes = static_cast<int>(nodes_used_.size());
     return std::move(result_);
@@ -111,7 +112,7 @@ class Dispatcher {
 
   void follow_pool() {
     if (const int version = pool_.version(); std::exchange(version_, version) == version) return;
-    const std::vector<DevicePool::State> states = pool_.states(plan_);
+    const std::vector<DevicePool::State> states = pool_.states(plan_, task_.needs_cpu());
     uses_.resize(states.size());
     balance_.devices.resize(states.size());
     for (size_t device = 0; device < states.size(); ++device) {
@@ -280,7 +281,7 @@ class Dispatcher {
   }
 
   Task& task_;
-  RowQueue& rows_;
+  WorkQueue& rows_;
   DevicePool& pool_;
   LoadedPlan& plan_;
   const Observer& observer_;
@@ -303,7 +304,7 @@ class Dispatcher {
 
 }  // namespace
 
-Dispatched dispatch(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+Dispatched dispatch(Task& task, WorkQueue& rows, DevicePool& pool, LoadedPlan& plan,
                     const Observer& observer, const std::function<void(double)>& attend) {
   return Dispatcher(task, rows, pool, plan, observer).run(attend);
 }

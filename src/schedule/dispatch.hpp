@@ -24,6 +24,10 @@ class Task {
   virtual std::optional<int64_t> integrate(RowRange rows, HeldWorker& held,
                                            const std::function<bool()>& is_abandoned) = 0;
   virtual Progress progress() const = 0;
+  // Whether the CPU is to do it all, even if only GPUs are named.
+  virtual bool needs_cpu() const { return false; }
+  // The most that have worked at once, where batches on the CPU start threads of their own.
+  virtual int most_cpu_threads() const { return 0; }
 };
 
 struct Dispatched {
@@ -34,7 +38,7 @@ struct Dispatched {
 
 // Returns once no rows are held or expected, or the observer stops it. Each thread holds one batch.
 // `attend` is called on this thread, now and then, with the seconds that the job will take in all.
-Dispatched dispatch(Task& task, RowQueue& rows, DevicePool& pool, LoadedPlan& plan,
+Dispatched dispatch(Task& task, WorkQueue& rows, DevicePool& pool, LoadedPlan& plan,
                     const Observer& observer, const std::function<void(double)>& attend);
 
 // What to tell the user of an exception that ends a job.

@@ -14,25 +14,37 @@ struct RowRange {
   int64_t count = 0;
 };
 
-class RowQueue {
+// What the scheduler needs of a queue. Its rows are whatever the job's Task takes them for.
+class WorkQueue {
  public:
-  void add(RowRange rows);
-  void put_back(RowRange rows);
-  // Says that about so many more rows will be added. Until it says 0, an empty queue is not the
-  // end.
-  void expect(int64_t rows);
+  virtual ~WorkQueue() = default;
 
   // Up to `most` consecutive rows from the front.
-  std::optional<RowRange> take(int64_t most);
+  virtual std::optional<RowRange> take(int64_t most) = 0;
+  virtual void put_back(RowRange rows) = 0;
+  virtual int64_t held() const = 0;
+  virtual int64_t left() const = 0;  // held and expected
 
+  // For one thread. Returns early if rows, or a call of `wake`, have come since its last return.
+  virtual void wait(double seconds) = 0;
+  virtual void wake() = 0;
+};
+
+class RowQueue final : public WorkQueue {
+ public:
+  void add(RowRange rows);
+  // Says that about so many more rows will be added. Until it says 0, an empty queue is not the
+  // end. It ends a `wait`.
+  void expect(int64_t rows);
   // How many rows are held from `row` on, without a gap.
   int64_t held_from(int64_t row) const;
-  int64_t held() const;
-  int64_t left() const;  // held and expected
 
-  // For one thread. Returns early if add, put_back, expect or wake has come since its last return.
-  void wait(double seconds);
-  void wake();
+  std::optional<RowRange> take(int64_t most) override;
+  void put_back(RowRange rows) override;
+  int64_t held() const override;
+  int64_t left() const override;
+  void wait(double seconds) override;
+  void wake() override;
 
  private:
   void announce();

@@ -11,6 +11,7 @@
 #include "geometry/geometry.hpp"
 #include "ringsum/error.hpp"
 #include "run/runner.hpp"
+#include "run/sum_task.hpp"
 
 namespace ringsum {
 namespace {
@@ -55,6 +56,8 @@ class FakeSource : public Source {
 struct FakeEngine : Engine {
   std::string name = "cpu";
   int64_t bytes_on_card = 0;
+  int64_t negative_frame = -1;
+  int64_t most_rows = 16;
   std::function<void(const Batch&)> on_batch;
   mutable std::atomic<int> workers_made = 0;
 
@@ -62,20 +65,28 @@ struct FakeEngine : Engine {
     explicit FakeWorker(const FakeEngine& owner) : engine(owner) {}
     void integrate(const Batch& batch) override {
       if (engine.on_batch) engine.on_batch(batch);
-      std::vector<double> sums(batch.intensity.size());
-      std::vector<double> exposures(batch.intensity.size());
+      std::vector<double> sums(batch.rows());
+      std::vector<double> exposures(batch.rows());
       for (int64_t frame = 0; frame < std::ssize(batch.outcomes); ++frame) {
         const int64_t row = batch.row_of(frame);
         exposures[row] += batch.exposures[frame];
         try {
-          sums[row] += batch.open_frame(frame).format.lowest_valid;
+          const double number = batch.open_frame(frame).format.lowest_valid;
+          sums[row] += number;
+          batch.outcomes[frame].may_be_negative = number == double(engine.negative_frame);
           batch.outcomes[frame].status = FrameStatus::integrated;
         } catch (const FrameError& error) {
           sums[row] = NAN;
           batch.outcomes[frame] = {error.status(), 0, error.what()};
         }
       }
-      std::ranges::transform(sums, exposures, batch.intensity.begin(), std::divides<>());
+      for (int64_t row = 0; row < batch.rows(); ++row) {
+        if (batch.sums.empty()) {
+          batch.intensity[row] = float(sums[row] / exposures[row]);
+        } else {
+          batch.sums[row] = {.signal = sums[row], .norm = exposures[row]};
+        }
+      }
     }
     const FakeEngine& engine;
   };
@@ -83,7 +94,7 @@ struct FakeEngine : Engine {
   std::string device() const override { return name; }
   int64_t card_bytes() const override { return bytes_on_card; }
   std::string kernel() const override { return "fake"; }
-  int64_t batch_rows(int64_t /*frames_per_row*/) const override { return 16; }
+  int64_t batch_rows(int64_t /*frames_per_row*/) const override { return most_rows; }
   std::unique_ptr<Worker> make_worker() const override {
     ++workers_made;
     return std::make_unique<FakeWorker>(*this);
@@ -108,11 +119,11 @@ struct MemorySink : Sink {
 };
 
 // Fake engines read no weights.
-std::shared_ptr<const Plan> empty_plan(int64_t bins = 1) {
+std::shared_ptr<const Plan> empty_plan(int64_t bins = 1, ErrorModel errors = ErrorModel::none) {
   Weights weights({8, 8}, bins);
   weights.set_band(0, std::vector<uint32_t>(65), {});
   auto plan = std::make_shared<Plan>(std::move(weights), PixelTerms{Buffer<float>(64)});
-  plan->reductions.emplace_back();
+  plan->reductions.push_back({"", {{.centres = {0}}}, {errors}});
   return plan;
 }
 
@@ -143,7 +154,7 @@ class Dispatch : public testing::Test {
     if (devices.empty()) add_engine("cpu");
     for (PoolDevice& device : std::exchange(devices, {})) pool->add(std::move(device));
     prepared = std::make_unique<PreparedPlan>();
-    prepared->plan = empty_plan(bins);
+    prepared->plan = empty_plan(bins, options.errors);
     prepared->loaded = pool->load(prepared->plan);
     pool->prepare(*prepared->loaded, {});
   }
@@ -162,9 +173,15 @@ class Dispatch : public testing::Test {
     Tally tally(job);
     tally.queue_missing(target.done, queue);
     const RowWriter writer = {[&](const Rows& rows, auto) { target.write(rows); }};
-    JobTask task(job, *prepared, queue, writer, tally);
-    const Dispatched done =
-        dispatch(task, queue, *pool, *prepared->loaded, {keep, keep, {}, &stop}, [](double) {});
+    const Observer observer = {keep, keep, on_progress, &stop};
+    Dispatched done;
+    if (has_pieces(job, *prepared->plan)) {
+      SumTask task(job, *prepared, queue, writer, tally, pool->threads());
+      done = dispatch(task, task.queue(), *pool, *prepared->loaded, observer, [](double) {});
+    } else {
+      JobTask task(job, *prepared, queue, writer, tally, pool->threads());
+      done = dispatch(task, queue, *pool, *prepared->loaded, observer, [](double) {});
+    }
     tally.add_devices(done.devices, "", done.numa_nodes);
     tally.fail(done.error);
     return tally.finish();
@@ -198,6 +215,7 @@ class Dispatch : public testing::Test {
   std::unique_ptr<PreparedPlan> prepared;
   MemorySink sink;
   std::atomic<bool> stop = false;
+  std::function<void(const Progress&)> on_progress;
   std::string messages;
 };
 
@@ -403,6 +421,84 @@ TEST_F(Dispatch, AShortLastGroupIsStillAPlainSum) {
   run(2);
   EXPECT_EQ(sink.values, (std::vector<float>{(10 + 12 + 14 + 16) / 2.0, (18 + 20 + 22) / 2.0}));
   EXPECT_EQ(messages, "the last row adds up 3 frames, not 4\n");
+}
+
+TEST_F(Dispatch, AllThreadsShareOneLongSum) {
+  options.sum = frames;
+  std::latch all_busy(7);
+  add_engine("cpu").on_batch = [&, batches = std::make_shared<std::atomic<int>>()](const Batch&) {
+    if (++*batches <= 7) all_busy.arrive_and_wait();
+  };
+  EXPECT_EQ(run(7).devices.at(0).threads, 7);
+  EXPECT_EQ(sink.writes, std::vector{1});
+  EXPECT_FLOAT_EQ(sink.values[0], 999 * 500);
+}
+
+TEST_F(Dispatch, ALongSumKeepsThePiecesOfALostGpu) {
+  options.sum = 320;
+  sink.done = {false, true, false, false};
+  add_engine("cuda:0").on_batch = failing_after(1);
+  add_engine("cpu", Role::spare);
+  const Summary summary = run(3);
+  EXPECT_EQ(sink.values, (std::vector<float>{319 * 160, -1, 1599 * 160, 1959 * 20}));
+  EXPECT_EQ(sink.writes, (std::vector{1, 0, 1, 1}));
+  EXPECT_GT(summary.devices.at(0).frames, 0);
+  EXPECT_EQ(summary.devices.at(0).frames + summary.devices.at(1).frames, frames - 320);
+}
+
+TEST_F(Dispatch, ARowWithANegativePixelIsDoneWholeThoughTheGpuIsLostMeanwhile) {
+  options.sum = 500;
+  options.errors = ErrorModel::poisson;
+  FakeEngine& gpu = add_engine("cuda:0");
+  gpu.negative_frame = 3;
+  gpu.on_batch = [](const Batch& batch) {
+    if (!batch.has_pieces) throw DeviceError("it fell off the bus");
+  };
+  std::atomic<int> whole_rows = 0;
+  add_engine("cpu", Role::spare).on_batch = [&](const Batch& batch) {
+    if (batch.has_pieces) return;
+    EXPECT_EQ(batch.outcomes.size(), 500U);
+    ++whole_rows;
+  };
+  const Summary summary = run(1);
+  EXPECT_EQ(whole_rows, 1);
+  EXPECT_EQ(sink.values, (std::vector<float>{499 * 250, 1499 * 250}));
+  EXPECT_EQ(summary.devices.at(0).frames + summary.devices.at(1).frames, frames);
+}
+
+TEST_F(Dispatch, ALongSumShowsProgressAndStopsWithinItsRow) {
+  options.sum = frames;
+  source.on_open = [&](int64_t frame) {
+    if (frame == 600) stop.wait(false);
+  };
+  on_progress = [&](const Progress& progress) {
+    if (progress.done < 500) return;
+    stop = true;
+    stop.notify_all();
+  };
+  for (const ErrorModel errors : {ErrorModel::none, ErrorModel::azimuthal}) {
+    options.errors = errors;
+    stop = false;
+    EXPECT_EQ(run(1).frames_not_done(), frames);
+    EXPECT_EQ(rows_written(), 0);
+  }
+}
+
+TEST_F(Dispatch, FewSummedImagesShareTheCpusThreadsThoughAGpuIsNamed) {
+  options.sum = 500;
+  options.errors = ErrorModel::azimuthal;
+  add_engine("cuda:0");
+  FakeEngine& cpu = add_engine("cpu", Role::spare);
+  cpu.most_rows = 1;
+  cpu.on_batch = [](const Batch& batch) { EXPECT_EQ(batch.threads, 8); };
+  make_pool(16);
+  const auto device_of_job = [&] {
+    const std::vector<DeviceUse> uses = run_into(sink).devices;
+    return uses.size() == 1 ? uses[0].name : "several";
+  };
+  EXPECT_EQ(device_of_job(), "cpu");
+  options.sum = 100;
+  EXPECT_EQ(device_of_job(), "cuda:0");
 }
 
 TEST_F(Dispatch, AMissingFrameOutranksItsMonitor) {
