@@ -11,6 +11,7 @@ import numpy as np
 
 from ringsum import _core, _keywords, _result_file
 from ringsum._errors import Error, FrameWarning, InputError, RunWarning, reword, warn
+from ringsum._foreign import on_host
 from ringsum._keywords import Path
 from ringsum._result import Result, Unread
 
@@ -62,7 +63,9 @@ def _held(result: Result) -> dict[str, Any]:
     origins, places = result._origins, result.map_rows
 
     def rows(values: np.ndarray) -> np.ndarray:
-        listed = np.ascontiguousarray(values, np.float32).reshape(-1, math.prod(result._own.shape))
+        listed = np.ascontiguousarray(on_host(values), np.float32).reshape(
+            -1, math.prod(result._own.shape)
+        )
         if places is None:
             return listed
         ordered = np.full((len(origins.status), listed.shape[1]), np.nan, np.float32)

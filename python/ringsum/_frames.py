@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ringsum._card_array import CardArray
 from ringsum._errors import InputError
+from ringsum._foreign import on_host, taken
 from ringsum._h5py import Holes, is_from_h5py, refuse_described, without_view, write_outline
 from ringsum._h5py import stored_dataset as stored_dataset
 
 # In the order of the core's enumerations: PixelType, and then WideType.
 PIXEL_TYPES = [np.dtype(code) for code in ("u1", "i1", "<u2", "<i2", "<u4", "<i4", "<f4")]
 SAMPLE_TYPES = [*PIXEL_TYPES, *(np.dtype(code) for code in ("<u8", "<i8", "<f8"))]
+CARD_TYPES = [*SAMPLE_TYPES, np.dtype("<f2")]
 CODECS = ["none", "bitshuffle-lz4", "bitshuffle-zstd", "lz4", "zstd", "gzip", "blosc", "lzf"]
 
 # Bytes, sample type, codec and perhaps a mask's bytes; None if it is missing.
@@ -26,10 +29,12 @@ class Frames(NamedTuple):
     leading: tuple[int, ...]  # the axes in front of that
     # The bytes of an array, a row to a frame, with their sample type; a list of frames; or a
     # function that workers call for a frame, which returns the cause if the frame is damaged.
-    content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str]
+    # With `card`, it has a row for each frame: its address or 0, its sample type and its strides.
+    content: tuple[np.ndarray, int] | list[Frame] | Callable[[int], Frame | str] | np.ndarray
     described_by: str = ""  # file.h5::/path, whose file's masks, limits and scaling apply
     folder: tempfile.TemporaryDirectory[str] | None = None  # that holds that file
-    card: int | None = None  # that holds them
+    card: int | None = None  # that holds the first
+    arrays: Sequence[CardArray] = ()  # that keep those addresses valid
 
     @property
     def length(self) -> int:
@@ -57,7 +62,7 @@ def _made_ready(image: np.ndarray) -> np.ndarray:
 def _frame(image: Any, shape: tuple[int, ...], index: int) -> Frame:
     if image is None:
         return None
-    image = np.asanyarray(image)
+    image = np.asanyarray(taken(image))
     if image.shape != shape:
         raise InputError(f"frame {index} has the shape {image.shape}, but the first has {shape}")
     pixels = _made_ready(image)
@@ -99,11 +104,63 @@ def from_array(array: np.ndarray) -> Frames:
     return Frames(shape, leading, (rows, SAMPLE_TYPES.index(array.dtype)))
 
 
+def _items(data: Any) -> Iterator[Any]:
+    """Those of nested lists, without the missing ones."""
+    if isinstance(data, list | tuple):
+        for item in data:
+            yield from _items(item)
+    elif data is not None:
+        yield data
+
+
+def _can_stay_on_card(item: Any) -> bool:
+    return isinstance(item, CardArray) and item.ndim > 1 and item.dtype in (*CARD_TYPES, bool)
+
+
+def _layouts(data: Any, shape: tuple[int, ...], place: str = "") -> np.ndarray:
+    """The rows of Frames.content, along the leading axes."""
+    if isinstance(data, CardArray):
+        if data.shape[-2:] != shape:
+            raise InputError(f"frame {place} has the shape {data.shape}, but the first has {shape}")
+        addresses = data.image_addresses()
+        layouts = np.empty((*addresses.shape, 4), np.int64)
+        sample_type = CARD_TYPES.index(np.dtype("u1") if data.dtype == bool else data.dtype)
+        layouts[..., 0], layouts[..., 1:] = addresses, (sample_type, *data.strides[-2:])
+        return layouts
+    parts = [
+        None if item is None else _layouts(item, shape, f"{place}, {n}" if place else str(n))
+        for n, item in enumerate(data)
+    ]
+    missing = np.zeros(next((part.shape for part in parts if part is not None), 4), np.int64)
+    if not parts or any(part is not None and part.shape != missing.shape for part in parts):
+        raise InputError("the stacks in a list must have equally many frames")
+    return np.array([missing if part is None else part for part in parts])
+
+
+def _from_cards(data: Any) -> Frames:
+    arrays = list(_items(data))
+    shape = _frame_shape(arrays[0].shape)
+    layouts = _layouts(data, shape)
+    content = layouts.reshape(-1, 4)
+    return Frames(shape, layouts.shape[:-1], content, card=arrays[0].card, arrays=arrays)
+
+
+def _copied(image: Any) -> Any:
+    image = taken(image)
+    if isinstance(image, CardArray):
+        return image.copy()
+    return None if image is None else np.copy(image, subok=True)
+
+
 def _from_list(images: Sequence[Any]) -> Frames:
     first = next((image for image in images if image is not None), None)
     if first is None:
         raise InputError("no frame is given")
     if not isinstance(first, np.ndarray):
+        if _can_stay_on_card(next(_items(first), None)) and all(
+            map(_can_stay_on_card, _items(images))
+        ):
+            return _from_cards(images)
         refuse_described(images)
     if np.ndim(first) != 2:
         has_masks = any(map(np.ma.isMaskedArray, images))
@@ -115,13 +172,16 @@ def _from_list(images: Sequence[Any]) -> Frames:
 
 
 def from_data(data: Any) -> Frames:
+    """`data` has passed _foreign.taken."""
+    if _can_stay_on_card(data):
+        return _from_cards(data)
     if isinstance(data, np.ndarray):
         return from_array(data)
     if isinstance(data, list | tuple):
         return _from_list(data)
     if isinstance(data, Iterator):
         # Copied, since a reader may yield the same buffer every time.
-        return _from_list([None if image is None else np.copy(image, subok=True) for image in data])
+        return _from_list([_copied(image) for image in data])
     data = without_view(data)
     if is_from_h5py(data) and data.name is not None:
         frames, folder = _from_indexable(data), tempfile.TemporaryDirectory(prefix="ringsum-")
@@ -137,6 +197,7 @@ def _own(chunk: Any) -> Any:
     """A stream may receive each chunk into the same buffer."""
     if isinstance(chunk, tuple):
         return chunk[0], _own(chunk[1])
+    chunk = on_host(chunk)
     return chunk if chunk is None or isinstance(chunk, bytes) else memoryview(chunk).tobytes()
 
 
@@ -155,7 +216,7 @@ def from_chunks(chunks: Iterable[Any], dtype: DTypeLike, shape: Any, codec: str)
             return None
         skipped_filters, stored = chunk if isinstance(chunk, tuple) else (0, chunk)
         used = "none" if skipped_filters & 1 else codec
-        return np.frombuffer(stored, np.uint8), pixel_type, CODECS.index(used)
+        return np.frombuffer(on_host(stored), np.uint8), pixel_type, CODECS.index(used)
 
     is_pair = isinstance(chunks, tuple) and len(chunks) == 2 and isinstance(chunks[0], int)
     is_array = isinstance(chunks, np.ndarray) and chunks.ndim == 1 and chunks.dtype != object

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ringsum import _core, _frames, _geometry, _keywords
 from ringsum._errors import FrameWarning, warn
+from ringsum._foreign import taken
 from ringsum._geometry import GeometryLike
 from ringsum._integrator import _file_names, _names_files
 from ringsum._keywords import Keywords, Path
@@ -42,7 +43,7 @@ def image(
         if len(getattr(data, "shape", ())) > 2 and settings.get("channel") is None:
             settings["channel"] = "all"
     else:
-        source = _frames.from_data(data)
+        source = _frames.from_data(taken(data))
     with Listener(settings.pop("progress", None)) as listener:
         pixels, frames, failed, failures = _core.image(source, settings, stat, hot, listener)
         listener.progress(frames, frames)

@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ringsum import _buffers, _core, _frames, _geometry, _keywords, _result_memory
+from ringsum._card_array import CardArray, share_memory
 from ringsum._errors import InputError
+from ringsum._foreign import on_host, taken
 from ringsum._geometry import GeometryLike
 from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._listener import Listener
@@ -150,6 +152,8 @@ class Integrator:
             return [self._stacked(item) for item in data]
         if isinstance(data, np.ndarray) and self._has_modules(data):
             return data.reshape(*data.shape[:-3], *self._panels_shape)
+        if isinstance(data, CardArray) and self._has_modules(data):
+            return data.with_modules_joined()
         return data
 
     def _source_of(
@@ -175,7 +179,11 @@ class Integrator:
 
         The result keeps the leading axes of the data. `out` and `out_sigma` are float32 arrays or
         shared memory, which are filled in place of new arrays.
+
+        Any of them may be an array of CuPy, PyTorch or the like. Frames on a GPU are integrated
+        there, after the work that is queued on the current stream.
         """
+        data = taken(data)
         settings = self._call_defaults | _keywords.call_settings(call)
         self._refuse_overlap(data, out=out, out_sigma=out_sigma)
         return self._run(*self._source_of(data, settings), settings, out, out_sigma)
@@ -263,6 +271,7 @@ class Integrator:
         if shape is None and (shape := self.shape) is None:
             raise InputError("the geometry does not state the frames' shape, so give `shape`")
         settings = self._call_defaults | _keywords.call_settings(call)
+        chunks = on_host(chunks)
         self._refuse_overlap(chunks, out=out, out_sigma=out_sigma)
         frames = _frames.from_chunks(chunks, dtype, shape, codec)
         return self._run(frames, frames.leading, settings, out, out_sigma)
@@ -272,7 +281,7 @@ class Integrator:
 
         `variance` is each pixel's. No monitor or constant normalisation is applied.
         """
-        pixels = np.asanyarray(frame)
+        pixels, variance = np.asanyarray(on_host(frame)), on_host(variance)
         frames = _frames.from_array(self._stacked(pixels))
         if variance is not None and np.shape(variance) != pixels.shape:
             raise InputError(f"`variance` must have the shape of the frames, {pixels.shape}")
@@ -311,13 +320,13 @@ class Integrator:
         if buffers and not _names_files(data) and _frames.stored_dataset(data) is None:
             _buffers.refuse_overlap(data, **buffers)
 
-    def _add_buffers(self, settings: dict[str, Any], **given: Any) -> dict[str, np.ndarray]:
+    def _add_buffers(self, settings: dict[str, Any], **given: Any) -> dict[str, _buffers.Buffer]:
         arrays = {}
         for name, buffer in given.items():
             if buffer is not None:
                 arrays[name] = _buffers.as_array(name, buffer, self.result_shape())
                 settings[name] = _buffers.as_table(name, arrays[name], self.result_shape())
-        if len(arrays) == 2 and np.shares_memory(arrays["out"], arrays["out_sigma"]):
+        if len(arrays) == 2 and share_memory(arrays["out"], arrays["out_sigma"]):
             raise InputError("`out` and `out_sigma` overlap")
         return arrays
 

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike  # noqa: F401  (the table's types name it, an
 
 from ringsum import _core
 from ringsum._errors import InputError, reword
+from ringsum._foreign import on_host
 from ringsum._listener import Progress
 
 Path = str | bytes | os.PathLike[str]
@@ -198,7 +199,7 @@ def _setting(name: str, value: Any, *takers: str) -> Any:
         return value
     option = OPTIONS.get(name)
     if option is not None and option.taken_by in takers:
-        return _converted(name, value, lambda given: _all_uses(option, given))
+        return _converted(name, on_host(value), lambda given: _all_uses(option, given))
     if option is not None and option.taken_by == "integrator":
         raise TypeError(f"`{name}` is set for a whole Integrator; `replace` makes another")
     if option is not None:
@@ -236,6 +237,7 @@ def _several(value: Any) -> Sequence[Any]:
 def _set_images(settings: dict[str, Any], option: Option, value: Any) -> None:
     role, is_mask, is_list = option.keyword, option.words == ("mask",), option.uses != "one"
     held = settings.setdefault(_HELD[option.words[0]], {})
+    value = on_host(value)
     images = [] if value is None else _several(value) if is_list else [value]
     for name in [name for name in held if name.startswith(f"<mean {role} ")]:
         del held[name]

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from ringsum import _keywords
 from ringsum._errors import InputError
+from ringsum._foreign import taken
 from ringsum._integrator import Integrator, _file_names
 from ringsum._keywords import CallKeywords, FileKeywords, Keywords, Path
 from ringsum._result import Result
@@ -50,7 +51,7 @@ class Merged:
 
         The result keeps the leading axes of the first.
         """
-        inputs = self._one_for_each(data)
+        inputs = taken(self._one_for_each(data))
         for item in inputs:
             self.integrators[0]._refuse_overlap(item, out=out, out_sigma=out_sigma)
         return self._run(inputs, _keywords.call_settings(call), out, out_sigma)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringsum._errors import RunError
+from ringsum._foreign import on_host
 from ringsum._origins import MapAxis, Motors, Origins, Scan
 
 if TYPE_CHECKING:
@@ -107,6 +108,7 @@ class Result:
     """Patterns or cakes, with their axes. The row of a frame that was not integrated is NaN.
 
     intensity, sigma: (..., bins) or (..., second bins, bins); sigma is None without `errors`.
+        If `out` or `out_sigma` is on a GPU, it is that very array.
     intensity_1d, sigma_1d: the patterns beside the cakes, with `with_1d`.
     reductions: a Result for each of `roi` and `also`, by name.
     radial, second: bin centres, in `unit` and `second_unit`. `axes` says more of both.
@@ -274,6 +276,17 @@ class Result:
         """The row at each point of the map, in the order taken, or -1."""
         return None if self._origins.map is None else self._origins.map.rows
 
+    def _on_host(self) -> "Result":
+        """With a copy of any `out` that is on a GPU."""
+        if not self._reductions:
+            return self
+        name, own = next(iter(self._reductions.items()))
+        arrays = on_host(own.arrays)
+        if all(arrays[key] is array for key, array in own.arrays.items()):
+            return self
+        fetched = {name: Reduction(own.axes, arrays)}
+        return dataclasses.replace(self, _reductions=self._reductions | fetched)
+
     def __repr__(self) -> str:
         if not self._reductions:
             return f"<ringsum.Result: no rows for {self.path}: {self._why_empty}>"
@@ -298,4 +311,4 @@ class Result:
         """A Dataset over the same memory, with named axes, and the rows' origins as coordinates."""
         from ringsum._xarray import to_dataset
 
-        return to_dataset(self)
+        return to_dataset(self._on_host())

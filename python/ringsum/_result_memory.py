@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ringsum import _result_file
+from ringsum._buffers import Buffer
+from ringsum._card_array import CardArray
 from ringsum._errors import FrameWarning, InputError, reword, warn
 from ringsum._origins import Map, MapAxis, Motor, Origins, Scan
 from ringsum._result import Axis, Reduction, Result, Unread, count_flagged, status_words
@@ -48,7 +50,7 @@ def _origins(fields: dict[str, Any]) -> Origins:
 
 
 def _in_memory(
-    fields: dict[str, Any], leading: tuple[int, ...] | None, buffers: dict[str, np.ndarray]
+    fields: dict[str, Any], leading: tuple[int, ...] | None, buffers: dict[str, Buffer]
 ) -> Result:
     origins = _origins(fields)
     are_sums = len(origins.status) != len(fields["status"])
@@ -57,10 +59,12 @@ def _in_memory(
 
     def shaped(table: np.ndarray | None, row: tuple[int, ...], buffer: Any) -> np.ndarray | None:
         if origins.map is not None and not origins.map.is_by_sizes:
-            table = table if buffer is None else buffer
+            table = table if buffer is None else np.asarray(buffer)
             return None if table is None else origins.map.place(table.reshape(-1, *row), np.nan)
         front = origins.leading if origins.map is None else origins.map.rows.shape
-        return buffer if table is None else table.reshape(*front, *row)
+        if table is not None:
+            return table.reshape(*front, *row)
+        return buffer.given if isinstance(buffer, CardArray) else buffer
 
     def per_frame(values: np.ndarray) -> np.ndarray:
         is_flat = are_sums or not (origins.map.is_by_sizes if origins.map else origins.leading)
@@ -105,7 +109,7 @@ def from_core(
     fields: dict[str, Any],
     output: str | None,
     leading: tuple[int, ...] | None = None,
-    buffers: dict[str, np.ndarray] | None = None,
+    buffers: dict[str, Buffer] | None = None,
 ) -> Result:
     """`leading` are the axes in front of the frames', if all were taken. Warns of lost frames."""
     if output is None:

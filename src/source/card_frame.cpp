@@ -18,8 +18,8 @@ namespace {
 
 // A compressed frame is one row of bytes.
 gpu::CardPixels pixels_of(const Frame& frame, Shape shape) try {
-  const std::optional<int> card = gpu::locate(frame.bytes.data()).card;
-  if (!card) throw FrameError(FrameStatus::damaged, "it is not in a GPU's memory");
+  const auto [card, is_pinned] = gpu::locate(frame.bytes.data());
+  if (!card || is_pinned) throw FrameError(FrameStatus::damaged, "it is not in a GPU's memory");
   const int64_t size = std::ssize(frame.bytes);
   if (frame.codec != Codec::none) return {*card, frame.bytes.data(), {1, size}, {size, 1}, 1};
 
@@ -65,9 +65,6 @@ class StoredOnCard final : public gpu::PackableBytes {
     throw_unfetched(error);
   }
 
-  CardBytes on_card() const override {
-    return is_raw_ && pixels_.is_packed() ? CardBytes{pixels_.first, pixels_.card} : CardBytes();
-  }
   int cuda_index() const override { return is_raw_ ? pixels_.card : -1; }
   void pack(void* to, void* stream) const override { gpu::queue_pixels(pixels_, {}, to, stream); }
 

@@ -29,6 +29,29 @@ Frame flat_frame(int64_t value) {
   return {std::as_bytes(std::span(*pixels)), PixelType::uint16, Codec::none, pixels};
 }
 
+TEST(Library, RefusesACardThatIsNotThere) {
+  const Integrator integrator(plain_options());
+  Frames frames = {shape, 1, flat_frame};
+  std::vector<float> row(4, -1);
+  const Table on_card = {.data = row.data(), .rows = 1, .bins = 4, .card = Card{99}};
+  EXPECT_THROW(integrator.integrate(frames, {.intensity = on_card}), InputError);
+  EXPECT_EQ(row[0], -1);
+  frames.card = Card{99};
+  EXPECT_THROW(integrator.integrate(frames), InputError);
+}
+
+TEST(Library, TakesHalfFloatsButNoStridesOnTheHost) {
+  const Frames frames = {shape, 2, [](int64_t index) {
+                           Frame frame = flat_frame(0x4700);  // 7
+                           frame.wide = WideType::float16;
+                           if (index == 1) frame.strides = {2, 2 * shape.rows};
+                           return frame;
+                         }};
+  const Result result = Integrator(plain_options()).integrate(frames);
+  EXPECT_NEAR(result.intensity[0][1], 7, 1e-4);
+  EXPECT_EQ(result.status, (std::vector{FrameStatus::integrated, FrameStatus::damaged}));
+}
+
 TEST(Library, RefusesABufferThatOverlapsTheFramesOrTheOtherBuffer) {
   Options options = plain_options();
   options.errors = ErrorModel::poisson;

@@ -65,6 +65,7 @@ class Rows:
                 known = ", ".join(result.reductions) or "none"
                 raise InputError(f"there is no reduction '{reduction}': the result has {known}")
             result = result.reductions[reduction]
+        result = result._on_host()
         self._origins = origins = result._origins
         self.map, points = origins.map, None
         if self.map is not None:

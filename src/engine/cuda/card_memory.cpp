@@ -4,9 +4,13 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 
 #include <atomic>
+#include <mutex>
+#include <utility>
 
+#include "common/fork_locks.hpp"
 #include "engine/cuda/pack_pixels.hpp"
 #include "engine/gpu/device.hpp"
 
@@ -25,10 +29,33 @@ struct ContextCalls {
   int (*set)(void*);
 };
 
+// How many libraries the process has ever loaded.
+uint64_t libraries_loaded() {
+  // A forked process would find the loader's own lock held.
+  static std::mutex& looking = *[] {
+    auto* const made = new std::mutex;
+    hold_across_fork(*made);
+    return made;
+  }();
+  const std::scoped_lock lock(looking);
+  uint64_t count = 0;
+  const auto note = [](dl_phdr_info* first, size_t, void* out) {
+    *static_cast<uint64_t*>(out) = first->dlpi_adds;
+    return 1;
+  };
+  dl_iterate_phdr(note, &count);
+  return count;
+}
+
 // Null until somebody has loaded the driver, which then stays.
 const ContextCalls* context_calls() {
   static std::atomic<const ContextCalls*> found = nullptr;
   if (found != nullptr) return found;
+  // Looking in vain takes 30 us, which would show in a call for one small frame.
+  thread_local uint64_t loaded_before = 0;
+  if (const uint64_t loaded = libraries_loaded(); std::exchange(loaded_before, loaded) == loaded) {
+    return nullptr;
+  }
   void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   if (driver == nullptr) return nullptr;
   static const ContextCalls calls = {
@@ -73,10 +100,8 @@ Whereabouts locate(const void* address) {
   const KeptContext kept;
   cudaPointerAttributes found{};
   require(cudaPointerGetAttributes(&found, address), "asking CUDA where it lies");
-  if (found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged) {
-    return {found.device};
-  }
-  return {std::nullopt, found.type == cudaMemoryTypeHost};
+  if (found.type == cudaMemoryTypeUnregistered) return {};
+  return {found.device, found.type == cudaMemoryTypeHost};
 }
 
 void wait_for_stream(Card card) {

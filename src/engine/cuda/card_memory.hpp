@@ -12,8 +12,8 @@
 
 namespace ringsum::gpu {
 
-// A caller's frame on a card. on_card() gives no address if its pixels are strided, or of a type
-// that engines do not take. Yet an engine on that card can have any put into a buffer of its own.
+// A caller's frame on a card. An engine on that card has it put into a buffer of its own, row-major
+// and in a type that it takes. Others `read` it.
 class PackableBytes : public FrameBytes {
  public:
   virtual int cuda_index() const = 0;  // -1 for a compressed frame, which has to be read
@@ -48,8 +48,9 @@ struct Narrowing {
 bool is_built_with_cuda();
 
 struct Whereabouts {
-  std::optional<int> card;  // also of managed memory
-  bool is_pinned = false;   // on the host, and known to CUDA
+  std::optional<int>
+      card;                // that has it, or for which it was pinned; none if CUDA does not know it
+  bool is_pinned = false;  // and so on the host. Managed memory counts as the card's.
 };
 
 Whereabouts locate(const void* address);
