@@ -17,8 +17,8 @@
 namespace ringsum::cpu {
 namespace {
 
-// Fewer frames than this are quicker to decode one by one.
-constexpr size_t fewest_in_lockstep = 4;
+// Fewer frames than this are quicker to add one by one than in their planes.
+constexpr size_t fewest_added_in_planes = 4;
 
 // Whose turn it is at each part of the image.
 class Turns {
@@ -153,7 +153,7 @@ class FrameAdder::GroupAdder {
   size_t decode() {
     const std::span<FrameLane> frames(lanes_.data(), count_);
     const PixelType type = frames[0].type();
-    if (frames[0].encoding() == Encoding::raw || count_ < fewest_in_lockstep) {
+    if (frames[0].encoding() == Encoding::raw) {
       for (size_t lane = 0; lane < count_; ++lane) {
         frames[lane].advance(scratch_[0]);
         halves_[lane] = frames[lane].take_halves();
@@ -168,7 +168,8 @@ class FrameAdder::GroupAdder {
       bits = std::max(bits, frames[lane].bits());
     });
     // A negative number needs all 32 bits, so only counts are added in their planes.
-    if (total_ != PixelTotal::sum || type == PixelType::float32 || bits + carry_bits >= 32) {
+    if (total_ != PixelTotal::sum || type == PixelType::float32 || bits + carry_bits >= 32 ||
+        count_ < fewest_added_in_planes) {
       for (size_t lane = 0; lane < count_; ++lane) halves_[lane] = frames[lane].take_halves();
       return count_;
     }
