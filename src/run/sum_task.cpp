@@ -22,12 +22,17 @@ int64_t longest_piece(const Plan& plan) {
 }
 
 // The floor under a bin's Poisson variance is the mean w^2 of the pixels that are valid in any
-// frame. Pieces tell it only if they agree. Weights are at most 1, and so is the floor.
-bool may_be_floored(double variance) { return variance < 1; }
+// frame, which pieces tell only if they agree. It is no more than all their floors together.
+constexpr double highest_floor = 1;  // as no weight is larger
 
+bool may_be_floored(const BinSums& total, int64_t pieces) {
+  return total.variance < std::min(highest_floor, double(pieces) * total.least_variance);
+}
+
+// By more than a GPU's rounding, which is large for a bin of which only a sliver is valid.
 bool have_other_floors(const BinSums& one, const BinSums& other) {
   const auto [low, high] = std::minmax(one.least_variance, other.least_variance);
-  return low > 0 && high - low > 2e-7 * high;
+  return low > 0 && high - low > 1e-6 * high + 1e-10;
 }
 
 }  // namespace
@@ -166,7 +171,7 @@ void SumTask::add(int64_t number, const RowPiece& piece, std::span<const BinSums
   OpenRow& open = open_row(piece);
   const auto compare_floors = [&](std::span<const BinSums> one, std::span<const BinSums> other) {
     for (size_t bin = 0; bin < one.size(); ++bin) {
-      if (!may_be_floored(one[bin].variance + other[bin].variance)) continue;
+      if (one[bin].variance + other[bin].variance >= highest_floor) continue;
       if (!have_other_floors(one[bin], other[bin])) continue;
       const std::scoped_lock lock(open.mutex);
       open.doubtful_floors.push_back(int64_t(bin));
@@ -176,7 +181,7 @@ void SumTask::add(int64_t number, const RowPiece& piece, std::span<const BinSums
       piece.place, sums, has_poisson_errors(*prepared_.plan) ? compare_floors : SumTree::Inspect());
   if (!total) return;
   queue_.forget(number - piece.place);
-  const auto is_floored = [&](int64_t bin) { return may_be_floored((*total)[bin].variance); };
+  const auto is_floored = [&](int64_t bin) { return may_be_floored((*total)[bin], piece.pieces); };
   if (open.needs_image || std::ranges::any_of(open.doubtful_floors, is_floored)) {
     frames_in_pieces_ -= open.frames_done;
     queue_.add_whole_row(piece.row);
