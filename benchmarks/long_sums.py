@@ -23,19 +23,29 @@ def first_gpu() -> list[str]:
     return [gpu["name"] for gpu in found["gpus"] if gpu["usable"] and "cuda" in gpu["name"]][:1]
 
 
-def write_summed_images(stack: Path, rows: list[range], path: Path) -> None:
-    """A row's frames count round and round the stack. Its only invalid value is its type's
-    largest, and a pixel has that in every frame or in none."""
+def true_rows(stack: Path, poni: Path, rows: list[range]) -> list[dict[str, harness.Run]]:
+    """By error model, from NumPy's sums and the reference engine. A row's frames count round and
+    round the stack, whose only invalid value is its type's largest."""
     with h5py.File(stack) as file:
         data = file[harness.image_dataset(file)]
         times = [np.bincount(np.array(row) % len(data), minlength=len(data)) for row in rows]
-        sums = np.zeros((len(rows), *data.shape[1:]))
+        sums, absences = np.zeros((2, len(rows), *data.shape[1:]))
         for index, frame in enumerate(data):
-            values = np.where(frame == np.iinfo(frame.dtype).max, np.nan, frame)
-            for total, counts in zip(sums, times, strict=True):
+            invalid = np.nonzero(frame == np.iinfo(frame.dtype).max)
+            frame[invalid] = 0
+            for total, absent, counts in zip(sums, absences, times, strict=True):
                 if counts[index] > 0:
-                    total += counts[index] * values
-    np.save(path, sums.astype("f4"))
+                    total += frame * int(counts[index])
+                    absent[invalid] += counts[index]
+    found = []
+    image, flat = stack.with_name("summed.npy"), stack.with_name("valid_share.npy")
+    flags = ["--flat", flat, "--device", "cpu", "--kernel", "reference", "--errors"]
+    for row, total, absent in zip(rows, sums, absences, strict=True):
+        np.save(image, np.where(absent < len(row), total, np.nan).astype("f4"))
+        np.save(flat, np.where(absent < len(row), 1 - absent / len(row), 1).astype("f4"))
+        right = {errors: harness.integrate(image, poni, [*flags, errors]) for errors in ERRORS[1:]}
+        found.append(right | {"none": right["poisson"]})
+    return found
 
 
 def rate_after_set_up(run: harness.Run) -> float:
@@ -47,15 +57,13 @@ def compare(
 ) -> None:
     with h5py.File(stack) as file:
         distinct = len(file[harness.image_dataset(file)])
-    series, images = folder / "series", folder / "summed.npy"
+    series = folder / "series"
     frames = distinct * len(harness.link_series([stack], series, max(1, frames // distinct)))
     lengths = sorted({min(length, frames) for length in LENGTHS})
     # The last whole row of each length is checked.
     last_rows = [frames // length - 1 for length in lengths]
     rows = [range(row * n, (row + 1) * n) for row, n in zip(last_rows, lengths, strict=True)]
-    write_summed_images(stack, rows, images)
-    reference = ["--device", "cpu", "--kernel", "reference", "--errors"]
-    right = {errors: harness.integrate(images, poni, [*reference, errors]) for errors in ERRORS}
+    right = true_rows(stack, poni, rows)
 
     def best(flags: list[object], row: int) -> harness.Run:
         tries = [harness.integrate(series, poni, flags, rows=[row]) for _ in range(runs)]
@@ -63,14 +71,14 @@ def compare(
 
     for device in devices:
         plain = rate_after_set_up(best(["--device", device], 0))
-        for at, (length, row) in enumerate(zip(lengths, last_rows, strict=True)):
+        for length, row, wanted in zip(lengths, last_rows, right, strict=True):
             cells = []
             for errors in ERRORS:
                 flags = ["--device", device, "--sum", length, "--errors", errors]
                 run = best([*flags, "--trust", "scans"], row)
-                np.testing.assert_allclose(run.intensity[0], right[errors].intensity[at], rtol=1e-6)
+                np.testing.assert_allclose(run.intensity, wanted[errors].intensity, rtol=1e-6)
                 if errors != "none":
-                    np.testing.assert_allclose(run.errors[0], right[errors].errors[at], rtol=1e-6)
+                    np.testing.assert_allclose(run.errors, wanted[errors].errors, rtol=1e-6)
                 used = ", ".join(use["name"] for use in run.report["devices"])
                 share = f"{100 * rate_after_set_up(run) / plain:.0f} %"
                 cells.append(share if used == device else f"{share} (on {used})")

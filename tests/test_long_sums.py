@@ -112,3 +112,26 @@ def test_uneven_rows_may_be_far_longer_than_their_neighbours(poni, tmp_path):
     right = ai.integrate(np.add.reduceat(frames, np.cumsum([0, *lengths[:-1]]), dtype="u4"))
     assert_allclose(found.intensity, right.intensity, rtol=1e-6)
     assert_allclose(found.sigma, right.sigma, rtol=1e-6)
+
+
+@pytest.mark.parametrize("errors", ["poisson", "azimuthal"])
+def test_long_rows_are_shared_while_their_files_arrive(poni, tmp_path, errors):
+    frames = support.random_frames(3 * 40, SHAPE)
+    ai = ringsum.Integrator(poni, bins=30, errors=errors, device="cpu", threads=3)
+    (tmp_path / "raw").mkdir()
+
+    def add_row(row):
+        for number in range(40 * row, 40 * (row + 1)):
+            np.save(tmp_path / "raw" / f"frame_{number:03}.npy", frames[number])
+
+    add_row(0)
+    blocks = []
+    with ai.live(tmp_path / "raw", output=tmp_path / "out.h5", sum=40) as live:
+        for block in live:
+            blocks.append(block)
+            if len(blocks) < 3:
+                add_row(len(blocks))
+            else:
+                live.stop()
+    found = np.concatenate([block.sigma for block in blocks])
+    assert_array_equal(found, ai.integrate(frames, sum=40).sigma)
