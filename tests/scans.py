@@ -110,11 +110,13 @@ def damage(stack, frame):
 
 
 def contents(path):
-    """The bytes of every dataset, apart from the time of the run."""
+    """The bytes of every dataset, apart from the time of the run and the names of its parts."""
     found = {}
 
     def keep(name, node):
-        if isinstance(node, h5py.Dataset) and not name.endswith("reduction/date"):
+        if isinstance(node, h5py.Dataset) and not name.endswith(
+            ("reduction/date", "reduction/parts")
+        ):
             values = np.asarray(node[()])
             found[name] = values.tolist() if values.dtype == object else values.tobytes()
 
@@ -126,6 +128,11 @@ def contents(path):
 def differences(first, second):
     """The names of the datasets that differ, given two results of contents()."""
     return sorted(name for name in first | second if first.get(name) != second.get(name))
+
+
+def differences_but_for_parts(first, second):
+    of_layout = ("reduction/format_version", "reduction/resume/contents")
+    return [name for name in differences(first, second) if not name.endswith(of_layout)]
 
 
 def read_json(path):

@@ -1,6 +1,7 @@
 """Signals, full disks and kills leave true statuses, and --resume finishes the run."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -22,6 +23,7 @@ LAYOUTS = {
     "patterns": ["--bins", 200, "--errors", "poisson"],
     "compressed": [*CAKES, "--compression", "bitshuffle-lz4"],
     "sums": [*CAKES, "--sum", 3],
+    "parts": [*CAKES, "--compression", "bitshuffle-lz4", "--parts", 2],
 }
 
 
@@ -33,6 +35,7 @@ class LongRun:
     result: support.Result
     contents: dict
     bytes: int
+    largest: int  # of its files
     setup_seconds: float
 
     def start(self, output):
@@ -54,7 +57,7 @@ class LongRun:
     def finish(self, output):
         support.run("integrate", self.arguments, "-o", output, "--resume")
         assert differences(contents(output), self.contents) == []
-        assert os.listdir(output.parent) == [output.name]
+        assert set(output.parent.iterdir()) == set(files_of(output))
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +70,23 @@ def long_runs(tmp_path_factory):
         output, report = scan.folder / f"{layout}.h5", scan.folder / "report.json"
         result = support.integrate(output, arguments, "--report", report)
         setup = read_json(report)["setup_seconds"]
-        runs[layout] = LongRun(arguments, result, contents(output), bytes_written(output), setup)
+        sizes = bytes_written(output), max(file.stat().st_size for file in files_of(output))
+        runs[layout] = LongRun(arguments, result, contents(output), *sizes, setup)
     return runs
+
+
+def files_of(output):
+    return [output, *output.parent.glob(f"{output.stem}.part?.h5")]
 
 
 def bytes_written(output):
     """A growing output has its length at once, as a hole."""
-    return output.stat().st_blocks * 512 if output.exists() else -1
+    return sum(file.stat().st_blocks for file in files_of(output)) * 512 if output.exists() else -1
+
+
+def remove(output):
+    for file in files_of(output):
+        file.unlink()
 
 
 def freeze_at(process, output, size):
@@ -96,7 +109,7 @@ def frozen_half_way(run, output):
             return process
         process.kill()
         process.communicate()
-        output.unlink()
+        remove(output)
     pytest.fail("the run is too quick to be caught half way")
 
 
@@ -117,14 +130,14 @@ def test_a_signal_leaves_true_statuses_and_nan(long_runs, tmp_path, layout, numb
 def test_a_full_disk_leaves_true_statuses_and_nan(ringsum, long_runs, tmp_path, layout):
     run, output = long_runs[layout], tmp_path / "result.h5"
     shares = []
-    for limit in (1000, run.bytes * 6 // 10, run.bytes * 8 // 10):
+    for limit in (1000, run.largest * 6 // 10, run.largest * 8 // 10):
 
         def fill_disk(limit=limit):
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
         flags = ["-o", output, "--resume"]
         said = ringsum("integrate", run.arguments, flags, status=1, preexec_fn=fill_disk).stderr
-        assert f"cannot write {output}: File too large" in said
+        assert re.search(rf"cannot write {tmp_path}/result(\.part.)?\.h5: File too large", said)
         if os.listdir(tmp_path):
             shares.append(run.check_statuses(output, rest_is_nan=True))
     assert 0 < shares[0] < shares[1] < 1
@@ -149,7 +162,7 @@ def test_fifty_kills_each_resume_to_the_same_bits(long_runs, tmp_path):
                 process.kill()
             shares.append(run.check_statuses(output, rest_is_nan=False) if output.exists() else 0)
         run.finish(output)
-        output.unlink()
+        remove(output)
     assert sum(0 < share < 1 for share in shares) >= 15
 
 

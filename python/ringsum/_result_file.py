@@ -16,6 +16,8 @@ from ringsum._keywords import Path, absolute
 from ringsum._origins import Map, MapAxis, Motor, Origins, Scan
 from ringsum._result import PATTERN_OF_CAKE, Axis, Reduction, Result, Status, Unread, count_flagged
 
+LATEST_FORMAT = 2
+
 SECOND_AXES = ("azimuthal_axis", "second_axis", "sector", "region")
 
 # For a file that is replaced or resized just as it is read.
@@ -214,6 +216,8 @@ def load(
     with Entry(path) as entry:
         if entry.texts("reduction/program") != ["ringsum"]:
             raise InputError(f"{path} is not an output of ringsum")
+        if (entry.numbers("reduction/format_version") or 1) > LATEST_FORMAT:
+            raise InputError(f"{path} has the layout of a later ringsum")
         status = entry.numbers("frames/status", np.uint8)
         if status is None or entry.shape("data/I") is None:
             raise InputError(f"{path} is incomplete: it lacks data/I or frames/status")

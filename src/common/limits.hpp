@@ -14,6 +14,7 @@ constexpr int64_t bins = int64_t{1} << 24;                 // radial x azimuthal
 constexpr int64_t plan_weights = int64_t{1} << 31;
 constexpr int64_t header_bytes = int64_t{1} << 24;  // of an image header, a PONI or a JSON file
 constexpr int threads = 4096;
+constexpr int parts = 256;      // of an output; a reader holds them all open
 constexpr int link_depth = 16;  // links and virtual datasets within each other
 
 }  // namespace ringsum::limits

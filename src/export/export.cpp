@@ -12,6 +12,7 @@
 #include "export/nexus_export.hpp"
 #include "export/patterns.hpp"
 #include "output/name_template.hpp"
+#include "output/part_checks.hpp"
 #include "output/text_record.hpp"
 #include "output/text_rows.hpp"
 
@@ -242,6 +243,18 @@ int64_t tell_of_lost_rows(const Patterns& patterns, const Notify& warn) {
   return lost;
 }
 
+// A shell pattern for outputs matches their parts too.
+ExportOptions without_parts(ExportOptions options) {
+  const std::set<fs::path> given(options.results.begin(), options.results.end());
+  if (given.size() < 2) return options;
+  std::erase_if(options.results, [&](fs::path file) {
+    if (!file.stem().extension().string().starts_with(".part")) return false;
+    const std::string output = nexus::output_of_part(hdf5::Node::root(file));
+    return !output.empty() && given.contains(file.replace_filename(output));
+  });
+  return options;
+}
+
 class Export {
  public:
   Export(const ExportOptions& options, const Observer& observer, const ResultRows* in_memory)
@@ -362,7 +375,7 @@ ExportSummary write_exports(const ExportOptions& options, const Observer& observ
                             const ResultRows* in_memory) {
   if (options.results.empty() && in_memory == nullptr) throw InputError("no result is given");
   check_export_options(options);
-  return Export(options, observer, in_memory).run();
+  return Export(without_parts(options), observer, in_memory).run();
 }
 
 }  // namespace ringsum

@@ -13,6 +13,7 @@
 #include "common/text.hpp"
 #include "hdf5/samples.hpp"
 #include "output/description.hpp"
+#include "output/part_checks.hpp"
 #include "ringsum/error.hpp"
 
 namespace ringsum {
@@ -249,15 +250,16 @@ std::optional<double> ResultRows::temperature_of(int64_t row) const {
 }
 
 ResultRows open_result(const std::filesystem::path& file, const std::string& reduction) try {
-  const Node root = Node::root(file);
+  const Node root = Node::root(nexus::name_beside_parts(file));
   if (!root.found()) throw InputError(fmt::format("{}: {}", file.string(), root.fault().cause));
+  nexus::refuse_part(root);
   const Node entry = root / "entry";
   if ((entry / "reduction/program").text() != "ringsum") {
     throw InputError(fmt::format(
         "{} is not a NeXus output of ringsum; `ringsum integrate` makes one from frames",
         file.string()));
   }
-  if ((entry / "reduction/format_version").number() > output_format_version) {
+  if ((entry / "reduction/format_version").number() > format_version_with_parts) {
     throw InputError(file.string() + " has the layout of a later ringsum");
   }
   const Node data = find_reduction(entry, reduction) / "data";
@@ -267,6 +269,7 @@ ResultRows open_result(const std::filesystem::path& file, const std::string& red
   read_scans(entry, result);
   read_counters(entry, read_origins(entry, result), result);
   read_settings(entry, result);
+  nexus::check_parts(entry, data / "I", 0, std::ssize(result.rows));
   open_values(data, result);
   return result;
 } catch (const hdf5::Error& error) {

@@ -73,6 +73,9 @@ void check_live(const Options& options, const LiveOptions& live) {
                                     std::holds_alternative<std::vector<double>>(setting);
                            }),
       "live takes one geometry for a scan, so give the wavelength, angles and motors as numbers");
+  demand(options.parts == 1,
+         "live has no --parts, as their length is fixed at the start; leave it out, or integrate "
+         "the scan once it has ended");
   demand(!options.dry_run, "live has no --dry-run");
   demand(options.report.empty(), "live has no --report: it prints each scan's on standard output");
 

@@ -190,6 +190,7 @@ void check_format(const Options& options) {
           "a cake cannot be text, but for .esg; name an output that ends in .h5, which `ringsum "
           "export` can turn into a file for each sector");
   require(!is_given(options, "map"), "a map cannot be text; name an output that ends in .h5");
+  require(options.parts == 1, "--parts is for NeXus; name an output that ends in .h5");
   refuse_any(options, {"with-1d", "roi", "also"},
              "makes a subentry, so name an output that ends in .h5");
   check_text_format(format, options.unit,

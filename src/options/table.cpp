@@ -310,7 +310,13 @@ constexpr Option running_options[] = {
     choice<&O::compression, compression_names>(
         "--compression auto|none|bitshuffle-lz4", output,
         "Of cakes; auto compresses those over 256 MiB in all"),
-    option<&O::parts>("--parts N", output, "Write cakes to N files, behind one virtual dataset"),
+    option<&O::parts>("--parts N", output,
+                      "Write the cakes to N files beside the output, which is faster")
+        .see("output.md#parts")
+        .by_default("one file")
+        .must({[](Numbers n) { return n[0] >= 1 && n[0] <= limits::parts; },
+               "must lie between 1 and 256"})
+        .needs("output"),
     option<&O::overwrite>("--overwrite", output, "Replace an earlier output of ringsum")
         .see("output.md#what-is-replaced")
         .needs("output"),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 
@@ -39,5 +40,8 @@ class ColumnStore {
   uint64_t address_ = 0;
   int64_t capacity_ = 0;
 };
+
+// By their paths.
+using ColumnStores = std::map<std::string, ColumnStore, std::less<>>;
 
 }  // namespace ringsum

@@ -11,6 +11,7 @@
 
 #include "output/grouping.hpp"
 #include "output/map_layout.hpp"
+#include "output/parts_layout.hpp"
 #include "output/run_record.hpp"
 #include "plan/reduction.hpp"
 
@@ -20,6 +21,8 @@ constexpr const char* program_version = RINGSUM_VERSION;
 
 // Of the layout of NeXus outputs and of the record beside text outputs. Additions keep it.
 constexpr int64_t output_format_version = 1;
+// Of an output with parts alone, whose statuses hold only while those are beside it.
+constexpr int64_t format_version_with_parts = 2;
 
 // As files and results spell it.
 inline const char* name_of(Axis::Kind kind) {
@@ -58,8 +61,7 @@ struct Setting {
 struct Description : ResultLayout {
   bool compress_cakes = false;
   bool is_live = false;  // it says when it is finished
-  int64_t parts = 1;     // above 1, the files beside the output that hold its rows
-  std::string run_id;    // tells those from any other run's; set by the sink
+  PartsLayout parts;     // of a new output; one that is resumed keeps its own
   // The frames' numbers in the whole input series.
   int64_t first_number = 0;
   int64_t step = 1;

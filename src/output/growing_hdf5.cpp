@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "ringsum/error.hpp"
@@ -66,6 +67,12 @@ constexpr uint64_t index_address_in_layout = 3;
 }  // namespace
 
 void reject_foreign_layout() { throw RunError("another program has rewritten it"); }
+
+uint64_t stated_end(Bytes first_page) {
+  uint64_t end = 0;
+  std::memcpy(&end, &first_page[end_of_file_at], sizeof end);
+  return first_page[superblock_version_at] == std::byte{0} ? end : 0;
+}
 
 GrowingHdf5::GrowingHdf5(const File& file) : file_(file) {
   end_ = usable_end_ = reserved_ = load<uint64_t>(end_of_file_at);

@@ -93,6 +93,9 @@ class DatasetLength {
   int64_t length_ = 1;
 };
 
+// The length that a file's first page states; 0 for a superblock of another version.
+uint64_t stated_end(Bytes first_page);
+
 // Throws RunError.
 [[noreturn]] void reject_foreign_layout();
 

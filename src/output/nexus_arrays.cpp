@@ -1,6 +1,8 @@
 #include "output/nexus_arrays.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 
 #include "output/nexus_columns.hpp"
@@ -43,6 +45,13 @@ std::span<const unsigned> bitshuffle_values(const Hdf5Node& parent, const RowLay
   return count > ours.size() ? ours : all;
 }
 
+// Cuts it to fit, between UTF-8 characters.
+void copy_cause(const std::string& cause, std::byte* slot) {
+  size_t bytes = std::min<size_t>(cause.size(), cause_bytes - 1);
+  while (bytes > 0 && (cause[bytes] & 0xC0) == 0x80) --bytes;
+  std::memcpy(slot, cause.data(), bytes);
+}
+
 }  // namespace
 
 std::string entry_path(const Reduction& reduction) {
@@ -50,7 +59,8 @@ std::string entry_path(const Reduction& reduction) {
 }
 
 ResultArray result_array(const Description& description, const Reduction& reduction, bool errors) {
-  ResultArray array = {{}, errors, reduction.first_bin};
+  ResultArray array = {
+      {}, errors, reduction.first_bin, size_t(&reduction - description.reductions.data())};
   array.layout.path = entry_path(reduction) + (errors ? "/data/I_errors" : "/data/I");
   array.layout.shape = {description.capacity.rows};
   for (const Axis& axis : reduction.axes) array.layout.shape.push_back(axis.size());
@@ -60,12 +70,9 @@ ResultArray result_array(const Description& description, const Reduction& reduct
 
 std::vector<ResultArray> result_arrays(const Description& description) {
   std::vector<ResultArray> arrays;
-  for (size_t place = 0; place < description.reductions.size(); ++place) {
-    const Reduction& reduction = description.reductions[place];
-    for (const bool errors : {false, true}) {
-      if (errors && !reduction.has_errors()) continue;
-      arrays.emplace_back(result_array(description, reduction, errors)).reduction = place;
-    }
+  for (const Reduction& reduction : description.reductions) {
+    arrays.push_back(result_array(description, reduction, false));
+    if (reduction.has_errors()) arrays.push_back(result_array(description, reduction, true));
   }
   return arrays;
 }
@@ -92,6 +99,16 @@ RowStore::Staged stage_rows(RowStore& store, const ResultArray& array, const Row
   const auto values = array.holds_errors ? rows.errors : rows.intensity;
   return store.stage(rows.first, rows.count, bytes_of(values.subspan(array.first_bin)).data(),
                      row_bins * int64_t{sizeof(float)}, packed);
+}
+
+RowStore::Staged stage_causes(RowStore& store, const Rows& rows, int64_t first_frame) {
+  const auto frames = static_cast<int64_t>(rows.statuses.size());
+  if (rows.causes.empty() && store.is_blank(first_frame, frames)) return {};
+  std::vector<std::byte> slots(frames * cause_bytes);
+  for (size_t frame = 0; frame < rows.causes.size(); ++frame) {
+    copy_cause(rows.causes[frame], &slots[frame * cause_bytes]);
+  }
+  return store.stage(first_frame, frames, slots.data(), cause_bytes);
 }
 
 RowLayout cause_layout(const Description& description) {

@@ -13,11 +13,12 @@ struct ResultArray {
   RowLayout layout;
   bool holds_errors = false;
   int64_t first_bin = 0;
-  size_t reduction = 0;  // its place; set by result_arrays
+  size_t reduction = 0;  // its place
 };
 
 // Of its entry or subentry.
 std::string entry_path(const Reduction& reduction);
+// `reduction` is one of the description's own.
 ResultArray result_array(const Description& description, const Reduction& reduction, bool errors);
 std::vector<ResultArray> result_arrays(const Description& description);
 RowLayout cause_layout(const Description& description);
@@ -26,6 +27,7 @@ std::vector<bool> compressed_reductions(const Description& description);
 // The array's share of the rows, each of which has `row_bins` bins.
 RowStore::Staged stage_rows(RowStore& store, const ResultArray& array, const Rows& rows,
                             int64_t row_bins);
+RowStore::Staged stage_causes(RowStore& store, const Rows& rows, int64_t first_frame);
 
 // With the layout's blank as its fill value.
 hdf5::Handle creation_list(const RowLayout& layout);

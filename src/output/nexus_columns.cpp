@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "output/used_frames.hpp"
+
 namespace ringsum::nexus {
 namespace {
 
@@ -134,6 +136,26 @@ std::string unique_link_name(std::string name, std::set<std::string>& taken) {
   name = link_name(std::move(name));
   while (!taken.insert(name).second) name += '_';
   return name;
+}
+
+void leave_out_values(const ColumnStores& columns, const Rows& rows, const Grouping& grouping) {
+  std::vector<double> values(rows.statuses.size()), of_rows(rows.count);
+  const auto redo = [&](std::string_view from, std::string_view to, const auto& reduce) {
+    const auto source = columns.find(from), target = columns.find(to);
+    if (source == columns.end() || target == columns.end()) return;
+    source->second.read(grouping.first_frame(rows.first),
+                        std::as_writable_bytes(std::span(values)));
+    target->second.read(rows.first, std::as_writable_bytes(std::span(of_rows)));
+    reduce(rows, grouping, values, of_rows);
+    target->second.write(rows.first, bytes_of(of_rows));
+  };
+  redo(monitor_path, row_monitor_path, sum_used_frames);
+  redo(time_path, row_time_path, average_used_frames);
+  constexpr std::string_view motors = frame_motors_path;
+  for (const auto& [path, store] : columns) {
+    if (!path.starts_with(motors)) continue;
+    redo(path, row_motors_path + path.substr(motors.size()), average_used_frames);
+  }
 }
 
 }  // namespace ringsum::nexus

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "output/column_store.hpp"
-#include "output/description.hpp"
+#include "output/sink.hpp"
 
 namespace ringsum::nexus {
 
@@ -59,5 +59,9 @@ ListPlaces capacities(const Description& description, const RowFacts& first);
 std::string link_name(std::string name);
 // The same, not yet taken.
 std::string unique_link_name(std::string name, std::set<std::string>& taken);
+
+// Makes the rows' monitor, time and motors those of the frames that they hold. They were laid out
+// for all of their frames.
+void leave_out_values(const ColumnStores& columns, const Rows& rows, const Grouping& grouping);
 
 }  // namespace ringsum::nexus

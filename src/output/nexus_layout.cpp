@@ -11,6 +11,7 @@
 #include "output/nexus_columns.hpp"
 #include "output/nexus_gsas.hpp"
 #include "output/nexus_map.hpp"
+#include "output/nexus_parts.hpp"
 #include "output/nexus_resume.hpp"
 #include "ringsum/error.hpp"
 
@@ -74,7 +75,10 @@ void add_reduction(const Hdf5Node& entry, const Description& description, const 
   reduction.field("version", program_version);
   reduction.field("date", now_in_iso_8601());
   reduction.field("reference", "ringsum's manual, docs/reduction.md");
-  reduction.field(format_version_path, output_format_version);
+  const bool has_parts = description.parts.count() > 0;
+  reduction.field(format_version_path,
+                  has_parts ? format_version_with_parts : output_format_version);
+  if (has_parts) add_parts_list(reduction, description.parts);
   reduction.field("geometry", description.poni);
   if (!description.geometry_source.empty()) {
     reduction.field("geometry_source", description.geometry_source);
@@ -181,8 +185,10 @@ void add_result(const Hdf5Node& entry, const Description& description, const Red
   data.attribute("interpretation", interpretation_of(reduction));
   for (const bool errors : {false, true}) {
     if (errors && !reduction.has_errors()) continue;
-    label_results(add_chunked(data, result_array(description, reduction, errors).layout), reduction,
-                  errors);
+    const ResultArray array = result_array(description, reduction, errors);
+    label_results(is_in_parts(description, reduction) ? add_view_of_parts(data, description, array)
+                                                      : add_chunked(data, array.layout),
+                  reduction, errors);
   }
   if (description.map) add_map(entry, description, reduction, std::span(axes).subspan(1));
 }
@@ -238,7 +244,7 @@ void add_entry(const Hdf5Node& root, const Description& description, const RowFa
 }  // namespace
 
 // Built in memory, because libhdf5 does not recover from a write that fails.
-Handle skeleton(const Description& description, const RowFacts& first) {
+Handle empty_skeleton(const std::string& name) {
   const char* what = "laying out the output";
   const Handle access(H5Pcreate(H5P_FILE_ACCESS), what);
   check(H5Pset_fapl_core(access, 1 << 18, false), what);
@@ -246,7 +252,12 @@ Handle skeleton(const Description& description, const RowFacts& first) {
   // So that no length straddles two pages, between which a kill could fall.
   check(H5Pset_alignment(access, 1, sizeof(uint64_t)), what);
   // libhdf5 tries the name on disk first; nothing can be below /dev/null.
-  Handle file(H5Fcreate("/dev/null/skeleton", H5F_ACC_TRUNC, H5P_DEFAULT, access), what);
+  return {H5Fcreate(("/dev/null/" + name).c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), what};
+}
+
+Handle skeleton(const Description& description, const RowFacts& first) {
+  const char* what = "laying out the output";
+  Handle file = empty_skeleton("skeleton");
   const Hdf5Node root({H5Gopen2(file, "/", H5P_DEFAULT), what});
   add_entry(root, description, first);
   add_gsas_entry(root, description, first);

@@ -16,4 +16,8 @@ constexpr const char* finished_path = "/entry/live/finished";
 // cannot hold.
 hdf5::Handle skeleton(const Description& description, const RowFacts& first);
 
+// A file in memory with nothing in it, in the format that GrowingHdf5 takes. Those that are
+// open at once differ in their `name`.
+hdf5::Handle empty_skeleton(const std::string& name);
+
 }  // namespace ringsum::nexus

@@ -201,6 +201,8 @@ void add_plot(const Hdf5Node& map, const std::string& path, const char* name, co
   for (const std::string& axis : axes) plot.link(axis.c_str(), path + axis);
 }
 
+}  // namespace
+
 float mean_of_finite(std::span<const float> bins) {
   // In several parts, so that the compiler may use vectors.
   constexpr size_t parts = 16;
@@ -219,8 +221,6 @@ float mean_of_finite(std::span<const float> bins) {
   const int32_t count = std::accumulate(counts.begin(), counts.end(), 0);
   return count == 0 ? NAN : std::accumulate(sums.begin(), sums.end(), 0.0) / count;
 }
-
-}  // namespace
 
 // NXazint allows an entry no NXdata with two axes of frames, so the plots lie in a collection.
 void add_map(const Hdf5Node& entry, const Description& description, const Reduction& reduction,
@@ -283,13 +283,13 @@ void MapWriter::write_at_points(const ColumnStore& store, int64_t first_row,
   }
 }
 
-void MapWriter::write_means(const Rows& rows) const {
+void MapWriter::write_means(const Rows& rows, std::span<const Reduction> reductions) const {
   std::vector<float> means(rows.count);
   for (size_t index = 0; index < means_.size(); ++index) {
-    const Reduction& reduction = layout_.reductions[index];
+    const Reduction& reduction = reductions[index];
     for (int64_t row = 0; row < rows.count; ++row) {
-      means[row] = mean_of_finite(
-          rows.intensity.subspan(row * layout_.row_bins() + reduction.first_bin, reduction.bins()));
+      means[row] = mean_of_finite(rows.intensity.subspan(
+          row * reductions.back().end_bin() + reduction.first_bin, reduction.bins()));
     }
     write_at_points<float>(means_[index], rows.first, means);
   }

@@ -18,13 +18,17 @@ namespace ringsum::nexus {
 void add_map(const Hdf5Node& entry, const Description& description, const Reduction& reduction,
              std::span<const std::string> axes);
 
+// NaN if there are none.
+float mean_of_finite(std::span<const float> bins);
+
 // Writes what the map holds of each row's outcome. Thread-safe.
 class MapWriter {
  public:
   // `layout` outlives it.
   MapWriter(GrowingHdf5& file, const Survey& survey, const ResultLayout& layout);
 
-  void write_means(const Rows& rows) const;
+  // `reductions` say where each lies in these rows.
+  void write_means(const Rows& rows, std::span<const Reduction> reductions) const;
   void write_statuses(int64_t first_row, std::span<const FrameStatus> of_rows) const;
 
  private:

@@ -11,4 +11,7 @@ bool is_nexus_output(const std::filesystem::path& path);
 std::unique_ptr<Sink> open_nexus_sink(const std::filesystem::path& path, Description description,
                                       const RowFacts& first, IfPresent if_present);
 
+// As earlier_output_files.
+std::vector<std::filesystem::path> earlier_nexus_files(const std::filesystem::path& path);
+
 }  // namespace ringsum

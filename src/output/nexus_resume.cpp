@@ -1,11 +1,13 @@
 #include "output/nexus_resume.hpp"
 
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <algorithm>
 
 #include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
+#include "ringsum/error.hpp"
 
 namespace ringsum::nexus {
 namespace {
@@ -65,12 +67,50 @@ int64_t counters_checksum(const RowFacts& facts) {
   return static_cast<int64_t>(checksum) + 1;
 }
 
+std::vector<FoundPart> drop_lost_rows(EarlierRun& earlier, const std::filesystem::path& output,
+                                      const ResultLayout& layout) {
+  if (earlier.parts.count() == 0) return {};
+  const Rows rows = {0, std::ssize(earlier.stored), {}, {}, earlier.statuses, {}, {}};
+  std::vector<int32_t> before(rows.count);
+  for (int64_t row = 0; row < std::ssize(before); ++row) {
+    before[row] = frames_used(rows.statuses_of(row, layout.grouping), layout.skip_flagged);
+  }
+  std::vector<int32_t> after = before;
+  std::vector<FoundPart> found = drop_lost_rows(output, earlier.parts, 0, after);
+  for (size_t row = 0; row < after.size(); ++row) {
+    if (after[row] != before[row]) earlier.stored[row] = 0;
+  }
+  return found;
+}
+
+std::vector<FoundPart> find_parts_to_resume(EarlierRun& earlier,
+                                            const std::filesystem::path& output,
+                                            const Description& description,
+                                            std::vector<std::string>& warnings) {
+  const int64_t asked = description.parts.count(), count = earlier.parts.count();
+  if (asked > 0 && asked != count) {
+    warnings.push_back(fmt::format("{} stays as it was begun, in {}", output.string(),
+                                   count > 0 ? fmt::format("{} parts", count) : "one file"));
+  }
+  std::vector<FoundPart> found = drop_lost_rows(earlier, output, description);
+  for (const FoundPart& part : found) {
+    if (const std::string obstacle = why_not_mendable(part); !obstacle.empty()) {
+      throw InputError(fmt::format("cannot resume {}: {}", output.string(), obstacle));
+    }
+    if (part.rows_lost == 0) continue;
+    warnings.push_back(fmt::format("the part {} {}, so {} of its rows are made again",
+                                   part.file.string(), part.fault, part.rows_lost));
+  }
+  return found;
+}
+
 EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
                             const Description& description, const RowFacts& first) {
   const size_t most = file_bytes;
   EarlierRun earlier;
+  earlier.parts = survey.parts();
   if (survey.numbers<int64_t>(format_version_path, H5T_NATIVE_INT64, 1) !=
-      std::vector{output_format_version}) {
+      std::vector{earlier.parts.count() > 0 ? format_version_with_parts : output_format_version}) {
     earlier.difference = "it is in another version of the output format";
     return earlier;
   }

@@ -5,6 +5,7 @@
 
 #include "output/description.hpp"
 #include "output/nexus_survey.hpp"
+#include "output/part_checks.hpp"
 
 namespace ringsum::nexus {
 
@@ -16,12 +17,22 @@ struct EarlierRun {
   std::vector<FrameStatus> statuses;
   std::vector<int32_t> overloads;
   std::vector<uint8_t> stored;
+  PartsLayout parts;
   bool can_grow = false;  // it was laid out while frames were arriving
 };
 
 // Throws as Survey does.
 EarlierRun read_earlier_run(const Survey& survey, uint64_t file_bytes,
                             const Description& description, const RowFacts& first);
+
+// Rows that their part lacks no longer count as stored. `earlier` has no difference.
+std::vector<FoundPart> drop_lost_rows(EarlierRun& earlier, const std::filesystem::path& output,
+                                      const ResultLayout& layout);
+// The same for --resume, with what the user should know. Throws InputError if a file is in the way.
+std::vector<FoundPart> find_parts_to_resume(EarlierRun& earlier,
+                                            const std::filesystem::path& output,
+                                            const Description& description,
+                                            std::vector<std::string>& warnings);
 
 // Of all that the inputs say of the scans and frames. It stands in for the time of a file that
 // holds other scans too. 0 while frames are still arriving.

@@ -6,9 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
-#include <map>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -17,8 +15,10 @@
 #include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
 #include "output/nexus_map.hpp"
+#include "output/nexus_parts.hpp"
 #include "output/nexus_resume.hpp"
 #include "output/nexus_survey.hpp"
+#include "output/part_writer.hpp"
 #include "output/ticker.hpp"
 #include "output/used_frames.hpp"
 #include "ringsum/error.hpp"
@@ -35,13 +35,6 @@ constexpr int ticks_between_syncs = 20;
 // For the names of files that arrive later: a page each time that any do.
 constexpr uint64_t later_name_bytes = uint64_t{1} << 30;
 
-// Cuts it to fit, between UTF-8 characters.
-void copy_cause(const std::string& cause, std::byte* slot) {
-  size_t bytes = std::min<size_t>(cause.size(), cause_bytes - 1);
-  while (bytes > 0 && (cause[bytes] & 0xC0) == 0x80) --bytes;
-  std::memcpy(slot, cause.data(), bytes);
-}
-
 class NexusSink : public Sink {
  public:
   NexusSink(OutputLock lock, File file, Description description, const RowFacts& first)
@@ -50,13 +43,14 @@ class NexusSink : public Sink {
         growing_(file_),
         description_(std::move(description)),
         grouping_(description_.grouping),
-        arrays_(nexus::result_arrays(description_)),
         done_(first.end.row),
         whole_(first.end.row),
         is_growing_(!first.is_last) {}
 
   // The file holds the skeleton's bytes.
   void lay_out(const Survey& skeleton, const RowFacts& first) {
+    share_arrays();
+    for (int64_t part = 0; part < description_.parts.count(); ++part) parts_->draft(part);
     for (const RowLayout& layout : layouts()) {
       RowStore::create(growing_, skeleton.object_header(layout), layout);
     }
@@ -82,16 +76,23 @@ class NexusSink : public Sink {
       write_facts(first);
     }
     raise_end();
+    // Until its parts follow, it shows no rows. The other way round, an earlier one would lose its.
     file_.publish(replace);
+    if (parts_) parts_->publish();
     is_published_ = true;
     start_write_back();
   }
 
   void resume(const RowFacts& first) {
     const Survey survey(file_.location());
-    const nexus::EarlierRun earlier =
-        nexus::read_earlier_run(survey, file_.size(), description_, first);
+    nexus::EarlierRun earlier = nexus::read_earlier_run(survey, file_.size(), description_, first);
     if (!earlier.difference.empty()) refuse_to_resume(file_.path(), earlier.difference);
+    if (is_growing_ && earlier.parts.count() > 0) {
+      throw RunError("it has parts, and its frames are still arriving");
+    }
+    const auto found = nexus::find_parts_to_resume(earlier, file_.path(), description_, warnings_);
+    description_.parts = earlier.parts;
+    share_arrays();
     attach(survey);
     std::vector<nexus::Column> columns = nexus::input_columns(description_, first);
     // A motor that only the newly arrived files have gets no place. Nor does a dataset's name.
@@ -102,6 +103,9 @@ class NexusSink : public Sink {
     attach_columns(survey, columns);
     const ColumnStore counters(
         growing_, survey.object_header(nexus::counters_path, sizeof(int64_t)), sizeof(int64_t));
+    for (int64_t part = 0; part < std::ssize(found); ++part) {
+      found[part].kind == nexus::FoundPart::Kind::own ? parts_->open(part) : parts_->draft(part);
+    }
 
     uint64_t used = 0;
     for (const RowStore& store : stores_) used = std::max(used, store.drop_lost_chunks());
@@ -110,6 +114,10 @@ class NexusSink : public Sink {
     is_published_ = true;
     mark_finished(false);
     take_over_rows(earlier);
+    if (parts_) {
+      file_.sync();  // after a power cut, no row of a new part may count as stored
+      parts_->publish();
+    }
     // The checksum goes before the files' times, which excuse a change of it. But while it is 0 it
     // says that the lists may be short.
     const std::array checksum = {nexus::counters_checksum(first)};
@@ -124,6 +132,22 @@ class NexusSink : public Sink {
     return nexus::compressed_reductions(description_);
   }
 
+  std::vector<std::string> warnings() const override { return warnings_; }
+
+  PartsLayout hand_over_parts() override {
+    if (!parts_) return {};
+    ticker_.stop();
+    ticker_.rethrow();
+    parts_->close();
+    parts_.reset();
+    sync_folder_of(file_.location());
+    reductions_ = RowsForMain(description_).reductions();
+    for (nexus::ResultArray& array : arrays_)
+      array.first_bin = reductions_[array.reduction].first_bin;
+    start_write_back();
+    return description_.parts;
+  }
+
   void grow(const RowFacts& facts) override {
     ticker_.rethrow();
     write_facts(facts);
@@ -135,18 +159,20 @@ class NexusSink : public Sink {
   void write(const Rows& rows) override {
     ticker_.rethrow();
     const int64_t first_frame = grouping_.first_frame(rows.first);
+    const auto in_parts = parts_ ? parts_->stage(rows) : std::vector<PartWriter::Staged>();
     std::vector<RowStore::Staged> staged;
     for (size_t index = 0; index < arrays_.size(); ++index) {
       staged.push_back(
-          nexus::stage_rows(stores_[index], arrays_[index], rows, description_.row_bins()));
+          nexus::stage_rows(stores_[index], arrays_[index], rows, reductions_.back().end_bin()));
     }
-    staged.push_back(stage_causes(rows, first_frame));
+    staged.push_back(nexus::stage_causes(stores_.back(), rows, first_frame));
+    PartWriter::commit(in_parts);
     for (size_t index = 0; index < staged.size(); ++index) stores_[index].commit(staged[index]);
     column(nexus::invalid_pixels_path).write(first_frame, bytes_of(rows.invalid_pixels));
     column(nexus::overloads_path).write(first_frame, bytes_of(rows.overloads));
     overloads_ += std::accumulate(rows.overloads.begin(), rows.overloads.end(), int64_t{0});
-    if (map_) map_->write_means(rows);
-    if (leaves_frames_out(description_, rows)) leave_out_values(rows);
+    if (map_) map_->write_means(rows, reductions_);
+    if (leaves_frames_out(description_, rows)) nexus::leave_out_values(columns_, rows, grouping_);
     finish_rows(rows);
   }
 
@@ -159,6 +185,7 @@ class NexusSink : public Sink {
       stores_.back().unshare_blank_text(grouping_.frames());
     }
     growing_.trim();
+    if (parts_) parts_->close();
     store_rows();
     mark_finished(true);
     file_.sync();
@@ -184,7 +211,10 @@ class NexusSink : public Sink {
   void start_write_back() {
     ticker_.start(write_back_pause, [this, ticks = 0]() mutable {
       file_.expect_in_place();
-      ++ticks % ticks_between_syncs == 0 ? store_rows() : file_.start_write_back();
+      if (parts_) parts_->expect_in_place();
+      if (++ticks % ticks_between_syncs == 0) return store_rows();
+      if (parts_) parts_->start_write_back();
+      file_.start_write_back();
     });
   }
 
@@ -193,9 +223,19 @@ class NexusSink : public Sink {
     std::unique_lock lock(mutex_);
     const std::vector<uint8_t> whole = whole_;
     lock.unlock();
+    if (parts_) parts_->sync();
     file_.sync();
     if (!std::exchange(name_is_stored_, true)) sync_folder_of(file_.location());
     column(nexus::stored_path).write(0, bytes_of(whole));
+  }
+
+  // Between this file and its parts.
+  void share_arrays() {
+    arrays_ = nexus::result_arrays(description_);
+    std::erase_if(arrays_, [&](const nexus::ResultArray& array) {
+      return nexus::is_in_parts(description_, reductions_[array.reduction]);
+    });
+    if (description_.parts.count() > 0) parts_.emplace(file_.path(), description_);
   }
 
   // In the order of stores_.
@@ -287,37 +327,6 @@ class NexusSink : public Sink {
     return of_rows;
   }
 
-  // The rows' lists were laid out for all of their frames.
-  void leave_out_values(const Rows& rows) const {
-    std::vector<double> values(rows.statuses.size()), of_rows(rows.count);
-    const auto redo = [&](std::string_view from, std::string_view to, const auto& reduce) {
-      if (!columns_.contains(from) || !columns_.contains(to)) return;
-      column(from).read(grouping_.first_frame(rows.first),
-                        std::as_writable_bytes(std::span(values)));
-      column(to).read(rows.first, std::as_writable_bytes(std::span(of_rows)));
-      reduce(rows, grouping_, values, of_rows);
-      column(to).write(rows.first, bytes_of(of_rows));
-    };
-    redo(nexus::monitor_path, nexus::row_monitor_path, sum_used_frames);
-    redo(nexus::time_path, nexus::row_time_path, average_used_frames);
-    constexpr std::string_view motors = nexus::frame_motors_path;
-    for (const auto& [path, store] : columns_) {
-      if (!path.starts_with(motors)) continue;
-      redo(path, nexus::row_motors_path + path.substr(motors.size()), average_used_frames);
-    }
-  }
-
-  RowStore::Staged stage_causes(const Rows& rows, int64_t first_frame) {
-    RowStore& store = stores_.back();
-    const auto frames = static_cast<int64_t>(rows.statuses.size());
-    if (rows.causes.empty() && store.is_blank(first_frame, frames)) return {};
-    std::vector<std::byte> slots(frames * cause_bytes);
-    for (size_t frame = 0; frame < rows.causes.size(); ++frame) {
-      copy_cause(rows.causes[frame], &slots[frame * cause_bytes]);
-    }
-    return store.stage(first_frame, frames, slots.data(), cause_bytes);
-  }
-
   void finish_rows(const Rows& rows) {
     const std::vector<FrameStatus> of_rows = write_statuses(rows);
     const std::scoped_lock lock(mutex_);
@@ -332,12 +341,15 @@ class NexusSink : public Sink {
   GrowingHdf5 growing_;
   Description description_;
   Grouping grouping_;
-  std::vector<nexus::ResultArray> arrays_;
-  std::deque<RowStore> stores_;  // one for each array, and then the causes
-  std::map<std::string, ColumnStore, std::less<>> columns_;  // those that are still to be written
+  std::vector<Reduction> reductions_ = description_.reductions;  // as they lie in the rows given
+  std::optional<PartWriter> parts_;
+  std::vector<nexus::ResultArray> arrays_;  // those in this file
+  std::deque<RowStore> stores_;             // one for each array, and then the causes
+  ColumnStores columns_;                    // those that are still to be written
   std::optional<nexus::MapWriter> map_;
   std::optional<ColumnStore> finished_;
   std::vector<bool> done_;
+  std::vector<std::string> warnings_;
   bool is_published_ = false;
   bool name_is_stored_ = false;
 

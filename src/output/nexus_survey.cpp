@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "output/column_store.hpp"
+#include "output/nexus_parts.hpp"
 
 namespace ringsum::nexus {
 namespace {
@@ -80,6 +81,10 @@ bool Survey::has(const std::string& path) const {
 bool Survey::is_result() const {
   constexpr const char* program_path = "/entry/reduction/program";
   return has(program_path) && texts(program_path) == std::vector<std::string>{"ringsum"};
+}
+
+PartsLayout Survey::parts() const {
+  return has(parts_path) ? read_parts_list(open(parts_path)) : PartsLayout();
 }
 
 std::string Survey::contents() const {

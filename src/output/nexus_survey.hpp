@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "hdf5/handle.hpp"
+#include "output/parts_layout.hpp"
 #include "output/row_store.hpp"
 
 namespace ringsum::nexus {
@@ -21,6 +22,7 @@ class Survey {
 
   bool has(const std::string& path) const;
   bool is_result() const;
+  PartsLayout parts() const;
   // The paths of its groups and datasets, a line each. Soft links are left out.
   std::string contents() const;
   // The path of something that ringsum did not write, or nothing.

@@ -93,12 +93,27 @@ bool has_all_counters(const nexus::Survey& survey, const Description& descriptio
       });
 }
 
-OutputState compare_nexus(const nexus::Survey& survey, uint64_t bytes,
+OutputState state_of_parts(const fs::path& path, nexus::EarlierRun& earlier,
+                           const Description& description) {
+  OutputState state = {StateKind::complete};
+  for (const nexus::FoundPart& found : nexus::drop_lost_rows(earlier, path, description)) {
+    if (found.fault.empty()) continue;
+    std::string obstacle = nexus::why_not_mendable(found);
+    if (!obstacle.empty()) return {StateKind::foreign, std::move(obstacle)};
+    state = {StateKind::incomplete,
+             fmt::format("its part {} {}", found.file.string(), found.fault)};
+  }
+  return state;
+}
+
+OutputState compare_nexus(const fs::path& path, const nexus::Survey& survey, uint64_t bytes,
                           const Description& description, const RowFacts& facts) try {
-  const nexus::EarlierRun earlier = nexus::read_earlier_run(survey, bytes, description, facts);
+  nexus::EarlierRun earlier = nexus::read_earlier_run(survey, bytes, description, facts);
   if (!earlier.difference.empty()) {
     return stale_unless_lost(earlier.difference, earlier.record, earlier.statuses, facts.inputs);
   }
+  OutputState of_parts = state_of_parts(path, earlier, description);
+  if (of_parts.kind != StateKind::complete) return of_parts;
   if (!earlier.mended_file.empty()) {
     return {StateKind::incomplete,
             fmt::format("the input {} has come, or been mended", earlier.mended_file)};
@@ -140,7 +155,7 @@ OutputState inspect_nexus(const fs::path& path, const Description& description,
   if (bytes == 0) return {StateKind::stale, "it is empty"};
   const nexus::Survey survey(path);
   if (!survey.is_result()) return {StateKind::foreign, "it is not an output of ringsum"};
-  OutputState state = compare_nexus(survey, bytes, description, facts);
+  OutputState state = compare_nexus(path, survey, bytes, description, facts);
   if (state.kind != StateKind::stale) return state;
   const std::string addition = survey.first_addition();
   if (addition.empty()) return state;

@@ -1,6 +1,7 @@
 #include "output/row_store.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -53,8 +54,9 @@ int64_t RowLayout::row_bytes() const {
 }
 
 Chunking RowLayout::chunking() const {
-  const int64_t rows =
+  int64_t rows =
       compressed ? 1 : std::clamp<int64_t>(chunk_target_bytes / row_bytes(), 1, shape[0]);
+  if (stripe_rows > 0) rows = int64_t(std::bit_floor(uint64_t(std::min(rows, stripe_rows))));
   return {static_cast<int>(shape.size()), (shape[0] + rows - 1) / rows, rows};
 }
 

@@ -20,6 +20,7 @@ struct RowLayout {
   std::vector<int64_t> shape;  // the most rows, and then the axes
   Element element = Element::float32;
   bool compressed = false;  // with bitshuffle-LZ4
+  int64_t stripe_rows = 0;  // in a part, whose chunks are to hold no rows of the others
 
   int64_t row_bytes() const;
   Chunking chunking() const;

@@ -9,6 +9,7 @@
 #include "output/destination.hpp"
 #include "output/nexus_arrays.hpp"
 #include "output/nexus_output.hpp"
+#include "output/nexus_parts.hpp"
 #include "output/text_sink.hpp"
 #include "ringsum/error.hpp"
 
@@ -96,14 +97,18 @@ std::vector<bool> wanted_chunks(const fs::path& path, const Description& descrip
 
 std::vector<fs::path> output_files(const fs::path& path, const Description& description,
                                    const RowFacts& facts) {
-  if (output_format(path) == OutputFormat::nexus) return {path};
-  return text_files(path, description, facts);
+  if (output_format(path) != OutputFormat::nexus) return text_files(path, description, facts);
+  std::vector<fs::path> files;
+  for (int64_t part = 0; part < description.parts.count(); ++part) {
+    files.push_back(nexus::part_file(path, description.parts, part));
+  }
+  files.push_back(path);
+  return files;
 }
 
 std::vector<fs::path> earlier_output_files(const fs::path& path) {
   if (output_format(path) != OutputFormat::nexus) return earlier_text_files(path);
-  if (is_nexus_output(path)) return {path};
-  return {};
+  return earlier_nexus_files(path);
 }
 
 std::string_view assumed_unit(OutputFormat format) { return facts_of(format).assumed_unit; }
@@ -128,11 +133,12 @@ void check_writable(const fs::path& file, IfPresent if_present) {
 
 std::unique_ptr<Sink> open_sink(const fs::path& path, Description description,
                                 const RowFacts& first, IfPresent if_present) {
-  for (const fs::path& file : output_files(path, description, first))
-    check_writable(file, if_present);
   if (output_format(path) == OutputFormat::nexus) {
+    check_writable(path, if_present);
     return open_nexus_sink(path, std::move(description), first, if_present);
   }
+  for (const fs::path& file : text_files(path, description, first))
+    check_writable(file, if_present);
   return open_text_sink(path, std::move(description), first, if_present);
 }
 

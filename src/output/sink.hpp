@@ -56,11 +56,11 @@ class Sink {
   virtual std::vector<bool> rows_done() const = 0;
   // For each reduction, whether Rows::chunks may stand in for its floats. Empty if for none.
   virtual std::vector<bool> wanted_chunks() const { return {}; }
-  // What it found amiss in the earlier run's files, and has mended.
+  // Of what it found in an earlier run's files.
   virtual std::vector<std::string> warnings() const { return {}; }
-  // Leaves its parts to other processes, and returns their Description::run_id. From then on it
-  // takes rows as RowsForMain makes them. Throws RunError.
-  virtual std::string hand_over_parts() { return {}; }
+  // Leaves its parts to other processes, and returns them. If there are any, it then takes rows
+  // as RowsForMain makes them. Throws RunError.
+  virtual PartsLayout hand_over_parts() { return {}; }
   // Adds rows, which may be written once it returns. One thread calls it, while others write
   // earlier rows; the last call may add none. Throws RunError, or InputError if a file is in the
   // way.
@@ -86,7 +86,7 @@ std::string_view extension_of(OutputFormat format);
 // As Sink::wanted_chunks, of an output that need not be open.
 std::vector<bool> wanted_chunks(const std::filesystem::path& path, const Description& description);
 
-// Every file that these rows go to.
+// Every file that these rows go to. The last is there once the output has been begun.
 std::vector<std::filesystem::path> output_files(const std::filesystem::path& path,
                                                 const Description& description,
                                                 const RowFacts& facts);

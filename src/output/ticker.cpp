@@ -6,6 +6,7 @@
 namespace ringsum {
 
 void Ticker::start(std::chrono::milliseconds pause, std::function<void()> tick) try {
+  is_stopped_ = false;
   thread_ = std::thread([this, pause, tick = std::move(tick)] {
     const auto is_due = [&] {
       std::unique_lock lock(mutex_);

@@ -16,7 +16,7 @@ class Ticker {
 
   // Calls `tick` after each pause, until it throws. If no thread can be had it is never called.
   void start(std::chrono::milliseconds pause, std::function<void()> tick);
-  // Waits for a tick that is under way.
+  // Waits for a tick that is under way. It can then be started again.
   void stop();
   // Throws what `tick` threw, if anything. Thread-safe.
   void rethrow();

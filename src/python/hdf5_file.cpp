@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "hdf5/samples.hpp"
+#include "output/part_checks.hpp"
 #include "python/binding.hpp"
 #include "source/hdf5/scanner.hpp"
 
@@ -40,8 +41,9 @@ class Hdf5Group {
   Hdf5Group(nb::handle file, nb::handle group) {
     const std::string name = from_str(file);
     with_path(group, [&](const std::string& path) {
-      const Node root = Node::root(name);
+      const Node root = Node::root(nexus::name_beside_parts(name));
       if (!root.found()) throw InputError(name + ": " + root.fault().cause);
+      nexus::refuse_part(root);
       group_ = root / path;
     });
   }
@@ -97,6 +99,9 @@ class Hdf5Group {
       const std::vector<hsize_t> count(out.shape_ptr(), out.shape_ptr() + out.ndim());
       if (hdf5::dimensions(dataset).size() != count.size()) {
         throw hdf5::Error("it has the wrong shape");
+      }
+      if (count.size() > 1) {
+        nexus::check_parts(group_, group_ / path, first_row, (count[0] - 1) * step + 1);
       }
       if (!count.empty()) {
         std::vector<hsize_t> start(count.size(), 0);

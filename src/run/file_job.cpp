@@ -6,6 +6,7 @@
 
 #include "geometry/spline.hpp"
 #include "options/check.hpp"
+#include "output/nexus_parts.hpp"
 #include "output/output_state.hpp"
 #include "ringsum/error.hpp"
 #include "run/job_geometries.hpp"
@@ -137,17 +138,20 @@ OpenJob open_files(Runner& runner, Options options, const Observer& observer) {
   return open;
 }
 
-PlannedOutput plan_output(OpenJob& open) {
+PlannedOutput plan_output(OpenJob& open, Striping striping) {
   const Options& options = open.options;
   const Recipe& recipe = *open.prepared->recipe;
   PlannedOutput planned = {
       describe(options, open.job, recipe, open.plan(), &open.prepared->record)};
+  if (options.parts > 1 && !open.job.is_final()) {
+    throw InputError("--parts needs all of the frames at the start, and these are still arriving");
+  }
+  planned.description.parts =
+      nexus::plan_parts(options.output, planned.description, options.parts, striping);
   std::vector<std::filesystem::path> outputs =
       output_files(options.output, planned.description, open.first_rows());
   const bool is_present = std::filesystem::exists(outputs.back());
-  if (output_format(options.output) != OutputFormat::nexus) {
-    for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
-  }
+  for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
   protect_inputs(options, files_read(*open.source, recipe), outputs);
   if (open.job.geometries) {
     for (const FurtherDetector& further : open.job.geometries->further) {
@@ -175,6 +179,7 @@ std::unique_ptr<Sink> open_output(OpenJob& open, const PlannedOutput& planned,
   std::unique_ptr<Sink> sink =
       open_sink(options.output, planned.description, open.first_rows(), if_present);
   announce_output(options, planned.description, observer.notify);
+  for (const std::string& warning : sink->warnings()) observer.warn(warning);
   return sink;
 }
 
@@ -189,8 +194,8 @@ void close_output(const OpenJob& open, Sink& sink, Summary& summary) {
 }
 
 Summary write_output(OpenJob& open, const Observer& observer,
-                     const std::function<Summary(Sink&)>& fill) {
-  PlannedOutput planned = plan_output(open);
+                     const std::function<Summary(Sink&)>& fill, Striping striping) {
+  PlannedOutput planned = plan_output(open, striping);
   if (open.options.update && planned.action != Action::create) {
     observer.notify(fmt::format("{} {}: {}", name(planned.action), open.options.output.string(),
                                 planned.reason));

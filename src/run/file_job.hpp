@@ -29,7 +29,7 @@ struct PlannedOutput {
 };
 
 // Decides what becomes of the job's output, and writes nothing. Throws InputError to refuse it.
-PlannedOutput plan_output(OpenJob& open);
+PlannedOutput plan_output(OpenJob& open, Striping striping = Striping::short_stripes);
 // Throws InputError having changed nothing, or RunError.
 std::unique_ptr<Sink> open_output(OpenJob& open, const PlannedOutput& planned,
                                   const Observer& observer);
@@ -38,7 +38,8 @@ void close_output(const OpenJob& open, Sink& sink, Summary& summary);
 
 // Those three, with `fill` to write the rows unless the output is skipped.
 Summary write_output(OpenJob& open, const Observer& observer,
-                     const std::function<Summary(Sink&)>& fill);
+                     const std::function<Summary(Sink&)>& fill,
+                     Striping striping = Striping::short_stripes);
 
 // The same, filled by the runner.
 Summary run_to_file(Runner& runner, OpenJob& open, const Observer& observer);

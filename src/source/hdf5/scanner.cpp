@@ -19,7 +19,8 @@ namespace {
 
 bool is_our_output(const Node& root) {
   return (root / "entry/definition").text().starts_with("NXazint") ||
-         (root / "entry/reduction/program").text() == "ringsum";
+         (root / "entry/reduction/program").text() == "ringsum" ||
+         root.attribute("creator") == "ringsum --parts";
 }
 
 // All the ranges' frames, as one array.
