@@ -13,7 +13,7 @@ import pytest
 
 import support
 from faults import faulty
-from scans import contents, damage, differences, make_scan, read_json
+from scans import contents, damage, differences, differences_but_for_parts, make_scan, read_json
 
 PROGRAM = support.PROGRAM.with_name("ringsum-mpi")
 pytestmark = pytest.mark.skipif(
@@ -115,6 +115,32 @@ def test_a_rank_that_sees_other_files_refuses_the_run(scan, tmp_path, other, com
     assert not (tmp_path / "result.h5").exists()
 
 
+@pytest.mark.parametrize(
+    "ranks, parts, flags", [(2, 5, [*CAKES, "--map", 20, 30]), (3, 2, ["--sum", 7])]
+)
+def test_ranks_write_their_own_parts(scan, tmp_path, ranks, parts, flags):
+    flags = ["--device", "cpu", "--errors", "poisson", "--parts", parts, *flags]
+    scan.run(flags, name=tmp_path / "plain.h5")
+    output, report = tmp_path / "result.h5", tmp_path / "report.json"
+    _, said = finish(
+        start(ranks, "integrate", *scan.arguments, *flags, "-o", output, "--report", report)
+    )
+    assert differences(contents(output), contents(tmp_path / "plain.h5")) == []
+    assert any("only 2 of the 3 ranks" in line for line in said) == (parts < ranks)
+    frames = [device["frames"] for device in read_json(report)["devices"] if device["frames"]]
+    assert len(frames) == 2
+    assert frames == [301, 299] if parts == 2 else frames[0] % 120 == 0
+
+
+def test_a_rank_that_cannot_see_its_part_says_so(scan, tmp_path):
+    for rank in "01":
+        (tmp_path / rank).mkdir()
+    arguments = ["integrate", *scan.arguments, "--parts", 2, "-o", "result.h5"]
+    said = finish(start(2, *arguments, prelude="cd $RANK", cwd=tmp_path), 1)[1]
+    assert any("rank 1: " in line and "result.part2.h5 is missing" in line for line in said)
+    assert (support.read_result(tmp_path / "0/result.h5").status[300:] != 0).all()
+
+
 class LongRun:
     def __init__(self, scan):
         self.arguments = ["integrate", *[scan.stack] * 15, "--poni", scan.poni, "--resume"]
@@ -124,23 +150,23 @@ class LongRun:
         self.contents = contents(scan.folder / "long.h5")
 
     @contextlib.contextmanager
-    def under_way(self, folder):
+    def under_way(self, folder, *more):
         """Gives mpirun and the ranks' process ids, once some rows are written."""
         output = folder / "result.h5"
-        flags = ["-o", output, "--report", folder / "report.json"]
+        flags = ["-o", output, "--report", folder / "report.json", *more]
         with start(2, *self.arguments, *flags, prelude="echo $$ > pid$RANK", cwd=folder) as process:
             while process.poll() is None and done_share(output) == 0:
                 time.sleep(0.01)
             yield process, [int((folder / f"pid{rank}").read_text()) for rank in range(2)]
 
-    def resume(self, folder, ranks):
+    def resume(self, folder, ranks, compare=differences):
         output = folder / "result.h5"
         assert 0 < done_share(output) < 1
         if ranks:
             finish(start(ranks, *self.arguments, "-o", output))
         else:
             support.run(self.arguments, "-o", output)
-        assert differences(contents(output), self.contents) == []
+        assert compare(contents(output), self.contents) == []
 
 
 def done_share(output):
@@ -161,6 +187,14 @@ def test_a_lost_rank_leaves_an_output_to_resume(long_run, tmp_path, lost, resumi
         os.kill(ranks[lost], signal.SIGKILL)
         finish(process, None)
     long_run.resume(tmp_path, resuming_ranks)
+
+
+@pytest.mark.parametrize("lost, resuming_ranks", [(1, 3), (0, 0)])
+def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path, lost, resuming_ranks):
+    with long_run.under_way(tmp_path, "--parts", 4) as (process, ranks):
+        os.kill(ranks[lost], signal.SIGKILL)
+        finish(process, None)
+    long_run.resume(tmp_path, resuming_ranks, differences_but_for_parts)
 
 
 def test_a_signal_to_one_rank_stops_them_all(long_run, tmp_path):

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "common/threads.hpp"
@@ -20,10 +19,21 @@ std::string from_rank(int rank, const std::string& text) {
 
 }  // namespace
 
-Coordinator::Coordinator(World& world, const Job& job, Sink& sink, const Observer& observer,
-                         int writers)
-    : world_(world), sink_(sink), observer_(observer), tally_(job), peers_(world.size()) {
-  tally_.queue_missing(sink.rows_done(), pending_);
+Coordinator::Coordinator(World& world, const Job& job, Sink& sink, const PartsLayout& parts,
+                         const Observer& observer, int writers)
+    : world_(world),
+      sink_(sink),
+      observer_(observer),
+      tally_(job),
+      pending_(parts, world.size()),
+      peers_(world.size()) {
+  RowQueue missing;
+  tally_.queue_missing(sink.rows_done(), missing);
+  pending_.add(missing);
+  if (parts.count() > 0 && parts.count() < std::min<int64_t>(world.size(), job.grouping.rows())) {
+    observer.notify(fmt::format("a part has one writer, so only {} of the {} ranks have work",
+                                parts.count(), world.size()));
+  }
   const auto body = [this] { write_rows(); };
   writers_.reserve(writers);
   writers_.push_back(start_thread(body));
@@ -56,9 +66,12 @@ void Coordinator::write_rows() {
     if (sink_has_failed_) continue;
     lock.unlock();
     try {
-      const auto owned = unpack<OwnedRows>(bytes);
-      sink_.write(owned.rows());
-      tally_.count(owned.rows());
+      OwnedRows owned;
+      for (std::string_view left = bytes; !left.empty();) {
+        take(left, owned);
+        sink_.write(owned.rows());
+        tally_.count(owned.rows());
+      }
     } catch (const std::exception& error) {
       fail(error.what());
       const std::scoped_lock marking(mutex_);
@@ -77,7 +90,6 @@ double Coordinator::share_of(const Peer& peer) const {
   return double(peer.rows_wanted) / double(std::max(all, peer.rows_wanted));
 }
 
-// No rank holds more than its share of what is left, so grants shrink towards the end.
 void Coordinator::answer(int rank, const Request& request) {
   Peer& peer = peers_[rank];
   peer.silence.reset();
@@ -85,38 +97,27 @@ void Coordinator::answer(int rank, const Request& request) {
   for (const std::string& warning : request.warnings) observer_.warn(from_rank(rank, warning));
   if (request.wants_stop) stop_ = true;
 
-  const double share = share_of(peer);
-  const auto part_of = [&](int64_t rows) {
-    return static_cast<int64_t>(std::ceil(share * double(rows)));
-  };
-  Grant grant;
+  Grant grant = pending_.grant(rank, stop_ ? Request() : request, share_of(peer));
   grant.stop = stop_;
-  int64_t wanted =
-      std::min(request.rows_wanted, part_of(pending_.held() + request.held)) - request.held;
-  while (!grant.stop && wanted > 0) {
-    const std::optional<RowRange> rows = pending_.take(wanted);
-    if (!rows) break;
-    grant.rows.push_back(*rows);
-    wanted -= rows->count;
-  }
-  grant.expected = part_of(pending_.held());
   world_.send(rank, Tag::grant, pack(grant));
 }
 
-bool Coordinator::collect_rows() {
-  std::unique_lock lock(mutex_);
-  bool has_come = false;
-  for (size_t turn = 0; turn < 64 && inbox_bytes_ < most_unwritten_bytes; ++turn) {
-    lock.unlock();
-    std::optional<Message> message = world_.receive(Tag::rows);
-    if (!message) break;
-    has_come = true;
-    lock.lock();
-    inbox_bytes_ += message->bytes.size();
-    inbox_.push_back(std::move(message->bytes));
-    has_work_.notify_one();
-  }
-  return has_come;
+bool Coordinator::has_space() {
+  const std::scoped_lock lock(mutex_);
+  return inbox_bytes_ < most_unwritten_bytes;
+}
+
+void Coordinator::keep_rows(std::string bytes) {
+  const std::scoped_lock lock(mutex_);
+  inbox_bytes_ += bytes.size();
+  inbox_.push_back(std::move(bytes));
+  has_work_.notify_one();
+}
+
+void Coordinator::keep_report(int rank, FinalReport report) {
+  if (!report.error.empty()) fail(from_rank(rank, report.error));
+  if (report.has_stopped) stop_ = true;
+  peers_[rank].final_report = std::move(report);
 }
 
 void Coordinator::watch_peers(double seconds) {
@@ -131,19 +132,20 @@ void Coordinator::watch_peers(double seconds) {
 }
 
 bool Coordinator::step(double seconds) {
-  bool has_come = collect_rows();
-  for (size_t turn = 0; turn < peers_.size(); ++turn) {
-    const std::optional<Message> message = world_.receive(Tag::request);
-    if (!message) break;
-    answer(message->rank, unpack<Request>(message->bytes));
-    has_come = true;
-  }
-  while (const std::optional<Message> message = world_.receive(Tag::final_report)) {
-    const FinalReport& final_report =
-        peers_[message->rank].final_report.emplace(unpack<FinalReport>(message->bytes));
-    if (!final_report.error.empty()) fail(from_rank(message->rank, final_report.error));
-    if (final_report.has_stopped) stop_ = true;
-  }
+  bool has_come = false;
+  const auto for_each_message = [&](Tag tag, const auto& read) {
+    for (Message& message : world_.take(tag)) {
+      read(message);
+      has_come = true;
+    }
+  };
+  for_each_message(Tag::rows, [&](Message& message) { keep_rows(std::move(message.bytes)); });
+  for_each_message(Tag::request, [&](const Message& message) {
+    answer(message.rank, unpack<Request>(message.bytes));
+  });
+  for_each_message(Tag::final_report, [&](const Message& message) {
+    keep_report(message.rank, unpack<FinalReport>(message.bytes));
+  });
   if ((since_progress_ += seconds) >= progress_seconds) {
     watch_peers(std::exchange(since_progress_, 0));
     if (observer_.progress) observer_.progress(tally_.progress());

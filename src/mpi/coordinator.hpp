@@ -1,5 +1,6 @@
 // Rank 0's other part: it grants rows to the ranks that ask, and writes what comes back. No other
-// process opens the output, so the file system need not keep hosts' writes coherent.
+// process opens the output, and one opens each part, so the file system need not keep hosts' writes
+// coherent.
 #pragma once
 
 #include <condition_variable>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "mpi/messages.hpp"
+#include "mpi/pending_rows.hpp"
 #include "mpi/world.hpp"
 #include "run/tally.hpp"
 
@@ -17,11 +19,15 @@ namespace ringsum::mpi {
 
 class Coordinator {
  public:
-  Coordinator(World& world, const Job& job, Sink& sink, const Observer& observer, int writers);
+  // `sink` has handed `parts` over.
+  Coordinator(World& world, const Job& job, Sink& sink, const PartsLayout& parts,
+              const Observer& observer, int writers);
   ~Coordinator() { stop_writers(); }
 
   // As Rank::step.
   bool step(double seconds);
+  // Whether it takes more rows. If not, its senders are held back.
+  bool has_space();
   bool is_done() const;
   bool has_lost_a_rank() const;
 
@@ -40,7 +46,8 @@ class Coordinator {
 
   void answer(int rank, const Request& request);
   double share_of(const Peer& peer) const;
-  bool collect_rows();
+  void keep_rows(std::string bytes);
+  void keep_report(int rank, FinalReport report);
   void watch_peers(double seconds);
   void fail(const std::string& error);
   void write_rows();
@@ -49,8 +56,8 @@ class Coordinator {
   World& world_;
   Sink& sink_;
   const Observer& observer_;
-  RowQueue pending_;
   Tally tally_;
+  PendingRows pending_;
   std::vector<Peer> peers_;
   double since_progress_ = 0;
   std::atomic<bool> stop_ = false;

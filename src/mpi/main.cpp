@@ -1,5 +1,6 @@
 // ringsum-mpi: `integrate` on many ranks. Every rank opens the inputs and builds the plan for
-// itself. Rank 0 alone prints, writes and gives the exit status, and alone runs the other commands.
+// itself. Rank 0 alone prints, writes the output and gives the exit status, and alone runs the
+// other commands.
 #include <fmt/format.h>
 #include <zlib.h>
 
@@ -131,7 +132,7 @@ class Program {
 
     if (!is_first) {
       agree(world_, [] {});  // that the output is open
-      exchange(runner, *open, observer, nullptr);
+      exchange(runner, *open, share_parts({}), observer, nullptr);
       return exit_ok;
     }
     return conclude(options, coordinate(runner, *open, observer), console);
@@ -165,30 +166,37 @@ class Program {
   Summary coordinate(Runner& runner, OpenJob& open, const Observer& observer) {
     bool is_open = false;
     const auto fill = [&](Sink& sink) {
-      Coordinator coordinator(world_, open.job, sink, observer,
+      const PartsLayout parts = sink.hand_over_parts();
+      Coordinator coordinator(world_, open.job, sink, parts, observer,
                               std::min(runner.threads() + 1, most_writers));
       is_open = true;
       agree(world_, [] {});
       must_abort_ = true;
-      exchange(runner, open, observer, &coordinator);
+      exchange(runner, open, share_parts(parts), observer, &coordinator);
       must_abort_ = coordinator.has_lost_a_rank();
       return coordinator.finish();
     };
     try {
-      return write_output(open, observer, fill);
+      return write_output(open, observer, fill, Striping::one_stripe_each);
     } catch (const std::exception&) {
       if (!is_open) agree(world_, [] { throw; });
       throw;
     }
   }
 
-  void exchange(Runner& runner, const OpenJob& open, const Observer& observer,
-                Coordinator* coordinator) {
-    Rank rank(world_, runner, open, observer);
+  // Rank 0's.
+  PartsLayout share_parts(const PartsLayout& own) {
+    return unpack<PartsLayout>(world_.gather(pack(own)).front());
+  }
+
+  void exchange(Runner& runner, const OpenJob& open, const PartsLayout& parts,
+                const Observer& observer, Coordinator* coordinator) {
+    Rank rank(world_, runner, open, parts, observer);
     Clock::time_point last = Clock::now();
     while (coordinator != nullptr ? !coordinator->is_done() : !rank.is_done()) {
       const Clock::time_point now = Clock::now();
       const double seconds = seconds_between(std::exchange(last, now), now);
+      world_.poll(coordinator == nullptr || coordinator->has_space());
       bool is_busy = rank.step(seconds);
       if (coordinator != nullptr) is_busy |= coordinator->step(seconds);
       if (rank.has_lost_coordinator()) {

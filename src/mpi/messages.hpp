@@ -71,6 +71,8 @@ template <class T>
 auto fields_of(T& value) {
   if constexpr (std::is_same_v<T, DeviceUse>) {
     return std::tie(value.name, value.kernel, value.threads, value.frames, value.failure);
+  } else if constexpr (std::is_same_v<T, PartsLayout>) {
+    return std::tie(value.files, value.stripe_rows, value.run_id);
   } else if constexpr (std::is_same_v<T, SeenCard>) {
     return std::tie(value.identity, value.is_near);
   } else {
@@ -138,7 +140,7 @@ T unpack(std::string_view bytes) {
   return value;
 }
 
-// Unpacks as a OwnedRows.
+// Unpacks as an OwnedRows. A message of rows holds any number of these, end to end.
 inline std::string pack_rows(const Rows& rows) {
   return pack(RowRange{rows.first, rows.count}, rows.intensity, rows.errors, rows.statuses,
               rows.invalid_pixels, rows.causes, rows.overloads);

@@ -10,18 +10,22 @@ namespace ringsum::mpi {
 namespace {
 
 constexpr size_t most_unsent_bytes = size_t{64} << 20;
-constexpr int64_t least_frames_for_a_thread = 32;  // two of the CPU's batches
+constexpr size_t most_joined_bytes = size_t{1} << 20;  // small batches share a message
+constexpr int64_t least_frames_for_a_thread = 32;      // two of the CPU's batches
 // Work held in reserve. It has to outlast a reply, and it is how far apart the ranks may end.
 constexpr double reserve_seconds = 0.3;
 constexpr double sign_of_life_seconds = 0.25;
 
 }  // namespace
 
-Rank::Rank(World& world, Runner& runner, const OpenJob& open, const Observer& observer)
+Rank::Rank(World& world, Runner& runner, const OpenJob& open, const PartsLayout& parts,
+           const Observer& observer)
     : world_(world),
       observer_(observer),
       least_wanted_(runner.threads() * std::max<int64_t>(1, least_frames_for_a_thread /
                                                                 open.job.grouping.longest_row())) {
+  if (parts.count() > 0)
+    parts_.emplace(open, parts, [this](std::string rows) { post(std::move(rows)); });
   pending_.expect(1);
   worker_ = start_thread([this, &runner, &open] { work(runner, open); });
 }
@@ -39,22 +43,35 @@ void Rank::work(Runner& runner, const OpenJob& open) {
   };
   try {
     Tally tally(open.job);
-    const RowWriter writer = {[this](const Rows& rows, std::span<const BinSums>) { write(rows); }};
+    const RowWriter writer = {[this](const Rows& rows, std::span<const BinSums>) { write(rows); },
+                              false, parts_ ? parts_->wanted_chunks() : std::vector<bool>()};
     runner.run_rows(open.job, *open.prepared, pending_, writer, {keep, keep, {}, &stop_}, tally);
     summary_ = tally.finish();
   } catch (const std::exception& error) {
     summary_.error = error_text(error);
   }
+  try {
+    if (parts_) parts_->close();
+  } catch (const std::exception& error) {
+    if (summary_.error.empty()) summary_.error = error_text(error);
+  }
   has_finished_ = true;
 }
 
 void Rank::write(const Rows& rows) {
-  std::string bytes = pack_rows(rows);
+  parts_ ? parts_->write(rows) : post(pack_rows(rows));
+  rows_written_ += rows.count;
+}
+
+void Rank::post(std::string rows) {
   std::unique_lock lock(mutex_);
   has_space_.wait(lock, [&] { return outbox_bytes_ + unsent_bytes_ < most_unsent_bytes || stop_; });
-  outbox_bytes_ += bytes.size();
-  outbox_.push_back(std::move(bytes));
-  rows_written_ += rows.count;
+  outbox_bytes_ += rows.size();
+  if (!outbox_.empty() && outbox_.back().size() + rows.size() <= most_joined_bytes) {
+    outbox_.back() += rows;
+  } else {
+    outbox_.push_back(std::move(rows));
+  }
 }
 
 void Rank::measure_rate(double seconds) {
@@ -65,9 +82,9 @@ void Rank::measure_rate(double seconds) {
 }
 
 bool Rank::hear() {
-  const std::optional<Message> message = world_.receive(Tag::grant);
-  if (!message) return false;
-  const auto grant = unpack<Grant>(message->bytes);
+  const std::vector<Message> messages = world_.take(Tag::grant);  // one for each request
+  if (messages.empty()) return false;
+  const auto grant = unpack<Grant>(messages[0].bytes);
   for (const RowRange& rows : grant.rows) pending_.add(rows);
   held_at_grant_ = grant.rows.empty() ? pending_.held() : -1;
   pending_.expect(grant.expected);

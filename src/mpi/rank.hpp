@@ -5,11 +5,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "mpi/messages.hpp"
+#include "mpi/own_parts.hpp"
 #include "mpi/world.hpp"
 #include "run/runner.hpp"
 
@@ -18,11 +20,12 @@ namespace ringsum::mpi {
 class Rank {
  public:
   // Starts work in the background. `observer` says whether a signal has come.
-  Rank(World& world, Runner& runner, const OpenJob& open, const Observer& observer);
+  Rank(World& world, Runner& runner, const OpenJob& open, const PartsLayout& parts,
+       const Observer& observer);
   ~Rank();
 
-  // Passes messages, and returns whether there were any. `seconds` have gone by since the last
-  // call.
+  // Reads and sends messages, and returns whether there were any. `seconds` have gone by since the
+  // last call.
   bool step(double seconds);
   bool is_done() const { return has_reported_; }
   bool has_lost_coordinator() const { return silence_.is_too_long(); }
@@ -30,6 +33,7 @@ class Rank {
  private:
   void work(Runner& runner, const OpenJob& open);
   void write(const Rows& rows);
+  void post(std::string rows);
   void measure_rate(double seconds);
   bool hear();
   void ask();
@@ -60,6 +64,7 @@ class Rank {
   size_t unsent_bytes_ = 0;
   std::vector<std::string> warnings_;
 
+  std::optional<OwnParts> parts_;
   std::jthread worker_;
 };
 

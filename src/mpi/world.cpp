@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <mpi.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
@@ -20,11 +22,7 @@ struct Transfer {
   Message message;
   MPI_Request request = MPI_REQUEST_NULL;
 
-  bool is_done() {
-    int done = 0;
-    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-    return done != 0;
-  }
+  bool is_done() const { return request == MPI_REQUEST_NULL; }
 };
 
 int length_of(const std::string& bytes) {
@@ -103,33 +101,62 @@ void World::send(int to, Tag tag, std::string bytes) {
              MPI_COMM_WORLD, &transfer.request);
 }
 
-// Long messages arrive side by side, and one from a rank that dies halfway blocks no other.
-std::optional<Message> World::receive(Tag tag) {
-  constexpr size_t most_at_once = 32;
+// Where MPI yields, each call that finds nothing to do gives the core to a worker for a whole time
+// slice. So there are two such calls, however many messages are under way.
+void World::poll(bool takes_rows) {
+  constexpr int64_t most_rows_at_once = 32;
   std::list<Transfer>& receiving = state_->receiving;
-  while (tag != Tag::rows || receiving.size() < most_at_once) {
+  int64_t rows = std::ranges::count(receiving, Tag::rows, &Transfer::tag);
+  // Long messages arrive side by side, and one from a rank that dies halfway blocks no other.
+  const auto fetch = [&](int tag) {
     int found = 0;
     MPI_Status status;
-    MPI_Iprobe(MPI_ANY_SOURCE, static_cast<int>(tag), MPI_COMM_WORLD, &found, &status);
-    if (found == 0) break;
+    MPI_Iprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &found, &status);
+    if (found == 0) return false;
     int length = 0;
     MPI_Get_count(&status, MPI_BYTE, &length);
-    Transfer& transfer =
-        receiving.emplace_back(Transfer{tag, {status.MPI_SOURCE, std::string(length, '\0')}});
+    Transfer& transfer = receiving.emplace_back(
+        Transfer{static_cast<Tag>(status.MPI_TAG), {status.MPI_SOURCE, std::string(length, '\0')}});
     MPI_Irecv(transfer.message.bytes.data(), length, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG,
               MPI_COMM_WORLD, &transfer.request);
+    rows += transfer.tag == Tag::rows;
+    return true;
+  };
+  const auto has_space = [&] { return takes_rows && rows < most_rows_at_once; };
+  while (has_space() && fetch(MPI_ANY_TAG)) {
   }
-  for (auto transfer = receiving.begin(); transfer != receiving.end(); ++transfer) {
-    if (transfer->tag != tag || !transfer->is_done()) continue;
-    Message message = std::move(transfer->message);
-    receiving.erase(transfer);
-    return message;
+  for (const Tag tag : {Tag::request, Tag::grant, Tag::final_report}) {
+    while (!has_space() && fetch(static_cast<int>(tag))) {
+    }
   }
-  return std::nullopt;
+
+  const std::array lists = {&state_->sending, &receiving};
+  std::vector<MPI_Request> requests;
+  for (const std::list<Transfer>* list : lists) {
+    for (const Transfer& transfer : *list) requests.push_back(transfer.request);
+  }
+  if (requests.empty()) return;
+  int count = 0;
+  std::vector<int> places(requests.size());
+  MPI_Testsome(int(requests.size()), requests.data(), &count, places.data(), MPI_STATUSES_IGNORE);
+  auto request = requests.begin();
+  for (std::list<Transfer>* list : lists) {
+    for (Transfer& transfer : *list) transfer.request = *request++;
+  }
+  state_->sending.remove_if([](const Transfer& transfer) { return transfer.is_done(); });
 }
 
-size_t World::unsent_bytes(Tag tag) {
-  state_->sending.remove_if([](Transfer& transfer) { return transfer.is_done(); });
+std::vector<Message> World::take(Tag tag) {
+  std::vector<Message> messages;
+  state_->receiving.remove_if([&](Transfer& transfer) {
+    if (transfer.tag != tag || !transfer.is_done()) return false;
+    messages.push_back(std::move(transfer.message));
+    return true;
+  });
+  return messages;
+}
+
+size_t World::unsent_bytes(Tag tag) const {
   size_t bytes = 0;
   for (const Transfer& transfer : state_->sending) {
     if (transfer.tag == tag) bytes += transfer.message.bytes.size();

@@ -33,11 +33,14 @@ class World {
   std::vector<std::string> gather(const std::string& own);
   std::vector<std::string> gather_on_node(const std::string& own);
 
-  // Neither blocks. A message counts as unsent until its receiver has asked for its tag, so a
+  // None of these blocks. A message counts as unsent until its receiver has begun to fetch it, so a
   // receiver that is busy holds its senders back.
   void send(int to, Tag tag, std::string bytes);
-  std::optional<Message> receive(Tag tag);
-  size_t unsent_bytes(Tag tag);
+  // Moves all messages on, but fetches no more rows unless it `takes_rows`.
+  void poll(bool takes_rows);
+  // Those that have come whole.
+  std::vector<Message> take(Tag tag);
+  size_t unsent_bytes(Tag tag) const;
   bool is_receiving() const;
 
   [[noreturn]] void abort(int status);
