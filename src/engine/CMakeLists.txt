@@ -4,11 +4,12 @@ ringsum_library(engine
     cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/pixel_totals.cpp cpu/ranking.cpp cpu/row_image.cpp
     cpu/row_writer.cpp cpu/segment_decoder.cpp cpu/single_pass.cpp cpu/column_sums.cpp
     cpu/frame_adder.cpp
+    cpu/clipping.cpp cpu/frame_image.cpp cpu/image_weights.cpp
   USES ringsum_plan ringsum_codec)
 
 # The kernel source, compiled for one instruction set. The remaining arguments are compiler flags.
 function(ringsum_kernel name vector_bytes)
-  add_library(ringsum_kernel_${name} OBJECT cpu/kernels/target.cpp)
+  add_library(ringsum_kernel_${name} OBJECT cpu/kernels/target.cpp cpu/kernels/bin_target.cpp)
   target_link_libraries(ringsum_kernel_${name} PRIVATE ringsum_flags)
   target_compile_definitions(ringsum_kernel_${name} PRIVATE
     RINGSUM_TARGET=${name} RINGSUM_TARGET_NAME="${name}" RINGSUM_VECTOR_BYTES=${vector_bytes})

@@ -9,11 +9,11 @@
 
 namespace ringsum {
 
-// Orders pixels by value, and equal values by their place in the bin. Inverting a negative float
-// and setting the sign of a positive one makes them ascend as integers:
+// Orders pixels by value, which is float(s) / float(n), and equal values by their place in the bin.
+// Inverting a negative float and setting the sign of a positive one makes them ascend as integers:
 //   -2: c0000000 -> 3fffffff   -1: bf800000 -> 407fffff   1: 3f800000 -> bf800000
-inline uint64_t rank_key(float signal, float norm, uint32_t place) {
-  const float value = signal / norm + 0.0F;  // the sum turns -0 into 0
+inline uint64_t rank_key(float value, uint32_t place) {
+  value += 0.0F;  // turns -0 into 0
   uint32_t bits = 0;
   memcpy(&bits, &value, sizeof bits);
   return uint64_t{bits >> 31 ? ~bits : bits | 0x80000000U} << 32 | place;
@@ -28,11 +28,8 @@ inline float ranked_value(uint64_t key) {
 }
 
 // Masses are whole numbers, so that their sums are exact in any order and equal weights tie
-// exactly. `magnitude` is the bin's sum of |w n|.
+// exactly. A pixel's is 1 + max(w n, 0) times this. `magnitude` is the bin's sum of |w n|.
 inline double mass_scale(double magnitude) { return 0x1p44 / magnitude; }
-inline uint64_t rank_mass(double weighted_norm, double scale) {
-  return 1 + uint64_t(weighted_norm > 0 ? weighted_norm * scale : 0);
-}
 
 struct RankedPixel {
   uint64_t key;

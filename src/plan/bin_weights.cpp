@@ -8,7 +8,7 @@
 
 namespace ringsum {
 
-BinWeights::BinWeights(const Plan& plan, int threads) : first(plan.bins() + 1) {
+BinWeights::BinWeights(const Plan& plan, int threads, size_t padding) : first(plan.bins() + 1) {
   // Each part of the frame has its own cursor in every bin, so many bins allow few parts.
   const int64_t parts = std::clamp<int64_t>((int64_t{1} << 23) / plan.bins(), 1, threads);
   std::vector<std::vector<uint32_t>> cursors(parts, std::vector<uint32_t>(plan.bins()));
@@ -33,9 +33,9 @@ BinWeights::BinWeights(const Plan& plan, int threads) : first(plan.bins() + 1) {
     largest_bin = std::max(largest_bin, total - first[bin]);
   }
 
-  pixel = Buffer<uint32_t>(total);
-  weight = Buffer<float>(total);
-  norm = Buffer<float>(total);
+  pixel = Buffer<uint32_t>(total + padding);
+  weight = Buffer<float>(total + padding);
+  norm = Buffer<float>(total + padding);
   for_each_weight([&](uint32_t& cursor, int64_t index, Weight entry) {
     pixel[cursor] = index;
     weight[cursor] = entry.value;

@@ -12,7 +12,8 @@ struct Plan;
 
 // Within a bin, pixels are in ascending order.
 struct BinWeights {
-  BinWeights(const Plan& plan, int threads);
+  // The three arrays of entries end in `padding` zeros.
+  BinWeights(const Plan& plan, int threads, size_t padding = 0);
 
   std::vector<uint32_t> first;  // for each bin and one more: where its entries start
   Buffer<uint32_t> pixel;

@@ -77,6 +77,7 @@ inline std::vector<Subject> subjects() {
   return all;
 }
 
+// Compilers evaluate a call's arguments in different orders, so only one of them may draw.
 class Random {
  public:
   explicit Random(uint64_t seed) : bits_(seed) {}
@@ -165,8 +166,8 @@ inline SharedPlan random_csr_plan(Random& random) {
 }
 
 inline Recipe random_recipe(Random& random) {
-  Recipe recipe = plain_recipe({random.between(1, 130), random.between(2, 190)},
-                               random.pick<int64_t>({1, 7, 40, 150}));
+  const auto bins = random.pick<int64_t>({1, 7, 40, 150});
+  Recipe recipe = plain_recipe({random.between(1, 130), random.between(2, 190)}, bins);
   const Shape shape = recipe.frame;
   recipe.geometry.detector.flags_invalid_pixels = random.chance(0.5);
   recipe.binning.split = random.pick({Split::none, Split::bbox, Split::full});
@@ -241,10 +242,11 @@ inline std::vector<EncodedFrame> random_frames(Random& random, int64_t pixels, i
       format.judged = format.type == PixelType::float32 && random.chance(0.3);
       raw = random.chance(0.25);
     }
+    const bool wild = random.chance(0.5);
+    const double lit = random.pick({0.0, 0.0003, 0.01, 0.1, 1.0, 1.0});
+    const int bits = random.pick({1, 4, 7, 10, 16, 20, 32});
     std::vector<uint8_t> bytes = visit_pixel_type(format.type, [&](auto zero) {
-      return random_pixels<decltype(zero)>(random, pixels, random.pick({1, 4, 7, 10, 16, 20, 32}),
-                                           random.pick({0.0, 0.0003, 0.01, 0.1, 1.0, 1.0}),
-                                           random.chance(0.5));
+      return random_pixels<decltype(zero)>(random, pixels, bits, lit, wild);
     });
     const auto block = random.pick<size_t>({0, 0, 0, 0, 0, 8, 136, 1024, 5000, 16384, 1 << 20});
     if (!raw) bytes = encode_bitshuffle_lz4(bytes, pixel_bytes(format.type), block);

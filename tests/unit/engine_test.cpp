@@ -113,12 +113,12 @@ struct Case {
   std::vector<size_t> slivers{};
 };
 
-// Two in three come from a geometry.
+// Two in three come from a geometry. --gtest_random_seed=N gives other cases.
 const std::vector<Case>& random_cases() {
   static const std::vector<Case> cases = [] {
     std::vector<Case> made;
     for (uint64_t seed = 0; seed < 210; ++seed) {
-      Random random(seed);
+      Random random(seed + 210 * uint64_t(GTEST_FLAG_GET(random_seed)));
       const SharedPlan plan =
           seed % 3 == 2 ? random_csr_plan(random) : build_plan(random_recipe(random), 2);
       const int64_t count = random.pick({1, 2, 5, 16, 21});

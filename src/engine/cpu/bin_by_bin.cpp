@@ -1,199 +1,249 @@
 // The CPU path for statistics that need a bin's pixels more than once. A bin is gathered from the
-// image once, and its later passes run in cache.
+// image once, for several frames together, and each frame's later passes run in cache.
 #include <algorithm>
-#include <limits>
+#include <array>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "engine/bin_result.hpp"
+#include "engine/cpu/clipping.hpp"
+#include "engine/cpu/frame_image.hpp"
 #include "engine/cpu/ranking.hpp"
-#include "engine/cpu/row_image.hpp"
 #include "engine/cpu/workers.hpp"
 
 namespace ringsum::cpu {
 namespace {
 
-constexpr size_t entries_gathered_together = size_t{1} << 17;
-constexpr size_t entries_in_stripe = 128;  // of one bin, roughly
+// Asks for the weights and records that the next blocks need. It does so a little at a time,
+// between the frames of a block, so that the memory's delay falls beside their arithmetic.
+class BlockFetcher {
+ public:
+  BlockFetcher(const ImageWeights& weights, const FrameImage& image)
+      : weights_(weights), image_(image.words()), record_words_(image.layout().words) {}
+
+  // After gathering the entries up to `end`, whose highest position is `highest`.
+  void aim(size_t end, size_t highest, size_t steps) {
+    entries_.aim(std::min(end + 4 * block_pixels, weights_.position.size()), steps);
+    words_.aim(std::min(highest * record_words_ + 2048, weights_.records * record_words_), steps);
+  }
+
+  void step() {
+    entries_.step([&](size_t at) {
+      fetch(&weights_.position[at]);
+      fetch(&weights_.weight[at]);
+      fetch(&weights_.norm[at]);
+      if (!weights_.dark.empty()) fetch(&weights_.dark[at]);
+    });
+    words_.step([&](size_t at) { fetch(image_ + at); });
+  }
+
+ private:
+  // Through an array of words, a cache line at a time.
+  struct Cursor {
+    void aim(size_t target, size_t steps) {
+      end = std::max(end, target);
+      stride = end > at ? uint32_t(end - at) / uint32_t(steps) + 1 : 0;
+    }
+    template <class Visit>
+    void step(Visit visit) {
+      for (const size_t stop = std::min(end, at + stride); at < stop; at += 16) visit(at);
+    }
+
+    size_t at = 0, end = 0, stride = 0;
+  };
+
+  static void fetch(const void* place) { __builtin_prefetch(place, 0, 2); }
+
+  const ImageWeights& weights_;
+  const uint32_t* image_;
+  size_t record_words_;
+  Cursor entries_, words_;
+};
 
 class BinByBinWorker final : public Worker {
  public:
-  BinByBinWorker(const Plan& plan, const BinWeights& weights, const Kernel& kernel)
+  BinByBinWorker(const Plan& plan, const ImageWeights& weights, const Kernel& kernel)
       : plan_(plan),
         weights_(weights),
-        kernel_(kernel),
-        image_(plan, kernel),
-        // The odd multiple keeps the four arrays out of each other's cache sets.
-        capacity_((weights.largest_bin / 512 + 1) * 512 + 9 * term_padding),
-        arrays_(4 * capacity_),
-        ranking_(capacity_),
-        raw_(std::max(capacity_, entries_gathered_together)) {}
+        kernel_(*kernel.bins),
+        image_(plan, weights, kernel),
+        stride_(bin_stride(weights.largest_bin)),
+        lines_(FrameImage::most_lines * stride_),
+        values_(FrameImage::most_lines * stride_),
+        masses_(stride_),
+        clipping_(kernel_, weights.largest_bin),
+        ranking_(kernel_, weights.largest_bin) {}
 
   void integrate(const Batch& batch) override {
-    prepare(batch.kind());
-    const std::vector<ErrorRules> all_rules = error_rules(plan_, batch.kind());
-    for (int64_t row = 0; row < batch.rows(); ++row) {
-      const RowFrames frames = row_frames(batch, row);
-      if (!image_.build(batch, frames)) continue;
-      const float* const variances =
-          batch.variances.empty() ? nullptr : &batch.variances[row * plan_.pixels()];
-      int64_t gathered = 0;
-      for (const ErrorRules& rules : all_rules) {
-        for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
-          if (bin == gathered) gathered = gather(bin, variances);
-          store_bin(batch, row * plan_.bins() + bin, reduce(bin, rules), rules, frames.exposure);
-        }
+    if (std::exchange(kind_, batch.kind()) != batch.kind())
+      rules_ = error_rules(plan_, batch.kind());
+    if (batch.kind().adds_frames) {
+      for (int64_t row = 0; row < batch.rows(); ++row) {
+        rows_ = {{row, row_frames(batch, row).exposure}};
+        if (image_.add_up(batch, row)) reduce_image(batch);
       }
+    } else {
+      integrate_frames(batch);
     }
     blank_failed_rows(plan_, batch);
   }
 
  private:
-  // Arrays that this kind of batch does not gather hold what Gathered takes for none.
-  void prepare(BatchKind kind) {
-    kind.wants_sums = false;
-    if (std::exchange(kind_, kind) == kind) return;
-    const bool is_plain =
-        !kind.adds_frames && !kind.has_variances && plan_.dark.empty() && plan_.variance.empty();
-    const size_t size = is_plain ? 0 : raw_.size();
-    dark_.assign(size, 0);
-    variance_.assign(size, -1);
-    shares_.assign(size, {1, 1});
-  }
+  // One of the image's lines, and what the first look at the current bin has found in it.
+  struct Row {
+    int64_t number;
+    double exposure;
+    Look look{};
+    uint64_t mass = 0;
+  };
 
-  ReducedBin reduce(int64_t bin, const ErrorRules& rules) {
-    const Gathered pixels = pixels_of(bin, rules);
-    double* const first = arrays_.data();
-    Terms terms{first, first + capacity_, first + 2 * capacity_, first + 3 * capacity_,
-                weights_.first[bin + 1] - weights_.first[bin]};
-    const bool are_counts = kernel_.make_terms(pixels, terms);
-    if (rules.percentile) ranking_.rank(pixels, terms, plan_.magnitudes[bin].norm);
-    for (; terms.count % term_padding != 0; ++terms.count) clear_term(terms, terms.count);
-
-    if (rules.percentile && rules.widens_errors && rules.has_errors) {
-      const Moments all = kernel_.sum_terms(terms);
-      const double spread =
-          rules.reports_spread ? ranking_.clamped_spread(terms, rules.spread_window) : 0;
-      const Moments kept = filter(terms, *rules.percentile);
-      return {kept, rules.filtered_variance(all, kept, spread, are_counts)};
-    }
-    const Moments kept =
-        rules.percentile ? filter(terms, *rules.percentile) : clip(terms, rules, are_counts);
-    return {kept, rules.variance(kept, spread_if(rules.reports_spread, terms, kept), are_counts)};
-  }
-
-  double spread_if(bool wanted, const Terms& terms, const Moments& sums) const {
-    return wanted ? kernel_.sum_spread(terms, sums.signal / sums.norm) : 0;
-  }
-
-  // Both return the sums of the pixels that they keep.
-  Moments filter(const Terms& terms, Range percentile) {
-    ranking_.keep(terms, percentile);
-    return kernel_.sum_terms(terms);
-  }
-
-  Moments clip(const Terms& terms, const ErrorRules& rules, bool are_counts) const {
-    Moments sums = kernel_.sum_terms(terms);
-    for (int pass = 0; pass < rules.clip_iterations && sums.norm != 0; ++pass) {
-      const double mean = sums.signal / sums.norm;
-      const double reach =
-          rules.clip_reach(sums, spread_if(rules.clips_by_spread, terms, sums), are_counts);
-      Deviations kept{-reach, reach};
-      if (rules.weighs_tails) {
-        const Tails tails = kernel_.sum_tails(terms, mean, reach);
-        if (tails.below + tails.above == 0) break;
-        kept = ErrorRules::clip_window(reach, tails);
-      }
-      if (!kernel_.reject_terms(terms, mean, kept)) break;
-      sums = kernel_.sum_terms(terms);
-    }
-    return sums;
-  }
-
-  // Gathers as many bins from `first_bin` on as the buffers hold, and returns the bin after them.
-  // `variances` are the row's own, or null.
-  int64_t gather(int64_t first_bin, const float* variances) {
-    const std::span<const uint32_t> first = std::span(weights_.first).subspan(first_bin);
-    const auto end = std::upper_bound(first.begin(), first.end(), first[0] + raw_.size());
-    const std::span<const uint32_t> bounds(first.begin(), end);
-    gathered_from_ = first[0];
-    gather(bounds, image_.raw(), raw_);
-    gather(bounds, values_of(plan_.dark), dark_);
-    gather(bounds, variances != nullptr ? variances : values_of(plan_.variance), variance_);
-    gather(bounds, image_.shares(), shares_);
-    for (size_t at = 0; variances != nullptr && at < bounds.back() - bounds[0]; ++at) {
-      if (variance_[at] >= 0) continue;
-      raw_[at] = std::numeric_limits<float>::quiet_NaN();
-      variance_[at] = 0;
-    }
-    return first_bin + std::ssize(bounds) - 1;
-  }
-
-  // A ring crosses thousands of pixel rows, each on its own page. Neighbouring rings are therefore
-  // taken together, a stripe of the image at a time, so that they share cache lines and page
-  // look-ups.
-  template <class T>
-  void gather(std::span<const uint32_t> bounds, const T* image, std::vector<T>& out) {
-    if (image == nullptr) return;
-    const uint32_t* const pixels = weights_.pixel.data() + gathered_from_;
-    const size_t last = weights_.pixel.size() - 1 - gathered_from_;
-    T* const values = out.data();
-    cursors_.assign(bounds.begin(), bounds.end() - 1);
-    const int64_t stripes =
-        std::clamp<int64_t>((bounds.back() - bounds[0]) / bounds.size() / entries_in_stripe, 1, 64);
-    for (int64_t stripe = 1; stripe <= stripes; ++stripe) {
-      const uint32_t limit = plan_.pixels() * stripe / stripes;
-      for (size_t bin = 0; bin < cursors_.size(); ++bin) {
-        const size_t end = bounds[bin + 1] - gathered_from_;
-        size_t at = cursors_[bin] - gathered_from_;
-        for (; at < end && pixels[at] < limit; ++at) {
-          __builtin_prefetch(&image[pixels[std::min(at + entries_in_stripe, last)]], 0, 2);
-          values[at] = image[pixels[at]];
+  void integrate_frames(const Batch& batch) {
+    image_.start_batch();
+    std::vector<OpenedFrame> opened;
+    size_t held_bytes = 0;
+    const auto integrate_opened = [&] {
+      for (std::span<const OpenedFrame> left = opened; !left.empty();
+           left = left.subspan(rows_.size())) {
+        rows_.clear();
+        for (const OpenedFrame& frame : left.first(image_.decode(batch, left))) {
+          rows_.push_back({frame.index, batch.exposures[frame.index]});
         }
-        cursors_[bin] = gathered_from_ + at;
+        reduce_image(batch);
+      }
+      opened.clear();
+      held_bytes = 0;
+    };
+    for (int64_t index = 0; index < batch.rows(); ++index) {
+      std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
+      if (!frame) continue;
+      if (!opened.empty() && (frame->format.type != opened[0].encoded.format.type ||
+                              frame->encoding != opened[0].encoded.encoding)) {
+        integrate_opened();
+      }
+      held_bytes += frame->bytes->held_bytes();
+      opened.push_back({index, std::move(*frame)});
+      if (opened.size() == image_.most_frames() || held_bytes >= most_held_bytes) {
+        integrate_opened();
+      }
+    }
+    integrate_opened();
+  }
+
+  void reduce_image(const Batch& batch) {
+    BlockFetcher fetcher(weights_, image_);
+    for (const ErrorRules& rules : rules_) {
+      for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
+        BinPixels pixels = pixels_of(bin, batch.kind(), rules);
+        look_at_bin(bin, pixels, rules, fetcher);
+        for (size_t line = 0; line < rows_.size(); ++line, pixels.raw += stride_) {
+          const Row& row = rows_[line];
+          store_bin(batch, row.number * plan_.bins() + bin, reduce(pixels, line, rules), rules,
+                    row.exposure);
+        }
       }
     }
   }
 
-  Gathered pixels_of(int64_t bin, const ErrorRules& rules) const {
+  // Those of the first line, once they are gathered.
+  BinPixels pixels_of(int64_t bin, BatchKind kind, const ErrorRules& rules) const {
     const size_t first = weights_.first[bin];
-    const auto part = [&](const auto& all) {
-      return all.empty() ? nullptr : all.data() + (first - gathered_from_);
+    const auto entries = [&](const Buffer<float>& all) {
+      return all.empty() ? nullptr : &all[first];
     };
-    return {weights_.weight.data() + first,
-            weights_.norm.data() + first,
-            part(raw_),
-            part(dark_),
-            part(variance_),
-            part(shares_),
+    const auto line = [&](FrameImage::Line which) { return &lines_[which * stride_]; };
+    return {weights_.first[bin + 1] - first,
+            line(FrameImage::raw_line),
+            entries(weights_.weight),
+            entries(weights_.norm),
+            entries(weights_.dark),
+            kind.has_variances ? line(FrameImage::variance_line) : entries(weights_.variance),
+            kind.adds_frames ? line(FrameImage::frames_line) : nullptr,
+            kind.adds_frames ? line(FrameImage::exposure_line) : nullptr,
             rules.least_pixel_variance};
   }
 
-  static const float* values_of(const SharedImage<float>& image) {
-    return image.empty() ? nullptr : image.values.data();
+  // Gathers the bin, and finds what its statistics need of every pixel.
+  void look_at_bin(int64_t bin, const BinPixels& pixels, const ErrorRules& rules,
+                   BlockFetcher& fetcher) {
+    const bool wants_sums = !rules.percentile || (rules.widens_errors && rules.has_errors);
+    LookParts parts = rules.percentile ? LookParts{} : Clipping::needs(rules);
+    parts.no_floor = image_.layout().has_halves && rules.least_pixel_variance == 0;
+    const bool shares_terms = wants_sums && pixels.frames == nullptr;
+    for (Row& row : rows_) row = {row.number, row.exposure};
+    // Without a range, clipping must search.
+    if (!shares_terms) rows_[0].look = {.sums = {}, .lowest = -INFINITY, .highest = INFINITY};
+
+    for (size_t first = 0; first < pixels.count; first += block_pixels) {
+      BinPixels block = stretch_of(pixels, first, std::min(block_pixels, pixels.count - first));
+      const size_t entry = weights_.first[bin] + first;
+      const uint32_t highest =
+          kernel_.gather(image_.words(), image_.layout(), &weights_.position[entry], block.count,
+                         &lines_[first], stride_);
+      fetcher.aim(entry + block.count, highest, rows_.size());
+      if (shares_terms) kernel_.prepare_block(block, parts, terms_);
+      if (rules.percentile) {
+        kernel_.make_masses(block, mass_scale(plan_.magnitudes[bin].norm), &masses_[first], terms_);
+      }
+      for (size_t line = 0; line < rows_.size(); ++line, block.raw += stride_) {
+        fetcher.step();
+        Row& row = rows_[line];
+        const size_t at = line * stride_ + first;
+        const bool is_summed =
+            shares_terms && kernel_.look_at_block(block, parts, terms_, row.look);
+        if (block.count % bin_padding != 0) pad_with_nan(&lines_[at + block.count]);
+        if (wants_sums && !is_summed) {
+          kernel_.add_between(block, 0, -no_limit, no_limit, row.look.sums);
+        }
+        if (rules.percentile) {
+          row.mass += kernel_.make_block_values(block, &masses_[first], terms_, &values_[at]);
+        }
+      }
+    }
+  }
+
+  ReducedBin reduce(const BinPixels& pixels, size_t line, const ErrorRules& rules) {
+    if (pixels.count == 0) return {};
+    const Row& row = rows_[line];
+    const bool are_counts =
+        image_.layout().has_halves || kernel_.are_whole(pixels.raw, pixels.count);
+    if (!rules.percentile) return clipping_.reduce(pixels, row.look, rules, are_counts);
+
+    const Candidates all{
+        pixels.count, &values_[line * stride_], masses_.data(), nullptr, row.mass, 0};
+    const BinPixels kept = ranking_.keep(pixels, all, *rules.percentile);
+    if (!rules.widens_errors && rules.has_errors) return clipping_.reduce(kept, rules, are_counts);
+    CentredSums sums;
+    kernel_.add_between(kept, 0, -no_limit, no_limit, sums);
+    if (!rules.has_errors) return {sums.moments};
+    const double spread =
+        rules.reports_spread ? ranking_.clamped_spread(pixels, all, rules.spread_window) : 0;
+    return {sums.moments,
+            rules.filtered_variance(row.look.sums.moments, sums.moments, spread, are_counts)};
   }
 
   const Plan& plan_;
-  const BinWeights& weights_;
-  const Kernel& kernel_;
+  const ImageWeights& weights_;
+  const BinKernel& kernel_;
   std::optional<BatchKind> kind_;  // of the last batch
-  RowImage image_;
-  size_t capacity_;
-  Buffer<double> arrays_;
+  std::vector<ErrorRules> rules_;
+  FrameImage image_;
+  std::vector<Row> rows_;
+
+  // The current bin: [line * stride_ + index], but for the masses, which the lines share.
+  size_t stride_;
+  Buffer<float> lines_;
+  Buffer<float> values_;
+  Buffer<uint64_t> masses_;
+  BlockTerms terms_{};
+  Clipping clipping_;
   Ranking ranking_;
-  size_t gathered_from_ = 0;  // the entry at which the four arrays below start
-  std::vector<float> raw_;
-  std::vector<float> dark_;
-  std::vector<float> variance_;
-  std::vector<Share> shares_;
-  std::vector<uint32_t> cursors_;
 };
 
 }  // namespace
 
-std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const BinWeights& weights,
+std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const ImageWeights& weights,
                                                const Kernel& kernel) {
   return std::make_unique<BinByBinWorker>(plan, weights, kernel);
 }

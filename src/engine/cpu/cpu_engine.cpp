@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #endif
 
+#include "engine/cpu/bin_kernel.hpp"
 #include "engine/cpu/workers.hpp"
 #include "engine/devices.hpp"
 #include "engine/error_rules.hpp"
@@ -68,7 +69,9 @@ class CpuEngine final : public Engine {
   }
 
   int64_t batch_rows(int64_t frames_per_row) const override {
-    if (passes_for(*plan_, {frames_per_row > 1}) == Passes::bin_by_bin) return 1;
+    if (passes_for(*plan_, {frames_per_row > 1}) == Passes::bin_by_bin) {
+      return frames_per_row > 1 ? 1 : 2 * most_record_words;
+    }
     // Enough rows to leave no lane empty, or few of them.
     return std::min(lanes / std::gcd<int64_t>(lanes, frames_per_row),
                     1 + 8 * lanes / frames_per_row);
@@ -104,10 +107,10 @@ const TiledWeights& WeightForms::by_tile() const {
   });
 }
 
-const BinWeights& WeightForms::by_bin() const {
+const ImageWeights& WeightForms::by_bin() const {
   return by_bin_.get([&] {
-    auto made = std::make_unique<BinWeights>(plan_, threads_);
-    bytes_ += int64_t(sizeof(float) * (made->first.size() + 3 * made->pixel.size()));
+    auto made = std::make_unique<ImageWeights>(plan_, threads_);
+    bytes_ += made->bytes();
     return made;
   });
 }

@@ -10,7 +10,6 @@
 #include <cstdint>
 
 #include "common/pixel_type.hpp"
-#include "engine/moments.hpp"
 #include "engine/validity.hpp"
 #include "plan/quad.hpp"
 
@@ -102,27 +101,7 @@ struct Accumulators {
   bool in_float64;  // every step of `raw`, at a third of the speed
 };
 
-// A bin's pixels, side by side. The last three are null together where all pixels have no dark, the
-// Poisson variance and a full share.
-struct Gathered {
-  const float* weight;
-  const float* norm;
-  const float* raw;  // NaN if invalid
-  const float* dark;
-  const float* variance;  // negative for the Poisson variance
-  const Share* share;
-  float least_variance;  // of Poisson's
-};
-
-// A bin's pixels, each term times its weight w. An invalid or rejected one has zeros throughout.
-struct Terms {
-  double* signal;    // w s
-  double* norm;      // w n
-  double* weight;    // w
-  double* variance;  // w^2 sigma^2
-  size_t count;      // the passes need it padded with zeros to a multiple of term_padding
-};
-constexpr size_t term_padding = 16;
+struct BinKernel;
 
 struct Kernel {
   const char* name;
@@ -165,14 +144,7 @@ struct Kernel {
   // Adds a segment of each of up to 16 images to `sums`: integers exactly, and floats in turn.
   void (*add_halves)(const Halves* images, size_t count, PixelType type, double* sums);
 
-  // Returns whether all the valid pixels hold whole numbers.
-  bool (*make_terms)(const Gathered& pixels, const Terms& terms);
-  Moments (*sum_terms)(const Terms& terms);
-  // The sum of (w s - mean w n)^2.
-  double (*sum_spread)(const Terms& terms, double mean);
-  Tails (*sum_tails)(const Terms& terms, double mean, double reach);
-  // Rejects the other pixels, and tells whether there were any.
-  bool (*reject_terms)(const Terms& terms, double mean, Deviations kept);
+  const BinKernel* bins;
 };
 
 namespace avx512 {

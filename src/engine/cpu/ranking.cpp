@@ -4,98 +4,123 @@
 #include <cmath>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace ringsum::cpu {
 namespace {
 
-using Candidate = Ranking::Candidate;
+// A few heavy pixels can mislead every sample. What is left after this many rounds is sorted.
+constexpr int most_rounds = 24;
+// The width of a band, where missing costs as much time as more candidates would.
+constexpr float band_deviations = 1.7F;
 
-// The pixel that holds unit number `unit` of the mass. Reorders `candidates`.
-RankedPixel select(std::span<Candidate> candidates, uint64_t unit) {
-  uint64_t before = 0;
-  for (uint64_t seed = 1;;) {
-    seed = seed * 6364136223846793005 + 1442695040888963407;  // sorted input gets good pivots too
-    std::swap(candidates[(seed >> 32) * candidates.size() >> 32], candidates.back());
-    const Candidate pivot = candidates.back();
-    size_t lower = 0;
-    uint64_t lower_mass = 0;
-    for (Candidate& candidate : candidates.first(candidates.size() - 1)) {
-      const Candidate moved = std::exchange(candidate, candidates[lower]);
-      candidates[lower] = moved;
-      const uint64_t is_lower = moved.key < pivot.key;  // without a branch, which would mispredict
-      lower += is_lower;
-      lower_mass += moved.mass & -is_lower;
-    }
-    if (unit < before + lower_mass) {
-      candidates = candidates.first(lower);
-      continue;
-    }
-    before += lower_mass + pivot.mass;
-    if (unit < before) return {pivot.key, before - pivot.mass, before};
-    candidates = candidates.subspan(lower, candidates.size() - lower - 1);
+RankedPixel ranked_pixel(const Candidates& candidates, size_t at, uint64_t start) {
+  const auto index = candidates.indices != nullptr ? candidates.indices[at] : uint32_t(at);
+  return {rank_key(candidates.values[at], index), start, start + candidates.masses[at]};
+}
+
+// Equal values are in order already.
+RankedPixel select_among_equal(const Candidates& equal, uint64_t unit) {
+  size_t at = 0;
+  uint64_t start = equal.mass_before;
+  for (; start + equal.masses[at] <= unit; ++at) start += equal.masses[at];
+  return ranked_pixel(equal, at, start);
+}
+
+RankedPixel select_by_sorting(const Candidates& candidates, uint64_t unit) {
+  std::vector<RankedPixel> pixels;
+  pixels.reserve(candidates.count);
+  for (size_t at = 0; at < candidates.count; ++at) {
+    pixels.push_back(ranked_pixel(candidates, at, 0));
   }
+  std::ranges::sort(pixels, {}, &RankedPixel::key);
+  const RankedPixel* next = pixels.data();
+  uint64_t start = candidates.mass_before;
+  for (; start + next->end <= unit; ++next) start += next->end;
+  return {next->key, start, start + next->end};
 }
 
 }  // namespace
 
-void Ranking::rank(const Gathered& pixels, const Terms& terms, double magnitude) {
-  const double scale = mass_scale(magnitude);
-  size_t count = 0;
-  uint64_t total = 0;
-  for (size_t index = 0; index < terms.count; ++index) {
-    if (std::isnan(pixels.raw[index])) continue;
-    double signal = pixels.raw[index];
-    double norm = pixels.norm[index];
-    if (pixels.share != nullptr) {
-      signal -= double(pixels.share[index].frames) * pixels.dark[index];
-      norm *= pixels.share[index].exposure;
+Ranking::Ranking(const BinKernel& kernel, size_t most_pixels)
+    : kernel_(kernel),
+      stride_(bin_stride(most_pixels)),
+      values_(2 * stride_),
+      masses_(2 * stride_),
+      indices_(2 * stride_),
+      ones_(stride_),
+      picked_(2) {}
+
+RankedPixel Ranking::select(Candidates left, uint64_t unit) {
+  bool is_stuck = false;  // on a band that holds most pixels, as where there are few values
+  for (int round = 0; round < most_rounds; ++round) {
+    const size_t half = round % 2 * stride_;
+    Candidates next{0, &values_[half], &masses_[half], &indices_[half], 0, 0};
+    const float share = float(int64_t(unit - left.mass_before)) / float(int64_t(left.mass));
+    Band band = kernel_.guess_band(left, share, is_stuck ? 0 : band_deviations);
+    kernel_.narrow(left, band, next);
+    if (unit < next.mass_before || unit >= next.mass_before + next.mass) {
+      band = unit < next.mass_before ? Band{-INFINITY, std::nextafter(band.low, -INFINITY)}
+                                     : Band{std::nextafter(band.high, INFINITY), INFINITY};
+      kernel_.narrow(left, band, next);
     }
-    keys_[index] = rank_key(float(signal), float(norm), index);
-    candidates_[count] = {keys_[index], rank_mass(terms.norm[index], scale)};
-    total += candidates_[count++].mass;
+    if (band.low == band.high || next.count == 1) return select_among_equal(next, unit);
+    is_stuck = !is_stuck && 4 * next.count > 3 * left.count;
+    left = next;
   }
-  pixels_ = terms.count;
-  valid_pixels_ = count;
-  total_mass_ = total;
+  return select_by_sorting(left, unit);
 }
 
-std::pair<RankedPixel, RankedPixel> Ranking::ends_of(const PercentileWindow& window) {
-  const std::span<Candidate> candidates(candidates_.data(), valid_pixels_);
-  const RankedPixel first = select(candidates, window.first_unit());
-  return {first, window.last_unit() < first.end ? first : select(candidates, window.last_unit())};
+std::pair<RankedPixel, RankedPixel> Ranking::ends_of(const Candidates& all,
+                                                     const PercentileWindow& window) {
+  const RankedPixel first = select(all, window.first_unit());
+  return {first, window.last_unit() < first.end ? first : select(all, window.last_unit())};
 }
 
-double Ranking::clamped_spread(const Terms& terms, Range percent) {
-  if (valid_pixels_ == 0) return 0;
-  const auto [first, last] = ends_of({percent.low, percent.high, total_mass_});
-  const double low = ranked_value(first.key);
-  const auto clamped = [&, from = first.key, to = last.key](size_t index) {
-    return terms.norm[index] * (ranked_value(std::clamp(keys_[index], from, to)) - low);
-  };
-  double signal = 0;
-  double norm = 0;
-  for (size_t index = 0; index < pixels_; ++index) {
-    signal += clamped(index);
-    norm += terms.norm[index];
-  }
-  const double mean = signal / norm;
-  double spread = 0;
-  for (size_t index = 0; index < pixels_; ++index) {
-    const double deviation = clamped(index) - mean * terms.norm[index];
-    spread += deviation * deviation;
-  }
-  return spread;
-}
-
-void Ranking::keep(const Terms& terms, Range percent) {
-  if (valid_pixels_ == 0) return;
-  const PercentileWindow window(percent.low, percent.high, total_mass_);
-  const auto [first, last] = ends_of(window);
+BinPixels Ranking::keep(const BinPixels& pixels, const Candidates& all, Range percent) {
+  if (all.mass == 0) return picked_.pick(pixels, {});
+  const PercentileWindow window(percent.low, percent.high, all.mass);
+  const auto [first, last] = ends_of(all, window);
   const KeyRange kept = window.kept(first, last);
-  for (size_t index = 0; index < pixels_; ++index) {
-    // A key below the first wraps round, so one comparison tests both ends.
-    if (keys_[index] - kept.first > kept.last - kept.first) clear_term(terms, index);
+  if (first.end >= last.start) {
+    uint32_t indices[2] = {};
+    size_t count = 0;
+    if (kept.first == first.key) indices[count++] = uint32_t(first.key);
+    if (kept.last == last.key && last.key != first.key) indices[count++] = uint32_t(last.key);
+    return picked_.pick(pixels, {indices, count});
   }
+  const auto bound = [](uint64_t key, bool is_after) {
+    return RankBound{ranked_value(key), int32_t(uint32_t(key) + is_after)};
+  };
+  kernel_.keep_ranks(pixels, all.values, bound(first.key, kept.first != first.key),
+                     bound(last.key, kept.last == last.key), values_.data());
+  BinPixels between = pixels;
+  between.raw = values_.data();
+  return between;
+}
+
+// As pixels with a weight of w n and a norm of 1. Counted from the lowest value, equal values have
+// no spread at all.
+double Ranking::clamped_spread(const BinPixels& pixels, const Candidates& all, Range percent) {
+  if (all.mass == 0) return 0;
+  const auto [first, last] = ends_of(all, {percent.low, percent.high, all.mass});
+  const float low = ranked_value(first.key), high = ranked_value(last.key);
+  float* const values = values_.data();
+  float* const weights = &values_[stride_];
+  const size_t count = pixels.count;
+  for (size_t at = 0; at < count; ++at) {
+    values[at] = std::min(std::max(all.values[at], low), high);  // NaN stays
+  }
+  pad_with_nan(values + count);
+  for (size_t at = 0; at < count; ++at) weights[at] = pixels.weight[at] * pixels.norm[at];
+  for (size_t at = 0; pixels.exposure != nullptr && at < count; ++at) {
+    weights[at] *= pixels.exposure[at];
+  }
+  std::fill_n(ones_.data(), count, 1);
+  CentredSums sums;
+  kernel_.add_between({count, values, weights, ones_.data(), nullptr, nullptr, nullptr, nullptr, 0},
+                      low, -no_limit, no_limit, sums);
+  return low == high ? 0 : spread_about(sums, sums.moments.signal / sums.moments.norm - low);
 }
 
 }  // namespace ringsum::cpu

@@ -1,44 +1,44 @@
 // The percentiles of one bin's pixels, found by selection.
+//
+// As in Floyd and Rivest's method, a sample gives a band of values that is likely to hold the pixel
+// sought, and only the pixels in it go on to the next round. The sample decides only how long that
+// takes: masses are whole numbers, so every way leads to the same pixel.
 #pragma once
 
 #include <cstdint>
 #include <utility>
 
 #include "common/buffer.hpp"
-#include "engine/cpu/kernel.hpp"
+#include "engine/cpu/bin_pixels.hpp"
 #include "engine/percentile.hpp"
+#include "ringsum/types.hpp"
 
 namespace ringsum::cpu {
 
-inline void clear_term(const Terms& terms, size_t index) {
-  terms.signal[index] = terms.norm[index] = terms.weight[index] = terms.variance[index] = 0;
-}
-
 class Ranking {
  public:
-  struct Candidate {
-    uint64_t key;
-    uint64_t mass;
-  };
+  Ranking(const BinKernel& kernel, size_t most_pixels);
 
-  explicit Ranking(size_t most_pixels) : keys_(most_pixels), candidates_(most_pixels) {}
-
-  // Starts on a bin. `terms` are not padded yet, and `magnitude` is as for mass_scale.
-  void rank(const Gathered& pixels, const Terms& terms, double magnitude);
+  // The pixels within the percentiles. They last until the next call of either function.
+  BinPixels keep(const BinPixels& pixels, const Candidates& all, Range percent);
   // The sum of (w n)^2 (x - mean)^2, with each value x clamped to those at the percentiles.
-  double clamped_spread(const Terms& terms, Range percent);
-  // Clears the terms outside the percentiles.
-  void keep(const Terms& terms, Range percent);
+  double clamped_spread(const BinPixels& pixels, const Candidates& all, Range percent);
 
  private:
   // The first and last pixel to touch the window.
-  std::pair<RankedPixel, RankedPixel> ends_of(const PercentileWindow& window);
+  std::pair<RankedPixel, RankedPixel> ends_of(const Candidates& all,
+                                              const PercentileWindow& window);
+  // The pixel that holds unit number `unit` of the mass.
+  RankedPixel select(Candidates left, uint64_t unit);
 
-  Buffer<uint64_t> keys_;         // for each pixel; any key for an invalid one
-  Buffer<Candidate> candidates_;  // for each valid pixel, in any order
-  size_t pixels_ = 0;
-  size_t valid_pixels_ = 0;
-  uint64_t total_mass_ = 0;
+  const BinKernel& kernel_;
+  // For the candidates that are left after a round, in two halves that take turns.
+  size_t stride_;
+  Buffer<float> values_;
+  Buffer<uint64_t> masses_;
+  Buffer<uint32_t> indices_;
+  Buffer<float> ones_;
+  PickedPixels picked_;
 };
 
 }  // namespace ringsum::cpu

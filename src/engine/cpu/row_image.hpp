@@ -8,6 +8,7 @@
 #include "engine/batch_rows.hpp"
 #include "engine/cpu/frame_adder.hpp"
 #include "engine/cpu/frame_lane.hpp"
+#include "engine/moments.hpp"
 
 namespace ringsum::cpu {
 

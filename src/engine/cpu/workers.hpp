@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "engine/batch_rows.hpp"
+#include "engine/cpu/image_weights.hpp"
 #include "engine/cpu/kernel.hpp"
 #include "engine/cpu/valid_totals.hpp"
 #include "engine/engine.hpp"
-#include "plan/bin_weights.hpp"
 #include "plan/plan.hpp"
 #include "plan/tiled_weights.hpp"
 
@@ -30,7 +30,7 @@ class WeightForms {
   WeightForms(const Plan& plan, int threads) : plan_(plan), threads_(threads) {}
 
   const TiledWeights& by_tile() const;
-  const BinWeights& by_bin() const;
+  const ImageWeights& by_bin() const;
   const PlanSizes& sizes() const;
   int64_t bytes() const { return bytes_; }
 
@@ -38,7 +38,7 @@ class WeightForms {
   const Plan& plan_;
   int threads_;
   Lazy<TiledWeights> by_tile_;
-  Lazy<BinWeights> by_bin_;
+  Lazy<ImageWeights> by_bin_;
   Lazy<PlanSizes> sizes_;
   mutable std::atomic<int64_t> bytes_ = 0;
 };
@@ -47,8 +47,8 @@ class WeightForms {
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin);
 
-// Builds each row's image, and then goes through it bin by bin. For any batch.
-std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const BinWeights& weights,
+// Builds an image of a few rows, and then goes through it bin by bin. For any batch.
+std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const ImageWeights& weights,
                                                const Kernel& kernel);
 
 struct BuiltKernel {

@@ -8,11 +8,11 @@
 #include "engine/cpu/kernels/planes.hpp"
 #include "engine/cpu/kernels/reorder.hpp"
 #include "engine/cpu/kernels/screen.hpp"
-#include "engine/cpu/kernels/terms.hpp"
 #include "engine/cpu/kernels/values.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
 
+extern const BinKernel bin_kernel;
 extern const Kernel kernel;
 const Kernel kernel = {
     .name = RINGSUM_TARGET_NAME,
@@ -30,11 +30,7 @@ const Kernel kernel = {
     .integrate_single = integrate_single,
     .sum_planes = sum_planes,
     .add_halves = add_halves,
-    .make_terms = make_terms,
-    .sum_terms = sum_terms,
-    .sum_spread = sum_spread,
-    .sum_tails = sum_tails,
-    .reject_terms = reject_terms,
+    .bins = &bin_kernel,
 };
 
 }  // namespace ringsum::cpu::RINGSUM_TARGET
