@@ -6,7 +6,6 @@ results. The stacks stay in the page cache.
 """
 
 import argparse
-import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -14,14 +13,12 @@ from collections.abc import Callable, Sequence
 import harness
 
 # isort: split
-import h5py
-import numpy as np
 import pyFAI
 
 import sweep
 from gpu_peer import GpuPeer
 from peers import FusedPeer, Task, invalid_value, rate_over
-from timed_runs import Bench, Stack
+from timed_runs import Bench
 
 TASKS = {
     "cake": ("cake 1000 x 36", Task(sectors=36)),
@@ -126,36 +123,6 @@ def tasks(bench: Bench) -> None:
         against_pyfai(bench, title, "powder", task)
 
 
-def corrected_task(bench: Bench, stack: Stack) -> Task:
-    shape = bench.judge(stack, Task()).peer.data.shape[1:]
-    random = np.random.default_rng(0)
-    dark, flat = bench.scratch / "dark.npy", bench.scratch / "flat.npy"
-    np.save(dark, random.uniform(0, 2, shape).astype("f4"))
-    np.save(flat, random.uniform(0.9, 1.1, shape).astype("f4"))
-    return Task(dark=dark, flat=flat, polarization=0.99)
-
-
-def options(bench: Bench) -> None:
-    stack, frames = bench.stack("powder"), bench.frames("powder", Task())
-    corrected, path = corrected_task(bench, stack), bench.scratch / "monitor.h5"
-    whole_files = math.ceil(frames / stack.frames) * stack.frames
-    monitor = np.random.default_rng(1).uniform(1, 2, whole_files)
-    with h5py.File(path, "w") as file:
-        file["i0"] = monitor
-    flags = ["--monitor", f"{path}::/i0"]
-    choices = {
-        "none": lambda: bench.run(stack, frames).rate,
-        "dark, flat, polarization and monitor": lambda: (
-            bench.run(stack, frames, corrected, flags, monitor=monitor).rate
-        ),
-        "Poisson errors": lambda: bench.run(stack, frames, Task(poisson=True)).rate,
-    }
-    rates = bench.best(*choices.values())
-    harness.print_head("Option on `powder`", "Frames", "Frames/s", "Time added")
-    for title, rate in zip(choices, rates, strict=True):
-        harness.print_row(title, f"{frames:,}", f"{rate:,.0f}", f"{rates[0] / rate - 1:+.1%}")
-
-
 def footprint(bench: Bench) -> None:
     cores = sorted(os.sched_getaffinity(0))[:2]
     harness.print_head("On 2 cores", "Set-up, s", "Peak MB, 512 frames", "Peak MB, 5,120 frames")
@@ -244,7 +211,7 @@ def million(bench: Bench) -> None:
     harness.print_row("`ramp`", "1,000,000", f"{run.seconds:.1f}", f"{run.rate:,.0f}")
 
 
-COMMON_TABLES = (workloads, limits, options, tasks)
+COMMON_TABLES = (workloads, limits, tasks)
 CPU_TABLES = (*COMMON_TABLES, kernels, one_frame, in_memory, footprint, cliffs)
 GPU_TABLES = (*COMMON_TABLES, devices, million)
 

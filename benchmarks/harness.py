@@ -48,6 +48,10 @@ class Run:
     def rate(self) -> float:
         return self.report["frames"] / self.seconds
 
+    @property
+    def working_rate(self) -> float:
+        return self.report["frames"] / (self.seconds - self.report["setup_seconds"])
+
 
 def integrate(
     source: Path,

@@ -31,8 +31,7 @@ class Judge:
         self.defaults = harness.integrate(stack, poni, flags)
         self.like_pyfai = like = harness.integrate(stack, poni, [*flags, "--like-pyfai"])
         for place in {0, len(like.intensity) - 1}:
-            errors = None if like.errors is None else like.errors[place]
-            self.peer.check(place * self.step, like.intensity[place], "the reference", errors)
+            self.peer.check(place * self.step, like.intensity[place], "the reference")
 
     def rows(self, frames: int, period: int = 0) -> list[int]:
         """Those to check, of a series that repeats the stack's first `period` frames, or all."""
@@ -45,17 +44,12 @@ class Judge:
         self,
         indices: Sequence[int],
         intensity: np.ndarray,
-        errors: np.ndarray | None = None,
         like_pyfai: bool = False,
     ) -> None:
         """Ends the run unless these are the rows of those frames."""
         reference = self.like_pyfai if like_pyfai else self.defaults
         places = [index % self.period // self.step for index in indices]
         close = np.isclose(intensity, reference.intensity[places], 1e-5, 0, equal_nan=True)
-        if reference.errors is not None:
-            if errors is None:
-                raise SystemExit("ringsum wrote no errors")
-            close &= np.isclose(errors, reference.errors[places], 1e-5, 0, equal_nan=True)
         # A pixel on the threshold can go either way, and a cake has cells that hold only a sliver.
         excused = 10 if self.task.clip or self.task.sectors else 0
         for index, bins in zip(indices, close, strict=True):
@@ -69,19 +63,15 @@ class Judge:
         flags: Sequence[object],
         cores: Collection[int] | None = None,
         period: int = 0,
-        monitor: np.ndarray | None = None,
         program: Path = harness.PROGRAM,
         like_pyfai: bool = False,
     ) -> harness.Run:
-        """Times the task on a series, and checks it. `monitor` has the values that `flags` name."""
+        """Times the task on a series, and checks it."""
         rows = self.rows(frames, period)
         run = harness.integrate(
             source, self.poni, [*self.task.flags(), *flags], cores, rows, program
         )
         if run.report["frames"] != frames:
             raise SystemExit(f"{source} gave {run.report['frames']} frames, not {frames}")
-        intensity = run.intensity if monitor is None else run.intensity * monitor[rows, None]
-        self.check(
-            [row % (period or self.period) for row in rows], intensity, run.errors, like_pyfai
-        )
+        self.check([row % (period or self.period) for row in rows], run.intensity, like_pyfai)
         return run

@@ -27,10 +27,6 @@ class Task:
     sectors: int = 0
     clip: float = 0
     bins: int = 1000
-    poisson: bool = False
-    dark: Path | None = None  # .npy, as is the flat
-    flat: Path | None = None
-    polarization: float | None = None
 
     def flags(self) -> list[object]:
         values = {
@@ -38,10 +34,6 @@ class Task:
             "--azimuthal-bins": self.sectors,
             "--sigma-clip": self.clip,
             "--split": self.clip and "none",
-            "--errors": self.poisson and "poisson",
-            "--dark": self.dark,
-            "--flat": self.flat,
-            "--polarization": self.polarization,
         }
         return [word for flag, value in values.items() if value for word in (flag, value)]
 
@@ -75,11 +67,6 @@ class CpuPeer:
         self.engine = integrator.engines[first.method].engine
         self.solid_angle = integrator.solidAngleArray().astype("f4")
         self.options = {"solidangle": self.solid_angle, **invalid_value(self.data.dtype)}
-        for name, image in (("dark", task.dark), ("flat", task.flat)):
-            if image:
-                self.options[name] = np.load(image)
-        if task.polarization:
-            self.options["polarization"] = integrator.polarization(blank.shape, task.polarization)
         self.expected: dict[int, tuple[np.ndarray, Any]] = {}
 
     def frame(self, index: int) -> np.ndarray:
@@ -96,8 +83,8 @@ class CpuPeer:
         self.integrate(0)
         return rate_over(seconds, len(self.data), self.integrate)
 
-    def disagreement(self, index: int, found: np.ndarray, errors: np.ndarray | None = None) -> str:
-        """How `found` and its Poisson errors differ from pyFAI's for that frame; empty if not."""
+    def disagreement(self, index: int, found: np.ndarray) -> str:
+        """How `found` differs from pyFAI's for that frame; empty if not."""
         if index not in self.expected:
             poisson = {"error_model": ErrorModel.POISSON, **self.options}
             plain = self.engine.integrate_ng(self.frame(index), **poisson)
@@ -105,8 +92,6 @@ class CpuPeer:
         wanted, plain = self.expected[index]
         compared = plain.count > 0.01
         close = np.abs(found - wanted) <= 1e-5 * np.abs(wanted) + 1e-3 * plain.sigma
-        if errors is not None:
-            close &= np.abs(errors - plain.sigma) <= 1e-4 * plain.sigma
         # pyFAI gives a cake's first pixel random weights, and only approximates the spread by which
         # it clips, so that a borderline pixel can go either way.
         excused = 10 if self.task.sectors or self.task.clip else 0
@@ -115,10 +100,8 @@ class CpuPeer:
             return f"differs from pyFAI in {wrong} of {compared.sum()} bins"
         return ""
 
-    def check(
-        self, index: int, found: np.ndarray, who: str, errors: np.ndarray | None = None
-    ) -> None:
-        if words := self.disagreement(index, found, errors):
+    def check(self, index: int, found: np.ndarray, who: str) -> None:
+        if words := self.disagreement(index, found):
             raise SystemExit(f"{who} {words}")
 
 

@@ -30,7 +30,8 @@ SHARED = "--folder {folder} --scale {scale}"
 PARTS = {
     "core": Part("One core", f"compare.py workloads limits {SHARED}"),
     "kernels": Part("Kernels and set-up", f"compare.py kernels one_frame footprint {SHARED}"),
-    "options": Part("Options on one core", f"compare.py options tasks {SHARED}"),
+    "options": Part("Options on one core", f"option_costs.py {SHARED}"),
+    "tasks": Part("Options against pyFAI on one core", f"compare.py tasks {SHARED}"),
     "cliffs": Part("Other data", f"compare.py cliffs {SHARED}"),
     "python": Part("From Python", "from_python.py"),
     "patch": Part("pyFAI under the patch", "patched_pyfai.py"),
@@ -43,7 +44,14 @@ PARTS = {
     "live": Part("Live streams", "live.py --folder {folder}"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
     "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),
-    "gpu-options": Part("Options on a GPU", f"compare.py --gpu options tasks {SHARED}", True),
+    "gpu-options": Part("Options on a GPU", f"option_costs.py --device cuda:0 {SHARED}", True),
+    "gpu-tasks": Part("Options against pyFAI on a GPU", f"compare.py --gpu tasks {SHARED}", True),
+    "sums": Part("Long sums", f"long_sums.py {SHARED}"),
+    "parts": Part(
+        "Cakes in parts", f"parts.py --sectors 36 360 --output {{folder}} /dev/shm {SHARED}", True
+    ),
+    "on-card": Part("Frames on the GPU", "on_card.py", True),
+    "mpi": Part("MPI when it yields", "mpi_yield.py --scale {scale}"),
     "cores": Part("Many cores, and auto", f"scaling.py {SHARED}"),
     "million": Part("A million frames", f"scaling.py --tables million {SHARED}", True),
 }

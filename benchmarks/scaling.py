@@ -53,19 +53,15 @@ class Ramp:
         )
 
 
-def working_rate(run: harness.Run) -> float:
-    """Set-up is parallel too, and would flatter the many threads."""
-    return run.report["frames"] / (run.seconds - run.report["setup_seconds"])
-
-
 def time_threads(ramp: Ramp, machine: dict, scale: float) -> None:
     cpus = sorted(os.sched_getaffinity(0))[: machine["cpu"]["cores_allowed"]]
     frames = 16 * math.ceil(FRAMES_FOR_A_THREAD * scale / 16)
     flags = ["--device", "cpu"]
-    one = working_rate(ramp.run(frames, flags, cpus[-1:]))
-    many = working_rate(ramp.run(frames * len(cpus), flags, cpus))
+    # Set-up is parallel too, and would flatter the many threads.
+    one = ramp.run(frames, flags, cpus[-1:]).working_rate
+    many = ramp.run(frames * len(cpus), flags, cpus).working_rate
     with ThreadPoolExecutor(len(cpus)) as pool:
-        apart = sum(pool.map(lambda cpu: working_rate(ramp.run(frames, flags, [cpu])), cpus))
+        apart = sum(pool.map(lambda cpu: ramp.run(frames, flags, [cpu]).working_rate, cpus))
     harness.print_head("CPU, after set-up", "frames/s", "times one thread", "of the processes")
     harness.print_row("1 thread", f"{one:,.0f}", "1", "")
     harness.print_row(
