@@ -118,7 +118,7 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
       const gpu::Device& device = gpu::start_device(gpu);
       const auto queue = device.make_queue();
       gpu::Uploader uploader(device, *queue, host.choice);
-      uploader.begin(*plan, true);
+      uploader.begin(*plan);
       int64_t delivered = 0;
       const auto send = [&] {
         const gpu::Upload upload = uploader.send();

@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "engine/cuda/card_memory.hpp"
 #include "engine/gpu/device.hpp"
 
 namespace ringsum::gpu {
@@ -57,6 +58,13 @@ class CudaQueue final : public Queue {
           "copying from the GPU");
   }
 
+  bool take(const FrameBytes& frame, const Memory& to, size_t offset) override {
+    const auto* const on_card = dynamic_cast<const PackableBytes*>(&frame);
+    if (on_card == nullptr || on_card->cuda_index() != index_) return false;
+    on_card->pack(address(to, offset), stream());
+    return true;
+  }
+
   void clear(const Memory& memory, size_t offset, size_t bytes) override {
     check(cudaMemsetAsync(address(memory, offset), 0, bytes, stream()), "clearing sums");
   }
@@ -100,9 +108,12 @@ class CudaDevice final : public Device {
     choose(index);
     check(cudaFree(nullptr), "starting the GPU");
     // Also shows, before any work, that there is code for this card.
-    check(cudaFuncSetAttribute(cuda_function(EntryPoint::decode_and_integrate),
-                               cudaFuncAttributePreferredSharedMemoryCarveout, 100),
-          "loading the kernels");
+    for (const EntryPoint entry :
+         {EntryPoint::decode_and_integrate, EntryPoint::decode_to_images}) {
+      check(cudaFuncSetAttribute(cuda_function(entry),
+                                 cudaFuncAttributePreferredSharedMemoryCarveout, 100),
+            "loading the kernels");
+    }
     size_t total = 0;
     check(cudaMemGetInfo(&free_bytes_, &total), "asking for the GPU's memory");
   }

@@ -9,9 +9,12 @@
 #define SHARED __shared__ __align__(16)
 #define FUNCTION __device__ __forceinline__
 #define KERNEL __global__ void __launch_bounds__(group_size)
+// Several groups hide each other's waits for memory.
+#define BIN_KERNEL __global__ void __launch_bounds__(group_size, 6)
 // As many as local memory allows on one multiprocessor.
 #define TEAM_KERNEL __global__ void __launch_bounds__(team_size, 23)
 #define FLOAT64 1
+#define IN_FLIGHT 4
 
 namespace ringsum::gpu {
 namespace {
@@ -24,9 +27,12 @@ FUNCTION uint32_t get_group_id(int) { return blockIdx.x; }
 FUNCTION uint32_t get_global_id(int) { return blockIdx.x * blockDim.x + threadIdx.x; }
 FUNCTION float as_float(uint32_t bits) { return __uint_as_float(bits); }
 FUNCTION uint32_t as_uint(float value) { return __float_as_uint(value); }
+FUNCTION float quick_quotient(float a, float b) { return __fdividef(a, b); }
 FUNCTION uint32_t clz(uint32_t bits) { return __clz(bits); }
+FUNCTION uint64_t clz(uint64_t bits) { return __clzll(bits); }
 FUNCTION uint32_t popcount(uint32_t bits) { return __popc(bits); }
 FUNCTION uint32_t atomic_add(uint32_t* sum, uint32_t term) { return atomicAdd(sum, term); }
+FUNCTION uint32_t atomic_or(uint32_t* word, uint32_t bits) { return atomicOr(word, bits); }
 FUNCTION uint32_t atomic_max(uint32_t* most, uint32_t value) { return atomicMax(most, value); }
 
 FUNCTION void prefetch(const void* line, int) {

@@ -1,3 +1,3 @@
 target_sources(ringsum_engine PRIVATE
-  copy_choice.cpp device_plan.cpp gpu_engine.cpp gpus.cpp workspace.cpp measure.cpp reducer.cpp
+  compressor.cpp copy_choice.cpp device_plan.cpp gpu_engine.cpp gpus.cpp workspace.cpp measure.cpp reducer.cpp
   uploader.cpp)

@@ -24,11 +24,16 @@ struct Memory {
 
 // The handles of a kernel's `plan`, `upload`, `index`, `work` and `image`; null where not needed.
 using Buffers = std::array<void*, 5>;
+enum BufferNumber { plan_buffer, upload_buffer, index_buffer, work_buffer, image_buffer };
 
 struct LaunchSize {
   uint32_t groups;
   uint32_t threads;  // in each
 };
+
+inline uint32_t parts(uint64_t items, uint64_t in_each) { return (items + in_each - 1) / in_each; }
+inline LaunchSize threads(uint64_t count) { return {parts(count, group_size), group_size}; }
+inline LaunchSize teams(uint32_t count) { return {count, team_size}; }
 
 // Work in order. Calls only queue it, and one thread makes them at a time.
 class Queue {
@@ -38,6 +43,10 @@ class Queue {
   virtual ~Queue() = default;
   virtual void write(const Memory& to, size_t offset, std::span<const uint8_t> bytes) = 0;
   virtual void read(const Memory& from, size_t offset, std::span<uint8_t> bytes) = 0;
+  // Copies a raw frame if it is on this card already, and says whether. It must last until then.
+  virtual bool take(const FrameBytes& /*frame*/, const Memory& /*to*/, size_t /*offset*/) {
+    return false;
+  }
   // Whole words.
   virtual void clear(const Memory& memory, size_t offset, size_t bytes) = 0;
   virtual void launch(EntryPoint entry, LaunchSize size, const Buffers& buffers,
@@ -77,6 +86,13 @@ class Device {
   virtual Memory pin(size_t bytes) const = 0;
   virtual std::unique_ptr<Queue> make_queue() const = 0;
 };
+
+// Replaces `memory` if it is smaller. No queued work may use it.
+inline void grow(const Device& device, Memory& memory, size_t bytes, bool is_pinned) {
+  if (memory.size >= bytes) return;
+  memory = {};  // first, so that both need not fit
+  memory = is_pinned ? device.pin(bytes) : device.allocate(bytes);
+}
 
 // Neither API survives fork(). Whether this is the child of a process that had started one: then
 // nothing may be called, not even to release it.

@@ -140,7 +140,6 @@ void add_totals(const Plan& plan, bool float64, Contents& contents, PlanLayout& 
 
 void add_by_bin(int threads, Contents& contents, DevicePlan& on_card) {
   BinWeights weights(on_card.plan, threads);
-  on_card.entries = weights.pixel.size();
   for (const Reduction& reduction : on_card.plan.reductions) {
     on_card.reduction_entries.push_back(weights.first[reduction.end_bin()] -
                                         weights.first[reduction.first_bin]);
@@ -164,9 +163,10 @@ void add_mass_scales(const Plan& plan, bool float64, Contents& contents, PlanLay
 
 }  // namespace
 
-// Sums would cost the fused kernel registers, and so every other batch time.
 bool takes_single_pass(const Plan& plan, BatchKind kind) {
-  return is_linear(plan) && !kind.adds_frames && !kind.wants_sums && !kind.has_variances;
+  // The sizes in BinSums would cost the fused kernel registers, and so every other batch time.
+  if (kind.has_variances || (kind.wants_sums && !kind.has_pieces)) return false;
+  return kind.adds_frames ? adds_linearly(plan) : is_linear(plan);
 }
 
 DevicePlan::DevicePlan(const Plan& host, const Device& device, bool single_pass, int threads)
@@ -174,6 +174,7 @@ DevicePlan::DevicePlan(const Plan& host, const Device& device, bool single_pass,
   Contents contents;
   layout.pixels = plan.pixels();
   layout.bins = plan.bins();
+  layout.has_errors = plan.has_errors();
   layout.has_pedestal = plan.has_pedestal;
   layout.active = contents.add<uint64_t>(plan.active);
   layout.dark = contents.add<float>(plan.dark.values);

@@ -20,9 +20,7 @@ struct DevicePlan {
   bool is_single_pass;
   Memory memory;
   PlanLayout layout{};
-  // Bin by bin: the weights of all reductions, and of each.
-  uint32_t entries = 0;
-  std::vector<uint32_t> reduction_entries;
+  std::vector<uint32_t> reduction_entries;  // bin by bin: how many weights each has
 };
 
 ReductionLayout reduction_layout(const ErrorRules& rules, bool float64);

@@ -5,14 +5,19 @@
   X(parse_blocks)               \
   X(decode_and_integrate)       \
   X(finish_rows)                \
+  X(add_frames)                 \
+  X(remove_never_valid)         \
+  X(finish_sums)                \
+  X(decode_to_images)           \
   X(expand_blocks)              \
   X(write_image)                \
   X(integrate_image)            \
-  X(add_image)                  \
-  X(finish_sum)                 \
-  X(gather_bins)                \
+  X(add_images)                 \
+  X(finish_image)               \
   X(filter_bins)                \
-  X(reduce_bins)
+  X(reduce_bins)                \
+  X(compress_blocks)            \
+  X(join_blocks)
 
 namespace ringsum::gpu {
 

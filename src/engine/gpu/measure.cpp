@@ -56,19 +56,19 @@ GpuRates measure_gpu(const std::shared_ptr<const Plan>& plan, const Gpu& gpu,
   const gpu::Device& device = gpu::start_device(gpu);
   const gpu::DevicePlan on_card(*plan, device, gpu::takes_single_pass(*plan, {}), threads);
   const int64_t spare_bytes = int64_t(device.memory_bytes() / 2) - int64_t(on_card.memory.size);
-  const gpu::WorkspaceSize size(*plan, {}, device, spare_bytes);
+  const gpu::WorkspaceSize size(*plan, {}, on_card.is_single_pass, device, spare_bytes);
   const int64_t most =
       std::clamp<int64_t>(spare_bytes / size.bytes, 1, gpu::WorkspacePool::most_workspaces);
   gpu::CopyChoice choice;
   std::deque<Workspace> workspaces;
   while (std::ssize(workspaces) < std::min<int64_t>(std::max(threads, 2), most)) {
-    workspaces.emplace_back(device, choice).uploader.begin(*plan, on_card.is_single_pass);
+    workspaces.emplace_back(device, choice).uploader.begin(*plan);
   }
   GpuRates rates;
   rates.bus_bytes_per_second = bus_rate(device, workspaces, seconds);
 
   // Each workspace goes through its own part of the frames, as workers do.
-  const int64_t batch = size.rows;
+  const int64_t batch = size.capacity.rows;
   std::vector<int64_t> fed(workspaces.size());
   std::vector<gpu::Upload> uploads(workspaces.size());
   std::atomic<size_t> bytes = 0;
@@ -91,12 +91,12 @@ GpuRates measure_gpu(const std::shared_ptr<const Plan>& plan, const Gpu& gpu,
   // Each workspace's last upload stands for all those of a batch.
   rates.kernel_frames_per_second = rate_of(workspaces, seconds, [&](int64_t own) {
     const auto in_upload = std::ssize(uploads[own].jobs);
-    const int64_t repeats = on_card.is_single_pass ? batch / in_upload : 1;
+    const int64_t repeats = batch / in_upload;
     const std::vector<double> exposures(repeats * in_upload, 1);
     gpu::Reducer& reducer = workspaces[own].reducer;
     std::vector<FrameOutcome> outcomes(exposures.size());
     const Batch rows{{}, exposures, outcomes, {}, {}};
-    reducer.begin(on_card, rows, batch);
+    reducer.begin(on_card, rows, size.capacity);
     for (int64_t repeat = 0; repeat < repeats; ++repeat) reducer.add(uploads[own]);
     reducer.finish();
     return std::ssize(exposures);

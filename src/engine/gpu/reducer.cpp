@@ -3,20 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "engine/batch_rows.hpp"
 #include "engine/bin_result.hpp"
 
 namespace ringsum::gpu {
-namespace {
-
-enum BufferNumber { plan_buffer, upload_buffer, index_buffer, work_buffer, image_buffer };
-
-uint32_t parts(uint64_t items, uint64_t in_each) { return (items + in_each - 1) / in_each; }
-LaunchSize threads(uint64_t count) { return {parts(count, group_size), group_size}; }
-LaunchSize teams(uint32_t count) { return {count, team_size}; }
-
-}  // namespace
 
 template <class T>
 std::span<T> Reducer::mirror(uint64_t place, size_t count) const {
@@ -24,77 +16,98 @@ std::span<T> Reducer::mirror(uint64_t place, size_t count) const {
   return {reinterpret_cast<T*>(pinned_.pinned_bytes() + (place - sums_end_)), count};
 }
 
-void Reducer::begin(const DevicePlan& on_card, const Batch& batch, int64_t most_rows) {
+void Reducer::begin(const DevicePlan& on_card, const Batch& batch, Capacity capacity) {
   on_card_ = &on_card;
   batch_ = &batch;
+  capacity_ = capacity;
   rules_ = error_rules(on_card.plan, batch.kind());
-  rows_reduced_ = 0;
+  has_open_frames_ = false;
+  open_row_ = -1;
   buffers_ = {on_card.memory.handle.get()};
   launch_ = {};
   launch_.plan = on_card.layout;
   launch_.reduction = reduction_layout(rules_.front(), device_.has_float64());
-  lay_out_work(most_rows);
-  if (!on_card.is_single_pass) lay_out_image();
+  lay_out_work();
   queue_.clear(work_, launch_.work.counts, batch.outcomes.size() * sizeof(FrameCounts));
+  send_frame_terms();
 }
 
 // For the most rows, so that a plan's batches seldom change the layout.
-void Reducer::lay_out_work(int64_t most_rows) {
+void Reducer::lay_out_work() {
   const Plan& plan = on_card_->plan;
   const BatchKind kind = batch_->kind();
-  const size_t values = most_rows * plan.bins();
+  const size_t values = capacity_.rows * plan.bins();
+  const bool adds_images = kind.adds_frames && !on_card_->is_single_pass;
   WorkLayout& work = launch_.work;
   BufferLayout layout;
   if (on_card_->is_single_pass) {
-    work.raw = layout.add<Real>(values);
-    work.excess = layout.add<Real>(has_poisson_errors(plan) ? values : 0);
-    work.removed = layout.add<BinTotals>(values);
+    const size_t sums = capacity_.frames * plan.bins();
+    work.raw = layout.add<Real>(sums);
+    work.excess = layout.add<Real>(has_poisson_errors(plan) ? sums : 0);
+    work.removed = layout.add<BinTotals>(sums);
+    work.row_totals = layout.add<RowTotals>(kind.adds_frames ? values : 0);
+    const bool needs_valid = kind.adds_frames && has_poisson_errors(plan);
+    work.ever_valid =
+        layout.add<uint32_t>(needs_valid ? capacity_.rows * parts(plan.pixels(), 32) : 0);
   }
-  work.pixel_sums = layout.add<PixelSum>(kind.adds_frames ? plan.pixels() : 0);
+  work.pixel_sums = layout.add<PixelSum>(adds_images ? plan.pixels() : 0);
   const size_t sums_end = layout.size();
 
+  const size_t frames = std::bit_ceil(batch_->outcomes.size() | 255);
+  work.frames = layout.add<FrameTerms>(frames);
+  work.counts = layout.add<FrameCounts>(frames);
+  const size_t results = layout.size();
   if (kind.wants_sums) {
     work.moments = layout.add<CardMoments>(values);
   } else {
     work.intensity = layout.add<float>(values);
     work.errors = layout.add<float>(plan.has_errors() ? values : 0);
   }
-  work.exposures = layout.add<Real>(most_rows);
-  work.counts = layout.add<FrameCounts>(std::bit_ceil(batch_->outcomes.size() | 255));
-  grow(pinned_, layout.size() - sums_end, true);
+  grow(device_, pinned_, (wants_chunks(*batch_) ? results : layout.size()) - sums_end, true);
 
   work.overloaded = layout.add<Overload>(most_overloads);
-  work.shares = layout.add<Share>(kind.adds_frames ? plan.pixels() : 0);
+  work.shares = layout.add<Share>(adds_images ? plan.pixels() : 0);
   work.variances = layout.add<float>(kind.has_variances ? plan.pixels() : 0);
-  work.gathered = layout.add<float>(on_card_->entries);
   if (work_.size < layout.size()) sums_end_ = 0;
-  grow(work_, layout.size(), false);
+  grow(device_, work_, layout.size(), false);
   if (sums_end > sums_end_) queue_.clear(work_, sums_end_, sums_end - sums_end_);
   sums_end_ = sums_end;
   buffers_[work_buffer] = work_.handle.get();
 }
 
 // Only batches that need whole images pay for them.
-void Reducer::lay_out_image() {
+void Reducer::lay_out_images() {
+  const size_t images = on_card_->is_single_pass ? 1 : capacity_.frames;
+  launch_.image_floats = size_t{parts(launch_.plan.pixels, tile_pixels)} * tile_pixels;
   BufferLayout layout;
-  layout.add<float>(launch_.plan.pixels);  // from 0, and written 8 at a time
+  layout.add<float>(images * launch_.image_floats);  // from 0
   launch_.planes = layout.add<uint32_t>(launch_.plan.pixels);
   if (image_.size < layout.size()) {
-    grow(image_, layout.size(), false);
+    grow(device_, image_, layout.size(), false);
     queue_.clear(image_, 0, image_.size);
   }
   buffers_[image_buffer] = image_.handle.get();
 }
 
-// No queued work uses the old buffer: the last batch has ended, and this one has not named it yet.
-void Reducer::grow(Memory& memory, size_t bytes, bool is_pinned) {
-  if (memory.size >= bytes) return;
-  memory = {};  // first, so that both need not fit
-  memory = is_pinned ? device_.pin(bytes) : device_.allocate(bytes);
+void Reducer::send_frame_terms() {
+  const auto terms = mirror<FrameTerms>(launch_.work.frames, batch_->outcomes.size());
+  for (int64_t frame = 0; frame < std::ssize(terms); ++frame) {
+    terms[frame] = {real(batch_->exposures[frame]), uint64_t(batch_->row_of(frame))};
+  }
+  queue_.write(work_, launch_.work.frames,
+               mirror<uint8_t>(launch_.work.frames, terms.size_bytes()));
 }
 
 void Reducer::launch(EntryPoint entry, LaunchSize size) {
   if (size.groups > 0) queue_.launch(entry, size, buffers_, launch_);
+}
+
+void Reducer::launch_for_reductions(EntryPoint entry, int64_t rows) {
+  launch_.count = rows;
+  for (const ErrorRules& rules : rules_) {
+    launch_.reduction = reduction_layout(rules, device_.has_float64());
+    launch(entry, threads(rows * launch_.reduction.bins));
+  }
 }
 
 void Reducer::add(const Upload& upload) {
@@ -104,97 +117,149 @@ void Reducer::add(const Upload& upload) {
   launch_.sequences = upload.sequences;
   parse(upload.jobs);
 
-  for (auto job = upload.jobs.begin(); job != upload.jobs.end(); job += launch_.count) {
-    if (!on_card_->is_single_pass) reduce_rows_before(batch_->row_of(job->frame));
-    launch_.first = job - upload.jobs.begin();
-    launch_.count = 1;
-    if (job->is_fused) {
-      const auto differs = [&](const FrameJob& other) {
-        return !other.is_fused || other.pixel_bits != job->pixel_bits;
-      };
-      launch_.count = std::find_if(job, upload.jobs.end(), differs) - job;
-      launch_.blocks = parts(launch_.plan.pixels, job->block_pixels);
-      launch(EntryPoint::decode_and_integrate, teams(launch_.blocks * launch_.count));
-      continue;
-    }
-    decode_image(*job);
-    if (on_card_->is_single_pass) {
-      launch(EntryPoint::integrate_image, teams(parts(launch_.plan.pixels, tile_pixels)));
-    } else if (batch_->kind().adds_frames) {
-      launch_.exposure = real(batch_->exposures[job->frame]);
-      launch(EntryPoint::add_image, threads(launch_.plan.pixels));
-    }
+  for (Jobs left = upload.jobs; !left.empty();) {
+    // One launch takes frames with default blocks and one pixel size.
+    const FrameJob& first = left.front();
+    const auto differs = [&](const FrameJob& other) {
+      return !first.is_default || !other.is_default || other.pixel_bits != first.pixel_bits;
+    };
+    const Jobs alike(left.begin(), std::find_if(left.begin() + 1, left.end(), differs));
+    first_job_ = upload.jobs.size() - left.size();
+    launch_.blocks = first.is_default ? parts(launch_.plan.pixels, first.block_pixels) : 0;
+    left = left.subspan(on_card_->is_single_pass ? add_to_sums(alike) : add_by_bin(alike));
   }
 }
 
-void Reducer::parse(std::span<const FrameJob> jobs) {
+void Reducer::parse(Jobs jobs) {
   launch_.first = 0;
   launch_.count = jobs.size();
   launch_.blocks = std::ranges::max(jobs, {}, &FrameJob::blocks).blocks;
   launch(EntryPoint::parse_blocks, threads(uint64_t{launch_.blocks} * launch_.count));
 }
 
-void Reducer::decode_image(const FrameJob& job) {
-  if (buffers_[image_buffer] == nullptr) lay_out_image();
-  launch(EntryPoint::expand_blocks, teams(job.blocks));
-  launch(EntryPoint::write_image, threads(parts(launch_.plan.pixels, 8)));
+// Names those of `jobs` that lie before `end_frame` for the next launches, and returns how many.
+size_t Reducer::choose_jobs(Jobs jobs, int64_t end_frame) {
+  launch_.first = first_job_;
+  launch_.count = std::ranges::lower_bound(jobs, end_frame, {},
+                                           [](const FrameJob& job) { return int64_t{job.frame}; }) -
+                  jobs.begin();
+  return launch_.count;
 }
 
-// A row whose frame failed is reduced from whatever the image holds, and blanked later.
-void Reducer::reduce_rows_before(int64_t end) {
-  const size_t pixels = launch_.plan.pixels;
-  for (; rows_reduced_ < end; ++rows_reduced_) {
-    launch_.exposure = real(row_frames(*batch_, rows_reduced_).exposure);
-    launch_.first = rows_reduced_;
-    launch_.count = on_card_->entries;
-    if (batch_->kind().adds_frames) launch(EntryPoint::finish_sum, threads(pixels));
-    if (batch_->kind().has_variances) {
-      const float* const own = &batch_->variances[rows_reduced_ * pixels];
-      queue_.write(work_, launch_.work.variances,
-                   {reinterpret_cast<const uint8_t*>(own), pixels * sizeof(float)});
-    }
-    launch(EntryPoint::gather_bins, threads(on_card_->entries));
-    for (size_t index = 0; index < rules_.size(); ++index) {
-      launch_.reduction = reduction_layout(rules_[index], device_.has_float64());
-      const uint32_t bins = launch_.reduction.bins;
-      // The small bins of a cake would leave most of a large group idle.
-      const bool are_large = on_card_->reduction_entries[index] / bins >= 4 * group_size;
-      launch(rules_[index].percentile ? EntryPoint::filter_bins : EntryPoint::reduce_bins,
-             {bins, are_large ? group_size : team_size});
-    }
+void Reducer::decode_images(const FrameJob& first) {
+  if (buffers_[image_buffer] == nullptr) lay_out_images();
+  if (first.is_default) {
+    launch(EntryPoint::decode_to_images, teams(launch_.blocks * launch_.count));
+  } else {
+    launch(EntryPoint::expand_blocks, teams(first.blocks));
+    launch(EntryPoint::write_image, threads(parts(launch_.plan.pixels, 8)));
+  }
+}
+
+// This and add_by_bin return how many of the jobs they took.
+size_t Reducer::add_to_sums(Jobs jobs) {
+  const FrameJob& first = jobs.front();
+  if (first.frame >= launch_.first_frame + capacity_.frames) finish_frames();
+  if (!std::exchange(has_open_frames_, true)) launch_.first_frame = first.frame;
+  const size_t count = choose_jobs(jobs, launch_.first_frame + capacity_.frames);
+  if (first.is_default) {
+    launch(EntryPoint::decode_and_integrate, teams(launch_.blocks * count));
+  } else {
+    decode_images(first);
+    launch(EntryPoint::integrate_image, teams(parts(launch_.plan.pixels, tile_pixels)));
+  }
+  return count;
+}
+
+// A row with a frame that failed gets any values, or none, and is blanked later.
+void Reducer::finish_frames() {
+  if (!std::exchange(has_open_frames_, false)) return;
+  const int64_t frames =
+      std::min(capacity_.frames, std::ssize(batch_->outcomes) - launch_.first_frame);
+  if (batch_->kind().adds_frames) {
+    launch_.count = frames;
+    launch(EntryPoint::add_frames, threads(launch_.plan.bins));
+  } else {
+    launch_for_reductions(EntryPoint::finish_rows, frames);
+  }
+}
+
+size_t Reducer::add_by_bin(Jobs jobs) {
+  const FrameJob& first = jobs.front();
+  const int64_t row = batch_->row_of(first.frame);
+  const bool adds_frames = batch_->kind().adds_frames;
+  if (row != open_row_) finish_summed_image();
+  const int64_t end = first.frame + capacity_.frames;
+  const size_t count =
+      choose_jobs(jobs, adds_frames ? std::min(end, batch_->first_frame(row + 1)) : end);
+  decode_images(first);
+  if (adds_frames) {
+    launch(EntryPoint::add_images, threads(launch_.plan.pixels));
+    open_row_ = row;
+  } else {
+    reduce_images(row);
+  }
+  return count;
+}
+
+void Reducer::finish_summed_image() {
+  if (open_row_ < 0) return;
+  launch_.exposure = real(row_frames(*batch_, open_row_).exposure);
+  launch_.first = open_row_;
+  launch_.count = 1;
+  launch(EntryPoint::finish_image, threads(launch_.plan.pixels));
+  reduce_images(std::exchange(open_row_, -1));
+}
+
+// Rows with their own variances come one at a time.
+void Reducer::reduce_images(int64_t first_row) {
+  if (batch_->kind().has_variances) {
+    const size_t pixels = launch_.plan.pixels;
+    const float* const own = &batch_->variances[first_row * pixels];
+    queue_.write(work_, launch_.work.variances,
+                 {reinterpret_cast<const uint8_t*>(own), pixels * sizeof(float)});
+  }
+  for (size_t index = 0; index < rules_.size(); ++index) {
+    launch_.reduction = reduction_layout(rules_[index], device_.has_float64());
+    const uint32_t bins = launch_.reduction.bins;
+    // The small bins of a cake would leave most of a large group idle.
+    const bool are_large = on_card_->reduction_entries[index] / bins >= 4 * group_size;
+    launch(rules_[index].percentile ? EntryPoint::filter_bins : EntryPoint::reduce_bins,
+           {bins * launch_.count, are_large ? group_size : team_size});
   }
 }
 
 void Reducer::finish() {
   const WorkLayout& work = launch_.work;
-  const size_t rows = batch_->rows();
-  if (on_card_->is_single_pass) {
-    std::ranges::transform(batch_->exposures, mirror<Real>(work.exposures, rows).begin(),
-                           [&](double exposure) { return real(exposure); });
-    queue_.write(work_, work.exposures, mirror<uint8_t>(work.exposures, rows * sizeof(Real)));
+  const int64_t rows = batch_->rows();
+  finish_frames();
+  finish_summed_image();
+  if (work.ever_valid != 0) {
     launch_.count = rows;
-    for (const ErrorRules& rules : rules_) {
-      launch_.reduction = reduction_layout(rules, device_.has_float64());
-      launch(EntryPoint::finish_rows, threads(rows * launch_.reduction.bins));
-    }
-  } else {
-    reduce_rows_before(batch_->rows());
+    launch(EntryPoint::remove_never_valid, threads(rows * parts(launch_.plan.pixels, 32)));
   }
+  if (work.row_totals != 0) launch_for_reductions(EntryPoint::finish_sums, rows);
 
   const auto fetch = [&](uint64_t place, size_t bytes) {
     if (place != 0) queue_.read(work_, place, mirror<uint8_t>(place, bytes));
   };
   const size_t values = rows * launch_.plan.bins;
-  fetch(work.intensity, values * sizeof(float));
-  fetch(work.errors, values * sizeof(float));
-  fetch(work.moments, values * sizeof(CardMoments));
+  if (wants_chunks(*batch_)) {
+    compressor_.compress(on_card_->plan, *batch_, capacity_.rows, work_, launch_);
+  } else {
+    fetch(work.intensity, values * sizeof(float));
+    fetch(work.errors, values * sizeof(float));
+    fetch(work.moments, values * sizeof(CardMoments));
+  }
   fetch(work.counts, batch_->outcomes.size() * sizeof(FrameCounts));
   queue_.wait();
 }
 
-void Reducer::store() {
+std::span<uint8_t> Reducer::store(std::span<uint8_t> pinned) {
   const WorkLayout& work = launch_.work;
-  if (batch_->kind().wants_sums) {
+  if (wants_chunks(*batch_)) {
+    pinned = compressor_.fetch(on_card_->plan, *batch_, work_, work, pinned);
+  } else if (batch_->kind().wants_sums) {
     store_sums();
   } else {
     for (const auto& [place, out] :
@@ -206,9 +271,11 @@ void Reducer::store() {
   for (size_t frame = 0; frame < counts.size(); ++frame) {
     FrameOutcome& outcome = batch_->outcomes[frame];
     outcome.invalid_pixels = counts[frame].invalid_pixels;
+    outcome.may_be_negative = counts[frame].has_negative != 0;
     if (counts[frame].damage != 0) record_failure(outcome, damaged_block(~counts[frame].damage));
   }
   store_overloads(counts);
+  return pinned;
 }
 
 void Reducer::store_sums() {
@@ -217,7 +284,8 @@ void Reducer::store_sums() {
     return from_real(value, float64);
   };
   for (int64_t row = 0; row < batch_->rows(); ++row) {
-    const double exposure = row_frames(*batch_, row).exposure;
+    // A single pass has applied each frame's already.
+    const double exposure = on_card_->is_single_pass ? 1 : row_frames(*batch_, row).exposure;
     for (const ErrorRules& rules : rules_) {
       for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
         const int64_t at = row * launch_.plan.bins + bin;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "engine/gpu/compressor.hpp"
 #include "engine/gpu/device_plan.hpp"
 #include "engine/gpu/uploader.hpp"
 
@@ -17,29 +18,48 @@ struct CardMoments {
   Real variance;
 };
 
+// How much of a batch the card holds at once.
+struct Capacity {
+  int64_t rows = 1;
+  int64_t frames = 1;  // as sums in a single pass, and otherwise as images
+};
+
 class Reducer {
  public:
-  Reducer(const Device& device, Queue& queue) : device_(device), queue_(queue) {}
+  Reducer(const Device& device, Queue& queue)
+      : device_(device), queue_(queue), compressor_(device, queue) {}
 
-  // The batch has up to `most_rows` rows. It and the plan last until `store` has returned.
-  void begin(const DevicePlan& on_card, const Batch& batch, int64_t most_rows);
+  // The batch has no more rows than `capacity`, but any number of frames. It and the plan last
+  // until `store` has returned.
+  void begin(const DevicePlan& on_card, const Batch& batch, Capacity capacity);
   // Frames come in order; those that failed are left out.
   void add(const Upload& upload);
-  // Waits until the results are in pinned memory.
+  // Waits until the results are on the host, or compressed on the card if the batch wants chunks.
   void finish();
-  // Copies them into the batch, with what the card found of each frame.
-  void store();
+  // Copies them into the batch, with what the card found of each frame. Chunks go to the start of
+  // `pinned`; it returns the rest.
+  std::span<uint8_t> store(std::span<uint8_t> pinned);
 
-  int64_t card_bytes() const { return int64_t(work_.size + image_.size); }
+  int64_t card_bytes() const {
+    return int64_t(work_.size + image_.size) + compressor_.card_bytes();
+  }
 
  private:
-  void lay_out_work(int64_t most_rows);
-  void lay_out_image();
-  void grow(Memory& memory, size_t bytes, bool is_pinned);
+  using Jobs = std::span<const FrameJob>;
+
+  void lay_out_work();
+  void lay_out_images();
+  void send_frame_terms();
   void launch(EntryPoint entry, LaunchSize size);
-  void parse(std::span<const FrameJob> jobs);
-  void decode_image(const FrameJob& job);
-  void reduce_rows_before(int64_t end);
+  void launch_for_reductions(EntryPoint entry, int64_t rows);
+  void parse(Jobs jobs);
+  size_t choose_jobs(Jobs jobs, int64_t end_frame);
+  void decode_images(const FrameJob& first);
+  size_t add_to_sums(Jobs jobs);
+  void finish_frames();
+  size_t add_by_bin(Jobs jobs);
+  void finish_summed_image();
+  void reduce_images(int64_t first_row);
   void store_sums();
   void store_overloads(std::span<const FrameCounts> counts);
   Real real(double value) const { return to_real(value, device_.has_float64()); }
@@ -49,6 +69,7 @@ class Reducer {
 
   const Device& device_;
   Queue& queue_;
+  Compressor compressor_;
   Memory work_;  // the sums, the arrays that have a pinned copy, and the rest
   Memory image_;
   Memory pinned_;
@@ -59,7 +80,10 @@ class Reducer {
   const DevicePlan* on_card_ = nullptr;
   const Batch* batch_ = nullptr;
   std::vector<ErrorRules> rules_;  // for each reduction
-  int64_t rows_reduced_ = 0;
+  Capacity capacity_;
+  uint32_t first_job_ = 0;        // of the upload, that is still to do
+  bool has_open_frames_ = false;  // their sums, from launch_.first_frame on, are in no row yet
+  int64_t open_row_ = -1;         // whose images are being added
 };
 
 }  // namespace ringsum::gpu

@@ -66,10 +66,9 @@ FrameJob blank_job(const Validity& validity) {
 Uploader::Uploader(const Device& device, Queue& queue, CopyChoice& choice)
     : device_(device), queue_(queue), choice_(choice), piece_(piece_bytes) {}
 
-void Uploader::begin(const Plan& plan, bool is_single_pass) {
+void Uploader::begin(const Plan& plan) {
   pixels_ = plan.pixels();
   rules_ = plan.pixel_rules;
-  is_single_pass_ = is_single_pass;
 }
 
 bool Uploader::fits(const EncodedFrame& frame) const {
@@ -105,6 +104,9 @@ void Uploader::add(const EncodedFrame& frame, uint32_t number) {
   job.frame = number;
   if (frame.encoding == Encoding::bitshuffle_lz4) {
     copy_chunk(*frame.bytes, job);
+  } else if (queue_.take(*frame.bytes, on_card_, job.bytes)) {
+    send_slot();
+    taken_.push_back(frame.bytes);
   } else {
     for (size_t at = 0; at < size;) at += copy_piece(*frame.bytes, at).size();
   }
@@ -147,7 +149,7 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
   const BitshuffleHeader header = parse_bitshuffle_header(piece, pixels_, width);
   job.block_pixels = header.block_elements;
   job.blocks = header.full_blocks + (header.last_block_elements > 0);
-  job.is_fused = header.block_elements * width == default_block_bytes && is_single_pass_;
+  job.is_default = header.block_elements * width == default_block_bytes;
   if (job.blocks > size / length_bytes) throw_chunk_too_short();
 
   job.block_table = tables_.size();

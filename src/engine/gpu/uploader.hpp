@@ -28,13 +28,15 @@ class Uploader {
   Uploader(const Device& device, Queue& queue, CopyChoice& choice);
 
   // Says what the next frames are for. The upload must be empty.
-  void begin(const Plan& plan, bool is_single_pass);
+  void begin(const Plan& plan);
   // If not, send what is there first. Anything fits into an empty upload.
   bool fits(const EncodedFrame& frame) const;
   // Reads the frame and finds its blocks. Throws FrameError, leaving the frame out.
   void add(const EncodedFrame& frame, uint32_t number);
   bool empty() const { return jobs_.empty(); }
   Upload send();
+  // Once the queue has done all the uploads.
+  void release_frames() { taken_.clear(); }
   int64_t card_bytes() const { return int64_t(on_card_.size + index_.size); }
 
  private:
@@ -52,7 +54,6 @@ class Uploader {
   Buffer<uint8_t> piece_;
   int64_t pixels_ = 0;
   PixelRules rules_;
-  bool is_single_pass_ = false;
 
   Memory slots_;  // pinned: two halves
   int slot_ = 0;  // being filled
@@ -63,6 +64,7 @@ class Uploader {
   size_t sent_ = 0;  // where the slot will go
   size_t end_ = 0;   // of the last frame, with its padding
 
+  std::vector<std::shared_ptr<const FrameBytes>> taken_;  // from the card's own memory
   std::vector<FrameJob> jobs_;
   std::vector<FrameJob> sent_jobs_;
   std::vector<uint32_t> tables_;

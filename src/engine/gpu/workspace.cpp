@@ -16,25 +16,39 @@ Workspace::~Workspace() {
   }
 }
 
-WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, const Device& device,
-                             int64_t spare_bytes) {
-  const bool single_pass = takes_single_pass(plan, kind);
-  // The reducer's work buffer: a part for each row, and a fixed one.
-  const int64_t row_bytes = plan.bins() * int64_t(kind.wants_sums ? sizeof(CardMoments) : 56);
-  int64_t fixed = int64_t{4} << 20;  // the frames' counts and overloads
-  if (kind.adds_frames) fixed += plan.pixels() * int64_t{sizeof(PixelSum) + sizeof(Share)};
-  if (kind.has_variances) fixed += plan.pixels() * int64_t{sizeof(float)};
-  for (const Plan::Band& band : plan.bands) {
-    if (!single_pass) fixed += std::ssize(band.weights) * int64_t{sizeof(float)};
-  }
-  // An upload and its index, at the usual size or for a large frame, and a whole image.
-  const int64_t others = std::max(int64_t{96} << 20, 12 * plan.pixels()) + 8 * plan.pixels();
+WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, bool single_pass,
+                             const Device& device, int64_t spare_bytes) {
+  const int64_t bins = plan.bins(), pixels = plan.pixels();
+  // The reducer's buffers have a part for each row, one for each frame, and a fixed one. A value
+  // and its error are floats, then compressed blocks, and then a chunk.
+  int64_t row_bytes = bins * int64_t(kind.wants_sums ? sizeof(CardMoments) : 25);
+  const int64_t frame_bytes = single_pass ? bins * int64_t{2 * sizeof(Real) + sizeof(BinTotals)}
+                                          : (pixels + tile_pixels) * int64_t{sizeof(float)};
+  int64_t fixed = int64_t{8} << 20;  // the frames' counts and overloads, and padding
+  if (kind.adds_frames && single_pass) row_bytes += bins * int64_t{sizeof(RowTotals)} + pixels / 8;
+  if (kind.adds_frames && !single_pass) fixed += pixels * int64_t{sizeof(PixelSum) + sizeof(Share)};
+  if (kind.has_variances) fixed += pixels * int64_t{sizeof(float)};
+  // An upload and its index, at the usual size or for a large frame, and an image with its planes.
+  const int64_t others = std::max(int64_t{96} << 20, 12 * pixels) + 8 * pixels;
 
-  // A worker reads nothing while it waits for a batch's end, so batches are long, but for cakes.
-  const int64_t wanted = std::min<int64_t>(single_pass ? 128 : 16, (1 << 21) / plan.bins());
-  const int64_t most = std::min(int64_t(device.most_buffer_bytes()), spare_bytes - others);
-  rows = std::max<int64_t>(std::min(wanted, (most - fixed) / row_bytes), 1);
-  bytes = others + fixed + rows * row_bytes;
+  const auto fitting = [](int64_t total, int64_t each) {
+    return std::clamp<int64_t>(total / each, 1, most_batch_frames);
+  };
+  capacity.rows = fitting(6 << 20, bins);
+  capacity.frames =
+      single_pass ? fitting(2 << 20, bins) : fitting(40 << 20, std::max(pixels, bins));
+  if (kind.has_variances) capacity.frames = 1;
+  // remove_never_valid gives each row the place of a frame.
+  if (kind.adds_frames && single_pass) capacity.rows = capacity.frames;
+
+  constexpr int64_t wanted_workspaces = 8;
+  const int64_t most = std::min(int64_t(device.most_buffer_bytes()) - fixed,
+                                (spare_bytes - others - fixed) / wanted_workspaces);
+  const auto varying = [&] { return capacity.rows * row_bytes + capacity.frames * frame_bytes; };
+  while (varying() > most && capacity.rows + capacity.frames > 2) {
+    capacity = {(capacity.rows + 1) / 2, (capacity.frames + 1) / 2};
+  }
+  bytes = others + fixed + varying();
 }
 
 WorkspacePool::Loan::Loan(WorkspacePool& pool, int64_t bytes, int64_t most_bytes)

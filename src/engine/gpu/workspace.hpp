@@ -25,11 +25,15 @@ struct Workspace {
   Reducer reducer;
 };
 
+// A worker reads nothing while it waits for a batch's end, so batches are long.
+constexpr int64_t most_batch_frames = 128;
+
 // How batches of one kind fit into the bytes that a plan's weights leave.
 struct WorkspaceSize {
-  WorkspaceSize(const Plan& plan, BatchKind kind, const Device& device, int64_t spare_bytes);
+  WorkspaceSize(const Plan& plan, BatchKind kind, bool single_pass, const Device& device,
+                int64_t spare_bytes);
 
-  int64_t rows;   // at once; at least 1
+  Capacity capacity;
   int64_t bytes;  // that a workspace then needs on the card
 };
 

@@ -1,5 +1,5 @@
 // The OpenCL dialect of the kernels. A team is a work-group, and keeps in step by barriers alone.
-// The host defines FLOAT64 and NVIDIA.
+// The host defines FLOAT64, IN_FLIGHT and NVIDIA.
 #pragma OPENCL FP_CONTRACT OFF
 
 typedef uchar uint8_t;
@@ -13,10 +13,12 @@ typedef ulong uint64_t;
 #define SHARED __local __attribute__((aligned(16)))
 #define FUNCTION static inline __attribute__((always_inline))
 #define KERNEL __kernel void
+#define BIN_KERNEL KERNEL
 #define TEAM_KERNEL __kernel __attribute__((reqd_work_group_size(team_size, 1, 1))) void
 
 FUNCTION uint2 pair(uint x, uint y) { return (uint2)(x, y); }
 FUNCTION uint4 quartet(uint x, uint y, uint z, uint w) { return (uint4)(x, y, z, w); }
+FUNCTION float quick_quotient(float a, float b) { return a / b; }
 FUNCTION void sync_team(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 FUNCTION void sync_team_global(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 FUNCTION void sync_group(void) { barrier(CLK_LOCAL_MEM_FENCE); }

@@ -198,9 +198,12 @@ class OpenclDevice final : public Device {
     const bool divides_exactly =
         (device_property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG) &
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    const std::string options =
-        fmt::format("-cl-std=CL1.2 -w -DFLOAT64={:d} -DNVIDIA={:d}{}", has_float64_, as_nvidia,
-                    divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+    // A processor loads ahead by itself, and would only take longer to compile.
+    const bool is_processor =
+        (device_property<cl_device_type>(device_, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+    const std::string options = fmt::format(
+        "-cl-std=CL1.2 -w -DFLOAT64={:d} -DNVIDIA={:d} -DIN_FLIGHT={}{}", has_float64_, as_nvidia,
+        is_processor ? 1 : 4, divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     const cl_int status =
         cl_.clBuildProgram(program_.get(), 1, &device_, options.c_str(), nullptr, nullptr);
     if (status == CL_BUILD_PROGRAM_FAILURE) {

@@ -2,16 +2,27 @@
 
 enum { steps_in_flight = 3 };
 
-FUNCTION void add_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel, float value) {
+// A pixel's weights, of which the first has been read. That is safe even if there is none, as
+// another array follows.
+typedef struct {
+  uint32_t first;
+  uint32_t end;
+  uint2 next;
+} PixelWeights;
+
+FUNCTION PixelWeights weights_of(ARGUMENTS, uint32_t pixel) {
   const uint32_t first = PLAN_ARRAY(uint32_t, pixel_first)[pixel];
-  const uint32_t end = PLAN_ARRAY(uint32_t, pixel_first)[pixel + 1];
+  const PixelWeights weights = {first, PLAN_ARRAY(uint32_t, pixel_first)[pixel + 1],
+                                PLAN_ARRAY(uint2, pixel_weights)[first]};
+  return weights;
+}
+
+FUNCTION void add_pixel(ARGUMENTS, size_t first_sum, PixelWeights weights, float value) {
   const float least = launch.reduction.errors.least_pixel_variance;
-  // Reading one ahead is safe, as another array follows.
-  uint2 next = PLAN_ARRAY(uint2, pixel_weights)[first];
 #pragma unroll 1
-  for (uint32_t index = first; index < end; ++index) {
-    const uint2 weight = next;
-    next = PLAN_ARRAY(uint2, pixel_weights)[index + 1];
+  for (uint32_t index = weights.first; index < weights.end; ++index) {
+    const uint2 weight = weights.next;
+    if (index + 1 < weights.end) weights.next = PLAN_ARRAY(uint2, pixel_weights)[index + 1];
     const float share = as_float(weight.y);
     accumulate(WORK_ARRAY(Real, raw) + first_sum + weight.x, product(share, value));
     if (launch.work.excess && value > least) {
@@ -34,7 +45,7 @@ FUNCTION void remove_pixel(ARGUMENTS, size_t first_sum, uint32_t pixel) {
     accumulate(&removed->norm, product(share, norm));
     accumulate(&removed->weights, widen(1));
     if (launch.plan.dark) accumulate(&removed->dark, product(share, dark));
-    if (launch.work.errors) {
+    if (launch.plan.has_errors) {
       accumulate(&removed->variance, times(product(share, share), widen(variance)));
     }
   }
@@ -53,6 +64,16 @@ FUNCTION void note_overloads(ARGUMENTS, uint32_t frame, uint32_t first, uint32_t
   }
 }
 
+FUNCTION uint32_t bitmap_words(ARGUMENTS) { return (launch.plan.pixels + 31) / 32; }
+
+// What the Poisson errors of a sum need to know of 32 pixels. Both masks hold only active ones.
+FUNCTION void note_valid(ARGUMENTS, uint32_t frame, uint32_t word, uint32_t valid,
+                         uint32_t negative) {
+  const size_t first = WORK_ARRAY(FrameTerms, frames)[frame].row * bitmap_words(PASSED);
+  if (valid != 0) atomic_or(WORK_ARRAY(uint32_t, ever_valid) + first + word, valid);
+  if (negative != 0) WORK_ARRAY(FrameCounts, counts)[frame].has_negative = 1;
+}
+
 // How a tile's values are read out of a transposed block.
 typedef struct {
   LOCAL const uint8_t* block;
@@ -63,12 +84,32 @@ typedef struct {
   bool is_float;
 } TileView;
 
-FUNCTION float read_value(TileView tile, uint32_t place) {
+FUNCTION uint32_t read_pattern(TileView tile, uint32_t place) {
   const uint32_t low = *(LOCAL const uint16_t*)(tile.block + place);
-  if (tile.is_plain) return (float)low;
+  if (tile.is_plain) return low;
   const uint32_t high = *(LOCAL const uint16_t*)(tile.block + place + upper_half_bytes);
-  const uint32_t field = (low | high << 16) >> tile.shift;
-  return to_value(to_pattern(field, tile.bits, tile.is_signed), tile.is_signed, tile.is_float);
+  return to_pattern((low | high << 16) >> tile.shift, tile.bits, tile.is_signed);
+}
+
+FUNCTION float read_value(TileView tile, uint32_t place) {
+  const uint32_t pattern = read_pattern(tile, place);
+  return tile.is_plain ? (float)pattern : to_value(pattern, tile.is_signed, tile.is_float);
+}
+
+// `has_large` says whether any value that matters needs more than 16 bits. Ends with a barrier.
+FUNCTION TileView first_tile(Planes block, bool is_float, bool has_large) {
+  const bool is_plain =
+      block.bits == 32 ? !has_large && !is_float : block.bits == 16 && !block.is_signed;
+  transpose_block(block, block.bits < 32 || !is_plain);
+  sync_team();
+  const TileView view = {
+      (LOCAL const uint8_t*)block.words, is_plain, 0, block.bits, block.is_signed, is_float};
+  return view;
+}
+
+FUNCTION void next_tile(TileView* view) {
+  view->shift += view->bits;
+  if (view->is_plain) view->block += upper_half_bytes;
 }
 
 typedef struct {
@@ -144,31 +185,4 @@ FUNCTION void add_tile(ARGUMENTS, size_t first_sum, uint32_t tile, TileView view
   } else {
     add_tile_as(PASSED, first_sum, tile, view, false, false);
   }
-}
-
-// Turns the sums of `count` frames into the reduction's part of their rows, as finish_single_pass
-// does, and clears them.
-KERNEL finish_rows(ARGUMENTS) {
-  const uint32_t row = thread_index() / launch.reduction.bins;
-  if (row >= launch.count) return;
-  const uint32_t bin = launch.reduction.first_bin + thread_index() % launch.reduction.bins;
-  const uint32_t at = row * launch.plan.bins + bin;
-  const BinTotals all = PLAN_ARRAY(BinTotals, constants)[bin];
-  const BinTotals removed = WORK_ARRAY(BinTotals, removed)[at];
-  const Real raw = accumulated(WORK_ARRAY(Real, raw)[at]);
-  const Real excess = launch.work.excess ? accumulated(WORK_ARRAY(Real, excess)[at]) : widen(0);
-  const Real pixels = minus(all.weights, accumulated(removed.weights));
-  Real variance = minus(all.variance, accumulated(removed.variance));
-  if (launch.work.excess) {
-    const Real floors = times(widen(launch.reduction.errors.least_pixel_variance), variance);
-    variance = at_least_one_count(plus(excess, floors), variance, pixels);
-  }
-  store_result(PASSED, at, minus(raw, minus(all.dark, accumulated(removed.dark))), variance,
-               is_zero(pixels) ? widen(0) : minus(all.norm, accumulated(removed.norm)),
-               WORK_ARRAY(Real, exposures)[row]);
-
-  const BinTotals none = {widen(0), widen(0), widen(0), widen(0)};
-  WORK_ARRAY(Real, raw)[at] = widen(0);
-  if (launch.work.excess) WORK_ARRAY(Real, excess)[at] = widen(0);
-  if (!is_zero(removed.weights)) WORK_ARRAY(BinTotals, removed)[at] = none;
 }

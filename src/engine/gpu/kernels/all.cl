@@ -5,8 +5,11 @@
 //   SHARED            declares a group's own memory, in a kernel
 //   FUNCTION          an inlined function
 //   KERNEL            a kernel
+//   BIN_KERNEL        one whose groups each take a bin
 //   TEAM_KERNEL       one whose groups are teams
 //   FLOAT64           1 if the device has it
+//   IN_FLIGHT         how many loads a thread should wait for at once
+//   quick_quotient    a division that may be 2 units in the last place off
 //   pair, quartet     make a uint2 and a uint4
 //   sync_team, sync_team_global, sync_group, add_float64
 //   team_sum, team_vote   which are barriers too
@@ -29,11 +32,15 @@
 #define IN_TARGET(name) name##_globally
 #include "engine/gpu/kernels/lz4_expand.cl"
 
-#include "engine/gpu/kernels/accumulate.cl"
 #include "engine/gpu/kernels/planes.cl"
+#include "engine/gpu/kernels/blocks.cl"
+#include "engine/gpu/kernels/accumulate.cl"
 #include "engine/gpu/kernels/fused.cl"
 #include "engine/gpu/kernels/images.cl"
 #include "engine/gpu/kernels/error_rules.cl"
+#include "engine/gpu/kernels/rows.cl"
+#include "engine/gpu/kernels/entries.cl"
 #include "engine/gpu/kernels/bin_by_bin.cl"
 #include "engine/gpu/kernels/percentiles.cl"
+#include "engine/gpu/kernels/compress.cl"
 // clang-format on

@@ -1,7 +1,7 @@
 // From a bin's moments to its variance, and to what sigma clipping rejects, as in
 // engine/error_rules.cpp.
 
-// As Moments, and then how many pixels hold a fraction, and whether any was rejected.
+// As Moments, and then whether any pixel holds a fraction.
 enum {
   of_signal,
   of_norm,
@@ -12,7 +12,6 @@ enum {
   of_weight_squares,
   of_pixels,
   of_fractions,
-  of_rejected,
   totals_count
 };
 

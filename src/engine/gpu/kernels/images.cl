@@ -1,5 +1,6 @@
 // Kernels that go through a whole image in the card's memory: for raw frames, unusual block sizes,
-// sums of frames, and statistics that need the pixels more than once. Each takes job `first`.
+// and statistics that need the pixels more than once. An image is floats, NaN where invalid. Each
+// kernel takes job `first`, or `count` jobs from there where it says so.
 
 #define PLANES ((GLOBAL uint8_t*)image + launch.planes)
 
@@ -41,7 +42,64 @@ FUNCTION uint32_t interval_bit(GLOBAL const FrameJob* job, uint32_t pattern) {
   return found;
 }
 
-// Floats, NaN where invalid. A thread for each 8 pixels, which are one byte of every plane.
+FUNCTION void write_tile(TileView view, GLOBAL float* out) {
+  // A thread's pixels are all in one line, whose columns it takes in turn.
+  const uint32_t line_start = TRANSPOSED_PLACE(local_index());
+  out += local_index();
+#pragma unroll 16
+  for (uint32_t column = 0; column < tile_pixels / 32; ++column) {
+    out[32 * column] = read_value(view, line_start ^ 4 * column);
+  }
+}
+
+// A team for each default block of `count` jobs.
+TEAM_KERNEL decode_to_images(ARGUMENTS) {
+  SHARED uint32_t words[default_block_bytes / 4];
+  SHARED TeamMemory team;
+  GLOBAL const FrameJob* const job = JOBS + launch.first + own_job(PASSED);
+  const Planes block = expand_block(PASSED, job, own_block(PASSED), words, &team);
+  if (block.distinct == 0) return;
+  sync_team();
+
+  const uint32_t first_pixel = own_block(PASSED) * job->block_pixels;
+  const int32_t plain_bits = job->plain_bits;
+  bool is_doubtful = plain_bits < 0;
+  uint32_t large = 0;
+#pragma unroll 1
+  for (uint32_t column = local_index(); column < block.columns; column += team_size) {
+    const uint32_t own = PLAN_ARRAY(uint32_t, active)[first_pixel / 32 + column];
+    is_doubtful |= (at_least(block, max(plain_bits, 0), column) & own) != 0;
+    large |= at_least(block, 16, column) & own;
+  }
+  const uint32_t votes = team_sum(is_doubtful | (large != 0) << 16, &team.ballot);
+  TileView view = first_tile(block, job->is_float, votes >> 16 != 0);
+
+  // Inactive pixels are never read, so they may get any value, as may those after the last.
+  GLOBAL float* const out = image + own_job(PASSED) * launch.image_floats;
+  const uint32_t end = min(first_pixel + block.columns * 32, launch.plan.pixels);
+#pragma unroll 1
+  for (uint32_t first = first_pixel; first < end; first += tile_pixels, next_tile(&view)) {
+    // Twice, so that the usual case gets its own code.
+    if (view.is_plain) {
+      write_tile(view, out + first);
+    } else {
+      write_tile(view, out + first);
+    }
+    if ((votes & 0xffff) == 0) continue;
+    uint32_t invalid = 0;
+#pragma unroll 1
+    for (uint32_t index = local_index(); index < tile_pixels; index += team_size) {
+      const uint32_t rejected = interval_bit(job, read_pattern(view, TRANSPOSED_PLACE(index)));
+      if (!rejected || !is_active(PASSED, first + index)) continue;
+      out[first + index] = NAN;
+      ++invalid;
+      note_overloads(PASSED, job->frame, first + index, (rejected & job->overloads) != 0);
+    }
+    if (invalid) atomic_add(&WORK_ARRAY(FrameCounts, counts)[job->frame].invalid_pixels, invalid);
+  }
+}
+
+// A thread for each 8 pixels, which are one byte of every plane.
 KERNEL write_image(ARGUMENTS) {
   GLOBAL const FrameJob* const job = JOBS + launch.first;
   const uint32_t first = thread_index() * 8;
@@ -62,10 +120,14 @@ KERNEL write_image(ARGUMENTS) {
 #pragma unroll
       for (int k = 0; k < 8; ++k) fields[k] |= (uint32_t)(square >> 8 * k & 255) << 8 * byte;
     }
+  } else if (block_pixels == 0) {
+    GLOBAL const uint32_t* const values =
+        (GLOBAL const uint32_t*)(upload + job->bytes + first * pixel_bytes);
+#pragma unroll
+    for (uint32_t k = 0; k < 8; ++k)
+      fields[k] = values[k * pixel_bytes / 4] >> k * pixel_bytes % 4 * 8;
   } else {
-    GLOBAL const uint8_t* const values =
-        upload + (block_pixels > 0 ? BLOCK_TABLES[job->block_table + job->blocks]
-                                   : job->bytes + first * pixel_bytes);
+    GLOBAL const uint8_t* const values = upload + BLOCK_TABLES[job->block_table + job->blocks];
     for (uint32_t byte = 0; byte < pixel_bytes; ++byte) {
 #pragma unroll
       for (uint32_t k = 0; k < 8; ++k) {
@@ -76,28 +138,38 @@ KERNEL write_image(ARGUMENTS) {
 
   uint32_t invalid = 0;
   uint32_t overloaded = 0;
+  uint32_t negative = 0;
   float out[8];
 #pragma unroll
   for (uint32_t k = 0; k < 8; ++k) {
     const uint32_t pattern = to_pattern(fields[k], job->pixel_bits, job->is_signed);
     const uint32_t rejected = interval_bit(job, pattern);
     out[k] = rejected ? NAN : to_value(pattern, job->is_signed, job->is_float);
-    if (!rejected || !is_active(PASSED, first + k)) continue;
-    ++invalid;
-    if (rejected & job->overloads) overloaded |= 1 << k;
+    invalid |= (rejected != 0) << k;
+    overloaded |= ((rejected & job->overloads) != 0) << k;
+    negative |= (out[k] < 0) << k;
   }
   const float4 low = {out[0], out[1], out[2], out[3]};
   const float4 high = {out[4], out[5], out[6], out[7]};
   ((GLOBAL float4*)(image + first))[0] = low;
   ((GLOBAL float4*)(image + first))[1] = high;
-  if (invalid > 0) atomic_add(&WORK_ARRAY(FrameCounts, counts)[job->frame].invalid_pixels, invalid);
-  note_overloads(PASSED, job->frame, first, overloaded);
+
+  const uint32_t active = PLAN_ARRAY(uint8_t, active)[first / 8];
+  invalid &= active;
+  if (invalid != 0) {
+    atomic_add(&WORK_ARRAY(FrameCounts, counts)[job->frame].invalid_pixels, popcount(invalid));
+  }
+  note_overloads(PASSED, job->frame, first, overloaded & active);
+  if (launch.work.ever_valid) {
+    note_valid(PASSED, job->frame, first / 32, (active & ~invalid) << first % 32,
+               negative & active);
+  }
 }
 
 // A team for each tile, which it lays out as a transposed block of floats.
 TEAM_KERNEL integrate_image(ARGUMENTS) {
   SHARED uint16_t halves[2 * tile_pixels];
-  const size_t first_sum = (size_t)JOBS[launch.first].frame * launch.plan.bins;
+  const size_t first_sum = first_sum_of(PASSED, JOBS + launch.first);
   const uint32_t tile = get_group_id(0);
   for (uint32_t index = local_index(); index < tile_pixels; index += team_size) {
     const uint32_t pixel = tile * tile_pixels + index;
@@ -114,17 +186,24 @@ TEAM_KERNEL integrate_image(ARGUMENTS) {
   add_tile(PASSED, first_sum, tile, view);
 }
 
-KERNEL add_image(ARGUMENTS) {
+// Of `count` jobs, all of one row.
+KERNEL add_images(ARGUMENTS) {
   const uint32_t pixel = thread_index();
-  if (pixel >= launch.plan.pixels || isnan(image[pixel])) return;
-  GLOBAL PixelSum* const sum = WORK_ARRAY(PixelSum, pixel_sums) + pixel;
-  const PixelSum added = {plus(sum->raw, widen(image[pixel])), plus(sum->exposure, launch.exposure),
-                          plus(sum->frames, widen(1))};
-  *sum = added;
+  if (pixel >= launch.plan.pixels) return;
+  PixelSum sum = WORK_ARRAY(PixelSum, pixel_sums)[pixel];
+  for (uint32_t job = 0; job < launch.count; ++job) {
+    const float value = image[job * launch.image_floats + pixel];
+    const Real exposure = WORK_ARRAY(FrameTerms, frames)[JOBS[launch.first + job].frame].exposure;
+    if (isnan(value)) continue;
+    const PixelSum added = {plus(sum.raw, widen(value)), plus(sum.exposure, exposure),
+                            plus(sum.frames, widen(1))};
+    sum = added;
+  }
+  WORK_ARRAY(PixelSum, pixel_sums)[pixel] = sum;
 }
 
 // Turns the sums into an image with its shares, and clears them.
-KERNEL finish_sum(ARGUMENTS) {
+KERNEL finish_image(ARGUMENTS) {
   const uint32_t pixel = thread_index();
   if (pixel >= launch.plan.pixels) return;
   const PixelSum sum = WORK_ARRAY(PixelSum, pixel_sums)[pixel];

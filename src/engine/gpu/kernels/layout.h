@@ -18,6 +18,9 @@ enum {
   no_bin = 0x7fffffff,
   whole_mass = 1000000000,  // the unit of percentiles
   moments_count = 8,        // the members of Moments
+  block_floats = default_block_bytes / 4,
+  most_block_bytes = default_block_bytes + 64,  // compressed, with its length
+  chunk_header_bytes = 12,
 };
 
 // One step of a team through a tile: four weights of one bin for each thread. A thread adds up its
@@ -44,6 +47,14 @@ typedef struct {
   Real variance;
   Real weights;
 } BinTotals;
+
+// A row's frames so far, added up.
+typedef struct {
+  Real signal;
+  Real variance;
+  Real norm;  // with the exposures
+  Real pixels;
+} RowTotals;
 
 // As ErrorRules.
 typedef struct {
@@ -95,15 +106,20 @@ typedef struct {
   uint32_t has_pedestal;
   uint32_t pixels;
   uint32_t bins;
-  uint32_t unused;
+  uint32_t has_errors;
 } PlanLayout;
 
-// In the `work` buffer. Sums are [frame * bins + bin], and zero between batches.
+// In the `work` buffer.
 typedef struct {
+  // These are 0 between batches. A frame's sums are [(frame - Launch::first_frame) * bins + bin].
   uint64_t raw;
   uint64_t excess;
-  uint64_t removed;  // BinTotals
-  uint64_t exposures;
+  uint64_t removed;     // BinTotals
+  uint64_t row_totals;  // [row * bins + bin], where a single pass adds frames
+  uint64_t ever_valid;  // then, with Poisson errors: for each row, a bit for each pixel
+  uint64_t pixel_sums;  // where frames are added as images
+
+  uint64_t frames;  // FrameTerms
   uint64_t counts;
   uint64_t overloaded;  // Overload
   uint64_t intensity;
@@ -111,10 +127,18 @@ typedef struct {
   uint64_t moments;  // in place of those two: each bin's Moments, and then its variance
 
   uint64_t variances;  // the row's own, for each pixel
-  uint64_t pixel_sums;
   uint64_t shares;
-  uint64_t gathered;
 } WorkLayout;
+
+// The chunks that one reduction's values become, one for each row. The compressor's own buffer
+// takes the place of `index`.
+typedef struct {
+  uint64_t values;       // in `work`
+  uint64_t block_sizes;  // [row * blocks + block], with their lengths
+  uint64_t blocks;       // likewise, most_block_bytes apart
+  uint64_t chunks;
+  uint64_t chunk_bytes;  // from one to the next
+} ChunkLayout;
 
 // One frame in the `upload` buffer. The `index` buffer holds the jobs, their block tables and the
 // sequences of every block.
@@ -124,7 +148,7 @@ typedef struct {
   uint32_t blocks;        // compressed ones
   uint32_t block_pixels;  // 0 for raw pixels
   uint32_t frame;         // within the batch
-  uint32_t is_fused;      // it goes to decode_and_integrate
+  uint32_t is_default;    // its blocks are, so that a team expands each in local memory
 
   uint32_t pixel_bits;
   uint32_t is_signed;
@@ -138,10 +162,16 @@ typedef struct {
 } FrameJob;
 
 typedef struct {
+  Real exposure;
+  uint64_t row;
+} FrameTerms;
+
+typedef struct {
   uint32_t invalid_pixels;
   uint32_t damage;  // 0, or the complement of the first damaged block's number
   uint32_t overloads;
-  uint32_t listed;  // kept in frame 0's, for all frames: places claimed in `overloaded`
+  uint32_t has_negative;  // found only with `ever_valid`
+  uint32_t listed;        // kept in frame 0's, for all frames: places claimed in `overloaded`
 } FrameCounts;
 
 typedef struct {
@@ -161,14 +191,16 @@ typedef struct {
   PlanLayout plan;
   ReductionLayout reduction;
   WorkLayout work;
+  ChunkLayout chunk;
   uint64_t block_tables;  // in `index`
   uint64_t sequences;     // likewise
-  uint64_t planes;        // in `image`, after the pixels
-  Real exposure;
-  uint32_t first;  // job or row
+  uint64_t image_floats;  // in `image`, from one job's to the next
+  uint64_t planes;        // in `image`, after them all
+  Real exposure;          // of a row that is the sum of images
+  uint32_t first;         // job; or that row
   uint32_t count;
-  uint32_t blocks;  // the most that any of those jobs has
-  uint32_t unused;
+  uint32_t blocks;       // the most that any of those jobs has
+  uint32_t first_frame;  // of those that have sums
 } Launch;
 
 #endif

@@ -54,13 +54,16 @@ FUNCTION void IN_TARGET(copy_literals)(GLOBAL const uint8_t* in, uint32_t from, 
   }
 }
 
-// Expands a sound block up to the stop in its head, and its last literals.
+// Expands a block up to the stop in its head, and its last literals. Loops with barriers run at
+// least once, even for a damaged block, or PoCL would compile all that follows them twice.
 FUNCTION void IN_TARGET(expand_lz4)(GLOBAL const uint8_t* in, GLOBAL const uint2* list, uint2 head,
                                     TARGET uint8_t* out, LOCAL TeamMemory* team) {
   const uint32_t most_alone = 12;  // literals that one thread copies
-  for (uint32_t first = 1; first <= head.x; first += team_size) {
+  uint32_t first = 1;
+  do {
     const uint32_t own = first + local_index();
     uint32_t literals = 0;
+    if (head.x == 0) team->matches[local_index()] = quartet(0, 0, 0, 0);
     if (own <= head.x) {
       const uint2 sequence = list[own];
       const uint32_t next = own < head.x ? list[own + 1].y : 0;
@@ -88,12 +91,16 @@ FUNCTION void IN_TARGET(expand_lz4)(GLOBAL const uint8_t* in, GLOBAL const uint2
     }
     SYNC_TARGET();
     const uint32_t count = min((uint32_t)team_size, head.x + 1 - first);
+    uint4 match = team->matches[0];
+    uint32_t index = 1;
 #pragma unroll 2
-    for (uint32_t index = 0; index < count; ++index) {
-      IN_TARGET(copy_match)(out, team->matches[index]);
+    do {
+      const uint4 next = team->matches[index];  // read early; the last is not used
+      IN_TARGET(copy_match)(out, match);
+      match = next;
       SYNC_TARGET();
-    }
-  }
+    } while (++index <= count);
+  } while ((first += team_size) <= head.x);
 }
 
 #undef TARGET

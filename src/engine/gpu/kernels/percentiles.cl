@@ -1,19 +1,32 @@
-// The percentile filter, as in engine/percentile.hpp, on a bin that has been gathered.
+// The percentile filter, as in engine/percentile.hpp. A sample of the bin brackets each end of the
+// window. One pass then weighs the pixels below the bracket and lists those in it, and the search
+// goes on in that list, 8 bits of the keys at a time. Only a bracket that misses or holds too many
+// costs further passes.
 
-FUNCTION uint64_t rank_key(ARGUMENTS, Sample sample, uint32_t entry) {
-  const uint32_t bits = as_uint(narrow(sample.signal) / narrow(sample.norm) + 0.0f);
-  const uint32_t place = entry - PLAN_ARRAY(uint32_t, bin_first)[OWN_BIN];
-  return (uint64_t)(bits >> 31 ? ~bits : bits | 0x80000000U) << 32 | place;
+enum { digits = 256, most_listed = 3072 };
+
+// A key is the value's bits, made to ascend, and then just enough bits for the place in the bin.
+FUNCTION uint32_t place_bits(Bin bin) { return 32 - clz((bin.end - bin.first) | 1); }
+
+FUNCTION uint64_t rank_key(Bin bin, Sample sample, uint32_t entry) {
+  const uint32_t bits = as_uint(value_of(sample));
+  return (uint64_t)(bits >> 31 ? ~bits : bits | 0x80000000U) << place_bits(bin) |
+         (entry - bin.first);
 }
 
-FUNCTION float ranked_value(uint64_t key) {
-  const uint32_t ordered = key >> 32;
+FUNCTION uint64_t last_key(Bin bin) { return ~0UL >> (32 - place_bits(bin)); }
+
+FUNCTION uint32_t ranked_entry(Bin bin, uint64_t key) {
+  return bin.first + ((uint32_t)key & ~0U >> (32 - place_bits(bin)));
+}
+
+FUNCTION float ranked_value(Bin bin, uint64_t key) {
+  const uint32_t ordered = key >> place_bits(bin);
   return as_float(ordered >> 31 ? ordered ^ 0x80000000U : ~ordered);
 }
 
-FUNCTION uint64_t rank_mass(ARGUMENTS, Sample sample) {
+FUNCTION uint64_t rank_mass(Sample sample, Real scale) {
   const Real mass = times(sample.weight, sample.norm);
-  const Real scale = PLAN_ARRAY(Real, mass_scales)[OWN_BIN];
   return 1 + (exceeds(mass, widen(0)) ? whole_part(times(mass, scale)) : 0);
 }
 
@@ -23,7 +36,8 @@ FUNCTION void add_mass(LOCAL uint64_t* sum, uint64_t mass) {
   LOCAL uint32_t* const halves = (LOCAL uint32_t*)sum;
   const uint32_t low = (uint32_t)mass;
   const uint32_t carry = atomic_add(halves, low) + low < low;
-  atomic_add(halves + 1, (uint32_t)(mass >> 32) + carry);
+  const uint32_t high = (uint32_t)(mass >> 32) + carry;
+  if (high != 0) atomic_add(halves + 1, high);
 }
 
 // Twice the mass at a percentile, in integers. An odd number stands for anything between two whole
@@ -40,29 +54,20 @@ typedef struct {
 } RankedPixel;
 
 typedef struct {
-  uint64_t masses[256];
-  uint64_t total;
-  RankedPixel
-      ends[4];  // the first and last pixel to touch each window of ReductionLayout::percentiles
-} Selection;
+  uint64_t first;
+  uint64_t last;  // included
+} KeyRange;
 
-// Adds up, by one byte of their keys, the masses of the pixels whose higher bytes are `prefix`'s.
-FUNCTION void weigh_digits(ARGUMENTS, uint64_t prefix, int shift, LOCAL uint64_t* masses) {
-  // The leading bytes are mostly alike, so runs of a digit are added up before they contend.
-  uint32_t run_digit = 0;
-  uint64_t run_mass = 0;
-  FOR_EACH_ENTRY(entry) {
-    Sample sample;
-    if (!read_sample(PASSED, entry, &sample)) continue;
-    const uint64_t key = rank_key(PASSED, sample, entry);
-    if ((key ^ prefix) >> shift >> 8 != 0) continue;
-    const uint32_t digit = key >> shift & 255;
-    if (digit != run_digit && run_mass > 0) add_mass(masses + run_digit, run_mass);
-    run_mass = (digit == run_digit ? run_mass : 0) + rank_mass(PASSED, sample);
-    run_digit = digit;
-  }
-  if (run_mass > 0) add_mass(masses + run_digit, run_mass);
-}
+typedef struct {
+  uint64_t masses[digits];       // of the keys in the range that is searched
+  uint64_t coarse[digits / 16];  // their sums, 16 at a time
+  uint64_t sampled[group_size];  // in order
+  uint64_t below;                // that range
+  uint64_t total;
+  RankedPixel ends[4];  // the first and last pixel to touch each window of `percentiles`
+  uint32_t valid_samples;
+  uint32_t listed;
+} Selection;
 
 FUNCTION uint32_t percentile_at(ARGUMENTS, int end) {
   // A variable index would make the compiler copy the kernel's arguments to private memory.
@@ -78,56 +83,168 @@ FUNCTION uint64_t unit_at_end(ARGUMENTS, uint64_t total, int side) {
   return side % 2 == 0 ? (max(doubled, 1UL) - 1) / 2 : min(doubled / 2, total - 1);
 }
 
-// Decides one more byte of the key at one end. One thread does it.
-FUNCTION void choose_digit(ARGUMENTS, LOCAL Selection* selection, int side, int shift) {
-  LOCAL const uint64_t* const masses = selection->masses;
-  for (int digit = 0; side == 0 && shift == 56 && digit < 256; ++digit) {
-    selection->total += masses[digit];
-  }
-  const uint64_t unit = unit_at_end(PASSED, selection->total, side);
-  uint64_t digit = 0;
-  uint64_t start = selection->ends[side].start;
-  while (digit < 255 && unit >= start + masses[digit]) start += masses[digit++];
-  const RankedPixel chosen = {selection->ends[side].key | digit << shift, start,
-                              start + masses[digit]};
-  selection->ends[side] = chosen;
-}
-
 FUNCTION bool window_keeps(uint64_t low, uint64_t high, RankedPixel pixel) {
   return (low <= 2 * pixel.start && 2 * pixel.end <= high) ||
          (2 * pixel.start <= low && high <= 2 * pixel.end);
 }
 
-// Finds the first `count` ends, a byte of their keys at a time.
-FUNCTION void find_ends(ARGUMENTS, LOCAL Selection* selection, int count) {
-  if (local_index() == 0) {
-    const RankedPixel none = {0, 0, 0};
-    selection->total = 0;
-    for (int side = 0; side < 4; ++side) selection->ends[side] = none;
+// Each thread takes one entry, and finds its rank by counting. A barrier must follow.
+FUNCTION void sample_keys(ARGUMENTS, Bin bin, LOCAL Selection* selection, LOCAL uint64_t* list) {
+  const uint32_t size = get_local_size(0);
+  const uint32_t stride = max((bin.end - bin.first) / size, 1U);
+  const uint32_t entry = bin.first + local_index() * stride + stride / 2;
+  uint64_t key = last_key(bin) + 1 + local_index();
+  Sample sample;
+  if (entry < bin.end && read_sample(PASSED, entry_at(PASSED, bin, entry), &sample)) {
+    key = rank_key(bin, sample, entry);
   }
-  GLOBAL const uint32_t* const bounds = PLAN_ARRAY(uint32_t, bin_first) + OWN_BIN;
-  // A key's 4 bytes of value, and as many as its place needs: 2 in a bin of 300 entries.
-  const int bytes = 4 + (39 - clz((bounds[1] - bounds[0]) | 1)) / 8;
-  for (int step = 0; step < count * bytes; ++step) {
-    const int side = step / bytes;
-    const int byte = step % bytes;
-    const int shift = 8 * (byte < 4 ? 7 - byte : bytes - 1 - byte);
-    for (uint32_t digit = local_index(); digit < 256; digit += get_local_size(0)) {
+  list[local_index()] = key;
+  if (local_index() == 0) selection->valid_samples = 0;
+  sync_group();
+  uint32_t rank = 0;
+#pragma unroll 8
+  for (uint32_t other = 0; other < size; ++other) rank += list[other] < key;
+  selection->sampled[rank] = key;
+  if (key <= last_key(bin)) atomic_add(&selection->valid_samples, 1);
+}
+
+// The median of 128 samples scatters by 5.7 ranks. The margin is 2.5 times that, or less where the
+// list would overflow.
+FUNCTION KeyRange bracket(ARGUMENTS, Bin bin, LOCAL const Selection* selection, int side) {
+  const uint32_t fitting = most_listed * group_size * 2 / 5 / (bin.end - bin.first + 1);
+  const uint32_t margin = fitting < 9 ? 14 : min(fitting, 14U);
+  const uint32_t count = selection->valid_samples;
+  const uint32_t rank = (uint64_t)count * percentile_at(PASSED, side) / whole_mass;
+  const KeyRange range = {
+      rank > margin ? selection->sampled[rank - margin - 1] : 0,
+      rank + margin < count ? selection->sampled[rank + margin] : last_key(bin)};
+  return range;
+}
+
+// Where to look after a miss: as far as the samples go, and then beyond.
+FUNCTION KeyRange beside(Bin bin, LOCAL const Selection* selection, KeyRange missed,
+                         bool is_below) {
+  const uint64_t lowest = selection->sampled[0];
+  const uint64_t highest = selection->sampled[max(selection->valid_samples, 1U) - 1];
+  const KeyRange below = {lowest < missed.first ? lowest : 0, missed.first - 1};
+  const KeyRange above = {missed.last + 1, highest > missed.last ? highest : last_key(bin)};
+  return is_below ? below : above;
+}
+
+// Goes through the whole bin.
+FUNCTION void weigh_bin(ARGUMENTS, Bin bin, KeyRange range, uint32_t shift,
+                        LOCAL Selection* selection, LOCAL uint64_t* list) {
+  const Real scale = PLAN_ARRAY(Real, mass_scales)[bin.number];
+  uint64_t below = 0;
+  uint64_t total = 0;
+#pragma unroll 1
+  for (uint32_t first = first_entry(bin); first < bin.end; first += entry_step()) {
+    Entry loaded[IN_FLIGHT];
+    load_entries(PASSED, bin, first, loaded);
+#pragma unroll
+    for (int k = 0; k < IN_FLIGHT; ++k) {
+      Sample sample;
+      if (!read_sample(PASSED, loaded[k], &sample)) continue;
+      const uint64_t key = rank_key(bin, sample, first + k * team_size);
+      const uint64_t mass = rank_mass(sample, scale);
+      total += mass;
+      if (key < range.first) below += mass;
+      if (key < range.first || key > range.last) continue;
+      add_mass(selection->masses + ((key - range.first) >> shift), mass);
+      const uint32_t place = atomic_add(&selection->listed, 1);
+      if (place < most_listed) list[place] = key;
+    }
+  }
+  if (below > 0) add_mass(&selection->below, below);
+  if (total > 0) add_mass(&selection->total, total);
+}
+
+FUNCTION void weigh_list(ARGUMENTS, Bin bin, KeyRange range, uint32_t shift,
+                         LOCAL Selection* selection, LOCAL const uint64_t* list) {
+#pragma unroll 1
+  for (uint32_t place = local_index(); place < selection->listed; place += get_local_size(0)) {
+    const uint64_t key = list[place];
+    if (key < range.first || key > range.last) continue;
+    // Only its mass is wanted, for which the pixel's number matters only in a sum of frames.
+    const uint32_t entry = ranked_entry(bin, key);
+    const uint32_t pixel = launch.work.shares ? PLAN_ARRAY(uint32_t, entry_pixel)[entry] : 0;
+    Sample sample;
+    read_sample(PASSED, load_entry(PASSED, bin, entry, pixel), &sample);
+    add_mass(selection->masses + ((key - range.first) >> shift),
+             rank_mass(sample, PLAN_ARRAY(Real, mass_scales)[bin.number]));
+  }
+}
+
+// How many of the 16 masses end at or before `unit`. They are added to `start`.
+FUNCTION uint32_t masses_before(LOCAL const uint64_t* masses, uint64_t unit, uint64_t* start) {
+  uint32_t count = 0;
+#pragma unroll 1
+  for (; count < 16 && unit >= *start + masses[count]; ++count) *start += masses[count];
+  return count;
+}
+
+// Finds the first `count` ends. All threads take the same decisions.
+FUNCTION void find_ends(ARGUMENTS, Bin bin, LOCAL Selection* selection, LOCAL uint64_t* list,
+                        int count) {
+  sample_keys(PASSED, bin, selection, list);
+  sync_group();
+  KeyRange range = bracket(PASSED, bin, selection, 0);
+  uint64_t start = 0;  // the mass below it
+  bool is_listed = false;
+#pragma unroll 1
+  for (int side = 0; side < count;) {
+    for (uint32_t digit = local_index(); digit < digits; digit += get_local_size(0)) {
       selection->masses[digit] = 0;
     }
+    if (local_index() == 0 && !is_listed)
+      selection->below = selection->total = selection->listed = 0;
     sync_group();
-    // For a median, one pixel is usually both ends.
-    const bool is_known =
-        side == 1 && unit_at_end(PASSED, selection->total, 1) < selection->ends[0].end;
-    if (!is_known) weigh_digits(PASSED, selection->ends[side].key, shift, selection->masses);
+    const uint32_t shift = 56 - clz((range.last - range.first) | (digits - 1));
+    if (is_listed) {
+      weigh_list(PASSED, bin, range, shift, selection, list);
+    } else {
+      weigh_bin(PASSED, bin, range, shift, selection, list);
+    }
     sync_group();
-    if (local_index() == 0 && is_known) selection->ends[1] = selection->ends[0];
-    if (local_index() == 0 && !is_known) choose_digit(PASSED, selection, side, shift);
+    if (local_index() < digits / 16) {
+      uint64_t sum = 0;
+      // Each thread starts in another memory bank.
+      for (uint32_t k = 0; k < 16; ++k) {
+        sum += selection->masses[local_index() * 16 + (local_index() + k) % 16];
+      }
+      selection->coarse[local_index()] = sum;
+    }
+    sync_group();
+
+    if (!is_listed) start = selection->below;
+    const uint64_t total = selection->total;
+    const uint64_t unit = unit_at_end(PASSED, total, side);
+    const bool is_below = unit < start;
+    const uint32_t coarse = masses_before(selection->coarse, unit, &start);
+    if (total == 0) {
+      side = count;
+    } else if (is_below || coarse == 16) {
+      range = beside(bin, selection, range, is_below);
+    } else {
+      const uint32_t digit =
+          16 * coarse + masses_before(selection->masses + 16 * coarse, unit, &start);
+      range.first += (uint64_t)digit << shift;
+      range.last = min(range.last, range.first + ((1UL << shift) - 1));
+      is_listed = shift > 0 && selection->listed <= most_listed;
+      if (shift == 0) {
+        const RankedPixel found = {range.first, start, start + selection->masses[digit]};
+        // For a median, one pixel is usually both ends.
+        const int ends = side == 0 && unit_at_end(PASSED, total, 1) < found.end ? 2 : 1;
+        if (local_index() < ends) selection->ends[side + local_index()] = found;
+        side += ends;
+        range = bracket(PASSED, bin, selection, side);
+      }
+    }
     sync_group();
   }
 }
 
-FUNCTION void strike_outside_window(ARGUMENTS, LOCAL const Selection* selection) {
+FUNCTION KeyRange kept_keys(ARGUMENTS, LOCAL const Selection* selection) {
   const uint64_t low = doubled_mass(selection->total, launch.reduction.percentiles[0]);
   const uint64_t high = doubled_mass(selection->total, launch.reduction.percentiles[1]);
   const RankedPixel first = selection->ends[0];
@@ -135,61 +252,86 @@ FUNCTION void strike_outside_window(ARGUMENTS, LOCAL const Selection* selection)
   const bool keeps_first = window_keeps(low, high, first);
   const bool keeps_last = window_keeps(low, high, last);
   const bool keeps_both = !keeps_first && !keeps_last && first.end >= last.start;
-  const uint64_t first_key = first.key + !(keeps_first || keeps_both);
-  const uint64_t last_key = last.key - !(keeps_last || keeps_both);
-  FOR_EACH_ENTRY(entry) {
-    Sample sample;
-    if (read_sample(PASSED, entry, &sample) &&
-        rank_key(PASSED, sample, entry) - first_key > last_key - first_key) {
-      WORK_ARRAY(float, gathered)[entry] = NAN;
+  const KeyRange kept = {first.key + !(keeps_first || keeps_both),
+                         last.key - !(keeps_last || keeps_both)};
+  return kept;
+}
+
+// What filter_bins sums: all the pixels; those, with their values clamped to ends 2 and 3 and
+// counted from the lower; and the pixels that are kept.
+enum { sum_all, sum_clamped, sum_kept };
+
+FUNCTION void sum_ranked(ARGUMENTS, Bin bin, LOCAL const Selection* selection, int stage,
+                         Part* part) {
+  const KeyRange kept = kept_keys(PASSED, selection);
+  const float low = ranked_value(bin, selection->ends[2].key);
+  const float high = ranked_value(bin, selection->ends[3].key);
+  Bin walked = bin;
+  uint32_t start = first_entry(bin);
+  if (selection->total == 0) {
+    walked.end = 0;
+  } else if (stage == sum_kept && selection->ends[0].end >= selection->ends[1].start) {
+    // No pixel lies between the two ends.
+    const uint32_t ends = selection->ends[0].key == selection->ends[1].key ? 1 : 2;
+    start = ranked_entry(bin, selection->ends[local_index() % 2].key);
+    walked.end = local_index() < ends ? start + 1 : 0;
+  }
+  part->centre = widen(stage == sum_clamped ? 0 : ranked_value(bin, selection->ends[0].key));
+  bool is_settled = false;
+#pragma unroll 1
+  for (int attempt = 0; attempt < 2 && !is_settled; ++attempt) {
+    begin_part(part, part->centre);
+#pragma unroll 1
+    for (uint32_t first = start; first < walked.end; first += entry_step()) {
+      Entry loaded[IN_FLIGHT];
+      load_entries(PASSED, walked, first, loaded);
+#pragma unroll
+      for (int k = 0; k < IN_FLIGHT; ++k) {
+        Sample sample;
+        if (!read_sample(PASSED, loaded[k], &sample)) continue;
+        const uint64_t key = rank_key(bin, sample, first + k * team_size);
+        if (stage == sum_kept && (key < kept.first || key > kept.last)) continue;
+        if (stage == sum_clamped) {
+          const Real clamped = minus(widen(fmin(fmax(value_of(sample), low), high)), widen(low));
+          sample.signal = times(clamped, sample.norm);
+        }
+        add_sample(part, sample);
+      }
     }
+    is_settled = settle_part(part) || stage == sum_all;
   }
 }
 
-// The sum of w n (x - low - mean), or of its square, with each value x clamped from low to high.
-FUNCTION Real sum_clamped(ARGUMENTS, LOCAL const Selection* selection, Real mean, bool squares) {
-  const float low = ranked_value(selection->ends[2].key);
-  const float high = ranked_value(selection->ends[3].key);
-  Real sum = widen(0);
-  FOR_EACH_ENTRY(entry) {
-    Sample sample;
-    if (!read_sample(PASSED, entry, &sample)) continue;
-    const float value = fmin(fmax(ranked_value(rank_key(PASSED, sample, entry)), low), high);
-    const Real term =
-        times(times(sample.weight, sample.norm), minus(minus(widen(value), widen(low)), mean));
-    sum = plus(sum, squares ? squared(term) : term);
-  }
-  return sum;
-}
-
-// As reduce_bins, for percentiles. No barrier lies inside a branch: a sum that the statistics do
-// not need is taken over zeros.
-KERNEL filter_bins(ARGUMENTS) {
+BIN_KERNEL filter_bins(ARGUMENTS) {
   SHARED Selection selection;
-  SHARED Real scratch[totals_count * group_size];
+  SHARED uint64_t list[most_listed];
+  SHARED Real all[totals_count];
+  LOCAL Real* const scratch = (LOCAL Real*)list;  // once the ends are found
   const ErrorLayout rules = launch.reduction.errors;
+  const Bin bin = own_bin(PASSED);
   const bool widens = rules.widens_errors && launch.reduction.has_errors;
   const bool clamps = widens && rules.reports_spread;
-  find_ends(PASSED, &selection, clamps ? 4 : 2);
+  find_ends(PASSED, bin, &selection, list, clamps ? 4 : 2);
 
-  Real all[totals_count];
-  for (int k = 0; k < totals_count; ++k) all[k] = widen(0);
-  if (widens) sum_within(PASSED, widen(0), widen(0), 0, all);
-  sum_over_group(all, totals_count, scratch);
-  Real clamped = clamps ? sum_clamped(PASSED, &selection, widen(0), false) : widen(0);
-  sum_over_group(&clamped, 1, scratch);
-  Real spread = widen(0);
-  if (clamps) spread = sum_clamped(PASSED, &selection, over(clamped, all[of_norm]), true);
-
-  strike_outside_window(PASSED, &selection);
-  Real kept[totals_count];
-  sum_within(PASSED, widen(0), widen(0), 0, kept);
-  sum_over_group(kept, totals_count, scratch);
-  if (rules.reports_spread && !widens) {
-    spread = sum_spread(PASSED, over(kept[of_signal], kept[of_norm]));
+  Real sums[totals_count];
+  Real spread = widen(0);  // of the clamped pixels if errors widen, or else of the kept
+#pragma unroll 1
+  for (int stage = widens ? sum_all : sum_kept; stage <= sum_kept;
+       stage += stage == sum_all && !clamps ? 2 : 1) {
+    Part part;
+    sum_ranked(PASSED, bin, &selection, stage, &part);
+    sum_over_group(part.sums, sums, totals_count, scratch);
+    if (stage == sum_all && local_index() < totals_count) {
+      all[local_index()] = scratch[local_index() * group_size];
+    }
+    Real found = spread_about(&part, over(sums[of_signal], sums[of_norm]));
+    sum_over_group(&found, &found, 1, scratch);
+    if (stage == (widens ? sum_clamped : sum_kept)) spread = found;
   }
-  sum_over_group(&spread, 1, scratch);
-  store_bin(PASSED, kept,
-            widens ? filtered_variance(rules, all, kept, spread)
-                   : bin_variance(rules, kept, kept[of_variance], spread, false));
+  if (local_index() != 0) return;
+  Real of_all[totals_count];
+  for (int k = 0; k < totals_count; ++k) of_all[k] = all[k];
+  store_bin(PASSED, bin, sums,
+            widens ? filtered_variance(rules, of_all, sums, spread)
+                   : bin_variance(rules, sums, sums[of_variance], spread, false));
 }

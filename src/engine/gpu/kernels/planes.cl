@@ -15,11 +15,10 @@ FUNCTION uint32_t plane(Planes block, uint32_t bit, uint32_t column) {
 
 // The pixels of a column whose stored bits from `bit` up are not all 0.
 FUNCTION uint32_t at_least(Planes block, uint32_t bit, uint32_t column) {
-  uint32_t found = 0;
-#pragma unroll 2
-  for (bit = min(bit, block.distinct - 1); bit < block.distinct; ++bit) {
-    found |= block.words[bit * block.columns + column];
-  }
+  LOCAL const uint32_t* word = block.words + (block.distinct - 1) * block.columns + column;
+  uint32_t found = *word;
+#pragma unroll 1
+  for (++bit; bit < block.distinct; ++bit) found |= *(word -= block.columns);
   return found;
 }
 
@@ -122,27 +121,32 @@ FUNCTION void transpose_block(Planes block, bool with_upper_halves) {
 }
 
 // A frame's last block has shorter planes, and the loose pixels follow it. This makes a whole block
-// of them, with zeros after the frame's end.
+// of them, with zeros after the frame's end, and leaves a whole block as it is. Its barriers lie in
+// no branch, since PoCL compiles all that follows such a branch twice.
 FUNCTION void complete_block(Planes block, uint32_t pixels, GLOBAL const uint8_t* loose,
                              uint32_t loose_pixels) {
   LOCAL const uint8_t* const bytes = (LOCAL const uint8_t*)block.words;
   const uint32_t short_bytes = pixels / 8;
+  const bool is_short = pixels < block.columns * 32;
   // Bytes only move up, so going downwards overwrites nothing that is still to be read.
+  int32_t first = is_short ? default_block_bytes / 4 - team_size : 0;
 #pragma unroll 1
-  for (int32_t first = default_block_bytes / 4 - team_size; first >= 0; first -= team_size) {
-    const uint32_t bit = first / block.columns;
-    const uint32_t start = (first % block.columns + local_index()) * 4;
+  do {
     uint32_t word = 0;
+    if (is_short) {
+      const uint32_t bit = first / block.columns;
+      const uint32_t start = (first % block.columns + local_index()) * 4;
 #pragma unroll 1
-    for (uint32_t index = start; index < min(start + 4, short_bytes + 1); ++index) {
-      uint32_t byte = index < short_bytes ? bytes[bit * short_bytes + index] : 0;
-      for (uint32_t pixel = 0; index == short_bytes && pixel < loose_pixels; ++pixel) {
-        byte |= (loose[pixel * (block.bits / 8) + bit / 8] >> bit % 8 & 1) << pixel;
+      for (uint32_t index = start; index < min(start + 4, short_bytes + 1); ++index) {
+        uint32_t byte = index < short_bytes ? bytes[bit * short_bytes + index] : 0;
+        for (uint32_t pixel = 0; index == short_bytes && pixel < loose_pixels; ++pixel) {
+          byte |= (loose[pixel * (block.bits / 8) + bit / 8] >> bit % 8 & 1) << pixel;
+        }
+        word |= byte << (index - start) * 8;
       }
-      word |= byte << (index - start) * 8;
     }
     sync_team();
-    block.words[first + local_index()] = word;
-  }
+    if (is_short) block.words[first + local_index()] = word;
+  } while ((first -= team_size) >= 0);
   sync_team();
 }

@@ -16,6 +16,10 @@
 FUNCTION uint32_t local_index() { return get_local_id(0); }
 FUNCTION uint32_t thread_index() { return get_global_id(0); }
 
+FUNCTION size_t first_sum_of(ARGUMENTS, GLOBAL const FrameJob* job) {
+  return (size_t)(job->frame - launch.first_frame) * launch.plan.bins;
+}
+
 // Negating flips every bit above the lowest set one: 01100 & 10100 = 00100, which is bit 2.
 FUNCTION uint32_t lowest_bit(uint32_t bits) { return 31 - clz(bits & -bits); }
 
@@ -49,4 +53,12 @@ FUNCTION void store_result(ARGUMENTS, size_t at, Real signal, Real variance, Rea
   }
   WORK_ARRAY(float, intensity)[at] = intensity;
   if (launch.work.errors) WORK_ARRAY(float, errors)[at] = error;
+}
+
+// For a caller that wants the sums themselves. `moments` are as in Moments.
+FUNCTION void store_moments(ARGUMENTS, size_t at, const Real* moments, Real variance) {
+  GLOBAL Real* const out = WORK_ARRAY(Real, moments) + at * (moments_count + 1);
+#pragma unroll
+  for (int k = 0; k < moments_count; ++k) out[k] = moments[k];
+  out[moments_count] = variance;
 }
