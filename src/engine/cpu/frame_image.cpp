@@ -110,14 +110,7 @@ bool FrameImage::add_up(const Batch& batch, int64_t row) {
   constexpr int64_t step = 1024;
   for (int64_t first = 0; first < plan_.pixels(); first += step) {
     const int64_t pixels = std::min(step, plan_.pixels() - first);
-    std::copy_n(sum_->raw() + first, pixels, floats(raw_line));
-    const Share* const shares = sum_->shares() + first;
-    float* const counts = floats(frames_line);
-    float* const exposures = floats(exposure_line);
-    for (int64_t at = 0; at < pixels; ++at) {
-      counts[at] = shares[at].frames;
-      exposures[at] = shares[at].exposure;
-    }
+    sum_->take(first, pixels, floats(raw_line), floats(frames_line), floats(exposure_line));
     take_variances(batch, row, first, step);
     write_floats(first, step);
   }

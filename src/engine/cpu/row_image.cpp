@@ -25,66 +25,45 @@ std::vector<int64_t> in_whole_units(std::span<const double> exposures) {
 }  // namespace
 
 RowImage::RowImage(const Plan& plan, const Kernel& kernel)
-    : plan_(plan), kernel_(kernel), raw_(plan.pixels() + segment_bytes) {}
+    : adder_({plan.pixels(), plan.active.data(), plan.pixel_rules}, kernel, PixelTotal::sum) {}
 
 bool RowImage::build(const Batch& batch, const RowFrames& frames) {
-  is_sum_ = batch.kind().adds_frames;
-  if (is_sum_) {
-    add_frames(batch, frames);
-  } else {
-    decode_single(batch, frames.first);
-  }
-  return std::ranges::all_of(
-      batch.outcomes.subspan(frames.first, frames.end - frames.first),
-      [](const FrameOutcome& outcome) { return outcome.status == FrameStatus::integrated; });
-}
-
-void RowImage::decode_single(const Batch& batch, int64_t index) {
-  std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
-  if (!frame) return;
-  lane_.start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules}, kernel_, std::move(*frame),
-              batch.outcomes[index]);
-  for (int64_t at = 0; at < plan_.pixels(); at += segment_pixels(lane_.type())) {
-    lane_.advance(scratch_);
-    lane_.take_floats(&raw_[at]);
-  }
-  for (const PixelWord word : lane_.invalid()) {
-    for_each_pixel(word, [&](int64_t pixel) { raw_[pixel] = no_value; });
-  }
-  lane_.finish();
-}
-
-void RowImage::add_frames(const Batch& batch, const RowFrames& frames) {
-  const int64_t pixels = plan_.pixels();
-  if (!adder_) {
-    shares_ = Buffer<Share>(pixels);
-    adder_.emplace(FrameRules{pixels, plan_.active.data(), plan_.pixel_rules}, kernel_,
-                   PixelTotal::sum);
-  }
-  const int64_t count = frames.end - frames.first;
+  frames_ = frames.end - frames.first;
   const std::vector<int64_t> exposures =
-      in_whole_units(batch.exposures.subspan(frames.first, count));
-  adder_->add({count, [&](int64_t frame) { return batch.open_frame(frames.first + frame); },
-               [&](int64_t frame, FrameOutcome& outcome) {
-                 batch.outcomes[frames.first + frame] = std::move(outcome);
-               },
-               batch.threads, exposures});
+      in_whole_units(batch.exposures.subspan(frames.first, frames_));
+  exposure_ = std::reduce(exposures.begin(), exposures.end());
+  bool is_whole = true;
+  const auto open = [&](int64_t frame) { return batch.open_frame(frames.first + frame); };
+  const auto report = [&](int64_t frame, FrameOutcome& outcome) {
+    is_whole &= outcome.status == FrameStatus::integrated;
+    batch.outcomes[frames.first + frame] = std::move(outcome);
+  };
+  adder_.add({frames_, open, report, batch.threads, exposures});
+  if (!is_whole) {
+    std::ranges::fill(adder_.image.values, 0);
+    std::ranges::fill(adder_.image.counts, 0);
+    std::ranges::fill(adder_.image.lost_exposure, 0);
+  }
+  return is_whole;
+}
 
-  AddedPixels& added = adder_->image;
-  float* const raw = raw_.data();
-  double* const sums = added.values.data();
-  for (int64_t pixel = 0; pixel < pixels; ++pixel)
-    raw[pixel] = float(std::exchange(sums[pixel], 0));
-  const int64_t exposure = std::reduce(exposures.begin(), exposures.end());
-  Share* const shares = shares_.data();
-  int32_t* const counts = added.counts.data();
-  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    shares[pixel] = {float(count), 1};
-    if (counts[pixel] == 0) continue;
-    const int64_t valid = count + std::exchange(counts[pixel], 0);
-    const int64_t lost = std::exchange(added.lost_exposure[pixel], 0);
-    shares[pixel] = {float(valid), float(double(exposure - lost) / double(exposure))};
-    if (valid == 0) raw[pixel] = no_value;
+void RowImage::take(int64_t first, int64_t pixels, float* sums, float* frames, float* exposures) {
+  double* const added = &adder_.image.values[first];
+  int32_t* const counts = &adder_.image.counts[first];
+  int32_t any_absent = 0;
+  for (int64_t at = 0; at < pixels; ++at) {
+    sums[at] = float(std::exchange(added[at], 0));
+    any_absent |= counts[at];
+  }
+  std::fill_n(frames, pixels, float(frames_));
+  std::fill_n(exposures, pixels, 1);
+  for (int64_t at = 0; any_absent != 0 && at < pixels; ++at) {
+    if (counts[at] == 0) continue;
+    const int64_t valid = frames_ + std::exchange(counts[at], 0);
+    const int64_t lost = std::exchange(adder_.image.lost_exposure[first + at], 0);
+    frames[at] = float(valid);
+    exposures[at] = float(double(exposure_ - lost) / double(exposure_));
+    if (valid == 0) sums[at] = no_value;
   }
 }
 
