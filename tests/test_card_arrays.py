@@ -129,6 +129,16 @@ def test_every_pixel_type_layout_and_invalid_value(cp, ai):
                 assert_array_equal(on_cpu.integrate(frames).intensity, expected.intensity)
 
 
+def test_a_detectors_flags_are_found_in_float64(cp, tmp_path):
+    fields = {"Detector": "Pilatus100k", "Detector_config": "{}"}
+    poni = support.write_poni(tmp_path / "p.poni", (195, 487), 172e-6, **fields)
+    frame = support.random_frames(1, (195, 487), "f8")[0]
+    frame[90, 200:206] = -1, -2, -3, 2**32 - 1, -2.5, -4
+    expected = ringsum.Integrator(poni, errors="poisson", device="cpu").integrate(frame)
+    assert expected.invalid_pixels == 4
+    assert_same(ringsum.Integrator(poni, errors="poisson").integrate(cp.asarray(frame)), expected)
+
+
 def test_a_frame_that_is_aligned_only_to_its_pixels(cp, ai, cpu):
     frames = cp.asarray(np.append(0, FRAMES).astype("u1"))[1:].reshape(FRAMES.shape)
     assert_same(ai.integrate(frames), cpu.integrate(FRAMES.astype("u1")))
@@ -257,6 +267,16 @@ def test_pytorchs_stream_is_respected(torch, ai, cpu, kind):
             assert not (cycles and stream.query())
             result = ai.integrate(kind(frames))
         assert_same(result, cpu.integrate(FRAMES))
+
+    # The race is real: an array that hides its stream is read too early.
+    hiding = Described(frames.zero_())
+    hiding.__cuda_array_interface__ |= {"version": 3, "stream": None}
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(LATE_CYCLES)
+        frames.copy_(true)
+        assert not ai.integrate(hiding).intensity.any()
+    stream.synchronize()
 
 
 def test_tensors(torch, ai, cpu):
