@@ -69,6 +69,23 @@ EncodedFrame nearly_dark_frame(Random& random, int64_t pixels, PixelType type, d
                   Encoding::bitshuffle_lz4, {type, 0});
 }
 
+// Single counts in a share `lit` of the pixels, any value in a share `bright`, and perhaps a patch.
+template <class T>
+EncodedFrame faint_frame(Random& random, int64_t pixels, PixelType type, double lit,
+                         double bright) {
+  std::vector<T> values(pixels);
+  const int most = std::min(random.pick({2, 3, 20}), std::numeric_limits<T>::digits);
+  const auto anywhere = [&] { return &values[random.between(0, pixels - 1)]; };
+  for (int count = int(lit * pixels); count > 0; --count) *anywhere() = 1;
+  for (int count = int(bright * pixels); count > 0; --count) {
+    *anywhere() = T(random.bits() >> (64 - most));
+  }
+  if (random.chance(0.2)) std::fill_n(&values[random.between(0, pixels - 600)], 600, T(2));
+  *anywhere() = T(-1);
+  const std::span bytes(reinterpret_cast<const uint8_t*>(values.data()), pixels * sizeof(T));
+  return frame_of(encode_bitshuffle_lz4(bytes, sizeof(T)), Encoding::bitshuffle_lz4, {type, 0});
+}
+
 SharedPlan lanes_plan(Random& random, Shape shape) {
   Recipe recipe = plain_recipe(shape, 200);
   recipe.statistics.errors = random.pick({ErrorModel::none, ErrorModel::poisson});
@@ -136,23 +153,47 @@ TEST(Lanes, TakeNearlyDarkFramesPixelByPixelWhateverIsBesideThem) {
   }
 }
 
-TEST(Lanes, StopListingAFrameThatProvesBright) {
+TEST(Lanes, TakeFaintFramesAsOneBitAndAListWhateverIsBesideThem) {
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    Random random(seed);
+    Recipe recipe = plain_recipe({300, 311}, 200);
+    recipe.statistics.errors = seed % 4 == 0 ? ErrorModel::none : ErrorModel::poisson;
+    recipe.like_pyfai = seed % 4 == 2;
+    if (seed % 4 == 3) recipe.corrections.dark = random_image(random, recipe.frame, 500, 1000);
+    const SharedPlan plan = build_plan(recipe, 1);
+    const auto type = PixelType(seed % 7);
+    std::vector<EncodedFrame> frames(20);
+    for (EncodedFrame& frame : frames) {
+      const double bright = &frame == &frames.back() ? 0.02 : random.pick({0.0, 0.001});
+      frame = visit_pixel_type(type, [&]<class T>(T) {
+        return faint_frame<T>(random, plan->pixels(), type, random.pick({0.001, 0.3}), bright);
+      });
+    }
+    expect_right_and_alike_in_any_batch(random, plan, frames);
+  }
+}
+
+TEST(Lanes, ListLessOfAFrameTheBrighterItProves) {
   Random random(0);
   const SharedPlan plan = build_plan(plain_recipe({400, 411}, 10), 1);
   const auto lane = std::make_unique<cpu::FrameLane>();
   cpu::SegmentScratch scratch;
   std::array<cpu::LitPixel, cpu::segment_bytes / cpu::listed_one_in> lit{};
-  for (const double share : {0.001, 0.01, 0.5}) {
+  const auto bits_kept_for = [&](double single, double bright) {
     FrameOutcome outcome{FrameStatus::integrated, 0, {}};
     lane->start({plan->pixels(), plan->active.data()}, cpu::portable64::kernel,
-                nearly_dark_frame<uint16_t>(random, plan->pixels(), PixelType::uint16, share),
+                faint_frame<uint16_t>(random, plan->pixels(), PixelType::uint16, single, bright),
                 outcome);
-    for (int segment = 0; segment < 40 && lane->is_nearly_dark(); ++segment) {
+    for (int at = 0; at < 40 && lane->kept_bits() != cpu::FrameLane::all_kept; ++at) {
       lane->advance(scratch);
       lane->list_lit(lit.data());
     }
-    EXPECT_EQ(lane->is_nearly_dark(), share == 0.001) << share;
-  }
+    return lane->kept_bits();
+  };
+  EXPECT_EQ(bits_kept_for(0.0005, 0.0005), 0);
+  EXPECT_EQ(bits_kept_for(0.1, 0.001), 1);
+  EXPECT_EQ(bits_kept_for(0.1, 0.1), cpu::FrameLane::all_kept);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "engine/cpu/frame_lane.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <span>
 #include <utility>
@@ -40,7 +41,8 @@ void FrameLane::start(const FrameRules& rules, const Kernel& kernel, EncodedFram
   outcome_ = &outcome;
   validity_ = make_validity(frame.format, rules.values);
   encoding_ = frame.encoding;
-  lit_allowed_ = encoding_ == Encoding::raw ? 0 : lit_allowed_at_first;
+  kept_bits_ = encoding_ == Encoding::raw ? all_kept : 0;
+  lit_allowed_ = lit_allowed_at_first;
   halves_ = {low_, high_, false};
   first_pixel_ = -int64_t(segment_pixels(type()));
   has_top_bit_ = false;
@@ -100,10 +102,18 @@ void FrameLane::advance(SegmentScratch& scratch) {
 }
 
 int FrameLane::list_lit(LitPixel* out) {
-  const int count = kernel_->list_lit(planes_, screen_, out);
+  const int count = bits_ <= kept_bits_ ? 0 : kernel_->list_lit(planes_, screen_, kept_bits_, out);
+  if (count != too_many_lit) bits_ = std::min(bits_, kept_bits_);
+  if (bits_ == 0) planes_ = empty_planes();
   const auto pixels = double(segment_pixels(type()));
   lit_allowed_ +=
       most_lit_share * pixels - (count == too_many_lit ? pixels / listed_one_in : count);
+  if (lit_allowed_ <= 0) {
+    const bool one_bit_pays =
+        kernel_->planes_to_bit_records != nullptr && type() != PixelType::float32;
+    kept_bits_ = one_bit_pays ? kept_bits_ + 1 : all_kept;
+    lit_allowed_ = lit_allowed_at_first;
+  }
   return count;
 }
 

@@ -49,7 +49,7 @@ class FrameLane {
   static void expand_ahead(const Kernel& kernel, std::span<FrameLane> frames,
                            SegmentScratch* scratch);
 
-  // These three are for compressed frames.
+  // These three are for compressed frames. The first takes what it lists out of the segment.
   int list_lit(LitPixel* out);
   Planes planes() const { return planes_; }
   int bits() const { return bits_; }
@@ -64,9 +64,12 @@ class FrameLane {
   bool is_like(const EncodedFrame& frame) const {
     return frame.format.type == type() && frame.encoding == encoding_;
   }
-  // Whether listing its lit pixels has paid so far. The choice changes the last bit of a result, so
-  // it must depend on this frame alone.
-  bool is_nearly_dark() const { return lit_allowed_ > 0; }
+  // The low bits of its values that are left to the tiles; pixels that need more are listed. That
+  // is 0 while listing all lit pixels pays, then 1 while it pays for those of over one count, and
+  // then all_kept. The choice changes the last bit of a result, so it must depend on this frame
+  // alone.
+  int kept_bits() const { return kept_bits_; }
+  static constexpr int all_kept = 2;
   // False only if no valid pixel so far is negative.
   bool may_be_negative() const { return has_top_bit_ && type() != PixelType::uint32; }
   const PixelSet& invalid() const { return invalid_; }
@@ -105,6 +108,7 @@ class FrameLane {
   SegmentDecoder decoder_;
   Validity validity_;
   Encoding encoding_ = Encoding::raw;
+  int kept_bits_ = all_kept;
   double lit_allowed_ = 0;
   bool has_top_bit_ = false;
   PixelSet invalid_;

@@ -2,8 +2,8 @@
 //
 // A frame is never whole. It is decoded a segment at a time; the segments of 16 frames are
 // transposed into records, so that a vector holds one pixel of every frame; and each weight is then
-// one multiply-add for all 16. A nearly dark frame has its lit pixels listed instead. Kernels
-// allocate nothing and throw nothing.
+// one multiply-add for all 16. A nearly dark frame has its lit pixels listed instead, and a
+// faint one those of more than one count. Kernels allocate nothing and throw nothing.
 #pragma once
 
 #include <cstddef>
@@ -91,6 +91,7 @@ struct Records {
   const uint16_t* high;  // the upper halves, if `bits` is over 16
   int bits;              // enough for the active pixels; always 32 for floats
   PixelType type;
+  bool has_bit_records = false;  // `low` has one half for each pixel, with a bit from each frame
 };
 
 // What is summed over each bin's pixels.
@@ -122,10 +123,14 @@ struct Kernel {
   // records[pixel * lanes + lane] = bits `first_bit` to `end_bit` of the pattern, 16 at most
   void (*planes_to_records)(const Planes* planes, PixelType type, int first_bit, int end_bit,
                             uint16_t* records);
+  // Bit `lane` of records[pixel] = the lowest bit of the pattern. Null in kernels without mask
+  // registers, where such records are slower than halves.
+  void (*planes_to_bit_records)(const Planes* planes, PixelType type, uint16_t* records);
   void (*planes_to_halves)(Planes planes, PixelType type, int bits, Halves& out);
 
-  // Lists the lit pixels of screened planes and returns how many they are, or too_many_lit.
-  int (*list_lit)(Planes planes, const Screen& screen, LitPixel* out);
+  // Lists the pixels of screened planes whose patterns need more than `kept_bits`, 0 or 1, and
+  // returns how many they are, or too_many_lit. If a bit is kept, those listed are cleared.
+  int (*list_lit)(Planes planes, const Screen& screen, int kept_bits, LitPixel* out);
 
   // Both screen a segment of plain values.
   void (*values_to_halves)(const uint8_t* values, Screen& screen, Halves& out);

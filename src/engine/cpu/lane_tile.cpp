@@ -10,24 +10,39 @@ LaneTile::LaneTile(const Kernel& kernel) : kernel_(kernel) {}
 std::optional<Records> LaneTile::decode(std::span<FrameLane> frames, int64_t first, int64_t end,
                                         bool wanted, LitTile& lit) {
   const PixelType type = frames[0].type();
+  const size_t pixels = add_segments(frames, first, end, wanted, &lit);
+  if (bits_ == 0) return std::nullopt;
+  if (low_written_ > 0 || type == PixelType::float32) return as_halves(type, pixels);
+  return Records{bit_records_.data(), nullptr, 1, type, true};
+}
+
+Records LaneTile::decode_whole(std::span<FrameLane> frames, int64_t first, int64_t end) {
+  return as_halves(frames[0].type(), add_segments(frames, first, end, true, nullptr));
+}
+
+size_t LaneTile::add_segments(std::span<FrameLane> frames, int64_t first, int64_t end, bool wanted,
+                              LitTile* lit) {
   bits_ = 0;
-  low_.pixels_written = high_.pixels_written = 0;
+  low_written_ = high_written_ = 0;
   size_t at = 0;
-  for (; first + int64_t(at) < end; at += segment_pixels(type)) {
+  for (; first + int64_t(at) < end; at += segment_pixels(frames[0].type())) {
     if (frames[0].encoding() == Encoding::raw) {
       add_values(frames, at, wanted);
     } else {
       add_planes(frames, first, at, lit);
     }
   }
-  if (bits_ == 0) return std::nullopt;
-  if (type == PixelType::float32) bits_ = 32;
-  low_.open(at, 0);
-  if (bits_ > 16) high_.open(at, 0);
-  return Records{low_.halves.data(), high_.halves.data(), bits_, type};
+  return at;
 }
 
-void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit) {
+Records LaneTile::as_halves(PixelType type, size_t pixels) {
+  const int bits = type == PixelType::float32 ? 32 : std::max(bits_, 1);
+  open_low(pixels, 0);
+  if (bits > 16) open_high(pixels, 0);
+  return {low_.data(), high_.data(), bits, type};
+}
+
+void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile* lit) {
   const PixelType type = frames[0].type();
   const size_t pixels = segment_pixels(type);
   std::array<Planes, lanes> planes{};
@@ -35,15 +50,19 @@ void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at,
   int bits = 0;
   advance_together(kernel_, frames, scratch_.data(), [&](size_t lane) {
     FrameLane& frame = frames[lane];
-    if (lit.take(frame, lane, first + at)) return;
+    if (lit != nullptr) lit->take(frame, lane, first + at);
     planes[lane] = frame.planes();
     bits = std::max(bits, frame.bits());
   });
-  if (bits == 0) return;
-
   bits_ = std::max(bits_, bits);
-  kernel_.planes_to_records(planes.data(), type, 0, std::min(bits, 16), low_.open(at, pixels));
-  if (bits > 16) kernel_.planes_to_records(planes.data(), type, 16, bits, high_.open(at, pixels));
+  if (bits == 0) {
+    std::fill_n(&bit_records_[at], pixels, 0);
+  } else if (bits == 1 && lit != nullptr && kernel_.planes_to_bit_records != nullptr) {
+    kernel_.planes_to_bit_records(planes.data(), type, &bit_records_[at]);
+  } else {
+    kernel_.planes_to_records(planes.data(), type, 0, std::min(bits, 16), open_low(at, pixels));
+  }
+  if (bits > 16) kernel_.planes_to_records(planes.data(), type, 16, bits, open_high(at, pixels));
 }
 
 void LaneTile::add_values(std::span<FrameLane> frames, size_t at, bool wanted) {
@@ -65,15 +84,31 @@ void LaneTile::add_values(std::span<FrameLane> frames, size_t at, bool wanted) {
 
   bits_ = std::max(bits_, bits);
   const size_t pixels = segment_pixels(frames[0].type());
-  kernel_.halves_to_records(lows.data(), pixels, low_.open(at, pixels));
-  if (bits > 16) kernel_.halves_to_records(highs.data(), pixels, high_.open(at, pixels));
+  kernel_.halves_to_records(lows.data(), pixels, open_low(at, pixels));
+  if (bits > 16) kernel_.halves_to_records(highs.data(), pixels, open_high(at, pixels));
 }
 
-// Where to write `pixels` records from `at` on.
-uint16_t* LaneTile::HalfRecords::open(size_t at, size_t pixels) {
-  uint16_t* const place = halves.data() + at * lanes;
-  std::fill(halves.data() + pixels_written * lanes, place, 0);
-  pixels_written = at + pixels;
+uint16_t* LaneTile::open_low(size_t at, size_t pixels) {
+  using Record = std::array<uint16_t, lanes>;
+  static constexpr Record lane_bits = [] {
+    Record each{};
+    for (int lane = 0; lane < lanes; ++lane) each[lane] = uint16_t(1U << lane);
+    return each;
+  }();
+  for (size_t pixel = low_written_; pixel < at; ++pixel) {
+    const uint16_t bits = bit_records_[pixel];
+    Record record;
+    for (int lane = 0; lane < lanes; ++lane) record[lane] = (bits & lane_bits[lane]) != 0;
+    std::ranges::copy(record, &low_[pixel * lanes]);
+  }
+  low_written_ = at + pixels;
+  return low_.data() + at * lanes;
+}
+
+uint16_t* LaneTile::open_high(size_t at, size_t pixels) {
+  uint16_t* const place = high_.data() + at * lanes;
+  std::fill(high_.data() + high_written_ * lanes, place, 0);
+  high_written_ = at + pixels;
   return place;
 }
 

@@ -16,27 +16,33 @@ class LaneTile {
   explicit LaneTile(const Kernel& kernel);
 
   // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding. The
-  // segments that `lit` takes are 0 in the records. If that leaves nothing, there may be no
+  // pixels that `lit` takes are 0 in the records. If that leaves nothing, there may be no
   // records. Unless `wanted`, the pixels are only checked for damage.
   std::optional<Records> decode(std::span<FrameLane> frames, int64_t first, int64_t end,
                                 bool wanted, LitTile& lit);
+  // Every pixel, as halves: nothing is listed, and there are no bit records.
+  Records decode_whole(std::span<FrameLane> frames, int64_t first, int64_t end);
 
  private:
-  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile& lit);
+  // Returns the number of pixels, in whole segments.
+  size_t add_segments(std::span<FrameLane> frames, int64_t first, int64_t end, bool wanted,
+                      LitTile* lit);
+  Records as_halves(PixelType type, size_t pixels);
+  void add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile* lit);
   void add_values(std::span<FrameLane> frames, size_t at, bool wanted);
 
-  // One half of each value. Segments that were skipped are filled with zeros only if need be.
-  struct HalfRecords {
-    uint16_t* open(size_t at, size_t pixels);
-
-    Buffer<uint16_t> halves{tile_pixels * lanes};
-    size_t pixels_written = 0;
-  };
+  // Where to write `pixels` records from `at` on. Those before it that are missing are filled in.
+  uint16_t* open_low(size_t at, size_t pixels);
+  uint16_t* open_high(size_t at, size_t pixels);
 
   const Kernel& kernel_;
   Buffer<SegmentScratch> scratch_{lanes};
-  HalfRecords low_;
-  HalfRecords high_;
+  // A segment of at most one bit goes here first, as that may be all that the tile needs.
+  Buffer<uint16_t> bit_records_{tile_pixels};
+  Buffer<uint16_t> low_{tile_pixels * lanes};
+  Buffer<uint16_t> high_{tile_pixels * lanes};
+  size_t low_written_ = 0;  // pixels
+  size_t high_written_ = 0;
   int bits_ = 0;  // that the tile needs so far
 };
 

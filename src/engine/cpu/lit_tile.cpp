@@ -9,17 +9,16 @@ LitTile::LitTile(const Plan& plan) : plan_(plan) {}
 
 // Scattered pixels miss the cache twice in a row: for their place, and then for their weights. Each
 // is asked for a pass ahead.
-bool LitTile::list(FrameLane& frame, size_t lane, int64_t first_pixel) {
+void LitTile::list(FrameLane& frame, size_t lane, int64_t first_pixel) {
   LitPixel found[segment_bytes / listed_one_in];
   const int count = frame.list_lit(found);
-  if (count == too_many_lit) return false;
+  if (count == 0 || count == too_many_lit) return;
   const uint32_t* const places =
       &plan_.bands[first_pixel / Plan::band_pixels].first[first_pixel % Plan::band_pixels];
   for (const auto [pixel, value] : std::span(found, count)) {
     __builtin_prefetch(places + pixel);
     lit_.push_back({first_pixel + pixel, value, uint32_t(lane)});
   }
-  return true;
 }
 
 void LitTile::integrate(Accumulators sums, size_t stride) {

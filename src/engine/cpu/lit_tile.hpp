@@ -1,4 +1,5 @@
-// The pixels of one tile that are integrated one by one: the lit ones of nearly dark frames.
+// The pixels of one tile that are integrated one by one: the lit ones of nearly dark frames, and
+// in faint frames those of more than one count.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +14,10 @@ class LitTile {
  public:
   explicit LitTile(const Plan& plan);
 
-  // Takes the frame's current segment, at `first_pixel`, if few of its pixels are lit, and tells
-  // whether it did. That depends on this frame alone.
-  bool take(FrameLane& frame, size_t lane, int64_t first_pixel) {
-    return frame.is_nearly_dark() && list(frame, lane, first_pixel);
+  // Takes those pixels out of the frame's current segment, at `first_pixel`, that are quicker one
+  // by one. Which they are depends on this frame alone.
+  void take(FrameLane& frame, size_t lane, int64_t first_pixel) {
+    if (frame.kept_bits() != FrameLane::all_kept) list(frame, lane, first_pixel);
   }
 
   // Adds what was taken to sums[bin * stride + lane], in float64, and forgets it.
@@ -29,7 +30,7 @@ class LitTile {
     uint32_t lane;
   };
 
-  bool list(FrameLane& frame, size_t lane, int64_t first_pixel);
+  void list(FrameLane& frame, size_t lane, int64_t first_pixel);
 
   const Plan& plan_;
   std::vector<Lit> lit_;

@@ -116,7 +116,8 @@ class SinglePassWorker final : public Worker {
       float* written = values_.begin();
       for (int64_t at = first; at < tile_end(first); at += int64_t(step)) {
         advance_together(kernel_, {&lane, 1}, scratch_.data(), [](size_t) {});
-        if (lit_.take(lane, 0, at)) continue;
+        lit_.take(lane, 0, at);
+        if (lane.encoding() != Encoding::raw && lane.bits() == 0) continue;
         float* const segment = &values_[at - first];
         std::fill(written, segment, 0);
         lane.take_floats(segment);

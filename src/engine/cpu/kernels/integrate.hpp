@@ -36,16 +36,10 @@ RINGSUM_INLINE V at_least_zero(V values) {
   return V(bits > 0 ? bits : 0);
 }
 
-// `counts` is the excess where no value is negative and there is no floor, with fewer steps.
-enum class Moment { raw, excess, counts };
-
-// The term stays on the scale of `value`. No weight is small enough for it to underflow.
-template <Moment moment, Reading reading = Reading::floating, class V>
-RINGSUM_INLINE V add_term(V weight, V value, float floor, V sum) {
-  if constexpr (moment == Moment::raw) return multiply_add(weight, value, sum);
-  if constexpr (moment == Moment::counts) return multiply_add(weight * weight, value, sum);
-  const V excess = value - floor / reading_scale<reading>;
-  return multiply_add(weight * weight, at_least_zero(excess), sum);
+// On the scale of `value`. No weight is small enough for its term to underflow.
+template <Reading reading = Reading::floating, class V>
+RINGSUM_INLINE V excess_of(V value, float floor) {
+  return at_least_zero(value - floor / reading_scale<reading>);
 }
 
 struct Widened {
@@ -72,26 +66,64 @@ RINGSUM_INLINE void add_to(double* sums, Widened values) {
   store(sums + doubles_per_vector, load<Doubles>(sums + doubles_per_vector) + values.upper);
 }
 
-// A run's four sums for `vectors` vectors of lanes.
-template <Moment moment, Reading reading, size_t vectors>
-struct Partials {
-  float floor;
-  Floats four[vectors][4] = {};
-
-  RINGSUM_INLINE void add(size_t part, int place, Floats weight, Floats value) {
-    four[part][place] = add_term<moment, reading>(weight, value, floor, four[part][place]);
+// A vector of the lanes from `lane` on, for a place in a quad.
+template <Reading reading>
+RINGSUM_INLINE Floats read_record(const Records& records, size_t offset, size_t lane) {
+  if constexpr (reading == Reading::bit) {
+    Integers lane_bits;
+    for (size_t at = 0; at < floats_per_vector; ++at) lane_bits[at] = 1 << (lane + at);
+    return (lane_bits & records.low[offset / 4]) != 0 ? Floats{} + 1 : Floats{};
+  } else {
+    return read_floats<reading>(records.low, records.high, offset * (lanes / 4) + lane);
   }
+}
 
-  RINGSUM_INLINE void flush(double* sums) const {
-#pragma GCC unroll 2
-    for (size_t part = 0; part < vectors; ++part) {
-      const Floats sum = (four[part][0] + four[part][2]) + (four[part][1] + four[part][3]);
-      add_to(sums + part * floats_per_vector, widen(sum * reading_scale<reading>));
-    }
+#ifdef __AVX512F__
+// Left to itself, g++ goes through a general register, at twice the cost.
+RINGSUM_INLINE __mmask16 load_mask(const uint16_t* records, size_t offset) {
+  asm("" : "+r"(offset));
+  const auto* const record = reinterpret_cast<const uint8_t*>(records) + offset / 2;
+  __mmask16 mask;
+  asm("kmovw %1, %0" : "=k"(mask) : "m"(*reinterpret_cast<const uint16_t*>(record)));
+  return mask;
+}
+#endif
+
+// Ends a run: its four sums go into float64.
+template <Reading reading>
+RINGSUM_INLINE void flush(const Floats (&four)[4], double* sums) {
+  add_to(sums, widen(((four[0] + four[2]) + (four[1] + four[3])) * reading_scale<reading>));
+}
+
+// One multiplication for four weights, which are then broadcast by loads. Those cost no arithmetic.
+RINGSUM_INLINE void square_weights(const Quad& quad, float (&squares)[4]) {
+  store(squares, load<FourFloats>(quad.weight) * load<FourFloats>(quad.weight));
+  asm("" : "+m"(squares));
+}
+
+// `counts` is the excess where no value is negative and there is no floor, with fewer steps.
+enum class Second { none, excess, counts };
+
+// What integrate_lanes_as does not flush, the compiler leaves out of this.
+template <Reading reading, Second second>
+RINGSUM_INLINE void add_weight(const Records& records, size_t offset, size_t lane, float weight,
+                               float square, float floor, Floats& raw, Floats& excess) {
+#ifdef __AVX512F__
+  // A bit record is a mask as it stands, so nothing is converted.
+  if constexpr (reading == Reading::bit && second != Second::excess) {
+    const __mmask16 lit = load_mask(records.low, offset);
+    raw = _mm512_mask_add_ps(raw, lit, raw, weight - Floats{});
+    excess = _mm512_mask_add_ps(excess, lit, excess, square - Floats{});
+    return;
   }
-};
+#endif
+  const Floats value = read_record<reading>(records, offset, lane);
+  raw = multiply_add(weight - Floats{}, value, raw);
+  const Floats counted = second == Second::excess ? excess_of<reading>(value, floor) : value;
+  excess = multiply_add(square - Floats{}, counted, excess);
+}
 
-template <Reading reading, bool with_raw, bool with_excess, Moment second = Moment::excess>
+template <Reading reading, bool with_raw, Second second>
 void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums) {
   constexpr size_t vectors = width == 64 ? 1 : 2;
   const Quad* next = weights.quads;
@@ -99,27 +131,29 @@ void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums)
     const Quad* const begin = next;
     next += run->quads;
     for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
-      Partials<Moment::raw, reading, vectors> raw{sums.floor};
-      Partials<second, reading, vectors> excess{sums.floor};
+      Floats raw[vectors][4] = {};
+      Floats excess[vectors][4] = {};
       const Quad* quad = begin;
       do {
         __builtin_prefetch(quad + 128);
+        alignas(16) float squares[4] = {};
+        if constexpr (second != Second::none) square_weights(*quad, squares);
 #pragma GCC unroll 4
         for (int place = 0; place < 4; ++place) {
-          const Floats weight = quad->weight[place] - Floats{};
-          const size_t record = size_t{quad->offset[place]} * (lanes / 4) + lane;
 #pragma GCC unroll 2
           for (size_t part = 0; part < vectors; ++part) {
-            const Floats value =
-                read_floats<reading>(records.low, records.high, record + part * floats_per_vector);
-            if constexpr (with_raw) raw.add(part, place, weight, value);
-            if constexpr (with_excess) excess.add(part, place, weight, value);
+            add_weight<reading, second>(
+                records, quad->offset[place], lane + part * floats_per_vector, quad->weight[place],
+                squares[place], sums.floor, raw[part][place], excess[part][place]);
           }
         }
       } while (++quad != next);
-      const size_t at = size_t{run->bin} * lanes + lane;
-      if constexpr (with_raw) raw.flush(sums.raw + at);
-      if constexpr (with_excess) excess.flush(sums.excess + at);
+#pragma GCC unroll 2
+      for (size_t part = 0; part < vectors; ++part) {
+        const size_t at = size_t{run->bin} * lanes + lane + part * floats_per_vector;
+        if constexpr (with_raw) flush<reading>(raw[part], sums.raw + at);
+        if constexpr (second != Second::none) flush<reading>(excess[part], sums.excess + at);
+      }
     }
   }
 }
@@ -134,10 +168,9 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
     for (const Quad* end = quad + run->quads; quad != end; ++quad) {
       for (int place = 0; place < 4; ++place) {
         const double weight = double{quad->weight[place]} * reading_scale<reading>;
-        const size_t record = size_t{quad->offset[place]} * (lanes / 4);
         for (size_t part = 0; part < parts; ++part) {
-          const Widened value = widen(
-              read_floats<reading>(records.low, records.high, record + part * floats_per_vector));
+          const Widened value =
+              widen(read_record<reading>(records, quad->offset[place], part * floats_per_vector));
           partial[part].lower += weight * value.lower;
           partial[part].upper += weight * value.upper;
         }
@@ -150,22 +183,26 @@ void integrate_lanes_in_float64(TileWeights weights, Records records, double* __
 }
 
 inline void integrate_lanes(TileWeights weights, Records records, Accumulators sums) {
-  with_reading(reading_of(records.type, records.bits), [&]<Reading reading>() {
-    if (sums.excess != nullptr && !sums.in_float64) {
-      if constexpr (reading == Reading::small_half || reading == Reading::half) {
-        if (sums.floor == 0) {
-          return integrate_lanes_as<reading, true, true, Moment::counts>(weights, records, sums);
-        }
-      }
-      return integrate_lanes_as<reading, true, true>(weights, records, sums);
-    }
+  const auto integrate = [&]<Reading reading>() {
     if (sums.in_float64) {
       integrate_lanes_in_float64<reading>(weights, records, sums.raw);
-    } else {
-      integrate_lanes_as<reading, true, false>(weights, records, sums);
+      if (sums.excess == nullptr) return;
+      return integrate_lanes_as<reading, false, Second::excess>(weights, records, sums);
     }
-    if (sums.excess != nullptr) integrate_lanes_as<reading, false, true>(weights, records, sums);
-  });
+    if (sums.excess == nullptr) {
+      return integrate_lanes_as<reading, true, Second::none>(weights, records, sums);
+    }
+    if constexpr (reading <= Reading::half) {
+      if (sums.floor == 0) {
+        return integrate_lanes_as<reading, true, Second::counts>(weights, records, sums);
+      }
+    }
+    integrate_lanes_as<reading, true, Second::excess>(weights, records, sums);
+  };
+#if RINGSUM_VECTOR_BYTES == 64
+  if (records.has_bit_records) return integrate.operator()<Reading::bit>();
+#endif
+  with_reading(reading_of(records.type, records.bits), integrate);
 }
 
 template <bool with_raw, bool with_excess>
@@ -182,9 +219,9 @@ void integrate_single_as(TileWeights weights, const float* values, Accumulators 
       const auto pixel = [&](int place) { return load<float>(bytes + quad->offset[place]); };
       const FourFloats weight = load<FourFloats>(quad->weight);
       const FourFloats value{pixel(0), pixel(1), pixel(2), pixel(3)};
-      if constexpr (with_raw) raw = add_term<Moment::raw>(weight, value, sums.floor, raw);
+      if constexpr (with_raw) raw = multiply_add(weight, value, raw);
       if constexpr (with_excess) {
-        excess = add_term<Moment::excess>(weight, value, sums.floor, excess);
+        excess = multiply_add(weight * weight, excess_of(value, sums.floor), excess);
       }
     }
     if constexpr (with_raw) sums.raw[run->bin] += (raw[0] + raw[2]) + (raw[1] + raw[3]);

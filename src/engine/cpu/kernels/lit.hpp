@@ -1,4 +1,4 @@
-// Listing the lit pixels of a segment that has few: those that are active, valid and not 0.
+// Listing the lit pixels of a segment that has few: those that are active, valid and over 0, or 1.
 #pragma once
 
 #include "engine/cpu/kernel.hpp"
@@ -13,7 +13,7 @@ RINGSUM_INLINE float value_of(uint32_t pattern, PixelType type) {
   return type == PixelType::uint32 ? float(pattern) : float(int32_t(pattern));
 }
 
-inline int list_lit(Planes planes, const Screen& screen, LitPixel* out) {
+inline int list_lit(Planes planes, const Screen& screen, int kept_bits, LitPixel* out) {
   const PixelType type = screen.validity->type;
   const PatternPlanes patterns(planes, type);
   const size_t most = 8 * patterns.plane_bytes / listed_one_in;
@@ -23,7 +23,7 @@ inline int list_lit(Planes planes, const Screen& screen, LitPixel* out) {
   size_t places[segment_bytes / 8 / width];
   size_t lit_columns = 0;
   for (size_t column = 0; column < patterns.plane_bytes; column += width) {
-    const Bits lit = patterns.at_least(0, column) & load(screen.active + column / 8);
+    const Bits lit = patterns.at_least(kept_bits, column) & load(screen.active + column / 8);
     columns[lit_columns] = lit;
     places[lit_columns] = column / 8;
     lit_columns += any(lit);
@@ -53,6 +53,7 @@ inline int list_lit(Planes planes, const Screen& screen, LitPixel* out) {
     const auto pixel = uint32_t(64 * index + __builtin_ctzll(bits));
     push({index, bits & (bits - 1)});
     out[at] = {pixel, value_of(patterns.pattern(pixel), type)};
+    if (kept_bits > 0) patterns.clear(pixel);
   }
   return int(count);
 }

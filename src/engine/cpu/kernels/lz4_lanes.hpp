@@ -13,15 +13,19 @@
 namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
-#ifdef __AVX2__
-
 // Prefetches what follows the blocks, a little at a time: a burst would stall for fill buffers.
 class Upcoming {
  public:
+  // As many bytes as the blocks have themselves. Consecutive blocks of one frame count as one.
   explicit Upcoming(const StoredBlock* blocks) {
+    size_t size = 0;
     for (const auto* block = blocks; block != blocks + lanes; ++block) {
-      const size_t size = block->size < segment_bytes ? block->size : segment_bytes;
-      for (size_t at = 0; at < size; at += piece) pieces_[count_++] = block->bytes + size + at;
+      if (block->bytes == nullptr) continue;
+      size += block->size < segment_bytes ? block->size : segment_bytes;
+      const uint8_t* const end = block->bytes + block->size;
+      if (block + 1 != blocks + lanes && block[1].bytes == end + sizeof(uint32_t)) continue;
+      for (size_t at = 0; at < size; at += piece) pieces_[count_++] = end + at;
+      size = 0;
     }
   }
 
@@ -37,6 +41,8 @@ class Upcoming {
   size_t count_ = 0;
   size_t next_ = 0;
 };
+
+#ifdef __AVX2__
 
 // Where each byte of a stride comes from, given the period of the match that opens it and that
 // match's length: from a place in 16 bytes of the match's source, or (0x80) from the literals.
@@ -130,6 +136,8 @@ class Lockstep {
     for (; unfinished_ != 0; unfinished_ &= unfinished_ - 1) {
       const int lane = __builtin_ctz(unfinished_);
       written_[lane] = finish_stream(stream_of(lane));
+      upcoming.fetch_some();
+      upcoming.fetch_some();
     }
   }
 

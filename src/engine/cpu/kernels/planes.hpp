@@ -125,15 +125,9 @@ inline void planes_to_records(const Planes* planes, PixelType type, int first_bi
   write(sources, count, plane_bytes, records);
 }
 
-// Bits `first_bit` to `end_bit` of one frame's patterns; `live` is 8 or 16, and covers them.
+// Bit k of out[pixel] comes from sources[k].
 template <int live>
-void write_halves(Planes planes, size_t plane_bytes, int first_bit, int end_bit, uint16_t* out) {
-  alignas(64) static constexpr uint8_t empty_plane[segment_bytes / 8] = {};
-  const uint8_t* sources[live];
-  for (int bit = first_bit; bit < first_bit + live; ++bit) {
-    const int stored = bit < planes.distinct ? bit : planes.distinct - 1;
-    sources[bit - first_bit] = bit < end_bit ? planes.bytes + stored * plane_bytes : empty_plane;
-  }
+void write_halves(const uint8_t* const (&sources)[live], size_t plane_bytes, uint16_t* out) {
   for (size_t column = 0; column < plane_bytes; column += width) {
     Bits bytes[2][8] = {};
 #pragma GCC unroll 2
@@ -148,11 +142,29 @@ void write_halves(Planes planes, size_t plane_bytes, int first_bit, int end_bit,
   }
 }
 
+inline void planes_to_bit_records(const Planes* planes, PixelType type, uint16_t* records) {
+  const uint8_t* sources[lanes];
+  for (int lane = 0; lane < lanes; ++lane) sources[lane] = planes[lane].bytes;
+  write_halves(sources, segment_bytes / 8 / bytes_of(type), records);
+}
+
+// Bits `first_bit` to `end_bit` of one frame's patterns; `live` is 8 or 16, and covers them.
+template <int live>
+void write_bits(Planes planes, size_t plane_bytes, int first_bit, int end_bit, uint16_t* out) {
+  alignas(64) static constexpr uint8_t empty_plane[segment_bytes / 8] = {};
+  const uint8_t* sources[live];
+  for (int bit = first_bit; bit < first_bit + live; ++bit) {
+    const int stored = bit < planes.distinct ? bit : planes.distinct - 1;
+    sources[bit - first_bit] = bit < end_bit ? planes.bytes + stored * plane_bytes : empty_plane;
+  }
+  write_halves(sources, plane_bytes, out);
+}
+
 inline void planes_to_halves(Planes planes, PixelType type, int bits, Halves& out) {
   const auto write = [&](int first_bit, uint16_t* halves) {
-    (bits - first_bit <= 8 ? write_halves<8> : write_halves<16>)(planes,
-                                                                 segment_bytes / 8 / bytes_of(type),
-                                                                 first_bit, bits, halves);
+    (bits - first_bit <= 8 ? write_bits<8> : write_bits<16>)(planes,
+                                                             segment_bytes / 8 / bytes_of(type),
+                                                             first_bit, bits, halves);
   };
   write(0, out.low);
   out.wide = bits > 16;

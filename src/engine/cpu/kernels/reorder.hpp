@@ -28,8 +28,8 @@ inline void halves_to_records(const uint16_t* const* halves, size_t pixels, uint
   }
 }
 
-// How one or two halves make a number.
-enum class Reading { small_half, half, unsigned_wide, signed_wide, floating };
+// How a bit, or one or two halves, make a number. Up to `half` it cannot be negative.
+enum class Reading { bit, small_half, half, unsigned_wide, signed_wide, floating };
 
 // An integer n below 2^11, taken as a float16, is exactly n / 2^24: 0x0005 is the subnormal
 // 5 / 2^24, and 0x0405 is (1 + 5 / 1024) / 2^14 = 1029 / 2^24. One instruction makes a float of
@@ -100,7 +100,7 @@ RINGSUM_INLINE Floats read_floats(const uint16_t* low, const uint16_t* high, siz
   }
 }
 
-// Calls action.operator()<reading>().
+// Calls action.operator()<reading>(), for a reading of halves.
 template <class Action>
 RINGSUM_INLINE void with_reading(Reading reading, const Action& action) {
   switch (reading) {
@@ -112,7 +112,7 @@ RINGSUM_INLINE void with_reading(Reading reading, const Action& action) {
       return action.template operator()<Reading::unsigned_wide>();
     case Reading::signed_wide:
       return action.template operator()<Reading::signed_wide>();
-    case Reading::floating:
+    default:
       return action.template operator()<Reading::floating>();
   }
 }

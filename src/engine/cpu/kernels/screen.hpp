@@ -92,6 +92,10 @@ struct PatternPlanes {
     return found;
   }
 
+  RINGSUM_INLINE void clear(uint32_t pixel) const {
+    for (int bit = 0; bit <= top; ++bit) *at(bit, pixel / 8) &= ~(1U << pixel % 8);
+  }
+
   uint8_t* bytes;
   size_t plane_bytes;
   int top;   // the planes from this one up to `bits` are all alike
