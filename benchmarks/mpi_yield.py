@@ -1,13 +1,19 @@
-"""Tiny frames on two ranks and two cores, with and without Open MPI's yielding of an idle core."""
+"""Tiny frames on two ranks and two cores, with and without Open MPI's yielding of an idle core.
+
+A yield costs a time slice only if another process wants the core, as on an oversubscribed node.
+"""
 
 import argparse
+import contextlib
 import json
 import math
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import harness
@@ -32,6 +38,17 @@ Wavelength: 1e-10
 # Shared memory only, so that nothing looks for a network.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", "2"]
 MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+
+
+@contextlib.contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
 
 
 def time_ranks(program: Path, folder: Path, yields: int, right: np.ndarray) -> tuple[float, float]:
@@ -69,15 +86,18 @@ def main() -> None:
             file["entry/data/data"] = pixels
         flags = ["--device", "cpu", "--bins", 100]
         right = harness.integrate(folder / "tiny.h5", folder / "tiny.poni", flags).intensity
-        with harness.pinned(sorted(os.sched_getaffinity(0))[:2]):
-            turns = [
-                [time_ranks(program, folder, yields, right) for yields in (0, 1)]
-                for _ in range(options.turns)
-            ]
-    spinning, yielding = np.min(turns, axis=0)
-    harness.print_head(f"{frames:,} frames", "without yielding, s", "yielding, s", "ratio")
-    for title, a, b in zip(("whole command", "after set-up"), spinning, yielding, strict=True):
-        harness.print_row(title, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}")
+        titles = "without yielding, s", "yielding, s", "ratio"
+        harness.print_head(f"{frames:,} frames", "other busy processes", *titles)
+        for others in (0, 2):
+            with harness.pinned(sorted(os.sched_getaffinity(0))[:2]), busy_processes(others):
+                turns = [
+                    [time_ranks(program, folder, yields, right) for yields in (0, 1)]
+                    for _ in range(options.turns)
+                ]
+            spinning, yielding = np.min(turns, axis=0)
+            spans = "whole command", "after set-up"
+            for span, a, b in zip(spans, spinning, yielding, strict=True):
+                harness.print_row(span, others, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}")
 
 
 if __name__ == "__main__":

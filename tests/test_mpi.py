@@ -13,7 +13,7 @@ import pytest
 
 import support
 from faults import faulty
-from scans import contents, damage, differences, differences_but_for_parts, make_scan, read_json
+from scans import contents, damage, differences, make_scan, read_json
 
 PROGRAM = support.PROGRAM.with_name("ringsum-mpi")
 pytestmark = pytest.mark.skipif(
@@ -159,14 +159,14 @@ class LongRun:
                 time.sleep(0.01)
             yield process, [int((folder / f"pid{rank}").read_text()) for rank in range(2)]
 
-    def resume(self, folder, ranks, compare=differences):
+    def resume(self, folder, ranks):
         output = folder / "result.h5"
         assert 0 < done_share(output) < 1
         if ranks:
             finish(start(ranks, *self.arguments, "-o", output))
         else:
             support.run(self.arguments, "-o", output)
-        assert compare(contents(output), self.contents) == []
+        assert differences(contents(output), self.contents) == []
 
 
 def done_share(output):
@@ -191,10 +191,20 @@ def test_a_lost_rank_leaves_an_output_to_resume(long_run, tmp_path, lost, resumi
 
 @pytest.mark.parametrize("lost, resuming_ranks", [(1, 3), (0, 0)])
 def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path, lost, resuming_ranks):
-    with long_run.under_way(tmp_path, "--parts", 4) as (process, ranks):
+    flags, output = ["--frames", ":1600"], tmp_path / "result.h5"
+    with long_run.under_way(tmp_path, *flags, "--parts", 4) as (process, ranks):
         os.kill(ranks[lost], signal.SIGKILL)
         finish(process, None)
-    long_run.resume(tmp_path, resuming_ranks, differences_but_for_parts)
+    found = support.read_result(output)
+    whole = np.frombuffer(long_run.contents["entry/data/I"], "f4").reshape(9000, -1)[:1600]
+    done = found.status == support.INTEGRATED
+    assert 0 < done.mean() < 1 and found.intensity[done].tobytes() == whole[done].tobytes()
+    if resuming_ranks:
+        finish(start(resuming_ranks, *long_run.arguments, *flags, "-o", output))
+    else:
+        support.run(long_run.arguments, flags, "-o", output)
+    assert support.read_result(output).intensity.tobytes() == whole.tobytes()
+    assert len(list(tmp_path.glob("result*"))) == 5
 
 
 def test_a_signal_to_one_rank_stops_them_all(long_run, tmp_path):

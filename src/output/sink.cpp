@@ -99,6 +99,7 @@ std::vector<fs::path> output_files(const fs::path& path, const Description& desc
                                    const RowFacts& facts) {
   if (output_format(path) != OutputFormat::nexus) return text_files(path, description, facts);
   std::vector<fs::path> files;
+  files.reserve(description.parts.count() + 1);
   for (int64_t part = 0; part < description.parts.count(); ++part) {
     files.push_back(nexus::part_file(path, description.parts, part));
   }
