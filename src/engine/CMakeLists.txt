@@ -4,7 +4,7 @@ ringsum_library(engine
     cpu/lane_tile.cpp cpu/lit_tile.cpp cpu/pixel_totals.cpp cpu/ranking.cpp cpu/row_image.cpp
     cpu/row_writer.cpp cpu/segment_decoder.cpp cpu/single_pass.cpp cpu/column_sums.cpp
     cpu/frame_adder.cpp
-    cpu/clipping.cpp cpu/frame_image.cpp cpu/image_weights.cpp
+    cpu/clipping.cpp cpu/frame_image.cpp cpu/image_weights.cpp cpu/spread_pass.cpp
   USES ringsum_plan ringsum_codec)
 
 # The kernel source, compiled for one instruction set. The remaining arguments are compiler flags.

@@ -53,8 +53,7 @@ std::vector<float> rounding_scale(const SharedPlan& plan, const std::vector<Enco
                                   const Request& request) {
   // The others' sums are float64 throughout.
   const cpu::Passes passes = cpu::passes_for(*plan, request.kind());
-  if (passes == cpu::Passes::bin_by_bin || (passes == cpu::Passes::one && plan->has_pedestal))
-    return {};
+  if (passes != cpu::Passes::one || plan->has_pedestal) return {};
   return reference(plan, magnitudes(*plan, frames), request).intensity;
 }
 

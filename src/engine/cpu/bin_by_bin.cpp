@@ -101,34 +101,15 @@ class BinByBinWorker final : public Worker {
 
   void integrate_frames(const Batch& batch) {
     image_.start_batch();
-    std::vector<OpenedFrame> opened;
-    size_t held_bytes = 0;
-    const auto integrate_opened = [&] {
-      for (std::span<const OpenedFrame> left = opened; !left.empty();
-           left = left.subspan(rows_.size())) {
+    for_each_group(plan_, batch, image_.most_frames(), [&](std::span<const OpenedFrame> left) {
+      for (; !left.empty(); left = left.subspan(rows_.size())) {
         rows_.clear();
         for (const OpenedFrame& frame : left.first(image_.decode(batch, left))) {
           rows_.push_back({frame.index, batch.exposures[frame.index]});
         }
         reduce_image(batch);
       }
-      opened.clear();
-      held_bytes = 0;
-    };
-    for (int64_t index = 0; index < batch.rows(); ++index) {
-      std::optional<EncodedFrame> frame = open_frame(plan_.pixels(), batch, index);
-      if (!frame) continue;
-      if (!opened.empty() && (frame->format.type != opened[0].encoded.format.type ||
-                              frame->encoding != opened[0].encoded.encoding)) {
-        integrate_opened();
-      }
-      held_bytes += frame->bytes->held_bytes();
-      opened.push_back({index, std::move(*frame)});
-      if (opened.size() == image_.most_frames() || held_bytes >= most_held_bytes) {
-        integrate_opened();
-      }
-    }
-    integrate_opened();
+    });
   }
 
   void reduce_image(const Batch& batch) {

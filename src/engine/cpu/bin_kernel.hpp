@@ -98,7 +98,21 @@ struct RankBound {
   int32_t index;
 };
 
+struct Records;
+struct TileWeights;
+
+// For the one pass that azimuthal errors can make do with. Invalid pixels are read as 0.
+struct SpreadTile {
+  const float* norm;  // of the tile's pixels
+  const float* dark;  // likewise, or null
+  double* sums;       // [(bin * 3 + sum) * lanes + lane]: w s, (w s)^2 and (w s)(w n)
+};
+
 struct BinKernel {
+  // For integer pixels. The second has one lane, and gives a frame the very same bits.
+  void (*sum_spreads)(const TileWeights& weights, const Records& records, SpreadTile tile);
+  void (*sum_spreads_alone)(const TileWeights& weights, const float* values, SpreadTile tile);
+
   // Whether an active pixel holds a count that would be taken for invalid_half.
   bool (*holds_invalid_half)(const uint16_t* halves, const uint64_t* active, size_t pixels);
   // Writes the records of `chunks` consecutive chunks of the lines to their slots.

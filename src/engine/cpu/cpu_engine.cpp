@@ -40,16 +40,20 @@ class CpuWorker final : public Worker {
   CpuWorker(const Plan& plan, const WeightForms& forms, const Kernel& kernel)
       : plan_(plan),
         bin_by_bin_([&] { return make_bin_by_bin_worker(plan, forms.by_bin(), kernel); }),
-        one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }) {}
+        one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }),
+ spread_([&] { return make_spread_worker(plan, forms, kernel, bin_by_bin_); }) {}
 
   void integrate(const Batch& batch) override {
-    (passes_for(plan_, batch.kind()) == Passes::one ? one_ : bin_by_bin_).integrate(batch);
+    const Passes passes = passes_for(plan_, batch.kind());
+    if (passes == Passes::bin_by_bin) return bin_by_bin_.integrate(batch);
+    (passes == Passes::one ? one_ : spread_).integrate(batch);
   }
 
  private:
   const Plan& plan_;
   LateWorker bin_by_bin_;
   LateWorker one_;
+  LateWorker spread_;
 };
 
 class CpuEngine final : public Engine {
@@ -64,7 +68,8 @@ class CpuEngine final : public Engine {
   void prepare(BatchKind kind) const override {
     const Passes passes = passes_for(*plan_, kind);
     if (passes == Passes::bin_by_bin) forms_.by_bin();
-    if (passes == Passes::one) forms_.by_tile();
+    if (passes != Passes::bin_by_bin) forms_.by_tile();
+    if (passes == Passes::spread) forms_.shapes();
     if (passes == Passes::one && kind.wants_sums && !kind.has_pieces) forms_.sizes();
   }
 
@@ -90,6 +95,7 @@ class CpuEngine final : public Engine {
 }  // namespace
 
 Passes passes_for(const Plan& plan, BatchKind kind) {
+  if (!kind.has_variances && !kind.adds_frames && suits_spread_pass(plan)) return Passes::spread;
   if (kind.has_variances || !is_linear(plan)) return Passes::bin_by_bin;
   if (!kind.adds_frames) return Passes::one;
   // Squared norms do not add up over frames, and only pieces can do without them.
@@ -119,6 +125,14 @@ const PlanSizes& WeightForms::sizes() const {
   return sizes_.get([&] {
     auto made = std::make_unique<PlanSizes>(plan_);
     bytes_ += 2 * plan_.bins() * int64_t{sizeof(BinSizes)};
+    return made;
+  });
+}
+
+const PlanShapes& WeightForms::shapes() const {
+  return shapes_.get([&] {
+    auto made = std::make_unique<PlanShapes>(plan_, threads_);
+    bytes_ += 2 * plan_.bins() * int64_t{sizeof(BinShape)};
     return made;
   });
 }

@@ -48,13 +48,7 @@ size_t FrameImage::decode(const Batch& batch, std::span<const OpenedFrame> frame
 template <class Take, class Write>
 bool FrameImage::for_each_segment(const Batch& batch, std::span<const OpenedFrame> frames,
                                   Take take, Write write) {
-  if (lanes_.size() < frames.size()) lanes_ = std::vector<FrameLane>(frames.size());
-  const std::span<FrameLane> used(lanes_.data(), frames.size());
-  for (size_t line = 0; line < used.size(); ++line) {
-    FrameOutcome& outcome = batch.outcomes[frames[line].index] = {FrameStatus::integrated, 0, {}};
-    used[line].start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules}, kernel_,
-                     frames[line].encoded, outcome);
-  }
+  const std::span<FrameLane> used = start_lanes(plan_, kernel_, batch, frames, lanes_);
   const size_t step = segment_pixels(used[0].type());
   bool goes_on = true;
   for (int64_t at = 0; goes_on && at < plan_.pixels(); at += int64_t(step)) {

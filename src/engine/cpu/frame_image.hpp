@@ -12,14 +12,10 @@
 #include "engine/cpu/bin_kernel.hpp"
 #include "engine/cpu/frame_lane.hpp"
 #include "engine/cpu/image_weights.hpp"
+#include "engine/cpu/opened_frames.hpp"
 #include "engine/cpu/row_image.hpp"
 
 namespace ringsum::cpu {
-
-struct OpenedFrame {
-  int64_t index;  // in the batch
-  EncodedFrame encoded;
-};
 
 class FrameImage {
  public:

@@ -1,9 +1,13 @@
 #include "engine/cpu/valid_totals.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <type_traits>
 #include <utility>
+
+#include "common/parallel.hpp"
 
 namespace ringsum::cpu {
 namespace {
@@ -24,9 +28,21 @@ template <class Totals>
 Totals term_of(const PixelConstants& known, double weight) {
   if constexpr (std::is_same_v<Totals, BinSizes>) {
     return {weight, weight * known.norm * (weight * known.norm)};
+  } else if constexpr (std::is_same_v<Totals, BinShape>) {
+    const double norm = weight * known.norm, dark = weight * known.dark;
+    return {norm, weight, norm * norm, norm * norm * norm, weight * weight, 1,
+            dark, dark * dark, dark * norm};
   } else {
     return known.times(weight);
   }
+}
+
+template <class Join>
+inline BinShape join_shapes(const BinShape& a, const BinShape& b, Join join) {
+  return {join(a.norm, b.norm), join(a.weight, b.weight), join(a.norm_squares, b.norm_squares),
+          join(a.norm_cubes, b.norm_cubes), join(a.weight_squares, b.weight_squares),
+          join(a.pixels, b.pixels), join(a.dark, b.dark), join(a.dark_squares, b.dark_squares),
+          join(a.dark_norms, b.dark_norms)};
 }
 
 }  // namespace
@@ -47,6 +63,40 @@ PlanSizes::PlanSizes(const Plan& plan) : totals(plan.bins()), magnitudes(plan.bi
       magnitudes[bin] = magnitudes[bin] + term_of<BinSizes>(known, std::abs(weight));
     }
   }
+}
+
+BinShape BinShape::operator+(const BinShape& other) const {
+  return join_shapes(*this, other, std::plus());
+}
+
+BinShape BinShape::operator-(const BinShape& other) const {
+  return join_shapes(*this, other, std::minus());
+}
+
+PlanShapes::PlanShapes(const Plan& plan, int threads) {
+  const auto sum_all = [&](auto add) {
+    constexpr int64_t part_count = 16;
+    std::vector parts(part_count, std::vector<BinShape>(plan.bins()));
+    parallel_for(part_count, threads, [&](int64_t part, int) {
+      BinShape* const sums = parts[part].data();
+      const int64_t end = plan.pixels() * (part + 1) / part_count;
+      for (int64_t pixel = plan.pixels() * part / part_count; pixel < end; ++pixel) {
+        const PixelConstants known = plan.pixel_constants(pixel);
+        for (const auto [bin, weight] : plan.weights(pixel)) {
+          sums[bin] = join_shapes(sums[bin], term_of<BinShape>(known, weight), add);
+        }
+      }
+    });
+    for (int64_t part = 1; part < part_count; ++part) {
+      std::ranges::transform(parts[0], parts[part], parts[0].begin(), std::plus());
+    }
+    return parts[0];
+  };
+  totals = sum_all(std::plus());
+  const bool has_signs = plan.may_be_negative ||
+                         std::ranges::any_of(plan.dark.values, [](float dark) { return dark < 0; });
+  magnitudes =
+      has_signs ? sum_all([](double sum, double term) { return sum + std::abs(term); }) : totals;
 }
 
 template <class Totals>
@@ -128,5 +178,6 @@ inline void ValidTotals<Totals>::apply(Change change) {
 
 template class ValidTotals<BinConstants>;
 template class ValidTotals<BinSizes>;
+template class ValidTotals<BinShape>;
 
 }  // namespace ringsum::cpu

@@ -34,9 +34,33 @@ struct PlanSizes {
   std::vector<BinSizes> magnitudes;
 };
 
+// The constants that a spread needs.
+struct BinShape {
+  double norm = 0;  // these six as in Moments
+  double weight = 0;
+  double norm_squares = 0;
+  double norm_cubes = 0;
+  double weight_squares = 0;
+  double pixels = 0;
+  double dark = 0;          // w dark
+  double dark_squares = 0;  // (w dark)^2
+  double dark_norms = 0;    // (w dark)(w n)
+
+  BinShape operator+(const BinShape& other) const;
+  BinShape operator-(const BinShape& other) const;
+};
+
+// Likewise. The result does not depend on `threads`.
+struct PlanShapes {
+  PlanShapes(const Plan& plan, int threads);
+
+  std::vector<BinShape> totals;
+  std::vector<BinShape> magnitudes;
+};
+
 // Gaps and dead pixels are the same in every frame, so they are kept as a baseline, and only a
 // frame's differences from it are worked out. The arithmetic is exact: a frame's result cannot
-// depend on the baseline, nor on the frames before it. `Totals` is BinConstants or BinSizes.
+// depend on the baseline, nor on the frames before it. `Totals` is one of the three kinds of constants.
 template <class Totals>
 class ValidTotals {
  public:
@@ -49,6 +73,7 @@ class ValidTotals {
   void move_to_baseline();
 
   Totals operator[](int64_t bin) const { return totals_[bin] - removed_[bin]; }
+  const Totals& of_invalid(int64_t bin) const { return removed_[bin]; }
 
   // The bins in which the invalid pixels differ from the baseline.
   const std::vector<uint32_t>& changed_bins() const { return changed_bins_; }

@@ -1,4 +1,4 @@
-// The parts of the CPU engine: its kernels and two kinds of worker. What a worker is given
+// The parts of the CPU engine: its kernels and three kinds of worker. What a worker is given
 // outlives it.
 #pragma once
 
@@ -19,6 +19,7 @@ namespace ringsum::cpu {
 
 enum class Passes {
   one,        // sums that are linear in the pixels
+  spread,     // azimuthal errors of patterns, also in one pass
   bin_by_bin  // anything
 };
 
@@ -32,6 +33,7 @@ class WeightForms {
   const TiledWeights& by_tile() const;
   const ImageWeights& by_bin() const;
   const PlanSizes& sizes() const;
+  const PlanShapes& shapes() const;
   int64_t bytes() const { return bytes_; }
 
  private:
@@ -40,12 +42,18 @@ class WeightForms {
   Lazy<TiledWeights> by_tile_;
   Lazy<ImageWeights> by_bin_;
   Lazy<PlanSizes> sizes_;
+  Lazy<PlanShapes> shapes_;
   mutable std::atomic<int64_t> bytes_ = 0;
 };
 
 // It hands the few rows that it cannot do to `bin_by_bin`.
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin);
+
+// Likewise, for single frames without Batch::variances.
+bool suits_spread_pass(const Plan& plan);
+std::unique_ptr<Worker> make_spread_worker(const Plan& plan, const WeightForms& forms,
+                                           const Kernel& kernel, Worker& bin_by_bin);
 
 // Builds an image of a few rows, and then goes through it bin by bin. For any batch.
 std::unique_ptr<Worker> make_bin_by_bin_worker(const Plan& plan, const ImageWeights& weights,

@@ -3,11 +3,14 @@
 #include "engine/cpu/kernels/bands.hpp"
 #include "engine/cpu/kernels/bin_sums.hpp"
 #include "engine/cpu/kernels/image.hpp"
+#include "engine/cpu/kernels/spreads.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
 
 extern const BinKernel bin_kernel;
 const BinKernel bin_kernel = {
+    .sum_spreads = sum_spreads,
+    .sum_spreads_alone = sum_spreads_alone,
     .holds_invalid_half = holds_invalid_half,
     .write_chunks = write_chunks,
     .finish_image = finish_image,
