@@ -109,14 +109,30 @@ TEST(BinByBin, AgreesWithTheReferenceInAnyBatchOnHardFrames) {
   }
 }
 
+// Going bin by bin needs weights of its own, so their memory shows which way a frame went.
+TEST(SpreadPass, HandsOnOnlyTheFramesThatLoseDigits) {
+  Random random(0);
+  const std::vector<EncodedFrame> frames = hard_frames(random);
+  Recipe recipe = plain_recipe(bins_test_shape, 9);
+  recipe.statistics.errors = ErrorModel::azimuthal;
+  recipe.corrections.solid_angle = false;
+  const SharedPlan plan = build_plan(recipe, 1);
+  const auto engine = open_cpu_engine(plan, "", 1);
+  engine->prepare({});
+  const int64_t for_one_pass = engine->host_bytes();
+  integrate(*engine, *plan, {frames[0], frames[1], frames[7], frames[8], frames[12]}, 200);
+  EXPECT_EQ(engine->host_bytes(), for_one_pass);
+  integrate(*engine, *plan, {frames[0], frames[10]}, 200);
+  EXPECT_GT(engine->host_bytes(), for_one_pass);
+}
+
 // The values that are ranked are found without dividing, and must be those of a division.
 TEST(BinByBin, RanksByTheQuotientToTheLastBit) {
   Random random(0);
   std::vector<float> raw(cpu::block_pixels), norm(raw.size()), values(raw.size());
   const std::vector<float> weight(raw.size(), 1);
   std::vector<uint64_t> masses(raw.size());
-  const cpu::BinPixels block{
-      raw.size(), raw.data(), weight.data(), norm.data(), nullptr, nullptr, nullptr, nullptr, 0};
+  const cpu::BinPixels block{raw.size(), raw.data(), weight.data(), norm.data()};
   const auto terms = std::make_unique<cpu::BlockTerms>();
   for (int turn = 0; turn < 4000; ++turn) {
     // Significands that are nearly all ones are the hardest.

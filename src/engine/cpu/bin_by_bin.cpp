@@ -54,7 +54,11 @@ class BlockFetcher {
     size_t at = 0, end = 0, stride = 0;
   };
 
-  static void fetch(const void* place) { __builtin_prefetch(place, 0, 2); }
+  // The empty statement keeps g++ from dropping a loop that seems to do nothing.
+  static void fetch(const void* place) {
+    __builtin_prefetch(place, 0, 2);
+    asm volatile("");
+  }
 
   const ImageWeights& weights_;
   const uint32_t* image_;
@@ -91,12 +95,11 @@ class BinByBinWorker final : public Worker {
   }
 
  private:
-  // One of the image's lines, and what the first look at the current bin has found in it.
+  // One of the image's lines.
   struct Row {
     int64_t number;
     double exposure;
-    Look look{};
-    uint64_t mass = 0;
+    uint64_t mass = 0;  // of the current bin's valid pixels
   };
 
   void integrate_frames(const Batch& batch) {
@@ -113,11 +116,12 @@ class BinByBinWorker final : public Worker {
   }
 
   void reduce_image(const Batch& batch) {
+    for (OpenLook& look : looks_) kernel_.end_look(look);
     BlockFetcher fetcher(weights_, image_);
     for (const ErrorRules& rules : rules_) {
       for (int64_t bin = rules.first_bin; bin < rules.end_bin; ++bin) {
         BinPixels pixels = pixels_of(bin, batch.kind(), rules);
-        look_at_bin(bin, pixels, rules, fetcher);
+        look_at_bin(bin, pixels, batch.kind(), rules, fetcher);
         for (size_t line = 0; line < rows_.size(); ++line, pixels.raw += stride_) {
           const Row& row = rows_[line];
           store_bin(batch, row.number * plan_.bins() + bin, reduce(pixels, line, rules), rules,
@@ -129,35 +133,30 @@ class BinByBinWorker final : public Worker {
 
   // Those of the first line, once they are gathered.
   BinPixels pixels_of(int64_t bin, BatchKind kind, const ErrorRules& rules) const {
-    const size_t first = weights_.first[bin];
-    const auto entries = [&](const Buffer<float>& all) {
-      return all.empty() ? nullptr : &all[first];
-    };
     const auto line = [&](FrameImage::Line which) { return &lines_[which * stride_]; };
-    return {weights_.first[bin + 1] - first,
-            line(FrameImage::raw_line),
-            entries(weights_.weight),
-            entries(weights_.norm),
-            entries(weights_.dark),
-            kind.has_variances ? line(FrameImage::variance_line) : entries(weights_.variance),
-            kind.adds_frames ? line(FrameImage::frames_line) : nullptr,
-            kind.adds_frames ? line(FrameImage::exposure_line) : nullptr,
-            rules.least_pixel_variance};
+    BinPixels pixels = weights_.pixels_of(bin);
+    pixels.raw = line(FrameImage::raw_line);
+    if (kind.has_variances) pixels.variance = line(FrameImage::variance_line);
+    if (kind.adds_frames) pixels.frames = line(FrameImage::frames_line);
+    if (kind.adds_frames) pixels.exposure = line(FrameImage::exposure_line);
+    pixels.least_variance = rules.least_pixel_variance;
+    return pixels;
   }
 
   // Gathers the bin, and finds what its statistics need of every pixel.
-  void look_at_bin(int64_t bin, const BinPixels& pixels, const ErrorRules& rules,
+  void look_at_bin(int64_t bin, const BinPixels& pixels, BatchKind kind, const ErrorRules& rules,
                    BlockFetcher& fetcher) {
     const bool wants_sums = !rules.percentile || (rules.widens_errors && rules.has_errors);
     LookParts parts = rules.percentile ? LookParts{} : Clipping::needs(rules);
     parts.no_floor = image_.layout().has_halves && rules.least_pixel_variance == 0;
-    const bool shares_terms = wants_sums && pixels.frames == nullptr;
-    for (Row& row : rows_) row = {row.number, row.exposure};
-    // Without a range, clipping must search.
-    if (!shares_terms) rows_[0].look = {.sums = {}, .lowest = -INFINITY, .highest = INFINITY};
+    const bool shares_terms = wants_sums && !kind.adds_frames && !kind.has_variances;
+    for (Row& row : rows_) row.mass = 0;
 
     for (size_t first = 0; first < pixels.count; first += block_pixels) {
-      BinPixels block = stretch_of(pixels, first, std::min(block_pixels, pixels.count - first));
+      BinPixels block = block_of(pixels, first);
+      const Moments& constants =
+          weights_.block_constants[weights_.first_block[bin] + first / block_pixels];
+      __builtin_prefetch(&constants + 4);
       const size_t entry = weights_.first[bin] + first;
       const uint32_t highest =
           kernel_.gather(image_.words(), image_.layout(), &weights_.position[entry], block.count,
@@ -172,10 +171,10 @@ class BinByBinWorker final : public Worker {
         Row& row = rows_[line];
         const size_t at = line * stride_ + first;
         const bool is_summed =
-            shares_terms && kernel_.look_at_block(block, parts, terms_, row.look);
+            shares_terms && kernel_.look_at_block(block, parts, terms_, constants, looks_[line]);
         if (block.count % bin_padding != 0) pad_with_nan(&lines_[at + block.count]);
         if (wants_sums && !is_summed) {
-          kernel_.add_between(block, 0, -no_limit, no_limit, row.look.sums);
+          kernel_.add_between(block, 0, -no_limit, no_limit, looks_[line].sums);
         }
         if (rules.percentile) {
           row.mass += kernel_.make_block_values(block, &masses_[first], terms_, &values_[at]);
@@ -189,7 +188,9 @@ class BinByBinWorker final : public Worker {
     const Row& row = rows_[line];
     const bool are_counts =
         image_.layout().has_halves || kernel_.are_whole(pixels.raw, pixels.count);
-    if (!rules.percentile) return clipping_.reduce(pixels, row.look, rules, are_counts);
+    if (!rules.percentile) {
+      return clipping_.reduce(pixels, kernel_.end_look(looks_[line]), rules, are_counts);
+    }
 
     const Candidates all{
         pixels.count, &values_[line * stride_], masses_.data(), nullptr, row.mass, 0};
@@ -200,8 +201,8 @@ class BinByBinWorker final : public Worker {
     if (!rules.has_errors) return {sums.moments};
     const double spread =
         rules.reports_spread ? ranking_.clamped_spread(pixels, all, rules.spread_window) : 0;
-    return {sums.moments,
-            rules.filtered_variance(row.look.sums.moments, sums.moments, spread, are_counts)};
+    const Moments whole = kernel_.end_look(looks_[line]).sums.moments;
+    return {sums.moments, rules.filtered_variance(whole, sums.moments, spread, are_counts)};
   }
 
   const Plan& plan_;
@@ -218,6 +219,7 @@ class BinByBinWorker final : public Worker {
   Buffer<float> values_;
   Buffer<uint64_t> masses_;
   BlockTerms terms_{};
+  std::array<OpenLook, FrameImage::most_lines> looks_{};
   Clipping clipping_;
   Ranking ranking_;
 };

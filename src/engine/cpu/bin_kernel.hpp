@@ -21,6 +21,8 @@ constexpr size_t bin_padding = 16;
 // A bin is first looked at a block at a time, while that is in the L1 cache.
 constexpr size_t block_pixels = 256;
 
+constexpr double rough_error = 5e-4;
+
 constexpr size_t most_record_words = 4;
 constexpr uint16_t invalid_half = UINT16_MAX;
 
@@ -32,15 +34,15 @@ struct RecordLayout {
 
 // Pixels of one bin in one row. `raw` is padded with NaN; the others with anything finite.
 struct BinPixels {
-  size_t count;
-  const float* raw;  // NaN if invalid
-  const float* weight;
-  const float* norm;
-  const float* dark;      // null for none
-  const float* variance;  // null for Poisson's
-  const float* frames;    // these two as in Share, or null for a single frame
-  const float* exposure;
-  float least_variance;  // of Poisson's
+  size_t count = 0;
+  const float* raw = nullptr;  // NaN if invalid
+  const float* weight = nullptr;
+  const float* norm = nullptr;
+  const float* dark = nullptr;      // null for none
+  const float* variance = nullptr;  // null for Poisson's
+  const float* frames = nullptr;    // in which a pixel is valid; null for a single frame
+  const float* exposure = nullptr;  // of those frames, as a share of the row's
+  float least_variance = 0;         // of Poisson's
 };
 
 // Sums over some pixels, with d = w (s - centre n) about a centre that the holder knows.
@@ -50,11 +52,19 @@ struct CentredSums {
   double cross = 0;    // w n d
 };
 
-// Sums about 0, and the range of s / n to within a few float32 steps.
+// Sums about 0, and the range of s / n to within a few float32 steps. It is infinite
+// if nobody has looked for it.
 struct Look {
   CentredSums sums;
   float lowest = __builtin_inff();
   float highest = -__builtin_inff();
+};
+
+// A Look that is under way, with part of it in vectors.
+struct alignas(64) OpenLook {
+  double signal[8], variance[8], squares[8], cross[8];
+  float lowest[16], highest[16];
+  CentredSums sums;
 };
 
 // What is wanted of a Look, besides the signal and the sums that do not depend on the values.
@@ -65,14 +75,15 @@ struct LookParts {
   bool no_floor = false;  // no raw value is below least_variance
 };
 
-// What the frames share of one block, padded with zeros.
+// What the frames share of one block.
 struct alignas(64) BlockTerms {
-  double weight[block_pixels];
-  double norm[block_pixels];  // w n
-  double dark[block_pixels];  // w dark
-  double weight_squares[block_pixels];
-  float inverse_norm[block_pixels + bin_padding];  // padded with NaN
-  Moments constants;
+  static constexpr size_t size = block_pixels + bin_padding;
+
+  double weight[size];
+  double norm[size];            // w n
+  double less_dark[size];       // -w dark, padded with zeros
+  double weight_squares[size];  // likewise
+  float inverse_norm[size];     // padded with NaN
   uint64_t mass;
 };
 
@@ -125,11 +136,15 @@ struct BinKernel {
   uint32_t (*gather)(const uint32_t* image, RecordLayout layout, const uint32_t* positions,
                      size_t count, float* out, size_t stride);
 
+  // The sums that do not depend on the values, with every pixel valid.
+  Moments (*sum_constants)(const BinPixels& block);
   // These two are for a block of a single frame, whose `raw` is padded with zeros. The second adds
   // it to `look`. If a pixel is invalid, it adds only the range and returns false.
   void (*prepare_block)(const BinPixels& block, LookParts parts, BlockTerms& terms);
   bool (*look_at_block)(const BinPixels& block, LookParts parts, const BlockTerms& terms,
-                        Look& look);
+                        const Moments& constants, OpenLook& look);
+  // Returns what was found, and starts anew.
+  Look (*end_look)(OpenLook& look);
   // Adds the pixels with low <= s / n < high, in float64.
   void (*add_between)(const BinPixels& pixels, double centre, double low, double high,
                       CentredSums& sums);
@@ -140,7 +155,8 @@ struct BinKernel {
   void (*make_masses)(const BinPixels& block, double scale, uint64_t* masses, BlockTerms& terms);
   uint64_t (*make_block_values)(const BinPixels& block, const uint64_t* masses,
                                 const BlockTerms& terms, float* values);
-  void (*make_values)(const BinPixels& pixels, float* values);
+  // To within rough_error of their size.
+  void (*make_rough_values)(const BinPixels& pixels, float* values);
   // Lists the indices of the values in the band, in order, and returns how many they are.
   size_t (*find_band)(const float* values, size_t count, Band band, uint32_t* found);
   // Copies those in the band to the arrays of `within`, and sets its numbers.

@@ -1,4 +1,4 @@
-// Parts of a bin's pixels: a stretch of them, or copies of a few.
+// Parts of a bin's pixels: a block of them, or copies of a few.
 #pragma once
 
 #include <algorithm>
@@ -26,8 +26,8 @@ inline void pad_with_nan(float* end) {
   std::fill_n(end, bin_padding, std::numeric_limits<float>::quiet_NaN());
 }
 
-inline BinPixels stretch_of(BinPixels pixels, size_t first, size_t count) {
-  pixels.count = count;
+inline BinPixels block_of(BinPixels pixels, size_t first) {
+  pixels.count = std::min(block_pixels, pixels.count - first);
 #pragma GCC unroll 7
   for (const auto array : arrays_of_pixels) {
     if (pixels.*array != nullptr) pixels.*array += first;

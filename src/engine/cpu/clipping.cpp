@@ -9,9 +9,11 @@ namespace {
 // Listing part of a bin this small takes longer than summing over all of it.
 constexpr size_t fewest_worth_listing = 64;
 
-// Both go past any rounding error in a float32 value.
-double just_below(double value) { return value * (value > 0 ? 1 - 1e-6 : 1 + 1e-6) - 1e-37; }
-double just_above(double value) { return -just_below(-value); }
+// Both go past a relative error, and past what underflows in float32.
+double just_below(double value, double error) {
+  return value * (value > 0 ? 1 - error : 1 + error) - 1e-37;
+}
+double just_above(double value, double error) { return -just_below(-value, error); }
 
 void take_away(CentredSums& sums, const CentredSums& part) {
   for (const auto sum :
@@ -39,7 +41,7 @@ LookParts Clipping::needs(const ErrorRules& rules) {
 }
 
 ReducedBin Clipping::reduce(const BinPixels& pixels, const ErrorRules& rules, bool are_counts) {
-  Look look{.sums = {}, .lowest = -INFINITY, .highest = INFINITY};
+  Look look{};
   kernel_.add_between(pixels, 0, -no_limit, no_limit, look.sums);
   return reduce(pixels, look, rules, are_counts);
 }
@@ -50,8 +52,8 @@ ReducedBin Clipping::reduce(const BinPixels& pixels, const Look& look, const Err
   pixels_ = &pixels;
   has_values_ = false;
   // A value that overflows in float32 says nothing of its size.
-  low_ = needed.range && std::isfinite(look.lowest) ? just_below(look.lowest) : -no_limit;
-  high_ = needed.range && std::isfinite(look.highest) ? just_above(look.highest) : no_limit;
+  low_ = needed.range && std::isfinite(look.lowest) ? just_below(look.lowest, 1e-6) : -no_limit;
+  high_ = needed.range && std::isfinite(look.highest) ? just_above(look.highest, 1e-6) : no_limit;
   centre_ = 0;
   kept_ = largest_ = look.sums;
   settle(needed);
@@ -126,9 +128,9 @@ CentredSums Clipping::sums_between(double low, double high) {
     kernel_.add_between(*pixels_, centre_, low, high, sums);
     return sums;
   }
-  if (!has_values_) kernel_.make_values(*pixels_, values_.data());
+  if (!has_values_) kernel_.make_rough_values(*pixels_, values_.data());
   has_values_ = true;
-  const Band band{float(just_below(low)), float(just_above(high))};
+  const Band band{float(just_below(low, rough_error)), float(just_above(high, rough_error))};
   const size_t count = kernel_.find_band(values_.data(), pixels_->count, band, found_.data());
   if (count == 0) return sums;
   const bool are_most = 2 * count > pixels_->count;

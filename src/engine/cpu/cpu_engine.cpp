@@ -41,7 +41,7 @@ class CpuWorker final : public Worker {
       : plan_(plan),
         bin_by_bin_([&] { return make_bin_by_bin_worker(plan, forms.by_bin(), kernel); }),
         one_([&] { return make_single_pass_worker(plan, forms, kernel, bin_by_bin_); }),
- spread_([&] { return make_spread_worker(plan, forms, kernel, bin_by_bin_); }) {}
+        spread_([&] { return make_spread_worker(plan, forms, kernel, bin_by_bin_); }) {}
 
   void integrate(const Batch& batch) override {
     const Passes passes = passes_for(plan_, batch.kind());
@@ -59,7 +59,7 @@ class CpuWorker final : public Worker {
 class CpuEngine final : public Engine {
  public:
   CpuEngine(std::shared_ptr<const Plan> plan, const Kernel& kernel, int threads)
-      : plan_(std::move(plan)), kernel_(kernel), forms_(*plan_, threads) {}
+      : plan_(std::move(plan)), kernel_(kernel), forms_(*plan_, kernel, threads) {}
 
   std::string device() const override { return "cpu"; }
   std::string kernel() const override { return kernel_.name; }
@@ -115,7 +115,7 @@ const TiledWeights& WeightForms::by_tile() const {
 
 const ImageWeights& WeightForms::by_bin() const {
   return by_bin_.get([&] {
-    auto made = std::make_unique<ImageWeights>(plan_, threads_);
+    auto made = std::make_unique<ImageWeights>(plan_, *kernel_.bins, threads_);
     bytes_ += made->bytes();
     return made;
   });

@@ -9,13 +9,16 @@
 #include <vector>
 
 #include "common/buffer.hpp"
+#include "engine/cpu/bin_kernel.hpp"
 #include "plan/plan.hpp"
 
 namespace ringsum::cpu {
 
 struct ImageWeights {
-  ImageWeights(const Plan& plan, int threads);
+  ImageWeights(const Plan& plan, const BinKernel& kernel, int threads);
 
+  // With no `raw`.
+  BinPixels pixels_of(int64_t bin) const;
   int64_t bytes() const;
 
   std::vector<uint32_t> first;  // for each bin and one more: where its entries start
@@ -23,6 +26,9 @@ struct ImageWeights {
   Buffer<uint32_t> position;
   Buffer<float> weight, norm, dark, variance;
   size_t largest_bin = 0;
+
+  std::vector<uint32_t> first_block;  // for each bin and one more
+  Buffer<Moments> block_constants;
 
   std::vector<uint32_t> slots;  // for each chunk of the frame's whole bands, or no_slot
   size_t records = 0;           // in the image

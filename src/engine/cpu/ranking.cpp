@@ -118,8 +118,7 @@ double Ranking::clamped_spread(const BinPixels& pixels, const Candidates& all, R
   }
   std::fill_n(ones_.data(), count, 1);
   CentredSums sums;
-  kernel_.add_between({count, values, weights, ones_.data(), nullptr, nullptr, nullptr, nullptr, 0},
-                      low, -no_limit, no_limit, sums);
+  kernel_.add_between({count, values, weights, ones_.data()}, low, -no_limit, no_limit, sums);
   return low == high ? 0 : spread_about(sums, sums.moments.signal / sums.moments.norm - low);
 }
 

@@ -1,8 +1,8 @@
 // Azimuthal errors of a pattern in one pass, up to 16 frames at a time and tile by tile.
 //
-// The spread about the mean m is sum (w s)^2 - 2 m sum (w s)(w n) + m^2 sum (w n)^2. In float64 that
-// keeps enough digits unless the pixels differ by less than about 1/300 of their mean. A frame with
-// such a bin is done again bin by bin, and so are floats, which may or may not be counts.
+// The spread about the mean m is sum (w s)^2 - 2 m sum (w s)(w n) + m^2 sum (w n)^2. In float64
+// that keeps enough digits unless the pixels differ by less than about 1/300 of their mean. A frame
+// with such a bin is done again bin by bin, and so are floats, which may or may not be counts.
 #include <algorithm>
 #include <cmath>
 #include <vector>

@@ -30,8 +30,8 @@ Totals term_of(const PixelConstants& known, double weight) {
     return {weight, weight * known.norm * (weight * known.norm)};
   } else if constexpr (std::is_same_v<Totals, BinShape>) {
     const double norm = weight * known.norm, dark = weight * known.dark;
-    return {norm, weight, norm * norm, norm * norm * norm, weight * weight, 1,
-            dark, dark * dark, dark * norm};
+    return {norm, weight, norm * norm, norm * norm * norm, weight * weight,
+            1,    dark,   dark * dark, dark * norm};
   } else {
     return known.times(weight);
   }
@@ -39,9 +39,14 @@ Totals term_of(const PixelConstants& known, double weight) {
 
 template <class Join>
 inline BinShape join_shapes(const BinShape& a, const BinShape& b, Join join) {
-  return {join(a.norm, b.norm), join(a.weight, b.weight), join(a.norm_squares, b.norm_squares),
-          join(a.norm_cubes, b.norm_cubes), join(a.weight_squares, b.weight_squares),
-          join(a.pixels, b.pixels), join(a.dark, b.dark), join(a.dark_squares, b.dark_squares),
+  return {join(a.norm, b.norm),
+          join(a.weight, b.weight),
+          join(a.norm_squares, b.norm_squares),
+          join(a.norm_cubes, b.norm_cubes),
+          join(a.weight_squares, b.weight_squares),
+          join(a.pixels, b.pixels),
+          join(a.dark, b.dark),
+          join(a.dark_squares, b.dark_squares),
           join(a.dark_norms, b.dark_norms)};
 }
 

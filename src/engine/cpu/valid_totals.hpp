@@ -60,7 +60,8 @@ struct PlanShapes {
 
 // Gaps and dead pixels are the same in every frame, so they are kept as a baseline, and only a
 // frame's differences from it are worked out. The arithmetic is exact: a frame's result cannot
-// depend on the baseline, nor on the frames before it. `Totals` is one of the three kinds of constants.
+// depend on the baseline, nor on the frames before it. `Totals` is one of the three kinds of
+// constants.
 template <class Totals>
 class ValidTotals {
  public:

@@ -28,7 +28,8 @@ Passes passes_for(const Plan& plan, BatchKind kind);
 // A plan's weights in the forms that workers read, each made when it is first asked for.
 class WeightForms {
  public:
-  WeightForms(const Plan& plan, int threads) : plan_(plan), threads_(threads) {}
+  WeightForms(const Plan& plan, const Kernel& kernel, int threads)
+      : plan_(plan), kernel_(kernel), threads_(threads) {}
 
   const TiledWeights& by_tile() const;
   const ImageWeights& by_bin() const;
@@ -38,6 +39,7 @@ class WeightForms {
 
  private:
   const Plan& plan_;
+  const Kernel& kernel_;
   int threads_;
   Lazy<TiledWeights> by_tile_;
   Lazy<ImageWeights> by_bin_;

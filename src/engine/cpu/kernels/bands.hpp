@@ -14,16 +14,20 @@ inline void make_masses(const BinPixels& given, double scale, uint64_t* masses, 
   const auto shift = filled<Doubles>(0x1p52);
   Bits sum{};
   const auto make = [&](auto norm_at) {
-    for (size_t at = 0; at < padded(block.count); at += doubles_per_vector) {
-      const Doubles size = greater(Doubles{}, load_doubles(block.weight + at) * norm_at(at));
-      const Bits mass = Bits(add_product(shift, size, filled<Doubles>(scale))) - (Bits(shift) - 1);
-      store(masses + at, mass);
-      sum += mass;
+    for (size_t first = 0; first < padded(block.count); first += floats_per_vector) {
+      store(terms.inverse_norm + first, 1 / load<Floats>(block.norm + first));
+#pragma GCC unroll 2
+      for (size_t at = first; at < first + floats_per_vector; at += doubles_per_vector) {
+        const Doubles size = greater(Doubles{}, load_doubles(block.weight + at) * norm_at(at));
+        const Bits mass =
+            Bits(add_product(shift, size, filled<Doubles>(scale))) - (Bits(shift) - 1);
+        store(masses + at, mass);
+        sum += mass;
+      }
     }
   };
   if (block.frames == nullptr) {
     make([&](size_t at) { return load_doubles(block.norm + at); });
-    invert_norms(block, terms);
   } else {
     make([&](size_t at) {
       return load_doubles(block.norm + at) * load_doubles(block.exposure + at);
@@ -64,19 +68,15 @@ struct MassSum {
   RINGSUM_INLINE static Mask but(Mask mask, Mask other) { return mask & ~other; }
   RINGSUM_INLINE static unsigned bits(Mask mask) { return sign_bits(mask); }
 
-  // Shuffles within 16 bytes are the cheap ones, so the masses are loaded in the order they give.
+  // Zipping stays within 16 bytes, so those first get pairs from each half: ab cd ef gh -> ab ef cd
+  // gh.
   RINGSUM_INLINE void add(Mask mask, const uint64_t* masses) {
-    const auto pairs = [=](size_t first) {
-      if constexpr (width == 32) {
-        return load_two_halves(reinterpret_cast<const uint8_t*>(masses + first),
-                               reinterpret_cast<const uint8_t*>(masses + first + 4));
-      }
-      Bits picked{};
-      for (size_t at = 0; at < width / 8; ++at) picked[at] = masses[first + at / 2 * 4 + at % 2];
-      return picked;
-    };
-    lower += zip<uint32_t, 0>(Bits(mask), Bits(mask)) & pairs(0);
-    upper += zip<uint32_t, 1>(Bits(mask), Bits(mask)) & pairs(2);
+    const Bits pairs = [=]<size_t... at>(std::index_sequence<at...>) {
+      return __builtin_shufflevector(Bits(mask), Bits(mask), (at / 2 + at % 2 * (width / 16))...);
+    }
+    (std::make_index_sequence<width / 8>{});
+    lower += zip<uint32_t, 0>(pairs, pairs) & load(masses);
+    upper += zip<uint32_t, 1>(pairs, pairs) & load(masses + width / 8);
   }
 #endif
 
@@ -96,14 +96,30 @@ RINGSUM_INLINE Floats values_at(const BinPixels& pixels, size_t at) {
   return signal / norm;
 }
 
-inline void make_values(const BinPixels& given, float* values) {
+RINGSUM_INLINE Floats rough_inverse(Floats values) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_rcp14_ps(0xffff, values);
+#elif defined(__AVX2__)
+  return _mm256_rcp_ps(values);
+#else
+  return 1 / values;
+#endif
+}
+
+inline void make_rough_values(const BinPixels& given, float* values) {
   const BinPixels pixels = given;
-  for (size_t at = 0; is_plain(pixels) && at < pixels.count; at += floats_per_vector) {
-    store(values + at, load<Floats>(pixels.raw + at) / load<Floats>(pixels.norm + at));
+  const auto make = [&](auto value_at) {
+    for (size_t at = 0; at < pixels.count; at += floats_per_vector)
+      store(values + at, value_at(at));
+  };
+  const auto inverse = [&](size_t at) { return rough_inverse(load<Floats>(pixels.norm + at)); };
+  if (pixels.frames != nullptr) return make([&](size_t at) { return values_at(pixels, at); });
+  if (pixels.dark == nullptr) {
+    return make([&](size_t at) { return load<Floats>(pixels.raw + at) * inverse(at); });
   }
-  for (size_t at = 0; !is_plain(pixels) && at < pixels.count; at += floats_per_vector) {
-    store(values + at, values_at(pixels, at));
-  }
+  make([&](size_t at) {
+    return (load<Floats>(pixels.raw + at) - load<Floats>(pixels.dark + at)) * inverse(at);
+  });
 }
 
 // With a fused multiply-add the remainder is exact, and one step of Newton's then gives what a
@@ -172,62 +188,69 @@ struct SetBits {
 inline constexpr SetBits set_bits;
 
 // Lists the indices from `first` to `end` of the values in the band, and then up to a vector of
-// anything. Calls below(mask, index) for each vector.
-template <class Below>
-RINGSUM_INLINE uint32_t* list_band(const float* values, size_t first, size_t end, Band band,
-                                   uint32_t* out, Below below) {
+// anything. Given `copies`, it copies those values there and adds up the masses below the band.
+template <bool with_copies>
+RINGSUM_INLINE size_t list_band(const float* values, const uint64_t* masses, size_t first,
+                                size_t end, Band band, uint32_t* found, float* copies,
+                                MassSum& below) {
   const auto low = filled<Floats>(band.low), high = filled<Floats>(band.high);
   [[maybe_unused]] Integers index = Integers{} + int32_t(first);
   if constexpr (width == 64) index += element_numbers();
+  size_t count = 0;
 #pragma GCC unroll 2
   for (size_t at = first; at < end; at += floats_per_vector, index += int32_t{floats_per_vector}) {
     const auto value = load<Floats>(values + at);
     const MassSum::Mask is_below = MassSum::less(value, low);
-    below(is_below, at);
+    if constexpr (with_copies) below.add(is_below, masses + at);
     const unsigned bits = MassSum::bits(MassSum::but(MassSum::at_most(value, high), is_below));
 #if defined(__AVX512F__)
-    store(out, _mm512_mask_compress_epi32(__m512i(index), __mmask16(bits), __m512i(index)));
+    const auto mask = __mmask16(bits);
+    store(found + count, _mm512_mask_compress_epi32(__m512i(index), mask, __m512i(index)));
+    if constexpr (with_copies) store(copies + count, _mm512_mask_compress_ps(value, mask, value));
 #elif defined(__AVX2__)
-    const __m128i numbers = _mm_cvtsi64_si128(load<int64_t>(set_bits.numbers[bits]));
-    store(out, index + Integers(_mm256_cvtepu8_epi32(numbers)));
+    const __m256i numbers =
+        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(set_bits.numbers[bits])));
+    store(found + count, index + Integers(numbers));
+    if constexpr (with_copies) store(copies + count, _mm256_permutevar8x32_ps(value, numbers));
 #else
-    for (size_t bit = 0, found = 0; bit < floats_per_vector; found += bits >> bit++ & 1) {
-      out[found] = at + bit;
+    for (size_t bit = 0, next = count; bit < floats_per_vector; next += bits >> bit++ & 1) {
+      found[next] = at + bit;
+      if constexpr (with_copies) copies[next] = value[bit];
     }
 #endif
-    out += __builtin_popcount(bits);
+    count += __builtin_popcount(bits);
   }
-  return out;
+  return count;
 }
 
 inline size_t find_band(const float* values, size_t count, Band band, uint32_t* found) {
-  return list_band(values, 0, count, band, found, [](MassSum::Mask, size_t) {}) - found;
+  MassSum unused;
+  return list_band<false>(values, nullptr, 0, count, band, found, nullptr, unused);
 }
 
-// A stretch at a time, so that those found are copied while they are in the L1 cache.
+// A stretch at a time, so that the masses are copied while they are in the L1 cache.
 inline void narrow(const Candidates& given, Band band, Candidates& within) {
-  constexpr size_t stretch = 1024;
+  constexpr size_t stretch = 1536;
   const Candidates from = given, to = within;
   MassSum below;
   uint64_t mass = 0;
   size_t count = 0;
   for (size_t first = 0; first < from.count; first += stretch) {
-    const uint32_t* const last =
-        list_band(from.values, first, lesser(from.count, first + stretch), band, to.indices + count,
-                  [&](MassSum::Mask mask, size_t at) { below.add(mask, from.masses + at); });
-#pragma GCC unroll 2
-    for (const size_t end = last - to.indices; count < end; ++count) {
-      const uint32_t at = to.indices[count];
-      to.values[count] = from.values[at];
-      mass += to.masses[count] = from.masses[at];
+    const size_t end = count + list_band<true>(from.values, from.masses, first,
+                                               lesser(from.count, first + stretch), band,
+                                               to.indices + count, to.values + count, below);
+    for (; count + 4 <= end; count += 4) {
+#pragma GCC unroll 4
+      for (size_t at = 0; at < 4; ++at) {
+        mass += to.masses[count + at] = from.masses[to.indices[count + at]];
+      }
     }
+    for (; count < end; ++count) mass += to.masses[count] = from.masses[to.indices[count]];
   }
   for (size_t at = 0; from.indices != nullptr && at < count; ++at) {
     to.indices[at] = from.indices[to.indices[at]];
   }
-  for (size_t at = 0; at < bin_padding; at += floats_per_vector) {
-    store(to.values + count + at, ~Integers{});
-  }
+  pad(to.values, count, ~Bits{});
   within.count = count;
   within.mass = mass;
   within.mass_before = from.mass_before + below.sum();
@@ -279,7 +302,7 @@ inline Band guess_band(const Candidates& candidates, float share, float deviatio
                            });
   }
   const size_t size =
-      lesser(largest_sample, bin_padding * size_t(1.6F + __builtin_sqrtf(float(count)) / 18));
+      lesser(largest_sample, bin_padding * size_t(1.6F + __builtin_sqrtf(float(count)) / 16));
   const uint64_t step = (count << 16) / size;
   for (size_t at = 0; at < size; ++at) sample[at] = candidates.values[(at * step + step / 2) >> 16];
   int valid = int(size);

@@ -29,57 +29,60 @@ struct ConstantSums {
   }
 };
 
-RINGSUM_INLINE void invert_norms(const BinPixels& block, BlockTerms& terms) {
-  const float* const norms = block.norm;
-  const size_t count = block.count;
-  for (size_t at = 0; at < count; at += floats_per_vector) {
-    store(terms.inverse_norm + at, 1 / load<Floats>(norms + at));
+inline Moments sum_constants(const BinPixels& block) {
+  Doubles numbers{};
+  for (size_t at = 0; at < doubles_per_vector; ++at) numbers[at] = double(at);
+  ConstantSums constants;
+  Doubles variance{};
+  for (size_t at = 0; at < block.count; at += doubles_per_vector, numbers += doubles_per_vector) {
+    const Doubles weight = numbers < double(block.count) ? load_doubles(block.weight + at) : 0;
+    constants.add(weight, weight * load_doubles(block.norm + at));
+    if (block.variance != nullptr) variance += weight * weight * load_doubles(block.variance + at);
   }
-  for (size_t at = 0; count % bin_padding != 0 && at < bin_padding; at += floats_per_vector) {
-    store(terms.inverse_norm + count + at, ~Integers{});
+  Moments sums{.variance = total(variance), .pixels = double(block.count)};
+  constants.add_to(sums);
+  return sums;
+}
+
+template <bool with_variance, bool with_spread, bool with_range>
+void prepare_as(const BinPixels& block, BlockTerms& terms) {
+  const float *const weights = block.weight, *const norms = block.norm;
+  for (size_t first = 0, end = padded(block.count); first < end; first += floats_per_vector) {
+    if constexpr (with_range) store(terms.inverse_norm + first, 1 / load<Floats>(norms + first));
+#pragma GCC unroll 2
+    for (size_t at = first; at < first + floats_per_vector; at += doubles_per_vector) {
+      const Doubles weight = load_doubles(weights + at);
+      store(terms.weight + at, weight);
+      if constexpr (with_spread) store(terms.norm + at, weight * load_doubles(norms + at));
+      if constexpr (with_variance) store(terms.weight_squares + at, weight * weight);
+    }
   }
 }
 
-inline void prepare_block(const BinPixels& pixels, LookParts parts, BlockTerms& terms) {
-  const BinPixels block = pixels;
-  const size_t end = padded(block.count);
-  ConstantSums constants;
-  const auto add = [&](size_t at, Doubles weight) {
-    const Doubles norm = weight * load_doubles(block.norm + at);
-    constants.add(weight, norm);
-    store(terms.weight + at, weight);
-    store(terms.norm + at, norm);
-    store(terms.weight_squares + at, weight * weight);
+inline void prepare_block(const BinPixels& block, LookParts parts, BlockTerms& terms) {
+  const auto prepare = [&]<bool with_range>() {
+    if (!parts.spread) return prepare_as<true, false, with_range>(block, terms);
+    (parts.variance ? prepare_as<true, true, with_range>
+                    : prepare_as<false, true, with_range>)(block, terms);
   };
-  size_t first = 0;
-  for (; first + doubles_per_vector <= block.count; first += doubles_per_vector) {
-    add(first, load_doubles(block.weight + first));
+  parts.range ? prepare.template operator()<true>() : prepare.template operator()<false>();
+  pad(terms.weight_squares, block.count, Bits{});
+  pad(terms.inverse_norm, block.count, ~Bits{});
+  if (block.dark == nullptr) return;
+  const float* const darks = block.dark;
+  for (size_t at = 0, end = block.count; at < end; at += doubles_per_vector) {
+    store(terms.less_dark + at, -load<Doubles>(terms.weight + at) * load_doubles(darks + at));
   }
-  Doubles numbers{};
-  for (size_t at = 0; at < doubles_per_vector; ++at) numbers[at] = double(at);
-  for (; first < end; first += doubles_per_vector) {
-    const auto left = double(int64_t(block.count - first));
-    add(first, numbers < left ? load_doubles(block.weight + first) : 0);
-  }
-  for (size_t at = 0; block.dark != nullptr && at < end; at += doubles_per_vector) {
-    store(terms.dark + at, load<Doubles>(terms.weight + at) * load_doubles(block.dark + at));
-  }
-  Doubles variance{};
-  for (size_t at = 0; block.variance != nullptr && at < end; at += doubles_per_vector) {
-    variance += load<Doubles>(terms.weight_squares + at) * load_doubles(block.variance + at);
-  }
-  terms.constants = {.variance = total(variance), .pixels = double(block.count)};
-  constants.add_to(terms.constants);
-  if (parts.range) invert_norms(block, terms);
+  pad(terms.less_dark, block.count, Bits{});
 }
 
 template <bool with_dark>
-RINGSUM_INLINE void widen_range(const BinPixels& block, const BlockTerms& terms, Look& look) {
+RINGSUM_INLINE void widen_range(const BinPixels& block, const BlockTerms& terms, OpenLook& look) {
   constexpr size_t chains = bin_padding / floats_per_vector;
   Floats lowest[chains], highest[chains];
   for (size_t chain = 0; chain < chains; ++chain) {
-    lowest[chain] = filled<Floats>(look.lowest);
-    highest[chain] = filled<Floats>(look.highest);
+    lowest[chain] = load<Floats>(look.lowest + chain * floats_per_vector);
+    highest[chain] = load<Floats>(look.highest + chain * floats_per_vector);
   }
   for (size_t first = 0; first < block.count; first += bin_padding) {
 #pragma GCC unroll 4
@@ -92,18 +95,17 @@ RINGSUM_INLINE void widen_range(const BinPixels& block, const BlockTerms& terms,
       highest[chain] = greater(highest[chain], value);
     }
   }
-  for (size_t chain = 1; chain < chains; ++chain) {
-    lowest[0] = lesser(lowest[0], lowest[chain]);
-    highest[0] = greater(highest[0], highest[chain]);
+  for (size_t chain = 0; chain < chains; ++chain) {
+    store(look.lowest + chain * floats_per_vector, lowest[chain]);
+    store(look.highest + chain * floats_per_vector, highest[chain]);
   }
-  look.lowest = fold(lowest[0], lesser);
-  look.highest = fold(highest[0], greater);
 }
 
 enum class Poisson : uint8_t { none, of_counts, with_floor };
 
 template <bool with_dark, Poisson poisson, bool with_spread>
-bool look_as(const BinPixels& block, const BlockTerms& terms, CentredSums& sums) {
+bool look_as(const BinPixels& block, const BlockTerms& terms, const Moments& constants,
+             OpenLook& look) {
   constexpr bool with_variance = poisson != Poisson::none;
   // Enough to hide the latency of an addition, and few enough to stay in registers.
   constexpr size_t chains = width == 64 || (with_variance && with_spread) ? 2 : 4;
@@ -116,7 +118,7 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, CentredSums& sums)
       const Doubles raw = load_doubles(block.raw + at);
       const auto weight = load<Doubles>(terms.weight + at);
       const Doubles term =
-          with_dark ? add_product(-load<Doubles>(terms.dark + at), raw, weight) : raw * weight;
+          with_dark ? add_product(load<Doubles>(terms.less_dark + at), raw, weight) : raw * weight;
       signal[chain] =
           with_dark || with_spread ? signal[chain] + term : add_product(signal[chain], raw, weight);
       if constexpr (with_variance) {
@@ -131,34 +133,33 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, CentredSums& sums)
     }
   }
   const auto sum_of = [](const Doubles(&parts)[chains]) {
-    if constexpr (chains == 2) return total(parts[0] + parts[1]);
-    if constexpr (chains == 4) return total((parts[0] + parts[1]) + (parts[2] + parts[3]));
+    if constexpr (chains == 2) return parts[0] + parts[1];
+    if constexpr (chains == 4) return (parts[0] + parts[1]) + (parts[2] + parts[3]);
   };
-  const double whole_signal = sum_of(signal);
-  if (__builtin_isnan(whole_signal)) return false;
-  Moments& moments = sums.moments;
-  moments.signal += whole_signal;
-  moments.norm += terms.constants.norm;
-  moments.weight += terms.constants.weight;
-  moments.variance += with_variance ? sum_of(variance) : terms.constants.variance;
-  moments.norm_squares += terms.constants.norm_squares;
-  moments.norm_cubes += terms.constants.norm_cubes;
-  moments.weight_squares += terms.constants.weight_squares;
-  moments.pixels += terms.constants.pixels;
-  if constexpr (with_spread) {
-    sums.squares += sum_of(squares);
-    sums.cross += sum_of(cross);
+  if (any(Bits(sum_of(signal) != sum_of(signal))))
+    return false;  // NOLINT(misc-redundant-expression)
+  const auto add = [&](double* to, const Doubles(&parts)[chains]) {
+    store(to, load<Doubles>(to) + sum_of(parts));
+  };
+  add(look.signal, signal);
+  if constexpr (with_variance) add(look.variance, variance);
+  if constexpr (with_spread) add(look.squares, squares);
+  if constexpr (with_spread) add(look.cross, cross);
+  auto* const to = reinterpret_cast<uint8_t*>(&look.sums.moments);
+  for (size_t at = 0; at < sizeof constants; at += width) {
+    store(to + at, load<Doubles>(to + at) +
+                       load<Doubles>(reinterpret_cast<const uint8_t*>(&constants) + at));
   }
   return true;
 }
 
 template <bool with_dark>
 RINGSUM_INLINE bool look_with(const BinPixels& block, LookParts parts, const BlockTerms& terms,
-                              Look& look) {
+                              const Moments& constants, OpenLook& look) {
   if (parts.range) widen_range<with_dark>(block, terms, look);
   const auto add = [&]<Poisson poisson>() {
-    return parts.spread ? look_as<with_dark, poisson, true>(block, terms, look.sums)
-                        : look_as<with_dark, poisson, false>(block, terms, look.sums);
+    return parts.spread ? look_as<with_dark, poisson, true>(block, terms, constants, look)
+                        : look_as<with_dark, poisson, false>(block, terms, constants, look);
   };
   if (!parts.variance) return add.template operator()<Poisson::none>();
   return parts.no_floor ? add.template operator()<Poisson::of_counts>()
@@ -166,9 +167,33 @@ RINGSUM_INLINE bool look_with(const BinPixels& block, LookParts parts, const Blo
 }
 
 inline bool look_at_block(const BinPixels& block, LookParts parts, const BlockTerms& terms,
-                          Look& look) {
-  return block.dark != nullptr ? look_with<true>(block, parts, terms, look)
-                               : look_with<false>(block, parts, terms, look);
+                          const Moments& constants, OpenLook& look) {
+  return block.dark != nullptr ? look_with<true>(block, parts, terms, constants, look)
+                               : look_with<false>(block, parts, terms, constants, look);
+}
+
+inline Look end_look(OpenLook& open) {
+  const auto take = [](double* from) {
+    const double sum = total(load<Doubles>(from));
+    store(from, Doubles{});
+    return sum;
+  };
+  Look look{open.sums};
+  open.sums = {};
+  look.sums.moments.signal += take(open.signal);
+  look.sums.moments.variance += take(open.variance);
+  look.sums.squares += take(open.squares);
+  look.sums.cross += take(open.cross);
+  auto lowest = filled<Floats>(infinite), highest = -lowest;
+  for (size_t at = 0; at < bin_padding; at += floats_per_vector) {
+    lowest = lesser(lowest, load<Floats>(open.lowest + at));
+    highest = greater(highest, load<Floats>(open.highest + at));
+    store(open.lowest + at, filled<Floats>(infinite));
+    store(open.highest + at, filled<Floats>(-infinite));
+  }
+  look.lowest = fold(lowest, lesser);
+  look.highest = fold(highest, greater);
+  return look;
 }
 
 RINGSUM_INLINE bool is_plain(const BinPixels& pixels) {

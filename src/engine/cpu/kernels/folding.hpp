@@ -46,6 +46,14 @@ RINGSUM_INLINE size_t padded(size_t count) {
   return (count + bin_padding - 1) / bin_padding * bin_padding;
 }
 
+// With elements of all zeros or, which is NaN, all ones.
+template <class T>
+RINGSUM_INLINE void pad(T* values, size_t count, Bits filling) {
+  for (size_t at = 0; count % bin_padding != 0 && at < bin_padding; at += width / sizeof(T)) {
+    store(values + count + at, filling);
+  }
+}
+
 // Both pass over a NaN in `next`.
 inline constexpr auto lesser = [](auto so_far, auto next) { return next < so_far ? next : so_far; };
 inline constexpr auto greater = [](auto so_far, auto next) {

@@ -131,8 +131,15 @@ RINGSUM_INLINE Vector<uint32_t, bytes> load_records(const uint32_t* image, const
   }
 }
 
-RINGSUM_INLINE Unsigned float_of_half(Unsigned half) {
-  return Unsigned(__builtin_convertvector(Integers(half), Floats)) | Unsigned(half == invalid_half);
+template <bool may_be_invalid, size_t words>
+RINGSUM_INLINE void store_as_floats(const Bits (&parts)[words], float* out, size_t stride) {
+#pragma GCC unroll 8
+  for (size_t line = 0; line < 2 * words; ++line, out += stride) {
+    const auto pair = Unsigned(parts[line / 2]);
+    const Unsigned half = line % 2 == 0 ? pair & 0xffff : pair >> 16;
+    const auto value = Integers(__builtin_convertvector(Integers(half), Floats));
+    store(out, may_be_invalid ? value | (half == invalid_half) : value);
+  }
 }
 
 template <class T, size_t words>
@@ -150,22 +157,22 @@ uint32_t gather_as(const uint32_t* image, const uint32_t* positions, size_t coun
     // Two rounds part 4 records of 4 words, and also 4 records of 2.
     interleave<uint32_t>(parts);
     if constexpr (words == 2) interleave<uint32_t>(parts);
+    if constexpr (sizeof(T) == 4) {
 #pragma GCC unroll 4
-    for (size_t word = 0; word < words; ++word) {
-      const auto values = Unsigned(parts[word]);
-      if constexpr (sizeof(T) == 4) {
-        store(out + word * stride + at, values);
+      for (size_t word = 0; word < words; ++word) store(out + word * stride + at, parts[word]);
+    } else {
+      auto most = Vector<uint16_t>(parts[0]);
+#pragma GCC unroll 4
+      for (size_t word = 1; word < words; ++word)
+        most = greater(most, Vector<uint16_t>(parts[word]));
+      if (__builtin_expect(any(Bits(most == invalid_half)), 0)) {
+        store_as_floats<true>(parts, out + at, stride);
       } else {
-        store(out + 2 * word * stride + at, float_of_half(values & 0xffff));
-        store(out + (2 * word + 1) * stride + at, float_of_half(values >> 16));
+        store_as_floats<false>(parts, out + at, stride);
       }
     }
   }
-  for (size_t line = 0; line < line_count && count % bin_padding != 0; ++line) {
-    for (size_t at = 0; at < bin_padding; at += floats_per_vector) {
-      store(out + line * stride + count + at, Floats{});
-    }
-  }
+  for (size_t line = 0; line < line_count; ++line) pad(out + line * stride, count, Bits{});
   return fold(highest, greater);
 }
 

@@ -1,7 +1,7 @@
 // The float64 sums of one tile from which a mean and the spread about it follow.
 //
-// Both forms add a run's terms in turn, and every product of two floats is exact, so a frame gets the
-// same bits from either.
+// Both forms add a run's terms in turn, and every product of two floats is exact, so a frame gets
+// the same bits from either.
 #pragma once
 
 #include "engine/cpu/bin_kernel.hpp"
@@ -78,8 +78,7 @@ struct QuadFactors {
 
 // Calls add(run's sums, quad, factors) for each quad, and then end(run's sums, bin).
 template <bool with_dark, class Sums, class Add, class End>
-RINGSUM_INLINE void for_each_quad(TileWeights weights, SpreadTile tile, Add add,
-                                  End end) {
+RINGSUM_INLINE void for_each_quad(TileWeights weights, SpreadTile tile, Add add, End end) {
   const Quad* quad = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
     Sums sums;
@@ -122,7 +121,7 @@ void sum_spreads_as(TileWeights weights, Records records, SpreadTile tile) {
   struct Sums {
     SpreadSums<Doubles> part[parts];
   };
-  const auto add = [=](Sums& sums, const Quad& quad, const QuadFactors<with_dark>& factors)
+  const auto add = [=](Sums & sums, const Quad& quad, const QuadFactors<with_dark>& factors)
       __attribute__((always_inline)) {
 #pragma GCC unroll 4
     for (int place = 0; place < 4; ++place) {
