@@ -21,6 +21,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/fatal_files.hpp"
+#include "common/file_mapping.hpp"
 #include "common/limits.hpp"
 #include "hdf5/handle.hpp"
 #include "hdf5/watch.hpp"
@@ -179,6 +180,7 @@ void start_guarding() {
   for (const int signal : crash_signals) {
     sigaction(signal, &action, &guard->earlier_actions[signal]);
   }
+  allow_file_mappings();
 
   // If the system has no thread to spare, the run goes on, guarded against crashes only.
   pthread_attr_t attributes;

@@ -1,9 +1,12 @@
 #include "common/input_file.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +14,7 @@
 #include <deque>
 #include <mutex>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "common/fork_locks.hpp"
@@ -44,6 +48,16 @@ FileStamp stamp_in(const struct stat& status) {
   return {status.st_ino, status.st_mtim.tv_sec * int64_t{1'000'000'000} + status.st_mtim.tv_nsec,
           static_cast<uint64_t>(status.st_size)};
 }
+
+rusage thread_usage() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage;
+}
+
+// A read from memory never sleeps. Unlike mincore and RWF_NOWAIT, this tells on any file system;
+// unlike a clock, also on a busy machine.
+long times_slept() { return thread_usage().ru_nvcsw; }
 
 }  // namespace
 
@@ -80,20 +94,78 @@ size_t Descriptor::read_some(uint64_t offset, std::span<uint8_t> out) const {
   return done;
 }
 
-// Sending bytes to /dev/null reads them without copying them. POSIX_FADV_WILLNEED would be a mere
-// hint, which a file system with a read-ahead of its own is free to ignore.
-void Descriptor::fetch(uint64_t offset, uint64_t size) const {
+bool Descriptor::is_local() const {
+  // A file server would be asked each time.
+  thread_local std::optional<dev_t> last_device;
+  thread_local bool was_local = false;
+  struct stat status {};
+  if (fstat(number_, &status) != 0) return false;
+  if (std::exchange(last_device, status.st_dev) == status.st_dev) return was_local;
+  constexpr uint32_t local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC,
+                                OVERLAYFS_SUPER_MAGIC};
+  struct statfs system {};
+  was_local =
+      fstatfs(number_, &system) == 0 && std::ranges::count(local, uint32_t(system.f_type)) > 0;
+  return was_local;
+}
+
+bool Descriptor::waits_for(uint64_t offset) const {
+  uint8_t byte = 0;
+  const long before = times_slept();
+  read_some(offset, {&byte, 1});
+  return times_slept() != before;
+}
+
+uint8_t* Descriptor::map(uint64_t offset, size_t size) const {
+  void* const start = mmap(nullptr, size, PROT_READ, MAP_SHARED, number_, off_t(offset));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return start == MAP_FAILED ? nullptr : static_cast<uint8_t*>(start);
+}
+
+bool Descriptor::request(uint64_t offset, uint64_t size, bool may_widen) const {
+  const long blocks_before = thread_usage().ru_inblock;
+  const uint64_t end = offset + size;
+  // A fault in a mapping that asks for huge pages reads two of them, if the file system has large
+  // folios. That takes far less CPU time than small pages, and later reads are cheaper too.
+  constexpr uint64_t block = 4 << 20;
+  const bool widens = may_widen && size >= block / 2;
+  const uint64_t first = (widens ? offset : offset + block - 1) / block * block;
+  const uint64_t last = (widens ? end + block - 1 : end) / block * block;
+  if (uint8_t* const start = first < last ? map(first, last - first) : nullptr) {
+    madvise(start, last - first, MADV_HUGEPAGE);
+    // Not at the block's start, which a header may have brought in. This raises no SIGBUS.
+    constexpr int populate_read = 22;  // MADV_POPULATE_READ, which older headers lack
+    for (uint64_t at = block / 4; at < last - first; at += block) {
+      madvise(start + at, 1, populate_read);
+    }
+    munmap(start, last - first);
+  }
+  // One call reads no more than the device's read-ahead or largest request, which can be 128 kB.
+  // Pages that are on their way already are passed over.
+  for (const uint64_t step : {1 << 20, 128 << 10}) {
+    for (uint64_t at = offset; at < end; at += step) {
+      posix_fadvise(number_, off_t(at), off_t(std::min(step, end - at)), POSIX_FADV_WILLNEED);
+    }
+  }
+  return thread_usage().ru_inblock != blocks_before;
+}
+
+// Sending bytes to /dev/null reads them without copying them. A request is a mere hint, which a
+// file system with a read-ahead of its own is free to ignore.
+bool Descriptor::fetch(uint64_t offset, uint64_t size) const {
+  const long before = times_slept();
   static const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
   const auto end = static_cast<off_t>(offset + size);
   auto at = static_cast<off_t>(offset);
   ssize_t count = 1;
   while (at < end && count > 0) count = sendfile(nowhere, number_, &at, end - at);
-  if (count >= 0) return;
+  if (count >= 0) return times_slept() != before;
   // Not every file system can send.
   std::vector<uint8_t> scratch(std::min<uint64_t>(size, 1 << 20));
   for (count = 1; at < end && count > 0; at += count) {
     count = pread(number_, scratch.data(), std::min<size_t>(scratch.size(), end - at), at);
   }
+  return times_slept() != before;
 }
 
 // A descriptor that leaves the pool stays open until the reads that are using it end.
@@ -116,7 +188,7 @@ InputFile::~InputFile() {
   if (descriptor_) std::erase(pool.open_files, this);
 }
 
-std::shared_ptr<Descriptor> InputFile::descriptor() const {
+std::shared_ptr<const Descriptor> InputFile::descriptor() const {
   Pool& pool = Pool::get();
   if (const std::scoped_lock lock(pool.mutex); descriptor_) return descriptor_;
 

@@ -43,8 +43,17 @@ class Descriptor {
   FileStamp stamp() const;
   // Returns the number of bytes read, which falls short only at the end of the file.
   size_t read_some(uint64_t offset, std::span<uint8_t> out) const;
-  // Returns once the bytes are in the page cache, as far as the file goes.
-  void fetch(uint64_t offset, uint64_t size) const;
+  // Whether it is on one of the usual file systems that lie within the machine.
+  bool is_local() const;
+  // Reads one byte, and tells whether that had to wait for storage.
+  bool waits_for(uint64_t offset) const;
+  // Asks for the bytes to be read into the page cache; with `may_widen`, a few MB more. This and
+  // the next ignore what lies past the end, and return whether they saw storage at work.
+  bool request(uint64_t offset, uint64_t size, bool may_widen = false) const;
+  // Returns once they are there.
+  bool fetch(uint64_t offset, uint64_t size) const;
+  // For munmap(); null if it fails. Only FileMapping makes it safe to touch.
+  uint8_t* map(uint64_t offset, size_t size) const;
 
  private:
   int number_;
@@ -63,7 +72,7 @@ class InputFile {
   uint64_t size() const;
   // Fills all of `out`.
   void read(uint64_t offset, std::span<uint8_t> out) const;
-  void fetch(uint64_t offset, uint64_t size) const { descriptor()->fetch(offset, size); }
+  std::shared_ptr<const Descriptor> descriptor() const;
   // Offsets mean nothing in another file of the same name. The first call records the file.
   void expect_same_file() const;
   // Notes the bytes at `offset`, which must be some that a writer who only appends leaves alone.
@@ -78,7 +87,6 @@ class InputFile {
     size_t hash = 0;
   };
 
-  std::shared_ptr<Descriptor> descriptor() const;
   void expect_same(const FileStamp& found) const;
   size_t hash_of(const Landmark& landmark) const;
 

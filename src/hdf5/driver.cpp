@@ -10,6 +10,7 @@
 #endif
 
 #include "common/input_file.hpp"
+#include "hdf5/metadata_hints.hpp"
 
 namespace ringsum::hdf5 {
 namespace {
@@ -57,6 +58,11 @@ herr_t read_file(H5FD_t* base, H5FD_mem_t kind, hid_t, haddr_t offset, size_t si
   const size_t wanted = may_be_short ? std::min<uint64_t>(size, open.size - offset) : size;
   try {
     open.file.read(offset, {static_cast<uint8_t*>(out), wanted});
+    if (kind == H5FD_MEM_BTREE) {
+      for (const uint64_t child : index_children({static_cast<const uint8_t*>(out), wanted})) {
+        open.file.descriptor()->request(open.base_addr + child, size);
+      }
+    }
   } catch (const std::exception& error) {
     push_error(error.what());
     return -1;

@@ -106,6 +106,19 @@ Route Node::route(std::string_view path) const {
 
 Node Node::parent() const { return *this / fs::path(path_).parent_path().string(); }
 
+std::string Node::file_linked_as(const std::string& name) const {
+  const Lock lock;
+  H5L_info_t link;
+  if (!is_group() || H5Lget_info(id(), name.c_str(), &link, H5P_DEFAULT) < 0) return "";
+  if (link.type != H5L_TYPE_EXTERNAL) return "";
+  const size_t size = std::min<size_t>(link.u.val_size, limits::header_bytes);
+  std::vector<char> value(size + 1);
+  const char *file = nullptr, *path = nullptr;
+  const bool is_read = H5Lget_val(id(), name.c_str(), value.data(), size, H5P_DEFAULT) >= 0 &&
+                       H5Lunpack_elink_val(value.data(), size, nullptr, &file, &path) >= 0;
+  return is_read ? file : "";
+}
+
 Node Node::walk(std::string_view path, Trail& trail) const {
   Node node = *this;
   if (path.starts_with('/') && found() && path_ != "/") {

@@ -39,6 +39,8 @@ class Node {
   Node operator/(std::string_view path) const;
   Route route(std::string_view path) const;  // the same, and the links on the way
   Node parent() const;
+  // What this group's external link of that name calls its file; empty for any other name.
+  std::string file_linked_as(const std::string& name) const;
   std::vector<std::string> children() const;  // in natural order
   bool has_several_children() const;          // takes the same time however many there are
   std::string attribute(const char* name) const;

@@ -5,6 +5,7 @@
 
 #include "codec/compression.hpp"
 #include "common/cores.hpp"
+#include "common/file_mapping.hpp"
 #include "hdf5/chunk_locator.hpp"
 #include "source/datasets/dataset.hpp"
 #include "source/files/pixels.hpp"
@@ -15,7 +16,7 @@ namespace {
 // Decoded chunks of several frames wait in memory until each of those frames has been asked for.
 constexpr size_t most_bytes_waiting = size_t{1} << 31;
 
-class FileBytes final : public FrameBytes {
+class FileBytes : public FrameBytes {
  public:
   FileBytes(std::shared_ptr<const InputFile> file, uint64_t offset, size_t size)
       : file_(std::move(file)), offset_(offset), size_(size) {}
@@ -24,12 +25,32 @@ class FileBytes final : public FrameBytes {
     file_->read(offset_ + offset, out);
     if (offset + out.size() == size_) file_->expect_not_rewritten();
   }
+  std::shared_ptr<const FrameBytes> mapped() const override;
 
- private:
+ protected:
   std::shared_ptr<const InputFile> file_;
   uint64_t offset_;
   size_t size_;
 };
+
+class MappedBytes final : public FileBytes {
+ public:
+  MappedBytes(const FileBytes& bytes, std::shared_ptr<const FileMapping> mapping)
+      : FileBytes(bytes), mapping_(std::move(mapping)) {}
+  const uint8_t* data() const override { return mapping_->at(offset_); }
+  void confirm() const override {
+    file_->expect_not_rewritten();
+    if (mapping_->has_lost(offset_, size_)) throw_damaged("the file cannot be read");
+  }
+
+ private:
+  std::shared_ptr<const FileMapping> mapping_;
+};
+
+std::shared_ptr<const FrameBytes> FileBytes::mapped() const {
+  auto mapping = FileMapping::of(file_, offset_, size_);
+  return mapping ? std::make_shared<MappedBytes>(*this, std::move(mapping)) : nullptr;
+}
 
 int64_t product(std::span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "hdf5/mapping.hpp"
+#include "hdf5/metadata_hints.hpp"
 #include "source/datasets/dataset.hpp"
 #include "source/files/mosaic.hpp"
 
@@ -37,6 +39,16 @@ Piece absent_piece(const Mapping& mapping, const Node& node, const Region& to) {
   }
   sizes.insert(sizes.end(), {to.rectangle.shape.rows, to.rectangle.shape.columns});
   return {absent_stack(std::move(sizes), place_of(node)), *from, to};
+}
+
+void fetch_source_headers(const Node& dataset, const std::vector<Mapping>& mappings) {
+  std::set<std::string_view> names;
+  std::vector<const Mapping*> distinct;
+  for (const Mapping& mapping : mappings) {
+    if (names.insert(mapping.file).second) distinct.push_back(&mapping);
+  }
+  fetch_headers(distinct.size(),
+                [&](size_t index) { return distinct[index]->source_file(dataset, 0).path; });
 }
 
 class Resolver {
@@ -122,6 +134,11 @@ class Resolver {
     const size_t axis_number = &axis - to.leading.data();
     size_t kept = pieces_.size();
     for (int64_t block = 0, absent = 0; absent < longest_hole; ++block) {
+      if (block % longest_hole == 0) {
+        fetch_headers(longest_hole, [&](size_t index) {
+          return mapping.source_file(dataset_, block + int64_t(index)).path;
+        });
+      }
       axis = {.start = whole.start + block * whole.stride, .size = whole.block};
       const Route route = mapping.source(dataset_, block);
       if (!add_piece(mapping, route, to)) return false;
@@ -146,6 +163,7 @@ StackPointer virtual_stack(const Node& dataset, const Layout& layout, const Open
                            const std::shared_ptr<Caches>& caches) {
   const Lock lock;
   std::vector<Mapping> mappings = mappings_of(dataset);
+  fetch_source_headers(dataset, mappings);
   Resolver resolver(dataset, layout, open_source);
   if (std::ranges::all_of(mappings,
                           [&](const Mapping& mapping) { return resolver.add(mapping); })) {

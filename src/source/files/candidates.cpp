@@ -7,6 +7,7 @@
 #include "common/input_name.hpp"
 #include "common/parallel.hpp"
 #include "common/text.hpp"
+#include "hdf5/metadata_hints.hpp"
 #include "source/files/columns.hpp"
 #include "source/files/image_stack.hpp"
 #include "source/files/numbered_name.hpp"
@@ -135,6 +136,7 @@ std::vector<Candidate> read_candidates(const std::vector<Input>& inputs,
   for (size_t start = 0, count = 0; start < inputs.size(); start += count) {
     count = std::min(start == 0 ? model_files : at_once, inputs.size() - start);
     const auto some = std::span(candidates).subspan(start, count);
+    hdf5::fetch_headers(count, [&](size_t index) { return some[index].input.file; });
     const int threads = some.size() < 16 ? 1 : std::min(allowed_cores(), most_threads);
     parallel_for(std::ssize(some), threads, [&](int64_t i, int) {
       keep_problems(some[i], [&] { read_unless_hdf5(some[i], model, options.stacked_shape); });

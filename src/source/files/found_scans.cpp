@@ -1,4 +1,5 @@
 #include "source/files/found_scans.hpp"
+#include "hdf5/metadata_hints.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -64,6 +65,7 @@ class BlissSearch {
   std::vector<Input> other_files;
 
   void take(std::vector<Input> files, std::vector<std::string>& subfolders) {
+    hdf5::fetch_headers(files.size(), [&](size_t index) { return files[index].file; });
     // A file's own name goes before that of a link to it.
     std::vector<const Input*> order;
     order.reserve(files.size());

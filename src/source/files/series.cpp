@@ -127,6 +127,7 @@ std::vector<std::filesystem::path> Series::shared_files() const {
 EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
   const auto& [first_frame, scan, range] = segment_of(frame);
   if (read_ahead_) read_ahead_->reached(frame);
+  prefetcher_->reach(frame);
   return open_scan_frame(*scan, *range, frame - first_frame, rules);
 }
 

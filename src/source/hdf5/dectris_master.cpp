@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "common/limits.hpp"
+#include "hdf5/linked_file.hpp"
+#include "hdf5/metadata_hints.hpp"
 #include "source/hdf5/discovery.hpp"
 
 namespace ringsum::hdf5 {
@@ -148,7 +150,14 @@ class Lineup {
 void read_numbered_links(const Node& group, const Node& detector, Opener& opener, Scan& scan) {
   std::vector<DataFile> files;
   int64_t last = -1;
-  for (const std::string& name : numbered_links(group)) {
+  const std::vector<std::string> names = numbered_links(group);
+  std::vector<std::string> linked;
+  linked.reserve(names.size());
+  for (const std::string& name : names) linked.push_back(group.file_linked_as(name));
+  fetch_headers(linked.size(), [&](size_t index) {
+    return find_linked_file(group.file(), linked[index], "HDF5_EXT_PREFIX").path;
+  });
+  for (const std::string& name : names) {
     // A link that is lacking between two others stands for a data file too.
     const int64_t number = std::stol(name.substr(std::size("data")));
     for (int64_t lacking = last + 1; last >= 0 && lacking < number; ++lacking) {
