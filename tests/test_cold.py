@@ -26,12 +26,20 @@ def tiled_and_deep(folder):
 
 def virtual(folder):
     layout = h5py.VirtualLayout(FRAMES.shape, FRAMES.dtype)
-    for half in (0, 1):
-        part = support.write_stack(folder / f"part{half}.h5", FRAMES[half::2])
-        layout[half::2] = h5py.VirtualSource(part, "/entry/data/data", FRAMES[::2].shape)
+    for third in range(3):
+        part = support.write_stack(folder / f"part{third}.h5", FRAMES[third::3])
+        layout[third::3] = h5py.VirtualSource(part, "/entry/data/data", FRAMES[::3].shape)
     with h5py.File(folder / "a.h5", "w") as file:
         file.create_virtual_dataset("/entry/data/data", layout)
     return folder / "a.h5"
+
+
+def master(folder):
+    with h5py.File(folder / "a_master.h5", "w") as file:
+        for number, frames in enumerate(np.split(FRAMES, 4), 1):
+            part = support.write_stack(folder / f"a_data_{number:06}.h5", frames)
+            file[f"entry/data/data_{number:06}"] = h5py.ExternalLink(part.name, "/entry/data/data")
+    return folder / "a_master.h5"
 
 
 def image_series(folder):
@@ -68,7 +76,9 @@ def cold_and_warm(folder, *arguments, status=0):
     return cold, support.integrate(*arguments, status=status)
 
 
-@pytest.mark.parametrize("write", [chunked, contiguous, tiled_and_deep, virtual, image_series])
+@pytest.mark.parametrize(
+    "write", [chunked, contiguous, tiled_and_deep, virtual, master, image_series]
+)
 def test_cold_files_give_the_same_bits(folder, write):
     cold, warm = cold_and_warm(folder, write(folder), "--frames", "1::2", "--sum", 3)
     assert cold.intensity.shape == (16, 1000)

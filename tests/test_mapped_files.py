@@ -1,0 +1,61 @@
+"""The command decodes frames where they lie in the page cache, unless they are tiny."""
+
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import support
+
+SHAPE = (256, 300)
+FRAMES = support.random_frames(20, SHAPE, mean=5000)
+
+
+@pytest.fixture
+def flags(tmp_path):
+    return ["--poni", support.write_poni(tmp_path / "geometry.poni", SHAPE), "--device", "cpu"]
+
+
+def forbid_mappings():
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 46, 1 << 46))
+
+
+@pytest.mark.parametrize("storage", [{}, {"chunks": None}], ids=["compressed", "raw"])
+def test_mapped_frames_give_the_bits_of_read_ones(tmp_path, flags, storage):
+    stack = support.write_stack(tmp_path / "a.h5", FRAMES, **storage)
+    mapped = support.integrate(tmp_path / "mapped.h5", stack, flags)
+    support.run("integrate", stack, flags, "-o", tmp_path / "read.h5", preexec_fn=forbid_mappings)
+    read = support.read_result(tmp_path / "read.h5")
+    np.testing.assert_array_equal(mapped.intensity, read.intensity)
+
+
+@pytest.mark.parametrize("storage", [{}, {"chunks": None}], ids=["compressed", "raw"])
+def test_a_file_that_shrinks_while_it_is_mapped_is_flagged(tmp_path, flags, storage):
+    stack = support.write_stack(tmp_path / "a.h5", FRAMES, **storage)
+    whole = support.integrate(tmp_path / "whole.h5", stack, flags)
+    (series := tmp_path / "series").mkdir()
+    for number in range(50):
+        (series / f"part{number}.h5").hardlink_to(stack)
+
+    command = [support.PROGRAM, "integrate", series, *flags, "-o", tmp_path / "out.h5"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while str(series) not in Path(f"/proc/{process.pid}/maps").read_text():
+            if process.poll() is not None:
+                pytest.skip("files in the temporary folder are not mapped")
+        process.send_signal(signal.SIGSTOP)
+        os.truncate(stack, stack.stat().st_size // 7)
+        process.send_signal(signal.SIGCONT)
+        messages = process.communicate()[1]
+
+    assert process.returncode == 3, messages
+    assert "truncated" in messages
+    found = support.read_result(tmp_path / "out.h5")
+    is_kept = found.status == support.INTEGRATED
+    assert set(found.status[~is_kept]) == {support.DAMAGED}
+    expected = np.tile(whole.intensity, (50, 1))
+    expected[~is_kept] = np.nan
+    np.testing.assert_array_equal(found.intensity, expected)
