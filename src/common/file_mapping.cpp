@@ -25,7 +25,7 @@ struct FileMapping::Record {
 namespace {
 
 constexpr uint64_t huge_page_bytes = 2 << 20;
-constexpr size_t usual_mapping_bytes = 16 << 20;
+constexpr size_t usual_mapping_bytes = 64 << 20;
 constexpr int64_t mapped_bytes_per_core = 128 << 20;  // they count as resident memory
 constexpr size_t fault_around_bytes = 64 << 10;       // that Linux maps at each page fault
 
@@ -119,10 +119,11 @@ std::shared_ptr<const FileMapping> FileMapping::of(const std::shared_ptr<const I
       offset + size > last->offset_ + last->size_ || last->has_lost(offset, size)) {
     last.reset();
     const uint64_t first = offset - offset % huge_page_bytes;
-    const size_t pages = (offset + size - first + huge_page_bytes - 1) / huge_page_bytes;
-    const size_t length = std::max(pages * huge_page_bytes, usual_mapping_bytes);
+    if (mapping_allowance <= 0 || !file->descriptor()->is_local()) return nullptr;
+    const uint64_t end =
+        std::max(offset + size, std::min(first + usual_mapping_bytes, file->size()));
+    const size_t length = (end - first + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
     if (mapping_allowance < int64_t(length) || !handles_bus_errors()) return nullptr;
-    if (!file->descriptor()->is_local()) return nullptr;
     auto made = std::make_shared<const FileMapping>(file, first, length);
     if (made->record_ == nullptr) return nullptr;
     last = std::move(made);

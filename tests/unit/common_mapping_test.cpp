@@ -83,9 +83,9 @@ TEST_F(Mapping, MapsOnlySoMuchAtOnce) {
     return FileMapping::of(std::make_shared<InputFile>(path), 0, frame_bytes);
   };
   std::vector<std::shared_ptr<const FileMapping>> held;
-  while (held.size() < 4000 && held.emplace_back(map_anew())) {
+  while (held.size() < 4090 && held.emplace_back(map_anew())) {
   }
-  EXPECT_LE(held.size(), 8 * std::thread::hardware_concurrency() + 1);
+  EXPECT_LE(held.size(), 32 * std::thread::hardware_concurrency() + 1);
   held.clear();
   EXPECT_NE(map_anew(), nullptr);
 }
