@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -33,20 +34,29 @@ def test_mapped_frames_give_the_bits_of_read_ones(tmp_path, flags, storage):
     np.testing.assert_array_equal(mapped.intensity, read.intensity)
 
 
+def stop_while_it_maps(process, name):
+    while process.poll() is None:
+        os.kill(process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if name in Path(f"/proc/{process.pid}/maps").read_text():
+            return True
+        os.kill(process.pid, signal.SIGCONT)
+        time.sleep(0.001)
+    return False
+
+
 @pytest.mark.parametrize("storage", [{}, {"chunks": None}], ids=["compressed", "raw"])
 def test_a_file_that_shrinks_while_it_is_mapped_is_flagged(tmp_path, flags, storage):
     stack = support.write_stack(tmp_path / "a.h5", FRAMES, **storage)
     whole = support.integrate(tmp_path / "whole.h5", stack, flags)
     (series := tmp_path / "series").mkdir()
     for number in range(50):
-        (series / f"part{number}.h5").hardlink_to(stack)
+        (series / f"{'early' if number < 40 else 'late'}{number}.h5").hardlink_to(stack)
 
-    command = [support.PROGRAM, "integrate", series, *flags, "-o", tmp_path / "out.h5"]
+    command = [support.PROGRAM, "integrate", series / "*.h5", *flags, "-o", tmp_path / "out.h5"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while str(series) not in Path(f"/proc/{process.pid}/maps").read_text():
-            if process.poll() is not None:
-                pytest.skip("files in the temporary folder are not mapped")
-        process.send_signal(signal.SIGSTOP)
+        if not stop_while_it_maps(process, f"{series}/early"):
+            pytest.skip("no mapping was seen, as on a network file system")
         os.truncate(stack, stack.stat().st_size // 7)
         process.send_signal(signal.SIGCONT)
         messages = process.communicate()[1]

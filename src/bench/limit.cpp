@@ -42,7 +42,7 @@ Bottleneck of_cpu(const BenchResult& result, const Rate& whole, const StageSecon
   const double read_seconds = seconds.read.value_or(0);
   if (whole.frames_per_second > near_ceiling * read ||
       read_seconds > std::max(seconds.decode, seconds.integrate)) {
-    return {"read", fmt::format("Copying the frames out of the page cache is the limit: alone it "
+    return {"read", fmt::format("Getting the frames out of the page cache is the limit: alone it "
                                 "reaches {:.0f} frames/s.",
                                 read)};
   }

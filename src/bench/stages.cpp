@@ -42,6 +42,7 @@ double time_reading(const Source& source, int threads, double seconds) {
   return frames_per_second(source, threads, seconds, [] {
     return [window = std::vector<uint8_t>(read_window_bytes)](const auto& next_frame) mutable {
       const std::shared_ptr<const FrameBytes> bytes = next_frame().bytes;
+      if (const auto mapped = bytes->mapped()) return mapped->confirm();
       for (size_t at = 0; at < bytes->size(); at += window.size()) {
         bytes->read(at, {window.data(), std::min(window.size(), bytes->size() - at)});
       }
