@@ -4,6 +4,7 @@
 // select the pixel at each end of the window, and keep those between.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -28,8 +29,13 @@ inline float ranked_value(uint64_t key) {
 }
 
 // Masses are whole numbers, so that their sums are exact in any order and equal weights tie
-// exactly. A pixel's is 1 + max(w n, 0) times this. `magnitude` is the bin's sum of |w n|.
-inline double mass_scale(double magnitude) { return 0x1p44 / magnitude; }
+// exactly. A pixel's is w n times this, and at least 1. `magnitude` is the bin's sum of |w n|. With
+// a power of two, weights such as 1 and 1/8 tie exactly too.
+inline double mass_scale(double magnitude) {
+  int exponent = 0;
+  std::frexp(magnitude, &exponent);
+  return std::ldexp(1, 44 - exponent);
+}
 
 struct RankedPixel {
   uint64_t key;

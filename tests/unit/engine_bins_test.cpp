@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "conformance.hpp"
 #include "engine/cpu/bin_kernel.hpp"
@@ -124,6 +125,24 @@ TEST(SpreadPass, HandsOnOnlyTheFramesThatLoseDigits) {
   EXPECT_EQ(engine->host_bytes(), for_one_pass);
   integrate(*engine, *plan, {frames[0], frames[10]}, 200);
   EXPECT_GT(engine->host_bytes(), for_one_pass);
+}
+
+// 10 % of the mass ends exactly with the eight light pixels, and 80 % with the value 16.
+TEST(BinByBin, CutsExactlyBetweenPixelsOfUnequalWeights) {
+  std::vector<int32_t> indices(17);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::vector<float> weights(17, 1);
+  std::fill_n(weights.begin(), 8, 0.125F);
+  std::vector<uint8_t> values(17);
+  std::iota(values.begin(), values.end(), 2);
+  PixelTerms terms{Buffer<float>(17)};
+  std::ranges::fill(terms.norm, 1);
+  const std::vector<int32_t> indptr{0, 17};
+  const SharedPlan plan = make_plan(from_csr({indptr, indices, weights}, {1, 17}), std::move(terms),
+                                    {reduction_of(1, {.percentile = Range{10, 80}})}, 1);
+  const EncodedFrame frame = frame_of(values, Encoding::raw, {PixelType::uint8});
+  // The mean of 10 to 16, over an exposure of a half.
+  EXPECT_EQ(integrate(*open_cpu_engine(plan, "", 1), *plan, {frame}, 1).intensity[0], 26);
 }
 
 // The values that are ranked are found without dividing, and must be those of a division.

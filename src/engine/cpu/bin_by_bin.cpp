@@ -2,6 +2,7 @@
 // image once, for several frames together, and each frame's later passes run in cache.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <optional>
 #include <span>
 #include <utility>
@@ -124,7 +125,7 @@ class BinByBinWorker final : public Worker {
         look_at_bin(bin, pixels, batch.kind(), rules, fetcher);
         for (size_t line = 0; line < rows_.size(); ++line, pixels.raw += stride_) {
           const Row& row = rows_[line];
-          store_bin(batch, row.number * plan_.bins() + bin, reduce(pixels, line, rules), rules,
+          store_bin(batch, row.number * plan_.bins() + bin, reduce(bin, pixels, line, rules), rules,
                     row.exposure);
         }
       }
@@ -143,6 +144,12 @@ class BinByBinWorker final : public Worker {
     return pixels;
   }
 
+  // A median of counts needs only two of them again. Its blocks share a place in the L1 cache.
+  bool keeps_raw(const ErrorRules& rules) const {
+    return !image_.layout().has_halves || !rules.percentile ||
+           rules.percentile->low != rules.percentile->high;
+  }
+
   // Gathers the bin, and finds what its statistics need of every pixel.
   void look_at_bin(int64_t bin, const BinPixels& pixels, BatchKind kind, const ErrorRules& rules,
                    BlockFetcher& fetcher) {
@@ -150,40 +157,42 @@ class BinByBinWorker final : public Worker {
     LookParts parts = rules.percentile ? LookParts{} : Clipping::needs(rules);
     parts.no_floor = image_.layout().has_halves && rules.least_pixel_variance == 0;
     const bool shares_terms = wants_sums && !kind.adds_frames && !kind.has_variances;
+    const double scale = rules.percentile ? mass_scale(plan_.magnitudes[bin].norm) : 0;
     for (Row& row : rows_) row.mass = 0;
 
     for (size_t first = 0; first < pixels.count; first += block_pixels) {
       BinPixels block = block_of(pixels, first);
+      float* raw = &lines_[keeps_raw(rules) ? first : 0];
       const Moments& constants =
           weights_.block_constants[weights_.first_block[bin] + first / block_pixels];
       __builtin_prefetch(&constants + 4);
       const size_t entry = weights_.first[bin] + first;
-      const uint32_t highest =
-          kernel_.gather(image_.words(), image_.layout(), &weights_.position[entry], block.count,
-                         &lines_[first], stride_);
+      const uint32_t highest = kernel_.gather(image_.words(), image_.layout(),
+                                              &weights_.position[entry], block.count, raw, stride_);
       fetcher.aim(entry + block.count, highest, rows_.size());
       if (shares_terms) kernel_.prepare_block(block, parts, terms_);
       if (rules.percentile) {
-        kernel_.make_masses(block, mass_scale(plan_.magnitudes[bin].norm), &masses_[first], terms_);
+        kernel_.make_masses(block, scale, &masses_[first], terms_);
       }
-      for (size_t line = 0; line < rows_.size(); ++line, block.raw += stride_) {
+      for (size_t line = 0; line < rows_.size(); ++line, raw += stride_) {
         fetcher.step();
+        block.raw = raw;
         Row& row = rows_[line];
-        const size_t at = line * stride_ + first;
         const bool is_summed =
             shares_terms && kernel_.look_at_block(block, parts, terms_, constants, looks_[line]);
-        if (block.count % bin_padding != 0) pad_with_nan(&lines_[at + block.count]);
+        if (block.count % bin_padding != 0) pad_with_nan(raw + block.count);
         if (wants_sums && !is_summed) {
           kernel_.add_between(block, 0, -no_limit, no_limit, looks_[line].sums);
         }
         if (rules.percentile) {
-          row.mass += kernel_.make_block_values(block, &masses_[first], terms_, &values_[at]);
+          row.mass += kernel_.make_block_values(block, &masses_[first], terms_,
+                                                &values_[line * stride_ + first]);
         }
       }
     }
   }
 
-  ReducedBin reduce(const BinPixels& pixels, size_t line, const ErrorRules& rules) {
+  ReducedBin reduce(int64_t bin, const BinPixels& pixels, size_t line, const ErrorRules& rules) {
     if (pixels.count == 0) return {};
     const Row& row = rows_[line];
     const bool are_counts =
@@ -194,7 +203,14 @@ class BinByBinWorker final : public Worker {
 
     const Candidates all{
         pixels.count, &values_[line * stride_], masses_.data(), nullptr, row.mass, 0};
-    const BinPixels kept = ranking_.keep(pixels, all, *rules.percentile);
+    const auto gather_again = [&](size_t index) {
+      if (keeps_raw(rules) || pixels.count <= block_pixels) return;
+      const size_t first = index / bin_padding * bin_padding;
+      kernel_.gather(image_.words(), image_.layout(),
+                     &weights_.position[weights_.first[bin] + first], bin_padding, &lines_[first],
+                     stride_);
+    };
+    const BinPixels kept = ranking_.keep(pixels, all, *rules.percentile, std::cref(gather_again));
     if (!rules.widens_errors && rules.has_errors) return clipping_.reduce(kept, rules, are_counts);
     CentredSums sums;
     kernel_.add_between(kept, 0, -no_limit, no_limit, sums);

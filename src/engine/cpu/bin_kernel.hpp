@@ -67,11 +67,11 @@ struct alignas(64) OpenLook {
   CentredSums sums;
 };
 
-// What is wanted of a Look, besides the signal and the sums that do not depend on the values.
+// What is wanted of a Look, besides the signal, the range and the sums that do not depend on the
+// values.
 struct LookParts {
   bool variance;
   bool spread;
-  bool range;
   bool no_floor = false;  // no raw value is below least_variance
 };
 

@@ -36,8 +36,7 @@ Clipping::Clipping(const BinKernel& kernel, size_t most_pixels)
 LookParts Clipping::needs(const ErrorRules& rules) {
   const bool clips = rules.clip_iterations > 0;
   return {.variance = rules.has_errors && rules.is_poisson && !rules.reports_spread,
-          .spread = rules.reports_spread || (clips && rules.clips_by_spread),
-          .range = clips};
+          .spread = rules.reports_spread || (clips && rules.clips_by_spread)};
 }
 
 ReducedBin Clipping::reduce(const BinPixels& pixels, const ErrorRules& rules, bool are_counts) {
@@ -52,8 +51,8 @@ ReducedBin Clipping::reduce(const BinPixels& pixels, const Look& look, const Err
   pixels_ = &pixels;
   has_values_ = false;
   // A value that overflows in float32 says nothing of its size.
-  low_ = needed.range && std::isfinite(look.lowest) ? just_below(look.lowest, 1e-6) : -no_limit;
-  high_ = needed.range && std::isfinite(look.highest) ? just_above(look.highest, 1e-6) : no_limit;
+  low_ = std::isfinite(look.lowest) ? just_below(look.lowest, 1e-6) : -no_limit;
+  high_ = std::isfinite(look.highest) ? just_above(look.highest, 1e-6) : no_limit;
   centre_ = 0;
   kept_ = largest_ = look.sums;
   settle(needed);

@@ -174,9 +174,14 @@ std::unique_ptr<Engine> open_engine(std::shared_ptr<const Plan> plan, const Kern
 
 double cost_per_pixel(const Statistics& statistics, int64_t bins) {
   constexpr int64_t bins_of_a_cake = 20000;
-  if (statistics.percentile) return 20;
-  if (!is_linear(statistics)) return 8;
-  return bins >= bins_of_a_cake ? 3 : 1;
+  const bool is_cake = bins >= bins_of_a_cake;
+  if (statistics.percentile) {
+    const bool is_one_rank = statistics.percentile->low == statistics.percentile->high;
+    return (is_one_rank && statistics.errors != ErrorModel::azimuthal ? 6 : 16) * (is_cake ? 2 : 1);
+  }
+  if (statistics.sigma_clip) return is_cake ? 6 : 4;
+  if (!is_linear(statistics)) return is_cake ? 5 : 2;
+  return is_cake ? 3 : 1;
 }
 
 std::vector<CpuKernel> cpu_kernels() {

@@ -19,7 +19,7 @@ namespace ringsum::cpu {
 
 class FrameImage {
  public:
-  // The lines of a row that comes with more than its values. The last two are those of Share.
+  // The lines of a row that comes with more than its values. See BinPixels for the last two.
   enum Line : uint8_t { raw_line, variance_line, frames_line, exposure_line };
   static constexpr size_t most_lines = 2 * most_record_words;
 

@@ -77,7 +77,8 @@ std::pair<RankedPixel, RankedPixel> Ranking::ends_of(const Candidates& all,
   return {first, window.last_unit() < first.end ? first : select(all, window.last_unit())};
 }
 
-BinPixels Ranking::keep(const BinPixels& pixels, const Candidates& all, Range percent) {
+BinPixels Ranking::keep(const BinPixels& pixels, const Candidates& all, Range percent,
+                        const std::function<void(size_t)>& need_raw) {
   if (all.mass == 0) return picked_.pick(pixels, {});
   const PercentileWindow window(percent.low, percent.high, all.mass);
   const auto [first, last] = ends_of(all, window);
@@ -87,6 +88,7 @@ BinPixels Ranking::keep(const BinPixels& pixels, const Candidates& all, Range pe
     size_t count = 0;
     if (kept.first == first.key) indices[count++] = uint32_t(first.key);
     if (kept.last == last.key && last.key != first.key) indices[count++] = uint32_t(last.key);
+    for (size_t at = 0; at < count; ++at) need_raw(indices[at]);
     return picked_.pick(pixels, {indices, count});
   }
   const auto bound = [](uint64_t key, bool is_after) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <utility>
 
 #include "common/buffer.hpp"
@@ -19,8 +20,10 @@ class Ranking {
  public:
   Ranking(const BinKernel& kernel, size_t most_pixels);
 
-  // The pixels within the percentiles. They last until the next call of either function.
-  BinPixels keep(const BinPixels& pixels, const Candidates& all, Range percent);
+  // The pixels within the percentiles. They last until the next call of either function. If the two
+  // percentiles are one, a raw value is read only after need_raw(its index).
+  BinPixels keep(const BinPixels& pixels, const Candidates& all, Range percent,
+                 const std::function<void(size_t)>& need_raw);
   // The sum of (w n)^2 (x - mean)^2, with each value x clamped to those at the percentiles.
   double clamped_spread(const BinPixels& pixels, const Candidates& all, Range percent);
 

@@ -18,9 +18,8 @@ inline void make_masses(const BinPixels& given, double scale, uint64_t* masses, 
       store(terms.inverse_norm + first, 1 / load<Floats>(block.norm + first));
 #pragma GCC unroll 2
       for (size_t at = first; at < first + floats_per_vector; at += doubles_per_vector) {
-        const Doubles size = greater(Doubles{}, load_doubles(block.weight + at) * norm_at(at));
-        const Bits mass =
-            Bits(add_product(shift, size, filled<Doubles>(scale))) - (Bits(shift) - 1);
+        const Doubles size = load_doubles(block.weight + at) * norm_at(at) * scale;
+        const Bits mass = Bits(greater(filled<Doubles>(1.0), size) + shift) - Bits(shift);
         store(masses + at, mass);
         sum += mass;
       }

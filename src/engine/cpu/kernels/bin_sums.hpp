@@ -3,6 +3,7 @@
 
 #include "engine/cpu/bin_kernel.hpp"
 #include "engine/cpu/kernels/folding.hpp"
+#include "engine/cpu/kernels/integrate.hpp"
 
 namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
@@ -44,11 +45,11 @@ inline Moments sum_constants(const BinPixels& block) {
   return sums;
 }
 
-template <bool with_variance, bool with_spread, bool with_range>
+template <bool with_variance, bool with_spread>
 void prepare_as(const BinPixels& block, BlockTerms& terms) {
   const float *const weights = block.weight, *const norms = block.norm;
   for (size_t first = 0, end = padded(block.count); first < end; first += floats_per_vector) {
-    if constexpr (with_range) store(terms.inverse_norm + first, 1 / load<Floats>(norms + first));
+    store(terms.inverse_norm + first, 1 / load<Floats>(norms + first));
 #pragma GCC unroll 2
     for (size_t at = first; at < first + floats_per_vector; at += doubles_per_vector) {
       const Doubles weight = load_doubles(weights + at);
@@ -60,12 +61,11 @@ void prepare_as(const BinPixels& block, BlockTerms& terms) {
 }
 
 inline void prepare_block(const BinPixels& block, LookParts parts, BlockTerms& terms) {
-  const auto prepare = [&]<bool with_range>() {
-    if (!parts.spread) return prepare_as<true, false, with_range>(block, terms);
-    (parts.variance ? prepare_as<true, true, with_range>
-                    : prepare_as<false, true, with_range>)(block, terms);
-  };
-  parts.range ? prepare.template operator()<true>() : prepare.template operator()<false>();
+  if (!parts.spread) {
+    prepare_as<true, false>(block, terms);
+  } else {
+    (parts.variance ? prepare_as<true, true> : prepare_as<false, true>)(block, terms);
+  }
   pad(terms.weight_squares, block.count, Bits{});
   pad(terms.inverse_norm, block.count, ~Bits{});
   if (block.dark == nullptr) return;
@@ -74,31 +74,6 @@ inline void prepare_block(const BinPixels& block, LookParts parts, BlockTerms& t
     store(terms.less_dark + at, -load<Doubles>(terms.weight + at) * load_doubles(darks + at));
   }
   pad(terms.less_dark, block.count, Bits{});
-}
-
-template <bool with_dark>
-RINGSUM_INLINE void widen_range(const BinPixels& block, const BlockTerms& terms, OpenLook& look) {
-  constexpr size_t chains = bin_padding / floats_per_vector;
-  Floats lowest[chains], highest[chains];
-  for (size_t chain = 0; chain < chains; ++chain) {
-    lowest[chain] = load<Floats>(look.lowest + chain * floats_per_vector);
-    highest[chain] = load<Floats>(look.highest + chain * floats_per_vector);
-  }
-  for (size_t first = 0; first < block.count; first += bin_padding) {
-#pragma GCC unroll 4
-    for (size_t chain = 0; chain < chains; ++chain) {
-      const size_t at = first + chain * floats_per_vector;
-      auto value = load<Floats>(block.raw + at);
-      if constexpr (with_dark) value -= load<Floats>(block.dark + at);
-      value *= load<Floats>(terms.inverse_norm + at);
-      lowest[chain] = lesser(lowest[chain], value);
-      highest[chain] = greater(highest[chain], value);
-    }
-  }
-  for (size_t chain = 0; chain < chains; ++chain) {
-    store(look.lowest + chain * floats_per_vector, lowest[chain]);
-    store(look.highest + chain * floats_per_vector, highest[chain]);
-  }
 }
 
 enum class Poisson : uint8_t { none, of_counts, with_floor };
@@ -110,17 +85,29 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, const Moments& con
   // Enough to hide the latency of an addition, and few enough to stay in registers.
   constexpr size_t chains = width == 64 || (with_variance && with_spread) ? 2 : 4;
   Doubles signal[chains] = {}, variance[chains] = {}, squares[chains] = {}, cross[chains] = {};
+  auto lowest = load<Floats>(look.lowest), highest = load<Floats>(look.highest);
   const auto least = filled<Doubles>(double{block.least_variance});
   for (size_t first = 0; first < block.count; first += chains * doubles_per_vector) {
+    Floats given{};
 #pragma GCC unroll 4
     for (size_t chain = 0; chain < chains; ++chain) {
       const size_t at = first + chain * doubles_per_vector;
-      const Doubles raw = load_doubles(block.raw + at);
+      if (chain % 2 == 0) {
+        given = load<Floats>(block.raw + at);
+        const Floats value = (with_dark ? given - load<Floats>(block.dark + at) : given) *
+                             load<Floats>(terms.inverse_norm + at);
+        lowest = lesser(lowest, value);
+        highest = greater(highest, value);
+      }
+      // Loads are what AVX-512 has to spare, and shuffles what the others have.
+      const Doubles raw = width == 64      ? load_doubles(block.raw + at)
+                          : chain % 2 == 0 ? widen(given).lower
+                                           : widen(given).upper;
       const auto weight = load<Doubles>(terms.weight + at);
       const Doubles term =
           with_dark ? add_product(load<Doubles>(terms.less_dark + at), raw, weight) : raw * weight;
-      signal[chain] =
-          with_dark || with_spread ? signal[chain] + term : add_product(signal[chain], raw, weight);
+      Doubles& sum = signal[with_spread ? chain % 2 : chain];
+      sum = with_dark || with_spread ? sum + term : add_product(sum, raw, weight);
       if constexpr (with_variance) {
         const Doubles floored = poisson == Poisson::with_floor ? greater(least, raw) : raw;
         variance[chain] =
@@ -132,12 +119,15 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, const Moments& con
       }
     }
   }
+  store(look.lowest, lowest);
+  store(look.highest, highest);
+
   const auto sum_of = [](const Doubles(&parts)[chains]) {
     if constexpr (chains == 2) return parts[0] + parts[1];
     if constexpr (chains == 4) return (parts[0] + parts[1]) + (parts[2] + parts[3]);
   };
-  if (any(Bits(sum_of(signal) != sum_of(signal))))
-    return false;  // NOLINT(misc-redundant-expression)
+  const Doubles probe = sum_of(signal);
+  if (any(Bits(probe != probe))) return false;  // NOLINT(misc-redundant-expression): NaN
   const auto add = [&](double* to, const Doubles(&parts)[chains]) {
     store(to, load<Doubles>(to) + sum_of(parts));
   };
@@ -145,6 +135,7 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, const Moments& con
   if constexpr (with_variance) add(look.variance, variance);
   if constexpr (with_spread) add(look.squares, squares);
   if constexpr (with_spread) add(look.cross, cross);
+  static_assert(sizeof constants == 64);
   auto* const to = reinterpret_cast<uint8_t*>(&look.sums.moments);
   for (size_t at = 0; at < sizeof constants; at += width) {
     store(to + at, load<Doubles>(to + at) +
@@ -156,7 +147,6 @@ bool look_as(const BinPixels& block, const BlockTerms& terms, const Moments& con
 template <bool with_dark>
 RINGSUM_INLINE bool look_with(const BinPixels& block, LookParts parts, const BlockTerms& terms,
                               const Moments& constants, OpenLook& look) {
-  if (parts.range) widen_range<with_dark>(block, terms, look);
   const auto add = [&]<Poisson poisson>() {
     return parts.spread ? look_as<with_dark, poisson, true>(block, terms, constants, look)
                         : look_as<with_dark, poisson, false>(block, terms, constants, look);
@@ -184,15 +174,10 @@ inline Look end_look(OpenLook& open) {
   look.sums.moments.variance += take(open.variance);
   look.sums.squares += take(open.squares);
   look.sums.cross += take(open.cross);
-  auto lowest = filled<Floats>(infinite), highest = -lowest;
-  for (size_t at = 0; at < bin_padding; at += floats_per_vector) {
-    lowest = lesser(lowest, load<Floats>(open.lowest + at));
-    highest = greater(highest, load<Floats>(open.highest + at));
-    store(open.lowest + at, filled<Floats>(infinite));
-    store(open.highest + at, filled<Floats>(-infinite));
-  }
-  look.lowest = fold(lowest, lesser);
-  look.highest = fold(highest, greater);
+  look.lowest = fold(load<Floats>(open.lowest), lesser);
+  look.highest = fold(load<Floats>(open.highest), greater);
+  store(open.lowest, filled<Floats>(infinite));
+  store(open.highest, filled<Floats>(-infinite));
   return look;
 }
 
