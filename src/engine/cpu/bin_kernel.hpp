@@ -131,10 +131,10 @@ struct BinKernel {
                        size_t chunks, uint32_t* image);
   // Comes between writing and gathering.
   void (*finish_image)();
-  // out[line * stride + i] = the value in record positions[i], padded with zeros. Returns the
+  // out[line * spacing + i] = the value in record positions[i], padded with zeros. Returns the
   // highest position that it has read.
   uint32_t (*gather)(const uint32_t* image, RecordLayout layout, const uint32_t* positions,
-                     size_t count, float* out, size_t stride);
+                     size_t count, float* out, size_t spacing);
 
   // The sums that do not depend on the values, with every pixel valid.
   Moments (*sum_constants)(const BinPixels& block);

@@ -75,7 +75,7 @@ template <class T, size_t words>
 void write_chunks_as(const void* const* sources, const uint32_t* slots, size_t chunks,
                      uint32_t* image) {
   constexpr size_t count = words * 4 / sizeof(T);
-  constexpr size_t group_pixels = 16 / sizeof(T);
+  constexpr size_t piece_pixels = 16 / sizeof(T);
   const T* from[count];
   for (size_t line = 0; line < count; ++line) from[line] = static_cast<const T*>(sources[line]);
   for (size_t first = 0; first < chunks * chunk_pixels; first += width / sizeof(T)) {
@@ -85,7 +85,7 @@ void write_chunks_as(const void* const* sources, const uint32_t* slots, size_t c
     interleave<T>(lines);
     [&]<size_t... group>(std::index_sequence<group...>) {
       const auto write = [&]<size_t which>() {
-        const size_t pixel = first + which * group_pixels;
+        const size_t pixel = first + which * piece_pixels;
         const uint32_t slot = slots[pixel / chunk_pixels];
         if (slot == no_slot) return;
         uint32_t* const to = image + (slot * chunk_pixels + pixel % chunk_pixels) * words;
@@ -132,9 +132,9 @@ RINGSUM_INLINE Vector<uint32_t, bytes> load_records(const uint32_t* image, const
 }
 
 template <bool may_be_invalid, size_t words>
-RINGSUM_INLINE void store_as_floats(const Bits (&parts)[words], float* out, size_t stride) {
+RINGSUM_INLINE void store_as_floats(const Bits (&parts)[words], float* out, size_t spacing) {
 #pragma GCC unroll 8
-  for (size_t line = 0; line < 2 * words; ++line, out += stride) {
+  for (size_t line = 0; line < 2 * words; ++line, out += spacing) {
     const auto pair = Unsigned(parts[line / 2]);
     const Unsigned half = line % 2 == 0 ? pair & 0xffff : pair >> 16;
     const auto value = Integers(__builtin_convertvector(Integers(half), Floats));
@@ -144,7 +144,7 @@ RINGSUM_INLINE void store_as_floats(const Bits (&parts)[words], float* out, size
 
 template <class T, size_t words>
 uint32_t gather_as(const uint32_t* image, const uint32_t* positions, size_t count, float* out,
-                   size_t stride) {
+                   size_t spacing) {
   constexpr size_t line_count = words * 4 / sizeof(T);
   Unsigned highest{};
   for (size_t at = 0; at < count; at += floats_per_vector) {
@@ -159,28 +159,28 @@ uint32_t gather_as(const uint32_t* image, const uint32_t* positions, size_t coun
     if constexpr (words == 2) interleave<uint32_t>(parts);
     if constexpr (sizeof(T) == 4) {
 #pragma GCC unroll 4
-      for (size_t word = 0; word < words; ++word) store(out + word * stride + at, parts[word]);
+      for (size_t word = 0; word < words; ++word) store(out + word * spacing + at, parts[word]);
     } else {
       auto most = Vector<uint16_t>(parts[0]);
 #pragma GCC unroll 4
       for (size_t word = 1; word < words; ++word)
         most = greater(most, Vector<uint16_t>(parts[word]));
       if (__builtin_expect(any(Bits(most == invalid_half)), 0)) {
-        store_as_floats<true>(parts, out + at, stride);
+        store_as_floats<true>(parts, out + at, spacing);
       } else {
-        store_as_floats<false>(parts, out + at, stride);
+        store_as_floats<false>(parts, out + at, spacing);
       }
     }
   }
-  for (size_t line = 0; line < line_count; ++line) pad(out + line * stride, count, Bits{});
+  for (size_t line = 0; line < line_count; ++line) pad(out + line * spacing, count, Bits{});
   return fold(highest, greater);
 }
 
 inline uint32_t gather(const uint32_t* image, RecordLayout layout, const uint32_t* positions,
-                       size_t count, float* out, size_t stride) {
+                       size_t count, float* out, size_t spacing) {
   uint32_t highest = 0;
   with_layout(layout, [&]<class T, size_t words>() {
-    highest = gather_as<T, words>(image, positions, count, out, stride);
+    highest = gather_as<T, words>(image, positions, count, out, spacing);
   });
   return highest;
 }

@@ -33,10 +33,10 @@ struct SpreadSums {
     cross = add_product(cross, term, norm);
   }
 
-  RINGSUM_INLINE void add_to(double* sums, size_t stride) const {
+  RINGSUM_INLINE void add_to(double* sums, size_t spacing) const {
     store(sums, load<V>(sums) + signal);
-    store(sums + stride, load<V>(sums + stride) + squares);
-    store(sums + 2 * stride, load<V>(sums + 2 * stride) + cross);
+    store(sums + spacing, load<V>(sums + spacing) + squares);
+    store(sums + 2 * spacing, load<V>(sums + 2 * spacing) + cross);
   }
 };
 
