@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <new>
 
 #include "cli/commands.hpp"
@@ -25,6 +26,9 @@ int run_program(int argc, const char* const* argv, Console& console, const Integ
   // A limit on file size then fails a write, as a full disk does, and does not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
   fit_arenas_to_address_space();
+  // CUDA's streams share 8 hardware queues by default, in which one thread's kernels wait for
+  // another's copies. Each further queue adds 15 ms to a card's start.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
   try {
     return run_command_line(argc, argv, console, integrate);
   } catch (const InputError& error) {

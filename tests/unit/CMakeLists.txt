@@ -11,7 +11,7 @@ foreach(source ${sources})
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
 
-foreach(program engine_test engine_bins_test engine_buffer_test
+foreach(program engine_test engine_bins_test engine_buffer_test engine_gpu_test
     engine_totals_test engine_lanes_test engine_upload_test)
   target_link_libraries(${program} PRIVATE ringsum_weights)
 endforeach()

@@ -163,6 +163,42 @@ TEST_P(OnGpu, KeepsTheSpreadOfLargeCountsBesideHugeOutliers) {
   }
 }
 
+// Around the limit of what one thread lists, with a masked gap that repeats in every plane.
+TEST_P(OnGpu, AddsNearlyDarkFramesBitByBit) {
+  Recipe recipe = plain_recipe({40, 1000}, 50);
+  recipe.statistics.errors = ErrorModel::poisson;
+  Mask mask{recipe.frame, std::vector<uint8_t>(40000)};
+  for (size_t pixel = 0; pixel < 40000; ++pixel) mask.values[pixel] = pixel % 1000 / 12 == 40;
+  recipe.corrections.mask = mask;
+  Random random(0);
+  std::vector<EncodedFrame> frames;
+  for (int index = 0; index < 60; ++index) {
+    const PixelFormat format{PixelType(index / 10)};
+    const double lit = random.pick({0.0005, 0.005, 0.015}) * pixel_bytes(format.type);
+    visit_pixel_type(format.type, [&]<class T>(T) {
+      std::vector<T> values(40000);
+      for (size_t pixel = 0; pixel < values.size(); ++pixel) {
+        if (random.chance(lit)) values[pixel] = T(random.chance(0.9) ? 1 : random.between(2, 9));
+        if (mask.values[pixel] != 0 || random.chance(3e-5)) values[pixel] = T(-1);
+      }
+      const std::span bytes(reinterpret_cast<const uint8_t*>(values.data()), 40000 * sizeof(T));
+      frames.push_back(
+          frame_of(encode_bitshuffle_lz4(bytes, sizeof(T)), Encoding::bitshuffle_lz4, format));
+    });
+  }
+  const SharedPlan plan = build_plan(recipe, 1);
+  const Results found = integrate(*GetParam().open(plan), *plan, frames, 60);
+  const Results wanted = reference(plan, frames);
+  for (size_t at = 0; at < wanted.intensity.size(); ++at) {
+    if (std::isnan(wanted.intensity[at])) continue;
+    // Where -1 is a count, terms cancel.
+    ASSERT_NEAR(found.intensity[at], wanted.intensity[at],
+                5e-7 * wanted.errors[at] + 5e-7 * std::abs(wanted.intensity[at]))
+        << at;
+  }
+  expect_near(found.errors, wanted.errors);
+}
+
 // Most bins count nothing, so that their errors come from the pixels that were ever valid.
 std::vector<EncodedFrame> faint_frames(int64_t pixels, int64_t count) {
   Random random(0);

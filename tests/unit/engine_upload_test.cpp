@@ -1,4 +1,4 @@
-// The way to the card: both kinds of copy, and the choice between them.
+// The way to the card: each kind of copy, and the choice between them.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -12,39 +12,39 @@ namespace {
 
 // A host on simulated time, which lies far beyond any real clock's.
 struct Host {
-  // Returns the share of the time for which copies were direct.
-  double run(double seconds, double direct_rate, double bypass_rate) {
+  // Takes each way's rate, and returns the share of the time for which the quickest was used.
+  double run(double seconds, std::array<double, 3> rates) {
     constexpr size_t bytes = 1 << 21;
-    double direct_seconds = 0;
+    double best_seconds = 0;
     for (const double end = now + seconds; now < end;) {
-      const double taken = bytes / (choice.is_direct() ? direct_rate : bypass_rate);
-      if (choice.is_direct()) direct_seconds += taken;
-      now += taken;
+      const double rate = rates[size_t(choice.way())];
+      if (rate == std::ranges::max(rates)) best_seconds += bytes / rate;
+      now += bytes / rate;
       choice.count(bytes, now);
     }
-    return direct_seconds / seconds;
+    return best_seconds / seconds;
   }
 
   gpu::CopyChoice choice;
   double now = 1e10;
 };
 
-TEST(CopyChoice, FindsTheQuickerWayAndFollowsAHostThatChanges) {
+TEST(CopyChoice, FindsTheQuickestWayAndFollowsAHostThatChanges) {
   Host host;
-  EXPECT_GT(host.run(10, 40e9, 30e9), 0.95);
-  host.run(7, 30e9, 40e9);
-  EXPECT_LT(host.run(10, 30e9, 40e9), 0.05);
-  host.run(20, 31e9, 30e9);
-  EXPECT_GT(host.run(10, 31e9, 30e9), 0.95);
+  EXPECT_GT(host.run(10, {40e9, 35e9, 30e9}), 0.95);
+  host.run(11, {30e9, 35e9, 40e9});
+  EXPECT_GT(host.run(10, {30e9, 35e9, 40e9}), 0.95);
+  host.run(30, {30e9, 31e9, 30e9});
+  EXPECT_GT(host.run(10, {30e9, 31e9, 30e9}), 0.95);
 }
 
-TEST(CopyChoice, DoesNotHoldAPauseAgainstEitherWay) {
-  for (int step = 0; step < 20; ++step) {
+TEST(CopyChoice, DoesNotHoldAPauseAgainstAnyWay) {
+  for (int step = 0; step < 40; ++step) {
     Host host;
-    host.run(0.09 + 0.007 * step, 40e9, 30e9);
+    host.run(0.09 + 0.007 * step, {30e9, 40e9, 30e9});
     host.now += 1;
-    host.run(0.3, 40e9, 30e9);
-    EXPECT_TRUE(host.choice.is_direct()) << "step " << step;
+    host.run(0.4, {30e9, 40e9, 30e9});
+    EXPECT_EQ(host.choice.way(), gpu::CopyWay::short_direct) << "step " << step;
   }
 }
 
@@ -114,11 +114,11 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
     for (const bool direct : {true, false}) {
       SCOPED_TRACE(gpu.name() + (direct ? ", direct" : ", past the cache"));
       Host host;
-      host.run(1, direct ? 2e9 : 1e9, 1.5e9);
+      host.run(1, {1e9, direct ? 2e9 : 1e9, 1.5e9});
       const gpu::Device& device = gpu::start_device(gpu);
       const auto queue = device.make_queue();
       gpu::Uploader uploader(device, *queue, host.choice);
-      uploader.begin(*plan);
+      uploader.begin(*plan, 18 << 20);
       int64_t delivered = 0;
       const auto send = [&] {
         const gpu::Upload upload = uploader.send();
@@ -137,7 +137,7 @@ TEST(Uploader, DeliversEveryByteAndBlockWhicheverWayItCopies) {
       }
       send();
       EXPECT_EQ(delivered, std::ranges::count(is_cut, false));
-      EXPECT_EQ(host.choice.is_direct(), direct);
+      EXPECT_EQ(host.choice.way() != gpu::CopyWay::past_cache, direct);
     }
   }
 }

@@ -108,8 +108,8 @@ class CudaDevice final : public Device {
     choose(index);
     check(cudaFree(nullptr), "starting the GPU");
     // Also shows, before any work, that there is code for this card.
-    for (const EntryPoint entry :
-         {EntryPoint::decode_and_integrate, EntryPoint::decode_to_images}) {
+    for (const EntryPoint entry : {EntryPoint::add_sparse_blocks, EntryPoint::decode_and_integrate,
+                                   EntryPoint::decode_to_images}) {
       check(cudaFuncSetAttribute(cuda_function(entry),
                                  cudaFuncAttributePreferredSharedMemoryCarveout, 100),
             "loading the kernels");

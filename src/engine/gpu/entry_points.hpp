@@ -2,6 +2,7 @@
 #pragma once
 
 #define RINGSUM_ENTRY_POINTS(X) \
+  X(add_sparse_blocks)          \
   X(parse_blocks)               \
   X(decode_and_integrate)       \
   X(finish_rows)                \

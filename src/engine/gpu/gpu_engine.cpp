@@ -69,7 +69,7 @@ class GpuEngine final : public Engine {
     for (int64_t first = 0; first < batch.rows(); first += size.capacity.rows) {
       const int64_t end = std::min(batch.rows(), first + size.capacity.rows);
       const Batch part = rows_of(*plan_, batch, first, end, row_ends);
-      workspace.uploader.begin(*plan_);
+      workspace.uploader.begin(*plan_, size.upload_bytes);
       workspace.reducer.begin(weights, part, size.capacity);
       upload_frames(workspace, part);
       workspace.reducer.finish();

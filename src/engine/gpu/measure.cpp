@@ -62,7 +62,7 @@ GpuRates measure_gpu(const std::shared_ptr<const Plan>& plan, const Gpu& gpu,
   gpu::CopyChoice choice;
   std::deque<Workspace> workspaces;
   while (std::ssize(workspaces) < std::min<int64_t>(std::max(threads, 2), most)) {
-    workspaces.emplace_back(device, choice).uploader.begin(*plan);
+    workspaces.emplace_back(device, choice).uploader.begin(*plan, size.upload_bytes);
   }
   GpuRates rates;
   rates.bus_bytes_per_second = bus_rate(device, workspaces, seconds);

@@ -115,7 +115,6 @@ void Reducer::add(const Upload& upload) {
   buffers_[index_buffer] = upload.index;
   launch_.block_tables = upload.block_tables;
   launch_.sequences = upload.sequences;
-  parse(upload.jobs);
 
   for (Jobs left = upload.jobs; !left.empty();) {
     // One launch takes frames with default blocks and one pixel size.
@@ -125,16 +124,17 @@ void Reducer::add(const Upload& upload) {
     };
     const Jobs alike(left.begin(), std::find_if(left.begin() + 1, left.end(), differs));
     first_job_ = upload.jobs.size() - left.size();
-    launch_.blocks = first.is_default ? parts(launch_.plan.pixels, first.block_pixels) : 0;
+    launch_.blocks =
+        first.is_default ? parts(launch_.plan.pixels, first.block_pixels) : first.blocks;
     left = left.subspan(on_card_->is_single_pass ? add_to_sums(alike) : add_by_bin(alike));
   }
 }
 
-void Reducer::parse(Jobs jobs) {
-  launch_.first = 0;
-  launch_.count = jobs.size();
-  launch_.blocks = std::ranges::max(jobs, {}, &FrameJob::blocks).blocks;
-  launch(EntryPoint::parse_blocks, threads(uint64_t{launch_.blocks} * launch_.count));
+void Reducer::parse(bool adds_sparse) {
+  const uint64_t blocks = uint64_t{launch_.blocks} * launch_.count;
+  launch_.has_sparse = adds_sparse;
+  if (adds_sparse) launch(EntryPoint::add_sparse_blocks, teams(parts(blocks, team_size)));
+  launch(EntryPoint::parse_blocks, threads(blocks));
 }
 
 // Names those of `jobs` that lie before `end_frame` for the next launches, and returns how many.
@@ -148,6 +148,7 @@ size_t Reducer::choose_jobs(Jobs jobs, int64_t end_frame) {
 
 void Reducer::decode_images(const FrameJob& first) {
   if (buffers_[image_buffer] == nullptr) lay_out_images();
+  parse(false);
   if (first.is_default) {
     launch(EntryPoint::decode_to_images, teams(launch_.blocks * launch_.count));
   } else {
@@ -163,6 +164,11 @@ size_t Reducer::add_to_sums(Jobs jobs) {
   if (!std::exchange(has_open_frames_, true)) launch_.first_frame = first.frame;
   const size_t count = choose_jobs(jobs, launch_.first_frame + capacity_.frames);
   if (first.is_default) {
+    // add_sparse_blocks adds a value bit by bit, and notes no valid pixels.
+    const bool adds_bits =
+        launch_.reduction.errors.least_pixel_variance == 0 || launch_.work.excess == 0;
+    parse(adds_bits && launch_.work.ever_valid == 0 &&
+          std::ranges::any_of(jobs.first(count), &FrameJob::is_sparse));
     launch(EntryPoint::decode_and_integrate, teams(launch_.blocks * count));
   } else {
     decode_images(first);

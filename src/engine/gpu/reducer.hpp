@@ -52,7 +52,7 @@ class Reducer {
   void send_frame_terms();
   void launch(EntryPoint entry, LaunchSize size);
   void launch_for_reductions(EntryPoint entry, int64_t rows);
-  void parse(Jobs jobs);
+  void parse(bool adds_sparse);
   size_t choose_jobs(Jobs jobs, int64_t end_frame);
   void decode_images(const FrameJob& first);
   size_t add_to_sums(Jobs jobs);

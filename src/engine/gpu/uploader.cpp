@@ -1,6 +1,7 @@
 #include "engine/gpu/uploader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <utility>
@@ -15,13 +16,12 @@
 namespace ringsum::gpu {
 namespace {
 
-// Long slots keep the bus and the kernels busy. A direct copy fills only as much of them as may
-// stay in the host's cache. Pinning takes 0.4 ms a MB.
-constexpr size_t longest_slot_bytes = size_t{6} << 20;
-constexpr size_t direct_slot_bytes = size_t{2} << 20;
-constexpr size_t usual_upload_bytes = size_t{18} << 20;
+// For each CopyWay. Pinning takes 0.4 ms a MB.
+constexpr std::array<size_t, 3> slot_bytes_of = {4 << 20, 2 << 20, 6 << 20};
+constexpr size_t longest_slot_bytes = std::ranges::max(slot_bytes_of);
 constexpr size_t piece_bytes = size_t{128} << 10;
 constexpr size_t most_jobs = 64;
+constexpr size_t sparse_block_bytes = 360;  // on average, with some 80 pixels lit
 constexpr size_t length_bytes = 4;
 constexpr int index_mark = 2;  // the slots have 0 and 1
 
@@ -66,7 +66,8 @@ FrameJob blank_job(const Validity& validity) {
 Uploader::Uploader(const Device& device, Queue& queue, CopyChoice& choice)
     : device_(device), queue_(queue), choice_(choice), piece_(piece_bytes) {}
 
-void Uploader::begin(const Plan& plan) {
+void Uploader::begin(const Plan& plan, size_t upload_bytes) {
+  upload_bytes_ = upload_bytes;
   pixels_ = plan.pixels();
   rules_ = plan.pixel_rules;
 }
@@ -80,8 +81,8 @@ bool Uploader::fits(const EncodedFrame& frame) const {
 void Uploader::begin_upload(size_t frame_bytes) {
   sent_ = used_ = end_ = 0;
   tables_.clear();
-  const auto upload_bytes = [](size_t frame) {
-    return std::max(frame, std::min(most_jobs * frame, usual_upload_bytes));
+  const auto upload_bytes = [this](size_t frame) {
+    return std::max(frame, std::min(most_jobs * frame, upload_bytes_));
   };
   if (on_card_.size >= upload_bytes(frame_bytes)) return;
   queue_.wait();
@@ -150,6 +151,8 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
   job.block_pixels = header.block_elements;
   job.blocks = header.full_blocks + (header.last_block_elements > 0);
   job.is_default = header.block_elements * width == default_block_bytes;
+  job.is_sparse = job.is_default && !job.is_float && job.plain_bits > 0 &&
+                  size <= job.blocks * sparse_block_bytes;
   if (job.blocks > size / length_bytes) throw_chunk_too_short();
 
   job.block_table = tables_.size();
@@ -181,8 +184,9 @@ void Uploader::copy_chunk(const FrameBytes& bytes, FrameJob& job) {
 
 void Uploader::open_slot() {
   queue_.wait_for_mark(slot_);
-  is_direct_ = choice_.is_direct();
-  slot_bytes_ = std::min(slots_.size / 2, is_direct_ ? direct_slot_bytes : longest_slot_bytes);
+  const CopyWay way = choice_.way();
+  is_direct_ = way != CopyWay::past_cache;
+  slot_bytes_ = std::min(slots_.size / 2, slot_bytes_of[size_t(way)]);
 }
 
 void Uploader::send_slot() {

@@ -27,8 +27,8 @@ class Uploader {
  public:
   Uploader(const Device& device, Queue& queue, CopyChoice& choice);
 
-  // Says what the next frames are for. The upload must be empty.
-  void begin(const Plan& plan);
+  // Says what the next frames are for, and how much to gather. The upload must be empty.
+  void begin(const Plan& plan, size_t upload_bytes);
   // If not, send what is there first. Anything fits into an empty upload.
   bool fits(const EncodedFrame& frame) const;
   // Reads the frame and finds its blocks. Throws FrameError, leaving the frame out.
@@ -54,6 +54,7 @@ class Uploader {
   Buffer<uint8_t> piece_;
   int64_t pixels_ = 0;
   PixelRules rules_;
+  size_t upload_bytes_ = 0;
 
   Memory slots_;  // pinned: two halves
   int slot_ = 0;  // being filled

@@ -28,8 +28,12 @@ WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, bool single_pass,
   if (kind.adds_frames && single_pass) row_bytes += bins * int64_t{sizeof(RowTotals)} + pixels / 8;
   if (kind.adds_frames && !single_pass) fixed += pixels * int64_t{sizeof(PixelSum) + sizeof(Share)};
   if (kind.has_variances) fixed += pixels * int64_t{sizeof(float)};
-  // An upload and its index, at the usual size or for a large frame, and an image with its planes.
-  const int64_t others = std::max(int64_t{96} << 20, 12 * pixels) + 8 * pixels;
+  // A thread's copies wait for the kernels of its last upload, so long ones keep the bus busier.
+  const auto most_buffer = int64_t(device.most_buffer_bytes());
+  upload_bytes =
+      std::clamp<int64_t>(std::min(spare_bytes / 256, most_buffer / 5), 18 << 20, 48 << 20);
+  // An upload and its index, at that size or for a large frame, and an image with its planes.
+  const int64_t others = std::max(upload_bytes * 16 / 3, 12 * pixels) + 8 * pixels;
 
   const auto fitting = [](int64_t total, int64_t each) {
     return std::clamp<int64_t>(total / each, 1, most_batch_frames);
@@ -42,8 +46,8 @@ WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, bool single_pass,
   if (kind.adds_frames && single_pass) capacity.rows = capacity.frames;
 
   constexpr int64_t wanted_workspaces = 8;
-  const int64_t most = std::min(int64_t(device.most_buffer_bytes()) - fixed,
-                                (spare_bytes - others - fixed) / wanted_workspaces);
+  const int64_t most =
+      std::min(most_buffer - fixed, (spare_bytes - others - fixed) / wanted_workspaces);
   const auto varying = [&] { return capacity.rows * row_bytes + capacity.frames * frame_bytes; };
   while (varying() > most && capacity.rows + capacity.frames > 2) {
     capacity = {(capacity.rows + 1) / 2, (capacity.frames + 1) / 2};

@@ -34,6 +34,7 @@ struct WorkspaceSize {
                 int64_t spare_bytes);
 
   Capacity capacity;
+  int64_t upload_bytes;
   int64_t bytes;  // that a workspace then needs on the card
 };
 

@@ -76,7 +76,7 @@ std::optional<Rank> rank_of(const Node& group, const std::string& name, const No
   const std::vector<int64_t> sizes = dataset.dimensions();
   if (sizes.size() < 2) return std::nullopt;
   const bool is_stack = sizes.size() > 2;
-  const auto [shorter, longer] = std::minmax(sizes.back(), sizes.end()[-2]);
+  const auto [shorter, longer] = std::minmax({sizes.back(), sizes.end()[-2]});
   if (shorter < (is_stack ? 1 : 2) || longer < 2) return std::nullopt;
   const std::string interpretation = dataset.attribute("interpretation");
   if (interpretation == "spectrum" || !stored_type_of(dataset)) return std::nullopt;

@@ -36,6 +36,7 @@
 #include "engine/gpu/kernels/blocks.cl"
 #include "engine/gpu/kernels/accumulate.cl"
 #include "engine/gpu/kernels/fused.cl"
+#include "engine/gpu/kernels/sparse.cl"
 #include "engine/gpu/kernels/images.cl"
 #include "engine/gpu/kernels/error_rules.cl"
 #include "engine/gpu/kernels/rows.cl"

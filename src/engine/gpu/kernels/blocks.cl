@@ -4,6 +4,8 @@ FUNCTION uint32_t pixels_in_block(uint32_t block, uint32_t block_pixels, uint32_
   return min(block_pixels, (pixels - block * block_pixels) / 8 * 8);
 }
 
+enum { block_is_added = 1 };  // the stop in a head that add_sparse_blocks has written
+
 // A thread for each block of `count` jobs.
 KERNEL parse_blocks(ARGUMENTS) {
   if (thread_index() >= launch.count * launch.blocks) return;
@@ -15,8 +17,8 @@ KERNEL parse_blocks(ARGUMENTS) {
   const uint32_t size = pixels * (job->pixel_bits / 8);
   const bool may_stop = job->is_default && pixels == job->block_pixels;
   GLOBAL uint2* const list = SEQUENCES + list_place(bounds[0]);
-  const uint2 head =
-      parse_lz4(upload, bounds[0] + 4, bounds[1], size, may_stop ? pixels / 8 : 0, list);
+  if (launch.has_sparse && job->is_sparse && list[0].y == block_is_added) return;
+  const uint2 head = parse_lz4(upload, begin_block(bounds, size, may_stop ? pixels / 8 : 0), list);
   list[0] = head;
   if (head.x == 0) atomic_max(&WORK_ARRAY(FrameCounts, counts)[job->frame].damage, ~index);
 }
@@ -42,7 +44,7 @@ FUNCTION uint32_t own_block(ARGUMENTS) {
   return launch.blocks - 1 - (uint32_t)get_group_id(0) / launch.count;
 }
 
-// A damaged block has no distinct planes. A barrier must follow.
+// A block that is damaged, or added already, has no distinct planes. A barrier must follow.
 FUNCTION Planes expand_block(ARGUMENTS, GLOBAL const FrameJob* job, uint32_t index,
                              LOCAL uint32_t* words, LOCAL TeamMemory* team) {
   const uint32_t block_pixels = job->block_pixels;

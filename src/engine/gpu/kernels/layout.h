@@ -149,6 +149,7 @@ typedef struct {
   uint32_t block_pixels;  // 0 for raw pixels
   uint32_t frame;         // within the batch
   uint32_t is_default;    // its blocks are, so that a team expands each in local memory
+  uint32_t is_sparse;     // and so short that add_sparse_blocks should try them
 
   uint32_t pixel_bits;
   uint32_t is_signed;
@@ -201,6 +202,8 @@ typedef struct {
   uint32_t count;
   uint32_t blocks;       // the most that any of those jobs has
   uint32_t first_frame;  // of those that have sums
+  uint32_t has_sparse;   // add_sparse_blocks goes first
+  uint32_t unused;
 } Launch;
 
 #endif
