@@ -16,6 +16,7 @@
 namespace ringsum::cpu {
 
 constexpr int lanes = 16;      // frames integrated together
+constexpr int few_lanes = 8;   // for no more frames than this, kernels may skip the other lanes
 constexpr int carry_bits = 4;  // by which their sum can be longer than they are
 
 // The LZ4 decoders may read and write this far past the end of their buffers. The one for lanes may
@@ -26,8 +27,8 @@ constexpr size_t lz4_padding = 128;
 constexpr size_t segment_bytes = 8192;
 constexpr size_t segment_pixels(PixelType type) { return segment_bytes / pixel_bytes(type); }
 
-// Four rows of pixels or so: enough pixels for each bin to pay for its loop, within the L2 cache.
-constexpr size_t tile_pixels = 8192;
+// Eight rows of pixels or so: enough pixels for each bin to pay for its loop, within the L2 cache.
+constexpr size_t tile_pixels = 16384;
 
 // Where a segment is expanded. The odd size keeps neighbours out of each other's cache sets.
 struct alignas(64) SegmentScratch {
@@ -92,6 +93,7 @@ struct Records {
   int bits;              // enough for the active pixels; always 32 for floats
   PixelType type;
   bool has_bit_records = false;  // `low` has one half for each pixel, with a bit from each frame
+  int used_lanes = lanes;        // or few_lanes; the others hold anything, and so may their sums
 };
 
 // What is summed over each bin's pixels.
@@ -122,7 +124,7 @@ struct Kernel {
   int (*screen_planes)(Planes planes, Screen& screen);
   // records[pixel * lanes + lane] = bits `first_bit` to `end_bit` of the pattern, 16 at most
   void (*planes_to_records)(const Planes* planes, PixelType type, int first_bit, int end_bit,
-                            uint16_t* records);
+                            int used_lanes, uint16_t* records);
   // Bit `lane` of records[pixel] = the lowest bit of the pattern. Null in kernels without mask
   // registers, where such records are slower than halves.
   void (*planes_to_bit_records)(const Planes* planes, PixelType type, uint16_t* records);

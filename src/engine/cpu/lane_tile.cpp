@@ -24,6 +24,9 @@ size_t LaneTile::add_segments(std::span<FrameLane> frames, int64_t first, int64_
                               LitTile* lit) {
   bits_ = 0;
   low_written_ = high_written_ = 0;
+  // Stale floats in the other lanes could be subnormal, and slow.
+  const bool may_skip = lit != nullptr && frames[0].type() != PixelType::float32;
+  used_lanes_ = may_skip && frames.size() <= few_lanes ? few_lanes : lanes;
   size_t at = 0;
   for (; first + int64_t(at) < end; at += segment_pixels(frames[0].type())) {
     if (frames[0].encoding() == Encoding::raw) {
@@ -39,7 +42,7 @@ Records LaneTile::as_halves(PixelType type, size_t pixels) {
   const int bits = type == PixelType::float32 ? 32 : std::max(bits_, 1);
   open_low(pixels, 0);
   if (bits > 16) open_high(pixels, 0);
-  return {low_.data(), high_.data(), bits, type};
+  return {low_.data(), high_.data(), bits, type, false, used_lanes_};
 }
 
 void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at, LitTile* lit) {
@@ -60,9 +63,11 @@ void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at,
   } else if (bits == 1 && lit != nullptr && kernel_.planes_to_bit_records != nullptr) {
     kernel_.planes_to_bit_records(planes.data(), type, &bit_records_[at]);
   } else {
-    kernel_.planes_to_records(planes.data(), type, 0, std::min(bits, 16), open_low(at, pixels));
+    kernel_.planes_to_records(planes.data(), type, 0, std::min(bits, 16), used_lanes_,
+                              open_low(at, pixels));
   }
-  if (bits > 16) kernel_.planes_to_records(planes.data(), type, 16, bits, open_high(at, pixels));
+  if (bits > 16)
+    kernel_.planes_to_records(planes.data(), type, 16, bits, used_lanes_, open_high(at, pixels));
 }
 
 void LaneTile::add_values(std::span<FrameLane> frames, size_t at, bool wanted) {

@@ -43,6 +43,7 @@ class LaneTile {
   Buffer<uint16_t> high_{tile_pixels * lanes};
   size_t low_written_ = 0;  // pixels
   size_t high_written_ = 0;
+  int used_lanes_ = lanes;
   int bits_ = 0;  // that the tile needs so far
 };
 

@@ -123,14 +123,21 @@ RINGSUM_INLINE void add_weight(const Records& records, size_t offset, size_t lan
   excess = multiply_add(square - Floats{}, counted, excess);
 }
 
-template <Reading reading, bool with_raw, Second second>
+template <Reading reading, bool with_raw, Second second, size_t vectors = width == 64 ? 1 : 2>
 void integrate_lanes_as(TileWeights weights, Records records, Accumulators sums) {
-  constexpr size_t vectors = width == 64 ? 1 : 2;
+  if constexpr (width == 32 && vectors == 2 && reading <= Reading::half && with_raw) {
+    if (records.used_lanes == few_lanes) {
+      return integrate_lanes_as<reading, with_raw, second, 1>(weights, records, sums);
+    }
+  }
+  constexpr size_t step = vectors * floats_per_vector;
+  // A constant wherever one step is all, so that the loop goes.
+  const size_t end_lane = width == 16 ? records.used_lanes : step;
   const Quad* next = weights.quads;
   for (const Run* run = weights.runs; run != weights.runs + weights.run_count; ++run) {
     const Quad* const begin = next;
     next += run->quads;
-    for (size_t lane = 0; lane < lanes; lane += vectors * floats_per_vector) {
+    for (size_t lane = 0; lane < end_lane; lane += step) {
       Floats raw[vectors][4] = {};
       Floats excess[vectors][4] = {};
       const Quad* quad = begin;

@@ -38,9 +38,9 @@ RINGSUM_INLINE void store_halves(const Bits (&lower)[8], const Bits (&upper)[8],
 //   mix       plane 0: [p0 q0][P0 Q0]   plane 1: [p1 q1][P1 Q1]
 //   write     record p: [p0 p1][P0 P1]   record q: [q0 q1][Q0 Q1]
 // A wide vector takes frames 0 to 7 in its lower half and 8 to 15 in its upper, so that the cheap
-// shuffles, which stay within 16 bytes, end in whole records.
+// shuffles, which stay within 16 bytes, end in whole records. For 8 frames it takes more pixels.
+template <int frames>
 struct InterleavedPlanes {
-  static constexpr int frames = width == 16 ? 8 : 16;
   static constexpr size_t bytes = width * 8 / frames;  // of each plane
   static constexpr size_t record_bytes = lanes * sizeof(uint16_t);
 
@@ -62,8 +62,15 @@ struct InterleavedPlanes {
     store(out, even_groups(first, second));
     store(out + group_pixels * record_bytes, odd_groups(first, second));
 #else
-    store(out, first);
-    store(out + record_bytes, second);
+    if constexpr (bytes == 32) {
+      store(out, __builtin_shufflevector(first, first, 0, 1));
+      store(out + record_bytes, __builtin_shufflevector(second, second, 0, 1));
+      store(out + group_pixels * record_bytes, __builtin_shufflevector(first, first, 2, 3));
+      store(out + (group_pixels + 1) * record_bytes, __builtin_shufflevector(second, second, 2, 3));
+    } else {
+      store(out, first);
+      store(out + record_bytes, second);
+    }
 #endif
   }
 
@@ -90,23 +97,33 @@ struct InterleavedPlanes {
 };
 
 // `live` covers the `count` planes.
-template <int live>
+template <int frames, int live>
 void write_records(const uint8_t* const (&sources)[16][lanes], int count, size_t plane_bytes,
-                   uint16_t* records) {
-  InterleavedPlanes mixed;
+                   int used_lanes, uint16_t* records) {
+  InterleavedPlanes<frames> mixed;
   for (int bit = count; bit < live; ++bit) {
     for (auto& line : mixed.planes) line[bit] = Bits{};
   }
-  for (size_t at = 0; at < plane_bytes; at += InterleavedPlanes::bytes) {
-    for (int lane = 0; lane < lanes; lane += InterleavedPlanes::frames) {
+  for (size_t at = 0; at < plane_bytes; at += mixed.bytes) {
+    for (int lane = 0; lane < used_lanes; lane += frames) {
       for (int bit = 0; bit < count; ++bit) mixed.mix(bit, sources[bit] + lane, at);
-      mixed.write<live>(reinterpret_cast<uint8_t*>(records + 8 * at * lanes + lane));
+      mixed.template write<live>(reinterpret_cast<uint8_t*>(records + 8 * at * lanes + lane));
     }
   }
 }
 
+template <int frames>
+RINGSUM_INLINE auto* records_writer(int count) {
+  return count <= 2    ? write_records<frames, 2>
+         : count <= 4  ? write_records<frames, 4>
+         : count <= 8  ? write_records<frames, 8>
+         : count <= 10 ? write_records<frames, 10>
+         : count <= 12 ? write_records<frames, 12>
+                       : write_records<frames, 16>;
+}
+
 inline void planes_to_records(const Planes* planes, PixelType type, int first_bit, int end_bit,
-                              uint16_t* records) {
+                              int used_lanes, uint16_t* records) {
   const size_t plane_bytes = segment_bytes / 8 / bytes_of(type);
   const int count = end_bit - first_bit;
   const uint8_t* sources[16][lanes];
@@ -116,13 +133,12 @@ inline void planes_to_records(const Planes* planes, PixelType type, int first_bi
       sources[bit - first_bit][lane] = planes[lane].bytes + (bit < top ? bit : top) * plane_bytes;
     }
   }
-  const auto write = count <= 2    ? write_records<2>
-                     : count <= 4  ? write_records<4>
-                     : count <= 8  ? write_records<8>
-                     : count <= 10 ? write_records<10>
-                     : count <= 12 ? write_records<12>
-                                   : write_records<16>;
-  write(sources, count, plane_bytes, records);
+  // The frames that one vector takes.
+  constexpr int of_few = width == 64 ? lanes : few_lanes;
+  constexpr int of_all = width == 16 ? few_lanes : lanes;
+  const auto write =
+      used_lanes == few_lanes ? records_writer<of_few>(count) : records_writer<of_all>(count);
+  write(sources, count, plane_bytes, used_lanes, records);
 }
 
 // Bit k of out[pixel] comes from sources[k].

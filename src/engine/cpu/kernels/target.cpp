@@ -20,11 +20,7 @@ const Kernel kernel = {
     .expand_lz4_lanes = expand_lz4_lanes,
     .screen_planes = screen_planes,
     .planes_to_records = planes_to_records,
-#ifdef __AVX512F__
-    .planes_to_bit_records = nullptr,
-#else
     .planes_to_bit_records = width == 64 ? planes_to_bit_records : nullptr,
-#endif
     .planes_to_halves = planes_to_halves,
     .list_lit = list_lit,
     .values_to_halves = values_to_halves,
