@@ -107,7 +107,7 @@ void expect_right_and_alike_in_any_batch(Random& random, const SharedPlan& plan,
     if (!built.runs_here) continue;
     SCOPED_TRACE(built.kernel->name);
     const auto engine = cpu::open_engine(plan, *built.kernel, 1);
-    const Results together = integrate(*engine, *plan, frames, 16, request);
+    const Results together = integrate(*engine, *plan, frames, random.pick({19, 32}), request);
     const Results apart = integrate(*engine, *plan, frames, 1, request);
     for (size_t frame = 0; frame < frames.size(); ++frame) {
       ASSERT_EQ(together.outcomes[frame].status, FrameStatus::integrated);

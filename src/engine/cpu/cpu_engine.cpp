@@ -74,12 +74,11 @@ class CpuEngine final : public Engine {
   }
 
   int64_t batch_rows(int64_t frames_per_row) const override {
-    if (passes_for(*plan_, {frames_per_row > 1}) == Passes::bin_by_bin) {
-      return frames_per_row > 1 ? 1 : 2 * most_record_words;
-    }
+    const Passes passes = passes_for(*plan_, {frames_per_row > 1});
+    if (passes == Passes::bin_by_bin) return frames_per_row > 1 ? 1 : 2 * most_record_words;
     // Enough rows to leave no lane empty, or few of them.
-    return std::min(lanes / std::gcd<int64_t>(lanes, frames_per_row),
-                    1 + 8 * lanes / frames_per_row);
+    const int64_t frames = passes == Passes::one ? frames_per_sweep(*plan_) : lanes;
+    return std::min(frames / std::gcd(frames, frames_per_row), 1 + 8 * lanes / frames_per_row);
   }
 
   std::unique_ptr<Worker> make_worker() const override {

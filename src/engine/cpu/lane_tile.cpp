@@ -51,7 +51,8 @@ void LaneTile::add_planes(std::span<FrameLane> frames, int64_t first, size_t at,
   std::array<Planes, lanes> planes{};
   planes.fill(empty_planes());
   int bits = 0;
-  advance_together(kernel_, frames, scratch_.data(), [&](size_t lane) {
+  SegmentScratch* const scratch = &scratch_[frames.size() < lanes ? lanes : 0];
+  advance_together(kernel_, frames, scratch, [&](size_t lane) {
     FrameLane& frame = frames[lane];
     if (lit != nullptr) lit->take(frame, lane, first + at);
     planes[lane] = frame.planes();

@@ -17,7 +17,8 @@ class LaneTile {
 
   // Decodes the frames' next pixels, `first` to `end`. The frames agree in type and encoding. The
   // pixels that `lit` takes are 0 in the records. If that leaves nothing, there may be no
-  // records. Unless `wanted`, the pixels are only checked for damage.
+  // records. Unless `wanted`, the pixels are only checked for damage. One full group of frames can
+  // take turns with another group.
   std::optional<Records> decode(std::span<FrameLane> frames, int64_t first, int64_t end,
                                 bool wanted, LitTile& lit);
   // Every pixel, as halves: nothing is listed, and there are no bit records.
@@ -36,7 +37,8 @@ class LaneTile {
   uint16_t* open_high(size_t at, size_t pixels);
 
   const Kernel& kernel_;
-  Buffer<SegmentScratch> scratch_{lanes};
+  // Few frames leave segments here between tiles, so they have the second half to themselves.
+  Buffer<SegmentScratch> scratch_{2 * size_t{lanes}};
   // A segment of at most one bit goes here first, as that may be all that the tile needs.
   Buffer<uint16_t> bit_records_{tile_pixels};
   Buffer<uint16_t> low_{tile_pixels * lanes};

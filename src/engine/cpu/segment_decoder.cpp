@@ -12,8 +12,8 @@
 namespace ringsum::cpu {
 namespace {
 
-// Large enough to pay for a system call, small enough for 16 of them to stay in the L3 cache.
-constexpr size_t window_bytes = size_t{128} << 10;
+// Large enough to pay for a system call, small enough for 32 of them to stay in the L3 cache.
+constexpr size_t window_bytes = size_t{64} << 10;
 constexpr size_t length_bytes = 4;  // before each block
 
 }  // namespace

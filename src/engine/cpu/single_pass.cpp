@@ -1,4 +1,4 @@
-// The fast path on the CPU: up to 16 frames at a time, from stored bytes to bins, tile by tile.
+// The fast path on the CPU: up to 32 frames at a time, from stored bytes to bins, tile by tile.
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -14,8 +14,8 @@
 namespace ringsum::cpu {
 namespace {
 
-// Fewer frames than this are quicker one by one than with empty lanes beside them.
-constexpr size_t fewest_in_lanes = 3;
+// Up to this, as in any pattern, the sums stay in the cache and cost little beside the weights.
+constexpr int64_t few_bins = 8192;
 // Above this, sums for 16 frames would take hundreds of megabytes in each thread.
 constexpr int64_t most_bins_in_lanes = int64_t{1} << 20;
 
@@ -28,7 +28,8 @@ class SinglePassWorker final : public Worker {
         weights_(forms.by_tile()),
         kernel_(kernel),
         bin_by_bin_(bin_by_bin),
-        most_frames_(plan.bins() <= most_bins_in_lanes ? lanes : 1),
+        most_frames_(plan.bins() <= most_bins_in_lanes ? frames_per_sweep(plan) : 1),
+        fewest_in_lanes_(plan.bins() <= few_bins ? 2 : 3),
         lanes_(most_frames_),
         tile_(kernel),
         lit_(plan),
@@ -50,7 +51,9 @@ class SinglePassWorker final : public Worker {
       lanes_[frames_.size()].start({plan_.pixels(), plan_.active.data(), plan_.pixel_rules},
                                    kernel_, std::move(*frame), batch.outcomes[index]);
       frames_.push_back(index);
-      if (frames_.size() == most_frames_ || held_bytes >= most_held_bytes) integrate_started(batch);
+      // A second group is begun only if it can be filled.
+      const size_t most_bytes = frames_.size() == lanes ? most_held_bytes / 2 : most_held_bytes;
+      if (frames_.size() == most_frames_ || held_bytes >= most_bytes) integrate_started(batch);
     }
     integrate_started(batch);
     writer_.close_row(batch);
@@ -63,13 +66,15 @@ class SinglePassWorker final : public Worker {
 
  private:
   void integrate_started(const Batch& batch) {
-    if (frames_.size() >= fewest_in_lanes) {
+    if (frames_.size() >= fewest_in_lanes_) {
       sum_in_lanes();
-      write_rows(batch, 0, frames_.size(), lanes);
+      for (size_t lane = 0; lane < frames_.size(); lane += lanes) {
+        write_rows(batch, lane, group_from(lane).size(), sums(lane), lanes);
+      }
     } else {
       for (size_t lane = 0; lane < frames_.size(); ++lane) {
         sum_single(lanes_[lane]);
-        write_rows(batch, lane, 1, 1);
+        write_rows(batch, lane, 1, sums(), 1);
       }
     }
     for (size_t lane = 0; lane < frames_.size(); ++lane) {
@@ -89,9 +94,15 @@ class SinglePassWorker final : public Worker {
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
-  Accumulators sums() {
-    return {raw_sums_.data(), excess_sums_.data(), writer_.least_pixel_variance(),
-            plan_.has_pedestal};
+  std::span<FrameLane> group_from(size_t lane) {
+    return {&lanes_[lane], std::min<size_t>(lanes, frames_.size() - lane)};
+  }
+
+  // Of the group that starts at `lane`.
+  Accumulators sums(size_t lane = 0) {
+    const size_t at = lane * plan_.bins();
+    return {raw_sums_.data() + at, excess_sums_.empty() ? nullptr : excess_sums_.data() + at,
+            writer_.least_pixel_variance(), plan_.has_pedestal};
   }
 
   int64_t tile_end(int64_t first) const {
@@ -100,12 +111,14 @@ class SinglePassWorker final : public Worker {
 
   void sum_in_lanes() {
     for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
-      // Tiles without weights are decoded too, as damage there must still flag the frame.
-      const std::optional<Records> records =
-          tile_.decode({lanes_.data(), frames_.size()}, first, tile_end(first),
-                       weights_at(first).run_count > 0, lit_);
-      lit_.integrate(sums(), lanes);
-      if (records) kernel_.integrate_lanes(weights_at(first), *records, sums());
+      // The second group finds the tile's weights in the cache.
+      for (size_t lane = 0; lane < frames_.size(); lane += lanes) {
+        // Tiles without weights are decoded too, as damage there must still flag the frame.
+        const std::optional<Records> records = tile_.decode(
+            group_from(lane), first, tile_end(first), weights_at(first).run_count > 0, lit_);
+        lit_.integrate(sums(lane), lanes);
+        if (records) kernel_.integrate_lanes(weights_at(first), *records, sums(lane));
+      }
     }
   }
 
@@ -131,9 +144,10 @@ class SinglePassWorker final : public Worker {
   }
 
   // Writes the rows of `count` lanes, whose sums lie `stride` apart, and clears the sums.
-  void write_rows(const Batch& batch, size_t first_lane, size_t count, size_t stride) {
+  void write_rows(const Batch& batch, size_t first_lane, size_t count, Accumulators summed,
+                  size_t stride) {
     writer_.add(batch,
-                {{&lanes_[first_lane], count}, {&frames_[first_lane], count}, sums(), stride});
+                {{&lanes_[first_lane], count}, {&frames_[first_lane], count}, summed, stride});
   }
 
   const Plan& plan_;
@@ -142,6 +156,7 @@ class SinglePassWorker final : public Worker {
   const Kernel& kernel_;
   Worker& bin_by_bin_;
   const size_t most_frames_;
+  const size_t fewest_in_lanes_;  // fewer are quicker one by one
   std::vector<FrameLane> lanes_;
   std::vector<int64_t> frames_;  // of the batch, for each lane in use
   // The Poisson variance of a sum is the sum of its frames' only if none has a negative pixel.
@@ -156,6 +171,8 @@ class SinglePassWorker final : public Worker {
 };
 
 }  // namespace
+
+int64_t frames_per_sweep(const Plan& plan) { return plan.bins() <= few_bins ? 2 * lanes : lanes; }
 
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin) {

@@ -48,6 +48,9 @@ class WeightForms {
   mutable std::atomic<int64_t> bytes_ = 0;
 };
 
+// How many frames the single pass likes to take through the weights together.
+int64_t frames_per_sweep(const Plan& plan);
+
 // It hands the few rows that it cannot do to `bin_by_bin`.
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin);
