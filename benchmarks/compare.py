@@ -18,7 +18,7 @@ import pyFAI
 import sweep
 from gpu_peer import GpuPeer
 from peers import FusedPeer, Task, invalid_value, rate_over
-from timed_runs import Bench
+from timed_runs import Bench, Stack
 
 TASKS = {
     "cake": ("cake 1000 x 36", Task(sectors=36)),
@@ -62,38 +62,50 @@ def one_core_row(bench: Bench, workload: str) -> None:
     )
     cells = (f"{pyfai:.1f}", f"{ours / pyfai:.1f}", f"{bslz4:.0f}", f"{ours / bslz4:.2f}")
     chosen = ", ".join(f"{name} {value}" for name, value in settings.items() if value != "auto")
-    harness.print_row(f"`{workload}`", f"{frames:,}", f"{ours:,.0f}", *cells, chosen)
+    limit = f"{stage_rates(bench, stack)['read_decode']:,.0f}"
+    harness.print_row(f"`{workload}`", f"{frames:,}", f"{ours:,.0f}", *cells, limit, chosen)
+
+
+def stage_rates(bench: Bench, stack: Stack) -> dict[str, float]:
+    """From `ringsum bench`, the best of each stage."""
+    rates: dict[str, float] = {}
+    for _ in range(bench.turns):
+        flags = bench.device_flags()
+        for stage, rate in harness.stage_rates(stack.file, stack.poni, flags, bench.cores):
+            rates[stage] = max(rate, rates.get(stage, 0))
+    return rates
+
+
+def gpu_row(bench: Bench, gpu: GpuPeer, workload: str) -> None:
+    stack, frames = bench.stack(workload), bench.frames(workload, Task())
+    ours = max((bench.run(stack, frames) for _ in range(bench.turns)), key=lambda run: run.rate)
+    limits = stage_rates(bench, stack)
+    pyfai, settings = gpu.best_rate(stack.file, bench.judge(stack, Task()).peer, bench.scratch)
+    harness.print_row(
+        f"`{workload}`",
+        *(f"{number:,.0f}" for number in (frames, ours.rate, pyfai)),
+        f"{ours.rate / pyfai:.1f}",
+        *(f"{rate:,.0f}" for rate in (ours.working_rate, limits["bus"])),
+        f"{ours.working_rate / limits['bus']:.0%}",
+        *(f"{limits[stage]:,.0f}" for stage in ("feed", "kernel")),
+        settings,
+    )
 
 
 def workloads(bench: Bench) -> None:
     if bench.gpu:
-        print_comparison_head("Workload")
+        limits = ("After set-up", "Bus", "Share", "Feeding the card", "Kernel-only")
+        titles = ("Frames", "ringsum", "pyFAI", "Ratio", *limits, "pyFAI's best settings")
+        harness.print_head("Frames/s on a GPU", *titles)
         for workload in bench.workloads:
-            against_pyfai(bench, f"`{workload}`", workload, Task())
+            gpu_row(bench, bench.gpu, workload)
         return
-    peers = ("pyFAI", "Ratio", "bslz4-to-sparse", "Ratio", "Its best settings")
-    harness.print_head("Frames/s on one core", "Frames", "ringsum", *peers)
+    peers = ("pyFAI", "Ratio", "bslz4-to-sparse", "Ratio", "Reading and LZ4 alone")
+    harness.print_head(
+        "Frames/s on one core", "Frames", "ringsum", *peers, "bslz4-to-sparse's settings"
+    )
     for workload in bench.workloads:
         one_core_row(bench, workload)
-
-
-def limits(bench: Bench) -> None:
-    """From `ringsum bench`, which leaves the set-up out."""
-    stages = {"read": "Reading alone", "read_decode": "Reading and LZ4 alone"}
-    if bench.gpu:
-        stages = {"bus": "Bus", "feed": "Feeding the card", "kernel": "Kernel-only"}
-    share = "feed" if bench.gpu else "read_decode"
-    harness.print_head("Frames/s", "ringsum", *stages.values(), "Share of the limit")
-    for workload in bench.workloads:
-        stack = bench.stack(workload)
-        rates: dict[str, float] = {}
-        for _ in range(bench.turns):
-            for stage, rate in harness.stage_rates(
-                stack.file, stack.poni, bench.device_flags(), bench.cores
-            ):
-                rates[stage] = max(rate, rates.get(stage, 0))
-        cells = (f"{rates[stage]:,.0f}" for stage in ("whole", *stages))
-        harness.print_row(f"`{workload}`", *cells, f"{rates['whole'] / rates[share]:.0%}")
 
 
 def kernel_rows(bench: Bench, workload: str, names: Sequence[str]) -> None:
@@ -204,16 +216,9 @@ def devices(bench: Bench) -> None:
         devices_row(bench, workload)
 
 
-def million(bench: Bench) -> None:
-    stack = bench.stack("ramp")
-    run = bench.run(stack, 1_000_000)
-    harness.print_head("Workload", "Frames", "Seconds", "Frames/s")
-    harness.print_row("`ramp`", "1,000,000", f"{run.seconds:.1f}", f"{run.rate:,.0f}")
-
-
-COMMON_TABLES = (workloads, limits, tasks)
+COMMON_TABLES = (workloads, tasks)
 CPU_TABLES = (*COMMON_TABLES, kernels, one_frame, in_memory, footprint, cliffs)
-GPU_TABLES = (*COMMON_TABLES, devices, million)
+GPU_TABLES = (*COMMON_TABLES, devices)
 
 
 def main() -> None:

@@ -95,7 +95,7 @@ def stage_rates(
     source: Path, poni: Path, flags: Sequence[object], cores: Collection[int] | None
 ) -> list[tuple[str, float]]:
     """Each stage that `ringsum bench` times, with its frames a second."""
-    command = [PROGRAM, "bench", source, "--poni", poni, "--seconds", 4, "--json", *flags]
+    command = [PROGRAM, "bench", source, "--poni", poni, "--seconds", 3, "--json", *flags]
     with pinned(cores):
         done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE)
     return [(rate["stage"], rate["frames_per_second"]) for rate in json.loads(done.stdout)["rates"]]

@@ -28,7 +28,7 @@ class Part:
 
 SHARED = "--folder {folder} --scale {scale}"
 PARTS = {
-    "core": Part("One core", f"compare.py workloads limits {SHARED}"),
+    "core": Part("One core", f"compare.py workloads {SHARED}"),
     "kernels": Part("Kernels and set-up", f"compare.py kernels one_frame footprint {SHARED}"),
     "options": Part("Options on one core", f"option_costs.py {SHARED}"),
     "tasks": Part("Options against pyFAI on one core", f"compare.py tasks {SHARED}"),
@@ -43,7 +43,7 @@ PARTS = {
     "merging": Part("Several geometries", "merging.py --scale {scale}"),
     "live": Part("Live streams", "live.py --folder {folder}"),
     "cold": Part("Cold files", "cold.py --gigabytes 2 --folder {folder}"),
-    "gpu": Part("One GPU", f"compare.py --gpu workloads limits devices {SHARED}", True),
+    "gpu": Part("One GPU", f"compare.py --gpu workloads devices {SHARED}", True),
     "gpu-options": Part("Options on a GPU", f"option_costs.py --device cuda:0 {SHARED}", True),
     "gpu-tasks": Part("Options against pyFAI on a GPU", f"compare.py --gpu tasks {SHARED}", True),
     "sums": Part("Long sums", f"long_sums.py {SHARED}"),

@@ -2,7 +2,7 @@
 
 threads   N threads against one, and against N separate processes
 auto      --device auto against each single choice, from a small job to a large one
-million   1000 hard-linked files of 1000 frames on one GPU, as in pyFAI's multi-GPU tutorial
+million   1000 hard-linked files of 1000 frames with one GPU, as in pyFAI's multi-GPU tutorial
 
 Every run writes its result, which judge.py checks.
 """
@@ -102,7 +102,7 @@ def time_million(ramp: Ramp, device: str, scale: float) -> None:
     harness.print_head("Files x frames", *titles)
     harness.print_row(
         f"{files} x {ramp.frames}",
-        device,
+        ", ".join(f"{use['name']} {use['frames']:,}" for use in run.report["devices"]),
         f"{run.seconds:.1f}",
         f"{run.report['setup_seconds']:.2f}",
         f"{run.rate:,.0f}",
@@ -119,7 +119,7 @@ def main() -> None:
     names = ["threads", "auto", "million"]
     parser.add_argument("--tables", nargs="+", choices=names, default=names[:2])
     parser.add_argument("--folder", type=Path, help="keeps the stack, and reuses one that is there")
-    parser.add_argument("--device", default="cuda:0", help="for the million frames")
+    parser.add_argument("--device", default="auto", help="for the million frames")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the jobs' lengths")
     parser.add_argument("--turns", type=int, default=3, help="for auto; the best counts")
     options = parser.parse_args()

@@ -153,12 +153,12 @@ void Balance::begin(size_t thread, Choice choice, double now) {
   threads_[thread].serving = device.serving;
 }
 
-// Half as many feeders again as are busy on average keep a card's queue from running dry: an H100's
-// bus takes what 7 threads read, and 12 fill it. But where the CPU is nearly as quick, those who
+// A quarter more feeders than are busy on average keep a card's queue from running dry: an H200's
+// bus takes what 9 threads read, and 12 fill it. But where the CPU is nearly as quick, those who
 // wait cost more than the last of the card's speed.
 double Balance::feeders_worth(double serving, double seconds, Timing timing) const {
   const double busy = serving * (1 - timing.waited / seconds);
-  const double to_saturate = 1.5 * (busy + 1);
+  const double to_saturate = 1.25 * (busy + 1);
   const std::optional<size_t> cpu = this->cpu();
   if (!cpu || !devices[*cpu].speed.is_known()) return to_saturate;
   // The CPU's threads that would do as much as the card did.

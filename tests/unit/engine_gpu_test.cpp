@@ -148,6 +148,21 @@ TEST_P(OnGpu, FindsPercentilesOfLargeBinsWithTiesAndPatterns) {
   }
 }
 
+// 10 % of the mass ends exactly with the eight light pixels, and 80 % with the value 16.
+TEST_P(OnGpu, CutsExactlyBetweenPixelsOfUnequalWeights) {
+  std::vector<int32_t> indices(17);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::vector<float> weights(17, 1), values(17);
+  std::fill_n(weights.begin(), 8, 0.125F);
+  std::iota(values.begin(), values.end(), 2);
+  PixelTerms terms{Buffer<float>(17)};
+  std::ranges::fill(terms.norm, 1);
+  const std::vector<int32_t> indptr{0, 17};
+  expect_as_reference(make_plan(from_csr({indptr, indices, weights}, {1, 17}), std::move(terms),
+                                {reduction_of(1, {.percentile = Range{10, 80}})}, 1),
+                      {frame_of_floats(values)});
+}
+
 // A thread's first pixel is the centre of its sums, and here a faint outlier.
 TEST_P(OnGpu, KeepsTheSpreadOfLargeCountsBesideHugeOutliers) {
   constexpr int32_t width = 4000;

@@ -27,7 +27,8 @@ FUNCTION float ranked_value(Bin bin, uint64_t key) {
 
 FUNCTION uint64_t rank_mass(Sample sample, Real scale) {
   const Real mass = times(sample.weight, sample.norm);
-  return 1 + (exceeds(mass, widen(0)) ? whole_part(times(mass, scale)) : 0);
+  const uint64_t whole = exceeds(mass, widen(0)) ? whole_part(times(mass, scale)) : 0;
+  return whole > 0 ? whole : 1;
 }
 
 // By halves, as 64-bit atomics may be lacking. The lower one has carried if it ends up below what
