@@ -166,7 +166,7 @@ double Balance::feeders_worth(double serving, double seconds, Timing timing) con
   const double affordable = (busy + equals) / 2;
   if (equals < serving) return std::floor(std::min(affordable, equals));
   // Threads come free only as their batches end, so a card that shows promise gets them all.
-  const bool shows_promise = equals > 1.5 * serving && busy > 0.6 * serving;
+  const bool shows_promise = equals > 1.5 * serving && busy > 0.8 * serving;
   if (shows_promise && 4 * serving <= cpu_threads_) return cpu_threads_;
   return std::max(std::min(to_saturate, std::ceil(affordable)), equals * negligible_share);
 }
