@@ -1,8 +1,9 @@
 // Azimuthal errors of a pattern in one pass, up to 16 frames at a time and tile by tile.
 //
 // The spread about the mean m is sum (w s)^2 - 2 m sum (w s)(w n) + m^2 sum (w n)^2. In float64
-// that keeps enough digits unless the pixels differ by less than about 1/300 of their mean. A frame
-// with such a bin is done again bin by bin, and so are floats, which may or may not be counts.
+// that keeps enough digits unless the pixels differ by less than about 1/1000 of their mean. A
+// frame with such a bin is done again bin by bin, and so are floats, which may or may not be
+// counts.
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -42,8 +43,9 @@ std::optional<ReducedBin> finish_spread(const double* sums, size_t stride, const
   // The rounding errors of long sums grow with the root of their length.
   const double largest =
       sums[stride] + magnitude.dark_squares + mean * mean * magnitude.norm_squares;
-  const double least = at_least_one_count(spread, valid.weight_squares, valid.pixels);
-  if (!std::isnan(variance) && largest * std::sqrt(magnitude.pixels) > 1e7 * least) {
+  // Bessel's correction can magnify an error beside the floor.
+  const double least = at_least_one_count(spread, valid.weight_squares / 10, valid.pixels);
+  if (!std::isnan(variance) && largest * std::sqrt(magnitude.pixels) > 1e8 * least) {
     return std::nullopt;
   }
   return ReducedBin{all.moments, variance};
