@@ -46,8 +46,8 @@ WorkspaceSize::WorkspaceSize(const Plan& plan, BatchKind kind, bool single_pass,
   if (kind.adds_frames && single_pass) capacity.rows = capacity.frames;
 
   constexpr int64_t wanted_workspaces = 8;
-  const int64_t most =
-      std::min(most_buffer - fixed, (spare_bytes - others - fixed) / wanted_workspaces);
+  const int64_t most = std::min(most_buffer - fixed - 4 * pixels,
+                                (spare_bytes - others - fixed) / wanted_workspaces);
   const auto varying = [&] { return capacity.rows * row_bytes + capacity.frames * frame_bytes; };
   while (varying() > most && capacity.rows + capacity.frames > 2) {
     capacity = {(capacity.rows + 1) / 2, (capacity.frames + 1) / 2};
