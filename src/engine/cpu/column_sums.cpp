@@ -6,6 +6,7 @@
 
 #include "common/parallel.hpp"
 #include "engine/batch_rows.hpp"
+#include "engine/cpu/workers.hpp"
 #include "engine/error_rules.hpp"
 #include "plan/tiled_weights.hpp"
 
@@ -37,7 +38,8 @@ TileWeights sorted_by_length(const TiledWeights::Tile& tile, Arena& storage, std
 
 }  // namespace
 
-ColumnPlan::ColumnPlan(const Plan& source, int threads) : plan(source), sizes(source) {
+ColumnPlan::ColumnPlan(const Plan& source, int threads)
+    : plan(source), tile_pixels(find_kernel("").tile_pixels), sizes(source) {
   const TiledWeights by_bin(plan, tile_pixels, threads);
   tiles.resize(by_bin.tiles().size());
   std::vector<std::vector<Run>> runs(threads);
@@ -52,7 +54,7 @@ ColumnWorker::ColumnWorker(const ColumnPlan& shared, const Kernel& kernel)
       plan_(shared.plan),
       kernel_(kernel),
       is_poisson_(has_poisson_errors(plan_)),
-      values_(tile_pixels),
+      values_(shared.tile_pixels),
       valid_(plan_, plan_.constants, plan_.magnitudes),
       valid_sizes_(plan_, shared.sizes.totals, shared.sizes.magnitudes),
       dark_(plan_.dark.empty() ? 0 : plan_.bins()),
@@ -85,6 +87,7 @@ FrameOutcome ColumnWorker::integrate(const EncodedFrame& frame, double exposure,
 
 void ColumnWorker::sum_frame(Accumulators sums) {
   const size_t pixels = plan_.pixels();
+  const size_t tile_pixels = shared_.tile_pixels;
   for (size_t first = 0; first < pixels; first += tile_pixels) {
     const size_t count = std::min(tile_pixels, pixels - first);
     for (size_t at = 0; at < count; at += segment_pixels(lane_.type())) {

@@ -29,6 +29,7 @@ struct ColumnPlan {
   ColumnPlan(const Plan& source, int threads);
 
   const Plan& plan;
+  size_t tile_pixels;  // the fastest kernel's
   PlanSizes sizes;
   // A cake's runs have a few quads each. Here they are sorted by length within each tile, so that
   // the processor foresees where they end.

@@ -104,7 +104,7 @@ Passes passes_for(const Plan& plan, BatchKind kind) {
 
 const TiledWeights& WeightForms::by_tile() const {
   return by_tile_.get([&] {
-    auto made = std::make_unique<TiledWeights>(plan_, tile_pixels, threads_);
+    auto made = std::make_unique<TiledWeights>(plan_, kernel_.tile_pixels, threads_);
     for (const TiledWeights::Tile& tile : made->tiles()) {
       bytes_ += int64_t(tile.runs.size_bytes() + tile.quads.size_bytes());
     }

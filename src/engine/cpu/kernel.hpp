@@ -27,8 +27,8 @@ constexpr size_t lz4_padding = 128;
 constexpr size_t segment_bytes = 8192;
 constexpr size_t segment_pixels(PixelType type) { return segment_bytes / pixel_bytes(type); }
 
-// Eight rows of pixels or so: enough pixels for each bin to pay for its loop, within the L2 cache.
-constexpr size_t tile_pixels = 16384;
+// A tile is a few rows of pixels: enough for each bin to pay for its loop, within the L2 cache.
+constexpr size_t most_tile_pixels = 16384;
 
 // Where a segment is expanded. The odd size keeps neighbours out of each other's cache sets.
 struct alignas(64) SegmentScratch {
@@ -108,6 +108,7 @@ struct BinKernel;
 
 struct Kernel {
   const char* name;
+  size_t tile_pixels;
 
   // Expands one LZ4 block to exactly `size` bytes; returns 0 if it is damaged. With a `plane_bytes`
   // other than 0 it may stop early, at a plane that all later ones repeat, and returns the bytes up

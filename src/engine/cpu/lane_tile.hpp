@@ -40,9 +40,9 @@ class LaneTile {
   // Few frames leave segments here between tiles, so they have the second half to themselves.
   Buffer<SegmentScratch> scratch_{2 * size_t{lanes}};
   // A segment of at most one bit goes here first, as that may be all that the tile needs.
-  Buffer<uint16_t> bit_records_{tile_pixels};
-  Buffer<uint16_t> low_{tile_pixels * lanes};
-  Buffer<uint16_t> high_{tile_pixels * lanes};
+  Buffer<uint16_t> bit_records_{most_tile_pixels};
+  Buffer<uint16_t> low_{most_tile_pixels * lanes};
+  Buffer<uint16_t> high_{most_tile_pixels * lanes};
   size_t low_written_ = 0;  // pixels
   size_t high_written_ = 0;
   int used_lanes_ = lanes;

@@ -33,7 +33,7 @@ class SinglePassWorker final : public Worker {
         lanes_(most_frames_),
         tile_(kernel),
         lit_(plan),
-        values_(tile_pixels),
+        values_(kernel.tile_pixels),
         raw_sums_(plan.bins() * most_frames_),
         excess_sums_(has_poisson_errors(plan) ? raw_sums_.size() : 0),
         writer_(plan) {}
@@ -90,7 +90,7 @@ class SinglePassWorker final : public Worker {
   }
 
   TileWeights weights_at(int64_t first_pixel) const {
-    const TiledWeights::Tile& tile = weights_.tiles()[first_pixel / tile_pixels];
+    const TiledWeights::Tile& tile = weights_.tiles()[first_pixel / kernel_.tile_pixels];
     return {tile.runs.data(), tile.runs.size(), tile.quads.data()};
   }
 
@@ -106,11 +106,11 @@ class SinglePassWorker final : public Worker {
   }
 
   int64_t tile_end(int64_t first) const {
-    return std::min<int64_t>(first + tile_pixels, plan_.pixels());
+    return std::min<int64_t>(first + kernel_.tile_pixels, plan_.pixels());
   }
 
   void sum_in_lanes() {
-    for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
+    for (int64_t first = 0; first < plan_.pixels(); first += kernel_.tile_pixels) {
       // The second group finds the tile's weights in the cache.
       for (size_t lane = 0; lane < frames_.size(); lane += lanes) {
         // Tiles without weights are decoded too, as damage there must still flag the frame.
@@ -125,7 +125,7 @@ class SinglePassWorker final : public Worker {
   // Adds the same terms in the same order as sum_in_lanes.
   void sum_single(FrameLane& lane) {
     const size_t step = segment_pixels(lane.type());
-    for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
+    for (int64_t first = 0; first < plan_.pixels(); first += kernel_.tile_pixels) {
       float* written = values_.begin();
       for (int64_t at = first; at < tile_end(first); at += int64_t(step)) {
         advance_together(kernel_, {&lane, 1}, scratch_.data(), [](size_t) {});

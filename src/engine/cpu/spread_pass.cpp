@@ -87,8 +87,8 @@ class SpreadWorker final : public Worker {
     const size_t stride = used.size() == 1 ? 1 : lanes;
     std::fill_n(sums_.data(), plan_.bins() * 3 * stride, 0);
     const TiledWeights& weights = forms_.by_tile();
-    for (int64_t first = 0; first < plan_.pixels(); first += tile_pixels) {
-      sum_tile(used, weights.tiles()[first / tile_pixels], first);
+    for (int64_t first = 0; first < plan_.pixels(); first += kernel_.tile_pixels) {
+      sum_tile(used, weights.tiles()[first / kernel_.tile_pixels], first);
     }
     for (FrameLane& lane : used) lane.finish();
 
@@ -109,7 +109,7 @@ class SpreadWorker final : public Worker {
   }
 
   void sum_tile(std::span<FrameLane> frames, const TiledWeights::Tile& tile, int64_t first) {
-    const int64_t end = std::min<int64_t>(first + tile_pixels, plan_.pixels());
+    const int64_t end = std::min<int64_t>(first + kernel_.tile_pixels, plan_.pixels());
     const TileWeights weights{tile.runs.data(), tile.runs.size(), tile.quads.data()};
     const SpreadTile terms{&plan_.norm[first],
                            plan_.dark.empty() ? nullptr : &plan_.dark.values[first], sums_.data()};
@@ -154,7 +154,7 @@ class SpreadWorker final : public Worker {
   std::vector<FrameLane> lanes_;
   LaneTile tile_;
   Buffer<SegmentScratch> scratch_{lanes};  // these two for a lone frame
-  Buffer<float> values_{tile_pixels};
+  Buffer<float> values_{most_tile_pixels};
   Buffer<double> sums_;  // as in SpreadTile
   std::optional<ValidTotals<BinShape>> valid_;
   PixelSet last_invalid_;

@@ -16,6 +16,7 @@ extern const BinKernel bin_kernel;
 extern const Kernel kernel;
 const Kernel kernel = {
     .name = RINGSUM_TARGET_NAME,
+    .tile_pixels = tile_pixels,
     .expand_lz4 = expand_lz4,
     .expand_lz4_lanes = expand_lz4_lanes,
     .screen_planes = screen_planes,

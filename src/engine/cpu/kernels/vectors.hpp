@@ -20,6 +20,8 @@ namespace ringsum::cpu::RINGSUM_TARGET {
 namespace {
 
 inline constexpr size_t width = RINGSUM_VECTOR_BYTES;
+// The larger has 512 kB of records, which is the whole L2 cache of many processors without AVX-512.
+inline constexpr size_t tile_pixels = width == 64 ? 16384 : 8192;
 
 template <class T, size_t bytes>
 struct VectorOf {
