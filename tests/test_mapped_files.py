@@ -34,6 +34,16 @@ def test_mapped_frames_give_the_bits_of_read_ones(tmp_path, flags, storage):
     np.testing.assert_array_equal(mapped.intensity, read.intensity)
 
 
+@pytest.mark.parametrize("chunks", [None, (1, *SHAPE)], ids=["contiguous", "chunked"])
+def test_a_raw_frame_that_is_cut_within_its_last_page_is_flagged(tmp_path, flags, chunks):
+    stack = support.write_stack(tmp_path / "a.h5", FRAMES[:3], chunks=chunks)
+    end = stack.read_bytes().index(FRAMES[2].tobytes()) + FRAMES[2].nbytes
+    os.truncate(stack, end - 1)
+    found = support.integrate(tmp_path / "out.h5", stack, flags, status=3)
+    assert list(found.status) == [support.INTEGRATED, support.INTEGRATED, support.DAMAGED]
+    assert np.isnan(found.intensity[2]).all()
+
+
 def stop_while_it_maps(process, name):
     while process.poll() is None:
         os.kill(process.pid, signal.SIGSTOP)

@@ -85,20 +85,24 @@ void allow_file_mappings() {
   mapping_allowance = allowed_cores() * mapped_bytes_per_core;
 }
 
-FileMapping::FileMapping(std::shared_ptr<const InputFile> file, uint64_t offset, size_t size)
-    : file_(std::move(file)), offset_(offset), size_(size) {
+FileMapping::FileMapping(std::shared_ptr<const InputFile> file, uint64_t offset, uint64_t end)
+    : file_(std::move(file)),
+      offset_(offset),
+      end_(end),
+      size_((end - offset + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes) {
+  if (mapping_allowance < int64_t(size_) || !handles_bus_errors()) return;
   const std::shared_ptr<const Descriptor> descriptor = file_->descriptor();
   const auto free = std::ranges::find_if(
       mapping_records, [](Record& record) { return !record.is_taken.exchange(true); });
   if (free == mapping_records.end()) return;
-  start_ = descriptor->map(offset, size);
+  start_ = descriptor->map(offset, size_);
   if (start_ == nullptr) {
     free->is_taken = false;
     return;
   }
-  mapping_allowance -= int64_t(size);
+  mapping_allowance -= int64_t(size_);
   record_ = &*free;
-  record_->first_lost = record_->end = reinterpret_cast<uintptr_t>(start_ + size);
+  record_->first_lost = record_->end = reinterpret_cast<uintptr_t>(start_ + size_);
   record_->start = reinterpret_cast<uintptr_t>(start_);
 }
 
@@ -115,16 +119,17 @@ std::shared_ptr<const FileMapping> FileMapping::of(const std::shared_ptr<const I
   // A thread's next frames lie in the same mapping, since unmapping interrupts every core.
   thread_local std::shared_ptr<const FileMapping> last;
   if (size < fault_around_bytes) return nullptr;  // a copy is quicker
-  if (!last || last->file_ != file || offset < last->offset_ ||
-      offset + size > last->offset_ + last->size_ || last->has_lost(offset, size)) {
+  const auto ends_by = [&](uint64_t end) { return offset <= end && size <= end - offset; };
+  if (!last || last->file_ != file || offset < last->offset_ || !ends_by(last->end_) ||
+      last->has_lost(offset, size)) {
     last.reset();
-    const uint64_t first = offset - offset % huge_page_bytes;
     if (mapping_allowance <= 0 || !file->descriptor()->is_local()) return nullptr;
-    const uint64_t end =
-        std::max(offset + size, std::min(first + usual_mapping_bytes, file->size()));
-    const size_t length = (end - first + huge_page_bytes - 1) / huge_page_bytes * huge_page_bytes;
-    if (mapping_allowance < int64_t(length) || !handles_bus_errors()) return nullptr;
-    auto made = std::make_shared<const FileMapping>(file, first, length);
+    // The rest of a file's last page reads as zeros, with no signal.
+    const uint64_t file_end = file->size();
+    if (!ends_by(file_end)) return nullptr;
+    const uint64_t first = offset - offset % huge_page_bytes;
+    auto made = std::make_shared<const FileMapping>(
+        file, first, std::clamp(first + usual_mapping_bytes, offset + size, file_end));
     if (made->record_ == nullptr) return nullptr;
     last = std::move(made);
   }

@@ -19,11 +19,12 @@ void allow_file_mappings();
 class FileMapping {
  public:
   // A mapping that holds those bytes, with their pages in place. Null if that is not allowed,
-  // would not pay or fails, or if too much is mapped already. Throws FrameError.
+  // would not pay or fails, if the file lacks any of them, or if too much is mapped already. Throws
+  // FrameError.
   static std::shared_ptr<const FileMapping> of(const std::shared_ptr<const InputFile>& file,
                                                uint64_t offset, size_t size);
 
-  FileMapping(std::shared_ptr<const InputFile> file, uint64_t offset, size_t size);
+  FileMapping(std::shared_ptr<const InputFile> file, uint64_t offset, uint64_t end);
   FileMapping(const FileMapping&) = delete;
   FileMapping& operator=(const FileMapping&) = delete;
   ~FileMapping();
@@ -38,7 +39,8 @@ class FileMapping {
  private:
   std::shared_ptr<const InputFile> file_;
   uint64_t offset_;
-  size_t size_;
+  uint64_t end_;  // the file reached this far when it was mapped
+  size_t size_;   // in whole huge pages
   uint8_t* start_ = nullptr;
   Record* record_ = nullptr;  // null unless it is mapped
 };

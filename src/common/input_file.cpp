@@ -28,6 +28,10 @@ namespace {
   throw FrameError(status, std::string(what) + ": " + std::generic_category().message(code));
 }
 
+[[noreturn]] void throw_truncated() {
+  throw FrameError(FrameStatus::damaged, "the file is truncated");
+}
+
 int open_to_read(const char* path) {
   const int number = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);  // a pipe must not hang us
   if (number >= 0 || errno != EWOULDBLOCK) return number;
@@ -36,12 +40,6 @@ int open_to_read(const char* path) {
     const int waited = open(path, O_RDONLY | O_CLOEXEC);
     if (waited >= 0 || errno != EINTR) return waited;
   }
-}
-
-size_t pool_capacity() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 4, 2, 128);
 }
 
 FileStamp stamp_in(const struct stat& status) {
@@ -64,6 +62,12 @@ long times_slept() { return thread_usage().ru_nvcsw; }
 std::optional<FileStamp> stamp_of(const std::filesystem::path& file) {
   struct stat status {};
   return stat(file.c_str(), &status) == 0 ? std::optional(stamp_in(status)) : std::nullopt;
+}
+
+uint64_t most_open_files() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 Descriptor::Descriptor(const std::filesystem::path& path) : number_(open_to_read(path.c_str())) {
@@ -123,6 +127,8 @@ uint8_t* Descriptor::map(uint64_t offset, size_t size) const {
 }
 
 bool Descriptor::request(uint64_t offset, uint64_t size, bool may_widen) const {
+  // A damaged index can name any address, and near 2^64 the steps below would wrap around.
+  if (offset > uint64_t{1} << 62) return false;
   const long blocks_before = thread_usage().ru_inblock;
   const uint64_t end = offset + size;
   // A fault in a mapping that asks for huge pages reads two of them, if the file system has large
@@ -177,7 +183,7 @@ struct InputFile::Pool {
     return *pool;
   }
 
-  const size_t capacity = pool_capacity();
+  const size_t capacity = std::clamp<uint64_t>(most_open_files() / 4, 2, 128);
   std::mutex mutex;
   std::deque<const InputFile*> open_files;  // oldest first
 };
@@ -234,8 +240,9 @@ void InputFile::set_landmark(uint64_t offset, uint64_t size) {
   landmark_.hash = hash_of(landmark_);
 }
 
-void InputFile::expect_not_rewritten() const {
+void InputFile::expect_not_rewritten(uint64_t end) const {
   const FileStamp found = descriptor()->stamp();
+  if (found.size < end) throw_truncated();
   std::unique_lock lock(Pool::get().mutex);
   const FileStamp before = vouched_for_.value_or(found);
   lock.unlock();
@@ -252,9 +259,7 @@ void InputFile::expect_not_rewritten() const {
 uint64_t InputFile::size() const { return descriptor()->stamp().size; }
 
 void InputFile::read(uint64_t offset, std::span<uint8_t> out) const {
-  if (descriptor()->read_some(offset, out) < out.size()) {
-    throw FrameError(FrameStatus::damaged, "the file is truncated");
-  }
+  if (descriptor()->read_some(offset, out) < out.size()) throw_truncated();
 }
 
 }  // namespace ringsum

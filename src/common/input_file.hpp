@@ -32,6 +32,9 @@ struct FileStamp {
 // Nothing if the file is out of reach.
 std::optional<FileStamp> stamp_of(const std::filesystem::path& file);
 
+// The process's limit, of which each user of many files takes a share.
+uint64_t most_open_files();
+
 // A regular file, open for reading. Every method is thread-safe and throws FrameError.
 class Descriptor {
  public:
@@ -77,8 +80,9 @@ class InputFile {
   void expect_same_file() const;
   // Notes the bytes at `offset`, which must be some that a writer who only appends leaves alone.
   void set_landmark(uint64_t offset, uint64_t size);
-  // Vouches for what has been read so far: the file has not shrunk, and its landmark stands.
-  void expect_not_rewritten() const;
+  // Vouches for what has been read so far: the file has not shrunk, it reaches `end`, and its
+  // landmark stands.
+  void expect_not_rewritten(uint64_t end = 0) const;
 
  private:
   struct Pool;

@@ -1,7 +1,5 @@
 #include "hdf5/metadata_hints.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <string_view>
 
@@ -13,6 +11,7 @@ namespace ringsum::hdf5 {
 namespace {
 
 constexpr uint64_t head_bytes = 64 << 10, tail_bytes = 16 << 10;
+constexpr uint64_t index_node_bytes = 4200;  // enough for a dataset with five axes
 
 void fetch_header(const std::filesystem::path& path) try {
   const Descriptor file(path);
@@ -38,9 +37,7 @@ void fetch_headers(size_t count, const std::function<std::filesystem::path(size_
   if (count < 3 || !(is_header_cold(file_at(count / 2)) || is_header_cold(file_at(count - 1)))) {
     return;
   }
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  const auto threads = static_cast<int>(std::clamp<rlim_t>(limit.rlim_cur / 16, 1, 32));
+  const auto threads = static_cast<int>(std::clamp<uint64_t>(most_open_files() / 16, 1, 32));
   parallel_for(int64_t(count), threads, [&](int64_t index, int) { fetch_header(file_at(index)); });
 }
 

@@ -19,7 +19,4 @@ void fetch_headers(size_t count, const std::function<std::filesystem::path(size_
 // (a version 1 B-tree). At most 64.
 std::vector<uint64_t> index_children(std::span<const uint8_t> bytes);
 
-// Enough for a node of the index of a dataset with five axes.
-constexpr uint64_t index_node_bytes = 4200;
-
 }  // namespace ringsum::hdf5

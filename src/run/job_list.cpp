@@ -1,7 +1,6 @@
 #include "run/job_list.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "common/input_file.hpp"
 #include "common/input_name.hpp"
 #include "common/parallel.hpp"
 #include "hdf5/watch.hpp"
@@ -32,9 +32,7 @@ constexpr int closing_threads = 16;               // they mostly wait for the st
 
 // Each output holds up to four descriptors and one for each part, and the inputs need theirs.
 size_t most_jobs_in_group(int64_t parts) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / (12 + 4 * parts), 1, 64);
+  return std::clamp<uint64_t>(most_open_files() / (12 + 4 * parts), 1, 64);
 }
 
 Fields fields_of(const ListedScan& scan) {

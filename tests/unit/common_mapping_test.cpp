@@ -54,6 +54,28 @@ TEST_F(Mapping, NotesWhatAShrinkingFileLoses) {
   EXPECT_EQ(map(2), nullptr);
 }
 
+TEST_F(Mapping, GivesNoZerosFromTheRestOfTheLastPage) {
+  std::filesystem::resize_file(path, 3 * frame_bytes - 1);
+  const auto cut = std::make_shared<InputFile>(path);
+  EXPECT_NE(FileMapping::of(cut, frame_bytes, frame_bytes), nullptr);
+  EXPECT_EQ(FileMapping::of(cut, 2 * frame_bytes, frame_bytes), nullptr);
+
+  // It grows and shrinks again, to no less than it was first seen with.
+  std::filesystem::resize_file(path, 3 * frame_bytes);
+  EXPECT_NE(FileMapping::of(cut, 2 * frame_bytes, frame_bytes), nullptr);
+  std::filesystem::resize_file(path, 3 * frame_bytes - 1);
+  EXPECT_NO_THROW(cut->expect_not_rewritten(2 * frame_bytes));
+  EXPECT_THROW(cut->expect_not_rewritten(3 * frame_bytes), FrameError);
+}
+
+TEST_F(Mapping, TakesAnyAddressThatADamagedIndexNames) {
+  for (const uint64_t address : {uint64_t{1} << 63, uint64_t{0} - 10'000, uint64_t{0} - 100}) {
+    EXPECT_NE(map(0), nullptr);
+    EXPECT_EQ(FileMapping::of(file, address, frame_bytes), nullptr);
+    EXPECT_FALSE(file->descriptor()->request(address, 4096));
+  }
+}
+
 TEST_F(Mapping, GivesNoZerosForBytesThatHaveComeBack) {
   const auto old = map(1);
   std::filesystem::resize_file(path, 0);

@@ -39,7 +39,7 @@ class MappedBytes final : public FileBytes {
       : FileBytes(bytes), mapping_(std::move(mapping)) {}
   const uint8_t* data() const override { return mapping_->at(offset_); }
   void confirm() const override {
-    file_->expect_not_rewritten();
+    file_->expect_not_rewritten(offset_ + size_);
     if (mapping_->has_lost(offset_, size_)) throw_damaged("the file cannot be read");
   }
 

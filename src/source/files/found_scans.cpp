@@ -1,5 +1,4 @@
 #include "source/files/found_scans.hpp"
-#include "hdf5/metadata_hints.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,6 +9,7 @@
 
 #include "common/names.hpp"
 #include "common/text.hpp"
+#include "hdf5/metadata_hints.hpp"
 #include "source/files/numbered_name.hpp"
 #include "source/hdf5/discovery.hpp"
 

@@ -1,9 +1,8 @@
 #include "source/files/prefetcher.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
+#include "common/input_file.hpp"
 #include "common/threads.hpp"
 
 namespace ringsum {
@@ -19,11 +18,7 @@ constexpr int fetches_in_doubt = 64;
 constexpr size_t most_fetches_kept = 4096;
 
 // Each thread holds up to two descriptors.
-size_t fetching_threads() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::clamp<rlim_t>(limit.rlim_cur / 32, 1, 16);
-}
+size_t fetching_threads() { return std::clamp<uint64_t>(most_open_files() / 32, 1, 16); }
 
 // Neighbouring frames make one request, together with any small gap between them.
 void join_neighbours(std::vector<Extent>& extents) {

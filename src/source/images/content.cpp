@@ -1,13 +1,12 @@
 #include "source/images/content.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <mutex>
 #include <optional>
 
+#include "common/input_file.hpp"
 #include "common/limits.hpp"
 
 namespace ringsum::images {
@@ -43,10 +42,7 @@ std::atomic<size_t> open_files{0};
 
 // Engines hold hundreds of frames at once, and the rest of the program needs descriptors too.
 bool descriptors_are_scarce() {
-  static const size_t allowance = [] {
-    rlimit limit{};
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 4 : 0;
-  }();
+  static const size_t allowance = most_open_files() / 4;
   return open_files > allowance;
 }
 
