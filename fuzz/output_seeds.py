@@ -8,4 +8,4 @@ def output_seeds() -> dict[str, list[bytes]]:
     continuation = struct.pack("<HH4xQQ", 16, 16, 88, 24)
     layout = struct.pack("<HH4xBBBQ5x", 8, 16, 3, 2, 3, 4096)
     index = b"TREE".ljust(4080, b"\0") + b"ringsum1" + struct.pack("<Q", 200)
-    return {"output_fuzz": [(header + continuation + layout).ljust(4096 - 48, b"\0") + index]}
+    return {"output": [(header + continuation + layout).ljust(4096 - 48, b"\0") + index]}

@@ -1,0 +1,21 @@
+// Any bytes as the head of a file that may hold a node of a chunk index.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+
+#include "hdf5/metadata_hints.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::span bytes(data, size);
+  const std::vector<uint64_t> children = ringsum::hdf5::index_children(bytes);
+  if (children.size() > 64) std::abort();
+  // Each address is stored there, after the one before.
+  std::span rest = bytes;
+  for (const uint64_t child : children) {
+    const auto found = std::ranges::search(rest, std::bit_cast<std::array<uint8_t, 8>>(child));
+    if (found.empty()) std::abort();
+    rest = {found.end(), rest.end()};
+  }
+  return 0;
+}
