@@ -151,7 +151,11 @@ PlannedOutput plan_output(OpenJob& open, Striping striping) {
   std::vector<std::filesystem::path> outputs =
       output_files(options.output, planned.description, open.first_rows());
   const bool is_present = std::filesystem::exists(outputs.back());
-  for (auto& file : earlier_output_files(options.output)) outputs.push_back(std::move(file));
+  const std::vector<std::filesystem::path> earlier = earlier_output_files(options.output);
+  outputs.insert(outputs.end(), earlier.begin(), earlier.end());
+  if (output_format(options.output) == OutputFormat::nexus) {
+    planned.most_parts = std::max(planned.description.parts.count(), std::ssize(earlier) - 1);
+  }
   protect_inputs(options, files_read(*open.source, recipe), outputs);
   if (open.job.geometries) {
     for (const FurtherDetector& further : open.job.geometries->further) {

@@ -25,7 +25,8 @@ struct PlannedOutput {
   Description description;
   JobResult::Action action = JobResult::Action::create;
   std::string reason{};
-  Summary summary{};  // of an output that is skipped
+  Summary summary{};       // of an output that is skipped
+  int64_t most_parts = 0;  // that it may hold open: its own, or those that it was begun in
 };
 
 // Decides what becomes of the job's output, and writes nothing. Throws InputError to refuse it.

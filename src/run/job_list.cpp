@@ -28,12 +28,9 @@ using Action = JobResult::Action;
 
 // A group is opened at once, and its short jobs share batches.
 constexpr int64_t group_frames_per_thread = 256;  // so that its last, partial batches matter little
-constexpr int closing_threads = 16;               // they mostly wait for the storage
-
-// Each output holds up to four descriptors and one for each part, and the inputs need theirs.
-size_t most_jobs_in_group(int64_t parts) {
-  return std::clamp<uint64_t>(most_open_files() / (12 + 4 * parts), 1, 64);
-}
+constexpr size_t most_jobs_in_group = 64;
+constexpr int descriptors_of_an_output = 4;  // at most, and one for each part
+constexpr int closing_threads = 16;          // they mostly wait for the storage
 
 Fields fields_of(const ListedScan& scan) {
   return {
@@ -199,12 +196,15 @@ std::unique_ptr<JobList::Opened> JobList::open_job(const Listed& listed) {
 JobList::Group JobList::open_group() {
   Group group;
   int64_t frames = 0;
-  const size_t most_jobs = most_jobs_in_group(options_.parts);
-  while (next_to_open_ < jobs_.size() && group.size() < most_jobs &&
+  const uint64_t most_descriptors = most_open_files() / 4;  // the inputs need theirs
+  uint64_t descriptors = 0;
+  while (next_to_open_ < jobs_.size() && group.size() < most_jobs_in_group &&
+         descriptors < most_descriptors &&
          frames < group_frames_per_thread * runner_->threads() && !is_over_) {
     const std::optional<OpenJob>& open = group.emplace_back(open_job(jobs_[next_to_open_++]))->open;
     if (!open) continue;
     frames += open->job.grouping.frames();
+    descriptors += descriptors_of_an_output + group.back()->planned.value().most_parts;
     // Each job keeps its plan alive, so a group has at most two.
     const auto first =
         std::ranges::find_if(group, [](const auto& job) { return job->open.has_value(); });
