@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ringsum
 import support
-from support import BAD_MONITOR, DAMAGED
+from support import BAD_MONITOR, DAMAGED, SATURATED
 
 SHAPE = (48, 64)
 ROW = 70
@@ -61,6 +61,27 @@ def test_pieces_add_up_to_the_result_of_the_summed_image(engine, hard_rows, tmp_
         assert_array_equal(getattr(found, name), getattr(right, name))
     for name in ("intensity", "errors", "pattern", "pattern_errors"):
         assert_allclose(getattr(found, name), getattr(right, name), rtol=2e-6, err_msg=name)
+
+
+def test_a_saturated_frame_spoils_its_long_row_or_is_left_out(engine, poni, tmp_path):
+    frames = support.random_frames(2 * 40, SHAPE)
+    rows, columns = np.indices(SHAPE) + 0.5
+    ring = abs(np.hypot(rows - 0.43 * SHAPE[0], columns - 0.56 * SHAPE[1]) - 15) < 1.5
+    spoilt = [*range(13, 26), 30]  # all of one piece, and one frame of the next
+    frames[spoilt] = np.where(ring, 5000, frames[spoilt])
+    stack = support.write_stack(tmp_path / "frames.h5", frames)
+    with h5py.File(stack, "a") as file:
+        file["entry/instrument/detector/saturation_value"] = 1000
+    sums = np.array([np.delete(frames[:40], spoilt, 0).sum(0), frames[40:].sum(0)], "u4")
+    right = ringsum.Integrator(poni, bins=20, errors="poisson", device="cpu").integrate(sums)
+    flags = [stack, "--poni", poni, "--bins", 20, "--errors", "poisson", "--sum", 40, *engine]
+    for more, first in (([], 1), (["--skip-flagged"], 0)):
+        found = support.integrate(tmp_path / f"{first}.h5", flags, more, status=3)
+        assert np.flatnonzero(found.status == SATURATED).tolist() == spoilt
+        assert_array_equal(found.overloads, (frames > 1000).sum(axis=(1, 2)))
+        assert np.isnan(found.intensity[:first]).all()
+        assert_allclose(found.intensity[first:], right.intensity[first:], rtol=2e-6)
+        assert_allclose(found.errors[first:], right.sigma[first:], rtol=2e-6)
 
 
 @pytest.mark.parametrize("errors", ["poisson", "azimuthal"])

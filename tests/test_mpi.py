@@ -189,21 +189,20 @@ def test_a_lost_rank_leaves_an_output_to_resume(long_run, tmp_path, lost, resumi
     long_run.resume(tmp_path, resuming_ranks)
 
 
-@pytest.mark.parametrize("lost, resuming_ranks", [(1, 3), (0, 0)])
-def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path, lost, resuming_ranks):
+def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path):
     flags, output = ["--frames", ":1600"], tmp_path / "result.h5"
     with long_run.under_way(tmp_path, *flags, "--parts", 4) as (process, ranks):
-        os.kill(ranks[lost], signal.SIGKILL)
+        os.kill(ranks[1], signal.SIGKILL)
         finish(process, None)
     found = support.read_result(output)
     whole = np.frombuffer(long_run.contents["entry/data/I"], "f4").reshape(9000, -1)[:1600]
     done = found.status == support.INTEGRATED
     assert 0 < done.mean() < 1 and found.intensity[done].tobytes() == whole[done].tobytes()
-    if resuming_ranks:
-        finish(start(resuming_ranks, *long_run.arguments, *flags, "-o", output))
-    else:
-        support.run(long_run.arguments, flags, "-o", output)
-    assert support.read_result(output).intensity.tobytes() == whole.tobytes()
+    copy = shutil.copytree(tmp_path, tmp_path / "copy") / output.name
+    finish(start(3, *long_run.arguments, *flags, "-o", output))
+    support.run(long_run.arguments, flags, "-o", copy)
+    for resumed in (output, copy):
+        assert support.read_result(resumed).intensity.tobytes() == whole.tobytes()
     assert len(list(tmp_path.glob("result*"))) == 5
 
 

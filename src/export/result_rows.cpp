@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <numeric>
 #include <set>
@@ -14,6 +13,7 @@
 #include "hdf5/samples.hpp"
 #include "output/description.hpp"
 #include "output/part_checks.hpp"
+#include "output/part_reader.hpp"
 #include "ringsum/error.hpp"
 
 namespace ringsum {
@@ -189,7 +189,29 @@ void read_counters(const Node& entry, const std::vector<FrameRun>& runs, ResultR
   for (auto& [name, counter] : counters) result.counters.push_back(std::move(counter));
 }
 
-void open_values(const Node& data, ResultRows& result) {
+// Of the first `rows`, each of which has `bins`. They are empty if there is no such array.
+auto row_reader(const Node& entry, const Node& array, int64_t rows, size_t bins) {
+  std::shared_ptr<nexus::PartReader> parts;
+  if (nexus::PartReader::is_needed(entry, array)) {
+    parts = std::make_shared<nexus::PartReader>(entry, array, 0, rows);
+  }
+  return [array, bins, parts, shape = array.dimensions()](int64_t row) {
+    std::vector<float> values(array.found() ? bins : 0);
+    if (values.empty()) return values;
+    try {
+      const hdf5::Lock lock;
+      nexus::Slab slab = {{shape.begin(), shape.end()}, hsize_t(row)};
+      slab.shape[0] = 1;
+      parts ? parts->read(slab, values.data())
+            : nexus::read_slab(array.id(), slab, H5T_NATIVE_FLOAT, values.data());
+    } catch (const hdf5::Error& error) {
+      throw InputError(fmt::format("row {} of {}: {}", row, array.name(), error.what()));
+    }
+    return values;
+  };
+}
+
+void open_values(const Node& entry, const Node& data, ResultRows& result) {
   const Node intensity = data / "I", errors = data / "I_errors";
   result.has_errors = errors.found();
   std::vector<int64_t> row_shape = {std::ssize(result.radial)};
@@ -203,21 +225,9 @@ void open_values(const Node& data, ResultRows& result) {
                      " is incomplete: its intensities, axes and statuses do not fit each other");
   }
   hdf5::lend_filters();
-  const auto read_row = [bins, axes = row_shape.size()](const Node& dataset, int64_t row) {
-    std::vector<float> values(dataset.found() ? bins : 0);
-    if (values.empty()) return values;
-    try {
-      const PooledBuffer samples =
-          read_samples(dataset, {SampleType::floating, sizeof(float)}, row, axes);
-      std::memcpy(values.data(), samples.data(), bins * sizeof(float));
-    } catch (const hdf5::Error& error) {
-      throw InputError(fmt::format("row {} of {}: {}", row, dataset.name(), error.what()));
-    }
-    return values;
-  };
-  result.read = [=](int64_t row) {
-    return RowValues{read_row(intensity, row), read_row(errors, row)};
-  };
+  const auto read_intensity = row_reader(entry, intensity, std::ssize(result.rows), bins);
+  const auto read_errors = row_reader(entry, errors, std::ssize(result.rows), bins);
+  result.read = [=](int64_t row) { return RowValues{read_intensity(row), read_errors(row)}; };
 }
 
 }  // namespace
@@ -250,7 +260,7 @@ std::optional<double> ResultRows::temperature_of(int64_t row) const {
 }
 
 ResultRows open_result(const std::filesystem::path& file, const std::string& reduction) try {
-  const Node root = Node::root(nexus::name_beside_parts(file));
+  const Node root = Node::root(file);
   if (!root.found()) throw InputError(fmt::format("{}: {}", file.string(), root.fault().cause));
   nexus::refuse_part(root);
   const Node entry = root / "entry";
@@ -269,8 +279,7 @@ ResultRows open_result(const std::filesystem::path& file, const std::string& red
   read_scans(entry, result);
   read_counters(entry, read_origins(entry, result), result);
   read_settings(entry, result);
-  nexus::check_parts(entry, data / "I", 0, std::ssize(result.rows));
-  open_values(data, result);
+  open_values(entry, data, result);
   return result;
 } catch (const hdf5::Error& error) {
   throw InputError(fmt::format("{}: {}", file.string(), error.what()));

@@ -76,7 +76,10 @@ std::vector<FoundPart> drop_lost_rows(EarlierRun& earlier, const std::filesystem
     before[row] = frames_used(rows.statuses_of(row, layout.grouping), layout.skip_flagged);
   }
   std::vector<int32_t> after = before;
-  std::vector<FoundPart> found = drop_lost_rows(output, earlier.parts, 0, after);
+  std::vector<FoundPart> found(earlier.parts.count());
+  for (int64_t part = 0; part < std::ssize(found); ++part) {
+    found[part] = drop_rows_lost_by(output, earlier.parts, part, 0, after);
+  }
   for (size_t row = 0; row < after.size(); ++row) {
     if (after[row] != before[row]) earlier.stored[row] = 0;
   }

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <sstream>
 
-#include "output/nexus_columns.hpp"
 #include "output/nexus_parts.hpp"
 #include "output/nexus_survey.hpp"
 #include "ringsum/error.hpp"
@@ -37,23 +36,6 @@ struct FirstPage {
   bool is_cut_short() const { return file_bytes < stated_end(bytes_of(bytes)); }
 };
 
-// Up to `count` of a list's values. Throws hdf5::Error.
-std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t count) {
-  const hdf5::Lock lock;
-  const std::vector<int64_t> shape = list.dimensions();
-  if (shape.size() != 1) throw hdf5::Error(list.path() + " is absent or damaged");
-  std::vector<int32_t> values(std::clamp<int64_t>(shape[0] - first, 0, count));
-  if (values.empty()) return values;
-  const hsize_t start = first, length = values.size();
-  const hdf5::Handle stored(H5Dget_space(list.id()), list.path());
-  hdf5::check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, &start, nullptr, &length, nullptr),
-              list.path());
-  hdf5::check(H5Dread(list.id(), H5T_NATIVE_INT32, make_space({std::ssize(values)}), stored,
-                      H5P_DEFAULT, values.data()),
-              list.path());
-  return values;
-}
-
 // It also gives what the part says of `count` rows, if it is the output's own.
 FoundPart read_part(const fs::path& output, const PartsLayout& parts, int64_t part, int64_t first,
                     int64_t count, std::vector<int32_t>& frames_used) {
@@ -83,27 +65,6 @@ FoundPart read_part(const fs::path& output, const PartsLayout& parts, int64_t pa
   }
 }
 
-FoundPart drop_rows_lost_by(const fs::path& output, const PartsLayout& parts, int64_t part,
-                            int64_t first, std::span<int32_t> frames_used) {
-  std::vector<int32_t> held;
-  FoundPart found = read_part(output, parts, part, first, std::ssize(frames_used), held);
-  held.resize(frames_used.size());
-  for (int64_t at = 0; at < std::ssize(held); ++at) {
-    // It may be ahead of the statuses, as a run writes it first.
-    if (held[at] >= frames_used[at] || parts.part_of(first + at) != part) continue;
-    frames_used[at] = 0;
-    ++found.rows_lost;
-  }
-  if (found.fault.empty() && found.rows_lost > 0) found.fault = "is an unfinished copy";
-  return found;
-}
-
-bool is_virtual(const hdf5::Node& array) {
-  const hdf5::Lock lock;
-  return array.is_dataset() &&
-         H5Pget_layout(hdf5::Handle(H5Dget_create_plist(array.id()), array.path())) == H5D_VIRTUAL;
-}
-
 // The path of something in a part that ringsum did not write, or nothing.
 std::string addition_to_part(const fs::path& file) try {
   std::istringstream lines(Survey(file).contents());
@@ -120,18 +81,39 @@ std::string addition_to_part(const fs::path& file) try {
 
 }  // namespace
 
-FoundPart find_part(const fs::path& output, const PartsLayout& parts, int64_t part) {
-  return drop_rows_lost_by(output, parts, part, 0, {});
+std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t count) {
+  const hdf5::Lock lock;
+  const std::vector<int64_t> shape = list.dimensions();
+  if (shape.size() != 1) throw hdf5::Error(list.path() + " is absent or damaged");
+  std::vector<int32_t> values(std::clamp<int64_t>(shape[0] - first, 0, count));
+  if (values.empty()) return values;
+  const hsize_t start = first, length = values.size();
+  const hdf5::Handle stored(H5Dget_space(list.id()), list.path());
+  hdf5::check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, &start, nullptr, &length, nullptr),
+              list.path());
+  hdf5::check(H5Dread(list.id(), H5T_NATIVE_INT32, make_space({std::ssize(values)}), stored,
+                      H5P_DEFAULT, values.data()),
+              list.path());
+  return values;
 }
 
-std::vector<FoundPart> drop_lost_rows(const fs::path& output, const PartsLayout& parts,
-                                      int64_t first, std::span<int32_t> frames_used) {
-  std::vector<FoundPart> found;
-  found.reserve(parts.count());
-  for (int64_t part = 0; part < parts.count(); ++part) {
-    found.push_back(drop_rows_lost_by(output, parts, part, first, frames_used));
+FoundPart drop_rows_lost_by(const fs::path& output, const PartsLayout& parts, int64_t part,
+                            int64_t first, std::span<int32_t> frames_used) {
+  std::vector<int32_t> held;
+  FoundPart found = read_part(output, parts, part, first, std::ssize(frames_used), held);
+  held.resize(frames_used.size());
+  for (int64_t at = 0; at < std::ssize(held); ++at) {
+    // It may be ahead of the statuses, as a run writes it first.
+    if (held[at] >= frames_used[at] || parts.part_of(first + at) != part) continue;
+    frames_used[at] = 0;
+    ++found.rows_lost;
   }
+  if (found.fault.empty() && found.rows_lost > 0) found.fault = "is an unfinished copy";
   return found;
+}
+
+FoundPart find_part(const fs::path& output, const PartsLayout& parts, int64_t part) {
+  return drop_rows_lost_by(output, parts, part, 0, {});
 }
 
 // A run that is killed as it overwrites an output leaves the earlier run's parts, and no rows.
@@ -143,37 +125,6 @@ std::string why_not_mendable(const FoundPart& found) {
       "its part {} {}; put the right file there, or delete it to have its rows "
       "made again",
       found.file.string(), found.fault);
-}
-
-void check_parts(const hdf5::Node& entry, const hdf5::Node& array, int64_t first, int64_t count) {
-  if (!is_virtual(array)) return;
-  const hdf5::Node list = entry / parts_path;
-  if (!list.found()) return;
-  const PartsLayout parts = read_parts_list(list.id());
-  const hdf5::Node sums = entry / frames_used_path;
-  std::vector<int32_t> frames_used =
-      read_counts(sums.found() ? sums : entry / status_path, first, count);
-  std::vector<bool> is_needed(parts.count());
-  for (int64_t at = 0; at < std::ssize(frames_used); ++at) {
-    if (!sums.found()) frames_used[at] = is_in_row(static_cast<FrameStatus>(frames_used[at]));
-    is_needed[parts.part_of(first + at)] = true;
-  }
-  for (int64_t part = 0; part < parts.count(); ++part) {
-    if (!is_needed[part]) continue;
-    const FoundPart found = drop_rows_lost_by(entry.file(), parts, part, first, frames_used);
-    // One that is yet to be made reads as NaN, which is right.
-    std::error_code ignored;
-    if (found.fault.empty() || (found.rows_lost == 0 && !fs::exists(found.file, ignored))) continue;
-    throw InputError(fmt::format(
-        "cannot read {}: its part {} {}; put the right file there, or run it again with --resume",
-        entry.file().string(), found.file.string(), found.fault));
-  }
-}
-
-fs::path name_beside_parts(const fs::path& output) {
-  std::error_code ignored;
-  const bool is_link = fs::is_symlink(output, ignored);
-  return is_link && (hdf5::Node::root(output) / parts_path).found() ? behind_links(output) : output;
 }
 
 std::string output_of_part(const hdf5::Node& root) {

@@ -26,22 +26,18 @@ struct FoundPart {
   int64_t rows_lost = 0;
 };
 
+// Up to `count` of a list's values. Throws hdf5::Error.
+std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t count);
+
 FoundPart find_part(const std::filesystem::path& output, const PartsLayout& parts, int64_t part);
 
 // `frames_used` is what the output says of the rows from `first` on. It becomes 0 for those that
-// their part lacks.
-std::vector<FoundPart> drop_lost_rows(const std::filesystem::path& output, const PartsLayout& parts,
-                                      int64_t first, std::span<int32_t> frames_used);
+// the part should hold, and lacks.
+FoundPart drop_rows_lost_by(const std::filesystem::path& output, const PartsLayout& parts,
+                            int64_t part, int64_t first, std::span<int32_t> frames_used);
 
 // Why a run that goes on from the output may not write the part; empty if it may.
 std::string why_not_mendable(const FoundPart& found);
-
-// For readers of `count` rows of `array`, which is in an output's `entry`. Throws InputError,
-// naming the part, if one is wrong or lacks any that the statuses call integrated; or hdf5::Error.
-void check_parts(const hdf5::Node& entry, const hdf5::Node& array, int64_t first, int64_t count);
-
-// The name to read an output by. libhdf5 looks for parts beside a symbolic link first.
-std::filesystem::path name_beside_parts(const std::filesystem::path& output);
 
 // If the file is a part, the name that its output was given; otherwise nothing.
 std::string output_of_part(const hdf5::Node& root);

@@ -5,6 +5,7 @@
 
 #include "hdf5/samples.hpp"
 #include "output/part_checks.hpp"
+#include "output/part_reader.hpp"
 #include "python/binding.hpp"
 #include "source/hdf5/scanner.hpp"
 
@@ -41,7 +42,7 @@ class Hdf5Group {
   Hdf5Group(nb::handle file, nb::handle group) {
     const std::string name = from_str(file);
     with_path(group, [&](const std::string& path) {
-      const Node root = Node::root(nexus::name_beside_parts(name));
+      const Node root = Node::root(name);
       if (!root.found()) throw InputError(name + ": " + root.fault().cause);
       nexus::refuse_part(root);
       group_ = root / path;
@@ -89,34 +90,16 @@ class Hdf5Group {
                  hsize_t step, hsize_t first_bin) {
     if (out.size() == 0) return;
     with_path(name, [&](const std::string& path) {
-      constexpr const char* what = "cannot read it";
-      hdf5::lend_filters();
-      // With no chunk cache libhdf5 reads only the bytes asked for, not the chunks around them.
-      const hdf5::Handle access(H5Pcreate(H5P_DATASET_ACCESS), what);
-      hdf5::check(H5Pset_chunk_cache(access, 0, 0, 0), what);
-      const hdf5::Handle dataset(H5Dopen2(group_.id(), path.c_str(), access), what);
-      const hdf5::Handle stored(H5Dget_space(dataset), what);
-      const std::vector<hsize_t> count(out.shape_ptr(), out.shape_ptr() + out.ndim());
-      if (hdf5::dimensions(dataset).size() != count.size()) {
-        throw hdf5::Error("it has the wrong shape");
+      const nexus::Slab slab = {
+          {out.shape_ptr(), out.shape_ptr() + out.ndim()}, first_row, step, first_bin};
+      const hdf5::Handle dataset = nexus::open_uncached(group_, path);
+      const bool are_rows = out.ndim() > 1 && out.dtype() == nb::dtype<float>();
+      if (are_rows && nexus::PartReader::is_needed(group_, group_ / path)) {
+        nexus::PartReader(group_, group_ / path, first_row, (slab.shape[0] - 1) * step + 1)
+            .read(slab, static_cast<float*>(out.data()));
+      } else {
+        nexus::read_slab(dataset, slab, memory_type(out.dtype()), out.data());
       }
-      if (count.size() > 1) {
-        nexus::check_parts(group_, group_ / path, first_row, (count[0] - 1) * step + 1);
-      }
-      if (!count.empty()) {
-        std::vector<hsize_t> start(count.size(), 0);
-        std::vector<hsize_t> stride(count.size(), 1);
-        start.back() = first_bin;
-        start[0] += first_row;
-        stride[0] = step;
-        hdf5::check(H5Sselect_hyperslab(stored, H5S_SELECT_SET, start.data(), stride.data(),
-                                        count.data(), nullptr),
-                    what);
-      }
-      const hdf5::Handle wanted(H5Screate_simple(int(count.size()), count.data(), nullptr), what);
-      hdf5::check(
-          H5Dread(dataset, memory_type(out.dtype()), wanted, stored, H5P_DEFAULT, out.data()),
-          what);
     });
   }
 

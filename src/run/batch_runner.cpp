@@ -48,9 +48,8 @@ std::optional<Rows> BatchRunner::run(const Job& job, RowRange rows, Worker& work
   for (int64_t row = 0; row < rows.count && !wanted_chunks.empty(); ++row) {
     for (const bool is_wanted : wanted_chunks) chunks_.push_back({is_wanted});
   }
-  Batch batch{};
-  batch.threads = threads;
-  if (!integrate(job, first_frame, frames, batch, worker, is_abandoned)) return std::nullopt;
+  if (!integrate(job, first_frame, frames, false, threads, worker, is_abandoned))
+    return std::nullopt;
   return results(rows);
 }
 
@@ -63,16 +62,15 @@ std::optional<Rows> BatchRunner::run_pieces(const Job& job, std::span<const RowP
   sums_.resize(pieces.size() * plan_.bins());
   intensity_ = errors_ = {};
   chunks_.clear();
-  Batch batch{};
-  batch.has_pieces = true;
-  if (!integrate(job, first_frame, row_ends_.back(), batch, worker, is_abandoned)) {
+  if (!integrate(job, first_frame, row_ends_.back(), true, 1, worker, is_abandoned)) {
     return std::nullopt;
   }
   return results({});
 }
 
-bool BatchRunner::integrate(const Job& job, int64_t first_frame, int64_t frames, Batch batch,
-                            Worker& worker, const std::function<bool()>& is_abandoned) {
+bool BatchRunner::integrate(const Job& job, int64_t first_frame, int64_t frames, bool has_pieces,
+                            int threads, Worker& worker,
+                            const std::function<bool()>& is_abandoned) {
   exposures_.resize(frames);
   for (int64_t frame = 0; frame < frames; ++frame) {
     exposures_[frame] = job.exposure(first_frame + frame).value_or(1);
@@ -88,16 +86,16 @@ bool BatchRunner::integrate(const Job& job, int64_t first_frame, int64_t frames,
     formats_[frame] = opened.format;
     return opened;
   };
-  batch = {.open_frame = open_unless_abandoned,
-           .exposures = exposures_,
-           .outcomes = outcomes_,
-           .intensity = intensity_,
-           .errors = errors_,
-           .row_ends = row_ends_,
-           .sums = sums_,
-           .has_pieces = batch.has_pieces,
-           .chunks = chunks_,
-           .threads = batch.threads};
+  const Batch batch = {.open_frame = open_unless_abandoned,
+                       .exposures = exposures_,
+                       .outcomes = outcomes_,
+                       .intensity = intensity_,
+                       .errors = errors_,
+                       .row_ends = row_ends_,
+                       .sums = sums_,
+                       .has_pieces = has_pieces,
+                       .chunks = chunks_,
+                       .threads = threads};
   worker.integrate(batch);
   if (abandoned) return false;
   if (std::ranges::count(outcomes_, FrameStatus::not_yet_done, &FrameOutcome::status) > 0) {

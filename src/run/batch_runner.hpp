@@ -34,9 +34,9 @@ class BatchRunner {
   std::span<const FrameOutcome> outcomes() const { return outcomes_; }
 
  private:
-  // `batch` says only whether it has pieces, and its threads. Returns false if it was abandoned.
-  bool integrate(const Job& job, int64_t first_frame, int64_t frames, Batch batch, Worker& worker,
-                 const std::function<bool()>& is_abandoned);
+  // Returns false if it was abandoned.
+  bool integrate(const Job& job, int64_t first_frame, int64_t frames, bool has_pieces, int threads,
+                 Worker& worker, const std::function<bool()>& is_abandoned);
   void flag_saturated(const Job& job, int64_t first_frame);
   void redo_without_flagged(const Job& job, int64_t first_frame, const Batch& batch, int64_t row,
                             Worker& worker);

@@ -199,8 +199,8 @@ JobList::Group JobList::open_group() {
   const uint64_t most_descriptors = most_open_files() / 4;  // the inputs need theirs
   uint64_t descriptors = 0;
   while (next_to_open_ < jobs_.size() && group.size() < most_jobs_in_group &&
-         descriptors < most_descriptors &&
-         frames < group_frames_per_thread * runner_->threads() && !is_over_) {
+         descriptors < most_descriptors && frames < group_frames_per_thread * runner_->threads() &&
+         !is_over_) {
     const std::optional<OpenJob>& open = group.emplace_back(open_job(jobs_[next_to_open_++]))->open;
     if (!open) continue;
     frames += open->job.grouping.frames();
