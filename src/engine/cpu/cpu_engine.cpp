@@ -77,7 +77,7 @@ class CpuEngine final : public Engine {
     const Passes passes = passes_for(*plan_, {frames_per_row > 1});
     if (passes == Passes::bin_by_bin) return frames_per_row > 1 ? 1 : 2 * most_record_words;
     // Enough rows to leave no lane empty, or few of them.
-    const int64_t frames = passes == Passes::one ? frames_per_sweep(*plan_) : lanes;
+    const int64_t frames = passes == Passes::one ? frames_per_sweep(*plan_, kernel_) : lanes;
     return std::min(frames / std::gcd(frames, frames_per_row), 1 + 8 * lanes / frames_per_row);
   }
 

@@ -109,6 +109,7 @@ struct BinKernel;
 struct Kernel {
   const char* name;
   size_t tile_pixels;
+  int lane_groups;  // that go through a tile in turn, if the L2 cache can keep its weights for them
 
   // Expands one LZ4 block to exactly `size` bytes; returns 0 if it is damaged. With a `plane_bytes`
   // other than 0 it may stop early, at a plane that all later ones repeat, and returns the bytes up

@@ -28,7 +28,7 @@ class SinglePassWorker final : public Worker {
         weights_(forms.by_tile()),
         kernel_(kernel),
         bin_by_bin_(bin_by_bin),
-        most_frames_(plan.bins() <= most_bins_in_lanes ? frames_per_sweep(plan) : 1),
+        most_frames_(plan.bins() <= most_bins_in_lanes ? frames_per_sweep(plan, kernel) : 1),
         fewest_in_lanes_(plan.bins() <= few_bins ? 2 : 3),
         lanes_(most_frames_),
         tile_(kernel),
@@ -172,7 +172,9 @@ class SinglePassWorker final : public Worker {
 
 }  // namespace
 
-int64_t frames_per_sweep(const Plan& plan) { return plan.bins() <= few_bins ? 2 * lanes : lanes; }
+int64_t frames_per_sweep(const Plan& plan, const Kernel& kernel) {
+  return plan.bins() <= few_bins ? kernel.lane_groups * lanes : lanes;
+}
 
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,
                                                 const Kernel& kernel, Worker& bin_by_bin) {

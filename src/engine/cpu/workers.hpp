@@ -49,7 +49,7 @@ class WeightForms {
 };
 
 // How many frames the single pass likes to take through the weights together.
-int64_t frames_per_sweep(const Plan& plan);
+int64_t frames_per_sweep(const Plan& plan, const Kernel& kernel);
 
 // It hands the few rows that it cannot do to `bin_by_bin`.
 std::unique_ptr<Worker> make_single_pass_worker(const Plan& plan, const WeightForms& forms,

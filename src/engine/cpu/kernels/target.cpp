@@ -17,6 +17,7 @@ extern const Kernel kernel;
 const Kernel kernel = {
     .name = RINGSUM_TARGET_NAME,
     .tile_pixels = tile_pixels,
+    .lane_groups = width == 64 ? 2 : 1,
     .expand_lz4 = expand_lz4,
     .expand_lz4_lanes = expand_lz4_lanes,
     .screen_planes = screen_planes,
