@@ -16,12 +16,6 @@ enum class Encoding : uint8_t {
   bitshuffle_lz4,  // one chunk of HDF5 filter 32008, header included, with any block size
 };
 
-// Bytes in a CUDA card's memory, which no queued work still writes.
-struct CardBytes {
-  const void* address = nullptr;
-  int cuda_index = -1;
-};
-
 // Engines pull the bytes piece by piece, straight into cache-sized or pinned buffers.
 class FrameBytes {
  public:
@@ -36,8 +30,6 @@ class FrameBytes {
   virtual std::shared_ptr<const FrameBytes> mapped() const { return nullptr; }
   // Vouches for what was read through data(). Throws FrameError.
   virtual void confirm() const {}
-  // All the bytes of a raw frame, if they are on a card. Engines elsewhere `read` them.
-  virtual CardBytes on_card() const { return {}; }
   // Memory that this object keeps alive, so that engines can bound how many frames they hold.
   virtual size_t held_bytes() const { return 0; }
 };
