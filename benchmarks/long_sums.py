@@ -18,7 +18,7 @@ ERRORS = ("none", "poisson", "azimuthal")
 
 
 def first_gpu() -> list[str]:
-    command = [harness.PROGRAM, "devices", "--json"]
+    command = [str(harness.PROGRAM), "devices", "--json"]
     found = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return [gpu["name"] for gpu in found["gpus"] if gpu["usable"] and "cuda" in gpu["name"]][:1]
 
@@ -48,10 +48,6 @@ def true_rows(stack: Path, poni: Path, rows: list[range]) -> list[dict[str, harn
     return found
 
 
-def rate_after_set_up(run: harness.Run) -> float:
-    return run.report["frames"] / (run.report["seconds"] - run.report["setup_seconds"])
-
-
 def compare(
     stack: Path, poni: Path, folder: Path, frames: int, devices: list[str], runs: int
 ) -> None:
@@ -67,10 +63,10 @@ def compare(
 
     def best(flags: list[object], row: int) -> harness.Run:
         tries = [harness.integrate(series, poni, flags, rows=[row]) for _ in range(runs)]
-        return max(tries, key=rate_after_set_up)
+        return max(tries, key=lambda run: run.working_rate)
 
     for device in devices:
-        plain = rate_after_set_up(best(["--device", device], 0))
+        plain = best(["--device", device], 0).working_rate
         for length, row, wanted in zip(lengths, last_rows, right, strict=True):
             cells = []
             for errors in ERRORS:
@@ -78,9 +74,10 @@ def compare(
                 run = best([*flags, "--trust", "scans"], row)
                 np.testing.assert_allclose(run.intensity, wanted[errors].intensity, rtol=1e-6)
                 if errors != "none":
-                    np.testing.assert_allclose(run.errors, wanted[errors].errors, rtol=1e-6)
+                    found, true = np.asarray(run.errors), np.asarray(wanted[errors].errors)
+                    np.testing.assert_allclose(found, true, rtol=1e-6)
                 used = ", ".join(use["name"] for use in run.report["devices"])
-                share = f"{100 * rate_after_set_up(run) / plain:.0f} %"
+                share = f"{100 * run.working_rate / plain:.0f} %"
                 cells.append(share if used == device else f"{share} (on {used})")
             harness.print_row(device, f"{plain:.0f}", length, *cells)
 

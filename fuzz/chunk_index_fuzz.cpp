@@ -13,9 +13,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Each address is stored there, after the one before.
   std::span rest = bytes;
   for (const uint64_t child : children) {
-    const auto found = std::ranges::search(rest, std::bit_cast<std::array<uint8_t, 8>>(child));
-    if (found.empty()) std::abort();
-    rest = {found.end(), rest.end()};
+    const auto address = std::bit_cast<std::array<uint8_t, 8>>(child);
+    const auto found = std::search(rest.begin(), rest.end(), address.begin(), address.end());
+    if (found == rest.end()) std::abort();
+    rest = {found + address.size(), rest.end()};
   }
   return 0;
 }

@@ -10,6 +10,7 @@
 namespace {
 
 #define GLOBAL
+#define LOCAL
 #define FUNCTION inline
 using std::min;
 constexpr int team_size = 32;
@@ -36,6 +37,23 @@ std::vector<uint8_t> expand(const uint8_t* in, const uint2* list, uint2 head, ui
   return out;
 }
 
+// Fills in what lies between the stop and the last literals.
+void repeat_last_plane(std::vector<uint8_t>& block, uint32_t stop, uint32_t plane_bytes) {
+  for (uint32_t at = stop; at + last_literals < block.size(); ++at)
+    block[at] = block[at - plane_bytes];
+}
+
+// Empty if the block is damaged, or has too many.
+std::vector<uint8_t> expand_lit_bytes(const uint8_t* in, Parser parser) {
+  std::vector<uint32_t> lit(most_lit_bytes * team_size + 1);
+  const uint32_t count = list_lit_bytes(in, &parser, lit.data());
+  if (count > most_lit_bytes) return {};
+  std::vector<uint8_t> out(parser.size);
+  for (size_t place = 0; place < count; ++place) out.at(LIT(place) >> 8) = uint8_t(LIT(place));
+  repeat_last_plane(out, parser.stop, parser.plane_bytes);
+  return out;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -47,14 +65,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                          reinterpret_cast<char*>(wanted.data()), int(size - 1),
                                          int(block_bytes)) == int(block_bytes);
 
+  const Parser parser = {1, uint32_t(size), block_bytes, plane_bytes, 0, block_bytes};
+  const std::vector<uint8_t> from_lit = expand_lit_bytes(data, parser);
+  if (!from_lit.empty() && (!valid || from_lit != wanted)) std::abort();
+
   // In an upload, the block's 4-byte length comes before it.
   std::vector<uint2> list(list_place(4 + size - 1));
-  const uint2 head = parse_lz4(data, 1, size, block_bytes, plane_bytes, list.data());
+  const uint2 head = parse_lz4(data, parser, list.data());
   list[0] = head;
   if (head.x == 0) return 0;
   std::vector<uint8_t> out = expand(data, list.data(), head, block_bytes);
-  for (uint32_t at = head.y; at + last_literals < block_bytes; ++at)
-    out[at] = out[at - plane_bytes];
+  repeat_last_plane(out, head.y, plane_bytes);
   if (!valid || out != wanted) std::abort();
   return 0;
 }

@@ -124,12 +124,13 @@ def test_maps_without_splitting_are_pyfais(units, orientation):
 @pytest.mark.parametrize("units", [FIBRE_MAP, POLAR_MAP])
 def test_split_maps_are_pyfais_away_from_the_wedge(units, split):
     mask = crossing_pixels(incidence=3, tilt=7)
-    mask[0, 0] = True  # pyFAI gives its first pixel weights at random
     ranges = [RANGES[unit] for unit in units]
     wanted = pyfai_map(noise(), units, ranges, split, 3, 7, mask=mask)
     options = {"incident_angle": 3, "tilt_angle": 7, "errors": "poisson", "solid_angle": True}
     ours = integrator(units, split=split, mask=mask, **options)
-    found, filled = ours.integrate(noise()), wanted.count > 0.01
+    first = np.zeros(SHAPE, "f4")
+    first.flat[np.argmin(mask)] = 1  # pyFAI gives the first pixel that it keeps weights at random
+    found, filled = ours.integrate(noise()), (wanted.count > 0.01) & (ours.sums(first).signal == 0)
     assert filled.sum() > 150
     assert_allclose(ours.sums(noise()).count[filled], wanted.count[filled], rtol=5e-4)
     allowed = 1e-5 * wanted.intensity + 1e-3 * found.sigma

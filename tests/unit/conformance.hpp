@@ -330,4 +330,9 @@ inline Results integrate(const Engine& engine, const Plan& plan,
   return integrate(*engine.make_worker(), plan, frames, batch_rows, request);
 }
 
+inline Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
+                         const Request& request = {}) {
+  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1, request);
+}
+
 }  // namespace ringsum::conformance

@@ -42,11 +42,6 @@ void expect_near(std::span<const float> found, std::span<const float> wanted) {
   }
 }
 
-Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
-                  const Request& request = {}) {
-  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1, request);
-}
-
 class OnGpu : public testing::TestWithParam<Subject> {
  protected:
   static void expect_as_reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,

@@ -12,11 +12,6 @@
 namespace ringsum::conformance {
 namespace {
 
-Results reference(const SharedPlan& plan, const std::vector<EncodedFrame>& frames,
-                  const Request& request = {}) {
-  return integrate(*open_cpu_engine(plan, "reference", 1), *plan, frames, 1, request);
-}
-
 bool same_bits(const std::vector<float>& a, const std::vector<float>& b) {
   const auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
   return std::ranges::equal(a, b, {}, bits, bits);

@@ -3,42 +3,6 @@
 // leaves to the teams a block that is damaged, has too many such bytes, or may have an invalid
 // pixel.
 
-enum { most_lit_bytes = 112 };
-
-// An entry is its place in the block x 256 + its byte. The lists of a team are interleaved.
-#define LIT(place) lit[(place)*team_size]
-
-// Returns how many there are up to the parser's stop, or more than most_lit_bytes.
-FUNCTION uint32_t list_lit_bytes(GLOBAL const uint8_t* in, Parser* parser, LOCAL uint32_t* lit) {
-  uint32_t count = 0;
-  for (int kind = inner_sequence; kind == inner_sequence && count <= most_lit_bytes;) {
-    uint32_t to = parser->done;
-    Sequence sequence = {0, 0, 0, 0};
-    kind = read_sequence(in, parser, &sequence);
-    if (kind == damaged_sequence) count = most_lit_bytes + 1;
-#pragma unroll 1
-    for (uint32_t k = 0; k < sequence.literals && count <= most_lit_bytes; ++k, ++to) {
-      const uint32_t byte = in[sequence.first_literal + k];
-      LIT(count) = to << 8 | byte;
-      count += byte != 0;
-    }
-
-    const uint32_t from = to - sequence.offset;
-    const uint32_t end = from + min(sequence.length, parser->stop - to);
-    uint32_t place = 0;
-#pragma unroll
-    for (uint32_t step = 64; step > 0; step /= 2) {
-      if (place + step <= count && LIT(place + step - 1) >> 8 < from) place += step;
-    }
-    // A match that overlaps itself goes on through the entries that it makes.
-#pragma unroll 1
-    for (; place < count && count <= most_lit_bytes && LIT(place) >> 8 < end; ++place) {
-      LIT(count++) = LIT(place) + (sequence.offset << 8);
-    }
-  }
-  return count;
-}
-
 // Drops the bits of inactive pixels. Returns how many entries are left, or more than most_lit_bytes
 // if one lies at or past `plain_end`.
 FUNCTION uint32_t keep_active(GLOBAL const uint8_t* active, uint32_t plane_bytes,
