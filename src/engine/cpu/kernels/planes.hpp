@@ -136,8 +136,8 @@ inline void planes_to_records(const Planes* planes, PixelType type, int first_bi
   // The frames that one vector takes.
   constexpr int of_few = width == 64 ? lanes : few_lanes;
   constexpr int of_all = width == 16 ? few_lanes : lanes;
-  const auto write =
-      used_lanes == few_lanes ? records_writer<of_few>(count) : records_writer<of_all>(count);
+  auto write = records_writer<of_all>(count);
+  if (used_lanes == few_lanes) write = records_writer<of_few>(count);
   write(sources, count, plane_bytes, used_lanes, records);
 }
 
