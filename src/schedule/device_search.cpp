@@ -15,8 +15,8 @@
 namespace ringsum {
 namespace {
 
-// A driver takes 0.2 s or more to start, and lengthens the exit.
-constexpr double seconds_for_gpu = 0.3;
+// CUDA takes about 0.4 s to start, and adds 0.2 s to a run that ends before then.
+constexpr double seconds_for_gpu = 0.6;
 
 // Loading OpenCL's drivers takes 0.1 s of a core even if they have nothing to add. That is put off
 // until it is negligible, unless there is a GPU that CUDA does not know.

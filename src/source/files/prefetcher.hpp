@@ -33,6 +33,8 @@ class Prefetcher {
   void expect(const Upcoming& upcoming);
   // Returns once the frame is in memory, and the next ones are on their way.
   void reach(int64_t frame);
+  // Whether recent frames came from storage.
+  bool is_fetching() const { return fetches_to_go_ > 0; }
 
  private:
   struct Fetch {

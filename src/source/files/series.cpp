@@ -19,6 +19,22 @@
 #include "source/hdf5/stated_geometry.hpp"
 
 namespace ringsum {
+namespace {
+
+// In a virtual machine, pages that have just come from storage can take twice as long to decode in
+// place as to copy and decode.
+class UnmappedBytes final : public FrameBytes {
+ public:
+  explicit UnmappedBytes(std::shared_ptr<const FrameBytes> bytes) : bytes_(std::move(bytes)) {}
+  size_t size() const override { return bytes_->size(); }
+  void read(size_t offset, std::span<uint8_t> out) const override { bytes_->read(offset, out); }
+  size_t held_bytes() const override { return bytes_->held_bytes(); }
+
+ private:
+  std::shared_ptr<const FrameBytes> bytes_;
+};
+
+}  // namespace
 
 Series::Series(InputSurvey found, Trust trust, hdf5::Node open_file)
     : trust_(trust),
@@ -128,7 +144,11 @@ EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {
   const auto& [first_frame, scan, range] = segment_of(frame);
   if (read_ahead_) read_ahead_->reached(frame);
   prefetcher_->reach(frame);
-  return open_scan_frame(*scan, *range, frame - first_frame, rules);
+  EncodedFrame opened = open_scan_frame(*scan, *range, frame - first_frame, rules);
+  if (prefetcher_->is_fetching() && opened.bytes->data() == nullptr) {
+    opened.bytes = std::make_shared<UnmappedBytes>(std::move(opened.bytes));
+  }
+  return opened;
 }
 
 int64_t Series::prepare(int64_t frame) const {
