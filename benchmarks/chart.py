@@ -35,7 +35,7 @@ def draw(axes: Axes, rows: list[dict[str, str]], limit: str) -> None:
         inside = name == "ringsum"
         labels = [row[name] for row in rows]
         axes.bar_label(
-            bars, labels, padding=-36 if inside else 3, color="white" if inside else "black"
+            bars, labels, padding=-42 if inside else 3, color="white" if inside else "black"
         )
     tops = [line - 0.45 for line in range(len(rows))]
     axes.vlines(rates(limit), tops, [top + 0.9 for top in tops], "black", label=f"Limit: {limit}")
