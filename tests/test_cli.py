@@ -170,7 +170,7 @@ def test_a_report_replaces_an_earlier_one_or_goes_to_a_stream(scan):
     [
         ("--frames :16 --threads 1", True),
         ("--threads 1", False),
-        ("--threads 4 --errors azimuthal", False),
+        ("--threads 4 --sigma-clip 5", False),
         ("--threads 1 --sum 3000", False),
     ],
 )
