@@ -29,7 +29,9 @@ class Part:
 SHARED = "--folder {folder} --scale {scale}"
 PARTS = {
     "core": Part("One core", f"compare.py workloads {SHARED}"),
-    "kernels": Part("Kernels and set-up", f"compare.py kernels one_frame footprint {SHARED}"),
+    "kernels": Part(
+        "Kernels and set-up", f"compare.py kernels one_frame in_memory footprint {SHARED}"
+    ),
     "options": Part("Options on one core", f"option_costs.py {SHARED}"),
     "tasks": Part("Options against pyFAI on one core", f"compare.py tasks {SHARED}"),
     "cliffs": Part("Other data", f"compare.py cliffs {SHARED}"),
