@@ -144,18 +144,21 @@ class Rows:
 
     def __init__(self, entry: Entry, status: np.ndarray, wanted: slice | None) -> None:
         self._entry, self._frame_status = entry, status
-        starts = entry.numbers("rows/first_frame", np.int64)
-        self._counts = entry.numbers("rows/frame_count", np.int64)
+        starts, counts = (
+            entry.numbers(f"rows/{name}", np.int64) for name in ("first_frame", "frame_count")
+        )
         self.are_sums = starts is not None
         if not self.are_sums:
-            starts, self._counts = np.arange(len(status)), np.ones(len(status), np.int64)
-        whole = (self._counts > 0) & (starts + self._counts <= len(status))
+            starts, counts = np.arange(len(status)), np.ones(len(status), np.int64)
+        # A row that came between the two reads is in one list only, or is still -1 in the other.
+        starts, counts = starts[: len(counts)], counts[: len(starts)]
+        whole = (starts >= 0) & (counts > 0) & (starts + counts <= len(status))
         every = range(np.count_nonzero(whole))
         self.taken = every if wanted is None else every[wanted]
         if not isinstance(self.taken, range) or self.taken.step < 1:
             raise InputError("`rows` must be a slice with a positive step")
         part = slice(self.taken.start, self.taken.stop, self.taken.step)
-        self._starts, self._counts = starts[part], self._counts[part]
+        self._starts, self._counts = starts[part], counts[part]
         self._firsts = np.cumsum(self._counts) - self._counts  # among `frames`
         self.frames = np.repeat(self._starts - self._firsts, self._counts)
         self.frames += np.arange(len(self.frames))

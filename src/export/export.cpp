@@ -289,14 +289,27 @@ class Export {
  private:
   // One is open at a time, as there may be thousands.
   template <class Work>
-  void for_each_result(Work work) const {
+  void for_each_result(Work work) {
     for (size_t at = 0; at < (in_memory_ ? 1 : options_.results.size()); ++at) {
-      ResultExport part(
-          options_,
-          in_memory_ ? *in_memory_ : open_result(options_.results[at], options_.reduction),
-          background_ ? &*background_ : nullptr);
+      ResultExport part(options_, in_memory_ ? *in_memory_ : open_as_first_seen(at),
+                        background_ ? &*background_ : nullptr);
       work(part);
     }
+  }
+
+  // A run may be adding rows, and only those whose names were checked may be written.
+  ResultRows open_as_first_seen(size_t at) {
+    ResultRows result = open_result(options_.results[at], options_.reduction);
+    if (at == first_statuses_.size()) {
+      std::vector<FrameStatus>& statuses = first_statuses_.emplace_back();
+      for (const RowOrigin& row : result.rows) statuses.push_back(row.status);
+    }
+    const std::vector<FrameStatus>& statuses = first_statuses_[at];
+    result.rows.resize(statuses.size(), {.status = FrameStatus::not_yet_done});
+    for (size_t row = 0; row < statuses.size(); ++row) {
+      if (statuses[row] != FrameStatus::integrated) result.rows[row].status = statuses[row];
+    }
+    return result;
   }
 
   void check(ResultExport& part) {
@@ -364,7 +377,8 @@ class Export {
   std::optional<ResultRows> background_;
   std::set<FileIdentity> inputs_;
   ExportFolder folder_;
-  std::map<std::string, std::string> origins_;  // of each file
+  std::map<std::string, std::string> origins_;            // of each file
+  std::vector<std::vector<FrameStatus>> first_statuses_;  // of each result's rows
   ExportSummary summary_;
   bool has_told_normalization_ = false;
 };

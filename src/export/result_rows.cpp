@@ -123,16 +123,15 @@ struct FrameRun {
   int64_t count = 1;
 };
 
-// Statuses are read before any values, so a row that they call integrated is whole.
-std::vector<FrameRun> read_origins(const Node& entry, ResultRows& result) {
+std::vector<FrameRun> read_origins(const Node& entry, const Node& rows,
+                                   const std::vector<double>& statuses, ResultRows& result) {
   const Node frames = entry / "frames";
-  const Node rows = (entry / "rows/status").found() ? entry / "rows" : frames;
   const auto of_rows = [&](const char* name) { return (rows / name).numbers(); };
   const auto of_frames = [&](const char* name) { return (frames / name).numbers(); };
-  const std::vector<double> statuses = of_rows("status"), firsts = of_rows("first_frame"),
-                            counts = of_rows("frame_count"), used = of_rows("frames_used"),
-                            times = of_rows("time"), scans = of_frames("scan"),
-                            points = of_frames("point"), files = of_frames("source_file");
+  const std::vector<double> firsts = of_rows("first_frame"), counts = of_rows("frame_count"),
+                            used = of_rows("frames_used"), times = of_rows("time"),
+                            scans = of_frames("scan"), points = of_frames("point"),
+                            files = of_frames("source_file");
   const bool is_mean = (entry / "reduction/input/merge").found();
   std::vector<FrameRun> runs;
   for (int64_t row = 0; row < std::ssize(statuses); ++row) {
@@ -273,11 +272,14 @@ ResultRows open_result(const std::filesystem::path& file, const std::string& red
     throw InputError(file.string() + " has the layout of a later ringsum");
   }
   const Node data = find_reduction(entry, reduction) / "data";
+  // Before all else: in a growing file, only what is read after a row's status surely covers it.
+  const Node rows = entry / ((entry / "rows/status").found() ? "rows" : "frames");
+  const std::vector<double> statuses = (rows / "status").numbers();
   ResultRows result;
   result.file = file;
   read_axes(entry, data, result);
   read_scans(entry, result);
-  read_counters(entry, read_origins(entry, result), result);
+  read_counters(entry, read_origins(entry, rows, statuses, result), result);
   read_settings(entry, result);
   open_values(entry, data, result);
   return result;

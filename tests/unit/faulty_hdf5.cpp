@@ -1,8 +1,8 @@
 // Preloaded, it makes libhdf5 fail on chosen files, whatever its version survives.
 //
 // FAULTY_CALL is "object", "attribute", "chunk" (not the first, which set-up looks at), or "write"
-// for a call that is not libhdf5's. FAULTY_FILES lists names, and FAULT says what
-// happens. Each file that is opened adds a byte to OPENING_LOG.
+// for a call that is not libhdf5's. FAULTY_FILES lists names, FAULTY_OBJECT may name the one
+// object, and FAULT says what happens. Each file that is opened adds a byte to OPENING_LOG.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hdf5.h>
@@ -30,6 +30,7 @@ int recurse(const volatile char* above) {
 void fail() {
   const std::string_view fault = setting("FAULT");
   if (fault == "crash") raise(SIGSEGV);
+  if (fault == "stop") raise(SIGSTOP);
   if (fault == "abort") std::abort();
   if (fault == "recursion") recurse("");
   static bool has_waited = false;
@@ -59,7 +60,8 @@ hid_t H5Fopen(const char* name, unsigned flags, hid_t access) {
 }
 
 hid_t H5Oopen(hid_t group, const char* name, hid_t list) {
-  fail_on("object", group);
+  const std::string_view only = setting("FAULTY_OBJECT");
+  if (only.empty() || only == name) fail_on("object", group);
   return REAL(H5Oopen)(group, name, list);
 }
 
