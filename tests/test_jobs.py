@@ -96,6 +96,36 @@ def test_update_does_only_what_is_new_or_stale(beamtime):
     assert (beamtime / "out/a/a_0001.h5").stat().st_mtime_ns == before.st_mtime_ns
 
 
+@pytest.mark.parametrize(
+    "name, first, second",
+    [
+        ("saturation_value", 10**6, 2),
+        ("underload_value", 0, 10**6),
+        ("bit_depth_image", 16, 2),
+        ("data_scaling_factor", 2, 3),
+        ("data_offset", 2, 3),
+        ("pixel_mask", np.eye(*SHAPE, dtype="u4"), np.eye(*SHAPE, 1, dtype="u4")),
+    ],
+)
+@pytest.mark.parametrize("output", [NAME, "out/{stem}.h5"])
+def test_update_sees_what_is_edited_in_a_bliss_file(beamtime, name, first, second, output):
+    def update(flag="--update"):
+        support.run(arguments(flag, "--bins", "1", output=output), status=None)
+        with open("report.json") as report:
+            jobs = [job for job in json.load(report)["jobs"] if job["action"] != "skip"]
+        return {job["output"]: read(job["output"], "data/I")[0].tobytes() for job in jobs}
+
+    update()
+    for value in (first, second):
+        with h5py.File("raw/b/b.h5", "a") as file:
+            file["3.1/instrument/eiger"].pop(name, None)
+            file["3.1/instrument/eiger"][name] = value
+        updated = update()
+        assert list(updated) == [output.format(folder="b", stem="b", scan=3)]
+    assert update() == {}
+    assert updated.items() <= update("--overwrite").items()
+
+
 def test_update_replaces_all_after_a_new_calibration_or_mask(beamtime):
     np.save("mask.npy", np.eye(*SHAPE, dtype="uint8"))
     changed("--mask", "mask.npy")

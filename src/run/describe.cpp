@@ -94,6 +94,12 @@ std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
   return lines;
 }
 
+void fingerprint_shared_files(const Source& source, std::vector<std::string>& lines) {
+  if (const std::optional<uint32_t> checksum = source.shared_files_checksum()) {
+    lines.push_back(fmt::format("the inputs' limits, scaling and masks: CRC-32 {:08x}", *checksum));
+  }
+}
+
 void describe_geometries(const JobGeometries& geometries, const Plan& plan,
                          Description& description) {
   std::vector<std::string>& lines = description.fingerprint;
@@ -104,6 +110,7 @@ void describe_geometries(const JobGeometries& geometries, const Plan& plan,
     for (const std::string& line : fingerprint_of(*further.recipe, plan, poni)) {
       lines.push_back(fmt::format("detector {} {}", description.further_ponis.size() + 1, line));
     }
+    fingerprint_shared_files(*further.source, lines);
   }
 }
 
@@ -196,6 +203,7 @@ Description describe(const Options& options, const Job& job, const Recipe& recip
   if (job.geometries) describe_geometries(*job.geometries, plan, description);
   lines.insert(lines.end(), record.fingerprint.begin(), record.fingerprint.end());
   fingerprint_datasets(options, lines);
+  fingerprint_shared_files(*job.source, lines);
   if (output_format(options.output) != OutputFormat::nexus) {
     description.series = series_fingerprint(options, job, lines);
   }

@@ -154,6 +154,8 @@ class Source {
   // Those of them that other scans are added to, and that hold none of these pixels. Their size and
   // time say nothing of this series.
   virtual std::vector<std::filesystem::path> shared_files() const { return {}; }
+  // Stands in for those: it changes with the limits, scaling and masks that they state.
+  virtual std::optional<uint32_t> shared_files_checksum() const { return std::nullopt; }
 
   // `rules` serve only where the stored values have to be changed, and so judged first.
   // Never waits. Thread-safe. Throws FrameError.

@@ -13,6 +13,7 @@
 #include "source/files/frame_values.hpp"
 #include "source/files/geometry_changes.hpp"
 #include "source/files/numbering.hpp"
+#include "source/files/pixel_checksum.hpp"
 #include "source/files/scan_pixels.hpp"
 #include "source/files/survey.hpp"
 #include "source/hdf5/bliss.hpp"
@@ -138,6 +139,11 @@ std::vector<std::filesystem::path> Series::shared_files() const {
     if (!store->codec.empty()) files.erase(store->file);
   }
   return {files.begin(), files.end()};
+}
+
+std::optional<uint32_t> Series::shared_files_checksum() const {
+  const std::vector<std::filesystem::path> files = shared_files();
+  return files.empty() ? std::nullopt : pixel_checksum(scans_, files);
 }
 
 EncodedFrame Series::open_frame(int64_t frame, const PixelRules& rules) const {

@@ -42,6 +42,7 @@ class Series final : public Source {
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override;
   std::vector<std::filesystem::path> shared_files() const override;
+  std::optional<uint32_t> shared_files_checksum() const override;
   EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   void expect(const Upcoming& upcoming) const override { prefetcher_->expect(upcoming); }
   Mask pixel_mask() const override { return mask_; }

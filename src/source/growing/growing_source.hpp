@@ -45,6 +45,9 @@ class GrowingSource final : public Source {
   FrameOrigin origin(int64_t frame) const override;
   std::vector<std::filesystem::path> files() const override { return files_; }
   std::vector<std::filesystem::path> shared_files() const override { return head_->shared_files(); }
+  std::optional<uint32_t> shared_files_checksum() const override {
+    return head_->shared_files_checksum();
+  }
   EncodedFrame open_frame(int64_t frame, const PixelRules& rules) const override;
   Mask pixel_mask() const override { return head_->pixel_mask(); }
   Image<float> pending_flat() const override { return head_->pending_flat(); }
