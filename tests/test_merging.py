@@ -1,15 +1,17 @@
 """Several detectors in one pattern."""
 
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 from pyFAI.multi_geometry import MultiGeometry
 
+import ringsum
 import support
 from moving_detector import Place, assert_true_pattern
-from scans import damage
+from scans import damage, make_series
 
 NEAR = Place()
 FAR = Place(distance=0.08, pixel=3e-4, shape=(30, 44)).at(9)
@@ -190,6 +192,29 @@ def test_a_damaged_frame_of_either_detector_flags_its_row():
     assert list(skipped.status) == [0, PARTIAL, 0]
     alone = support.integrate("one.h5", BOTH[:3], flags, "--per-steradian")
     np.testing.assert_allclose(skipped.intensity[1], alone.intensity[1], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::ringsum.FrameWarning")
+@pytest.mark.parametrize("flags", [[], ["--merge", 2]], ids=["frames", "groups"])
+def test_a_copy_of_a_part_from_before_a_detectors_file_came_is_noticed(flags):
+    write_exact([1] * 4)
+    series, data_files = make_series(Path(), np.array([FAR.frame(1)] * 4), files=2)
+    NEAR.write("a.poni")
+    away = data_files[0].rename("away")
+    flags = [*BOTH[:4], series.stack, "b.poni", "--parts", 2, "--skip-flagged", "--resume", *flags]
+
+    def resume(status=0):
+        support.run("integrate", flags, "-o", "out.h5", status=status)
+        return ringsum.read("out.h5")
+
+    assert list(resume(status=3).status) == [PARTIAL, PARTIAL, 0, 0]
+    early = Path("out.part1.h5").read_bytes()
+    away.rename(data_files[0])
+    whole = resume().intensity
+    Path("out.part1.h5").write_bytes(early)
+    with pytest.raises(ringsum.InputError, match="out.part1.h5 is an unfinished copy"):
+        ringsum.read("out.h5")
+    np.testing.assert_array_equal(resume().intensity, whole)
 
 
 def test_resume_notices_a_change_to_the_second_detector():

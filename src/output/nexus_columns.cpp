@@ -62,8 +62,8 @@ std::vector<Column> input_columns(const Description& description, const RowFacts
       column_of("/entry/scans/frame_count", per_scan, facts.scans.frame_count)};
   if (description.grouping.sums_frames()) {
     columns.push_back(column_of("/entry/frames/row", per_frame, facts.row));
-    columns.push_back(column_of("/entry/rows/first_frame", per_row, facts.row_first_frame));
-    columns.push_back(column_of("/entry/rows/frame_count", per_row, facts.row_frame_count));
+    columns.push_back(column_of(row_first_frame_path, per_row, facts.row_first_frame));
+    columns.push_back(column_of(row_frame_count_path, per_row, facts.row_frame_count));
     columns.push_back(column_of("/entry/rows/scan", per_row, facts.row_scan));
     columns.push_back(column_of("/entry/rows/point", per_row, facts.row_point));
   }

@@ -28,6 +28,8 @@ constexpr const char* frame_motors_path = "/entry/frames/motors/";
 constexpr const char* row_monitor_path = "/entry/monitor/data";
 // Only where frames are summed.
 constexpr const char* row_status_path = "/entry/rows/status";
+constexpr const char* row_first_frame_path = "/entry/rows/first_frame";
+constexpr const char* row_frame_count_path = "/entry/rows/frame_count";
 constexpr const char* frames_used_path = "/entry/rows/frames_used";
 constexpr const char* row_time_path = "/entry/rows/time";
 constexpr const char* row_motors_path = "/entry/rows/motors/";

@@ -80,8 +80,13 @@ std::string part_group(const PartsLayout& parts, int64_t part) {
   return fmt::format("{}{}_of_{}", part_group_prefix, part + 1, parts.run_id);
 }
 
-std::string part_frames_path(const PartsLayout& parts, int64_t part) {
-  return fmt::format("/{}/frames_used", part_group(parts, part));
+int32_t completeness_of(int32_t frames_used, std::span<const FrameStatus> frames) {
+  if (frames_used == 0) return 0;
+  return frames_used + static_cast<int32_t>(std::ranges::count(frames, FrameStatus::integrated));
+}
+
+std::string part_completeness_path(const PartsLayout& parts, int64_t part) {
+  return fmt::format("/{}/completeness", part_group(parts, part));
 }
 
 bool is_in_parts(const Description& description, const Reduction& reduction) {

@@ -27,8 +27,11 @@ std::string part_name(const std::filesystem::path& output, int64_t part);
 std::filesystem::path part_file(const std::filesystem::path& output, const PartsLayout& parts,
                                 int64_t part);
 std::string part_group(const PartsLayout& parts, int64_t part);
-// For each row, the number of frames in what the part holds of it; 0 if it holds no values.
-std::string part_frames_path(const PartsLayout& parts, int64_t part);
+// Rises as a row is made again with more of its input: 2 for each of the frames that it is the sum
+// of, or 1 for one that lacks a detector.
+int32_t completeness_of(int32_t frames_used, std::span<const FrameStatus> frames);
+// That of each row as the part holds it; 0 if it holds no values.
+std::string part_completeness_path(const PartsLayout& parts, int64_t part);
 
 // Parts hold the cakes and their like; the patterns only if there is nothing else.
 bool is_in_parts(const Description& description, const Reduction& reduction);

@@ -73,7 +73,8 @@ std::vector<FoundPart> drop_lost_rows(EarlierRun& earlier, const std::filesystem
   const Rows rows = {0, std::ssize(earlier.stored), {}, {}, earlier.statuses, {}, {}};
   std::vector<int32_t> before(rows.count);
   for (int64_t row = 0; row < std::ssize(before); ++row) {
-    before[row] = frames_used(rows.statuses_of(row, layout.grouping), layout.skip_flagged);
+    const auto frames = rows.statuses_of(row, layout.grouping);
+    before[row] = completeness_of(frames_used(frames, layout.skip_flagged), frames);
   }
   std::vector<int32_t> after = before;
   std::vector<FoundPart> found(earlier.parts.count());

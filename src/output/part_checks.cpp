@@ -38,7 +38,7 @@ struct FirstPage {
 
 // It also gives what the part says of `count` rows, if it is the output's own.
 FoundPart read_part(const fs::path& output, const PartsLayout& parts, int64_t part, int64_t first,
-                    int64_t count, std::vector<int32_t>& frames_used) {
+                    int64_t count, std::vector<int32_t>& completeness) {
   const fs::path file = part_file(output, parts, part);
   std::error_code error;
   const fs::file_status status = fs::status(file, error);
@@ -50,9 +50,9 @@ FoundPart read_part(const fs::path& output, const PartsLayout& parts, int64_t pa
     const std::string group = part_group(parts, part);
     const bool is_cut_short = page.is_cut_short();
     if (page.names(group) && is_cut_short) return {file, PartKind::lost, "is truncated"};
-    const hdf5::Node list = hdf5::Node::root(file) / part_frames_path(parts, part);
+    const hdf5::Node list = hdf5::Node::root(file) / part_completeness_path(parts, part);
     if (list.is_dataset() && !is_cut_short) {
-      frames_used = read_counts(list, first, count);
+      completeness = read_counts(list, first, count);
       return {file};
     }
     if (page.names(group)) return {file, PartKind::lost, "is damaged"};
@@ -71,7 +71,7 @@ std::string addition_to_part(const fs::path& file) try {
   for (std::string path; std::getline(lines, path);) {
     const std::string name = fs::path(path).filename();
     const bool is_ours =
-        name.starts_with(part_group_prefix) || name == "frames_used" || name.starts_with("I_");
+        name.starts_with(part_group_prefix) || name == "completeness" || name.starts_with("I_");
     if (!is_ours || !path.substr(1).starts_with(part_group_prefix)) return path;
   }
   return {};
@@ -85,7 +85,7 @@ std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t 
   const hdf5::Lock lock;
   const std::vector<int64_t> shape = list.dimensions();
   if (shape.size() != 1) throw hdf5::Error(list.path() + " is absent or damaged");
-  std::vector<int32_t> values(std::clamp<int64_t>(shape[0] - first, 0, count));
+  std::vector<int32_t> values(std::max<int64_t>(std::min(shape[0] - first, count), 0));
   if (values.empty()) return values;
   const hsize_t start = first, length = values.size();
   const hdf5::Handle stored(H5Dget_space(list.id()), list.path());
@@ -98,14 +98,14 @@ std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t 
 }
 
 FoundPart drop_rows_lost_by(const fs::path& output, const PartsLayout& parts, int64_t part,
-                            int64_t first, std::span<int32_t> frames_used) {
+                            int64_t first, std::span<int32_t> completeness) {
   std::vector<int32_t> held;
-  FoundPart found = read_part(output, parts, part, first, std::ssize(frames_used), held);
-  held.resize(frames_used.size());
+  FoundPart found = read_part(output, parts, part, first, std::ssize(completeness), held);
+  held.resize(completeness.size());
   for (int64_t at = 0; at < std::ssize(held); ++at) {
     // It may be ahead of the statuses, as a run writes it first.
-    if (held[at] >= frames_used[at] || parts.part_of(first + at) != part) continue;
-    frames_used[at] = 0;
+    if (held[at] >= completeness[at] || parts.part_of(first + at) != part) continue;
+    completeness[at] = 0;
     ++found.rows_lost;
   }
   if (found.fault.empty() && found.rows_lost > 0) found.fault = "is an unfinished copy";

@@ -31,10 +31,10 @@ std::vector<int32_t> read_counts(const hdf5::Node& list, int64_t first, int64_t 
 
 FoundPart find_part(const std::filesystem::path& output, const PartsLayout& parts, int64_t part);
 
-// `frames_used` is what the output says of the rows from `first` on. It becomes 0 for those that
+// `completeness` is what the output says of the rows from `first` on. It becomes 0 for those that
 // the part should hold, and lacks.
 FoundPart drop_rows_lost_by(const std::filesystem::path& output, const PartsLayout& parts,
-                            int64_t part, int64_t first, std::span<int32_t> frames_used);
+                            int64_t part, int64_t first, std::span<int32_t> completeness);
 
 // Why a run that goes on from the output may not write the part; empty if it may.
 std::string why_not_mendable(const FoundPart& found);

@@ -30,6 +30,38 @@ std::string name_in_parts(const hdf5::Node& array) {
   return is_part ? hdf5::name_in(path.data()) : "";
 }
 
+// Of up to `count` rows, by the output's statuses.
+std::vector<int32_t> stated_completeness(const hdf5::Node& entry, int64_t first, int64_t count) {
+  const auto read_statuses = [&](int64_t first_frame, int64_t frames) {
+    std::vector<FrameStatus> statuses;
+    for (const int32_t code : read_counts(entry / status_path, first_frame, frames)) {
+      statuses.push_back(static_cast<FrameStatus>(code));
+    }
+    return statuses;
+  };
+  std::vector<int32_t> rows;
+  if (!(entry / frames_used_path).found()) {
+    for (const FrameStatus status : read_statuses(first, count)) {
+      rows.push_back(completeness_of(is_in_row(status) ? 1 : 0, {&status, 1}));
+    }
+    return rows;
+  }
+  const std::vector<int32_t> used = read_counts(entry / frames_used_path, first, count),
+                             starts = read_counts(entry / row_first_frame_path, first, count),
+                             lengths = read_counts(entry / row_frame_count_path, first, count);
+  const size_t known = std::min({used.size(), starts.size(), lengths.size()});
+  if (known == 0) return rows;
+  const std::vector<FrameStatus> statuses =
+      read_statuses(starts[0], int64_t{starts[known - 1]} - starts[0] + lengths[known - 1]);
+  std::span<const FrameStatus> left = statuses;
+  for (size_t row = 0; row < known; ++row) {
+    const auto frames = left.first(std::min<size_t>(lengths[row], left.size()));
+    rows.push_back(completeness_of(used[row], frames));
+    left = left.subspan(frames.size());
+  }
+  return rows;
+}
+
 }  // namespace
 
 hdf5::Handle open_uncached(const hdf5::Node& group, const std::string& path) {
@@ -69,17 +101,14 @@ PartReader::PartReader(const hdf5::Node& entry, const hdf5::Node& array, int64_t
       parts_(read_parts_list((entry / parts_path).id())),
       name_(name_in_parts(array)),
       is_made_(parts_.count(), true) {
-  const hdf5::Node sums = entry / frames_used_path;
-  std::vector<int32_t> frames_used =
-      read_counts(sums.found() ? sums : entry / status_path, first, count);
+  std::vector<int32_t> completeness = stated_completeness(entry, first, count);
   std::vector<bool> has_rows(parts_.count());
-  for (int64_t at = 0; at < std::ssize(frames_used); ++at) {
-    if (!sums.found()) frames_used[at] = is_in_row(static_cast<FrameStatus>(frames_used[at]));
+  for (int64_t at = 0; at < std::ssize(completeness); ++at) {
     has_rows[parts_.part_of(first + at)] = true;
   }
   for (int64_t part = 0; part < parts_.count(); ++part) {
     if (!has_rows[part]) continue;
-    const FoundPart found = drop_rows_lost_by(output_, parts_, part, first, frames_used);
+    const FoundPart found = drop_rows_lost_by(output_, parts_, part, first, completeness);
     if (found.fault.empty()) continue;
     if (std::error_code ignored; found.rows_lost > 0 || exists(found.file, ignored)) {
       throw InputError(fmt::format(

@@ -30,12 +30,12 @@ class PartWriter::Part {
     }
   }
 
-  void attach(const nexus::Survey& survey, const std::string& frames_path) {
+  void attach(const nexus::Survey& survey, const std::string& completeness_path) {
     for (const RowLayout& layout : layouts_) {
       stores.emplace_back(growing, survey.object_header(layout), layout);
     }
-    frames_used.emplace(growing, survey.object_header(frames_path, sizeof(int32_t)),
-                        sizeof(int32_t));
+    completeness.emplace(growing, survey.object_header(completeness_path, sizeof(int32_t)),
+                         sizeof(int32_t));
   }
 
   void reclaim() {
@@ -58,7 +58,7 @@ class PartWriter::Part {
   File file;
   GrowingHdf5 growing;
   std::deque<RowStore> stores;
-  std::optional<ColumnStore> frames_used;
+  std::optional<ColumnStore> completeness;
   bool is_draft = false;
 
  private:
@@ -85,7 +85,7 @@ hdf5::Handle part_skeleton(const fs::path& output, const Description& descriptio
   const Hdf5Node group = root.group(nexus::part_group(parts, part), "NXcollection");
   root.attribute("creator", nexus::part_creator)
       .attribute("part_of", behind_links(output).filename().string());
-  group.field(nexus::part_frames_path(parts, part),
+  group.field(nexus::part_completeness_path(parts, part),
               std::vector<int32_t>(description.capacity.rows));
   for (const nexus::ResultArray& array : arrays) {
     nexus::add_chunked(group, nexus::layout_in_part(parts, part, array))
@@ -118,7 +118,7 @@ void PartWriter::draft(int64_t part) {
   file.write(0, skeleton.image());
   auto made = std::make_unique<Part>(std::move(file), layouts_in_part(parts, part, arrays_));
   made->add_indices(skeleton);
-  made->attach(skeleton, nexus::part_frames_path(parts, part));
+  made->attach(skeleton, nexus::part_completeness_path(parts, part));
   made->raise_end(parts);
   made->is_draft = true;
   parts_[part] = std::move(made);
@@ -143,7 +143,7 @@ PartWriter::Part& PartWriter::opened(int64_t part) {
   file.keep_writers_off();
   try {
     auto own = std::make_unique<Part>(std::move(file), layouts_in_part(parts, part, arrays_));
-    own->attach(nexus::Survey(found.file), nexus::part_frames_path(parts, part));
+    own->attach(nexus::Survey(found.file), nexus::part_completeness_path(parts, part));
     own->reclaim();
     own->raise_end(parts);
     return *(parts_[part] = std::move(own));
@@ -174,8 +174,9 @@ std::vector<PartWriter::Staged> PartWriter::stage(const Rows& rows) {
                                              description_.row_bins()));
     }
     for (int64_t row = first; row < first + stripe.count; ++row) {
-      own.frames_used.push_back(
-          frames_used(stripe.statuses_of(row, grouping), description_.skip_flagged));
+      const auto frames = stripe.statuses_of(row, grouping);
+      own.completeness.push_back(
+          nexus::completeness_of(frames_used(frames, description_.skip_flagged), frames));
     }
   }
   return staged;
@@ -186,7 +187,7 @@ void PartWriter::commit(const std::vector<Staged>& staged) {
     for (size_t index = 0; index < own.arrays.size(); ++index) {
       own.part->stores[index].commit(own.arrays[index]);
     }
-    own.part->frames_used->write(own.first, bytes_of(own.frames_used));
+    own.part->completeness->write(own.first, bytes_of(own.completeness));
   }
 }
 

@@ -21,7 +21,7 @@ class PartWriter {
     Part* part = nullptr;
     int64_t first = 0;
     std::vector<RowStore::Staged> arrays{};
-    std::vector<int32_t> frames_used{};
+    std::vector<int32_t> completeness{};
   };
 
   // `description` has parts, and outlives it.
