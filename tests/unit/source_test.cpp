@@ -1,12 +1,15 @@
-// Which frames the prefetcher fetches, and when.
+// What sources decide by themselves: which frames to fetch ahead, and when a scan has fallen
+// silent.
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <thread>
 
 #include "source/files/prefetcher.hpp"
+#include "source/growing/growing_source.hpp"
 
 namespace ringsum {
 namespace {
@@ -93,6 +96,37 @@ TEST_F(Prefetching, HasFetchedAFrameOnceItIsReachedAndStaysNearIt) {
   const Frames all = wait_for(128);
   EXPECT_GE(all.size(), 128);
   EXPECT_TRUE(std::ranges::all_of(all, [](int64_t frame) { return frame % 500'000 < 20'000; }));
+}
+
+TEST(GrowingScan, IsNotGivenUpForTheTimeThatAListingTook) {
+  struct Listing {
+    bool shows_the_end = false;
+    bool was_given_up = false;
+  } listing;
+  struct ListedFollower : Follower {
+    explicit ListedFollower(Listing& seen) : listing(seen) {}
+    Poll poll(bool gives_up) override {
+      listing.was_given_up |= gives_up;
+      Poll poll;
+      poll.has_ended = gives_up || listing.shows_the_end;
+      return poll;
+    }
+    bool yields_to_later_scans() const override { return false; }
+    Listing& listing;
+  };
+  // The scan ends within the idle time, but only after the first listing has read its folder.
+  constexpr std::chrono::milliseconds idle(100);
+  FeedOptions options;
+  options.idle_seconds = std::chrono::duration<double>(idle).count();
+  options.max_frames = 1;
+  const auto end = PollClock::now() + idle / 2;
+  GrowingSource source(std::make_unique<ListedFollower>(listing), {}, options, [&] {
+    listing.shows_the_end = PollClock::now() > end;
+    if (!listing.shows_the_end) std::this_thread::sleep_for(2 * idle);
+    return true;
+  });
+  EXPECT_TRUE(source.wait_beyond(0, {}).is_final);
+  EXPECT_FALSE(listing.was_given_up);
 }
 
 }  // namespace

@@ -47,8 +47,9 @@ double GrowingSource::seconds_to_give_up(bool has_successor) const {
 
 void GrowingSource::poll() {
   timer_.begin();
-  const double limit = seconds_to_give_up(look_around_());
+  // Before the look, which may be slow, and need not show what is written while it lasts.
   const double silence = seconds_from(last_change_);
+  const double limit = seconds_to_give_up(look_around_());
   Poll poll = follower_->poll(false);
   const bool has_changed = poll.has_changed || !poll.arrivals.empty();
   if (!has_changed && !poll.has_ended && silence > limit) {
