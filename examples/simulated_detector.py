@@ -7,6 +7,7 @@ consumer, such as `ringsum live ipc://detector --sole-reader -o result.h5`. Need
 """
 
 import argparse
+import contextlib
 import time
 from typing import Any
 
@@ -71,6 +72,7 @@ def main() -> None:
     rng = np.random.default_rng(0)
     with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
         leaving = socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        socket.linger = 0
         socket.bind(arguments.address)
         socket.send(start(arguments.frames))
         began = time.monotonic()
@@ -78,8 +80,11 @@ def main() -> None:
             pixels, due = expose(number / arguments.frames, rng), number / arguments.rate
             time.sleep(max(0, began + due - time.monotonic()))
             socket.send(image(number, pixels, round(due * 1000)))
-        socket.send(message("end"))
         with leaving:
+            # A consumer may leave once it has the last image, and sending would then wait for ever.
+            zmq.select([leaving], [socket], [])
+            with contextlib.suppress(zmq.Again):
+                socket.send(message("end"), zmq.DONTWAIT)
             leaving.recv_multipart()  # closing sooner could lose the last messages
 
 
