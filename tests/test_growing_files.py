@@ -89,16 +89,17 @@ def test_a_master_and_data_files_that_are_downloaded():
 
 
 def test_a_folder_goes_from_master_to_master_past_an_aborted_one():
-    Path("raw").mkdir()
+    Path("ready").mkdir()
     with live("raw", "-o", "{stem}.h5", "--stop-after", 2, "--idle", 1, status=3) as reports:
         for run, saved in ((1, 2), (2, 4)):
-            with h5py.File(f"raw/run_{run}_master.h5", "w") as master:
+            with h5py.File(f"ready/run_{run}_master.h5", "w") as master:
                 master["entry/instrument/detector/detectorSpecific/nimages"] = 4
                 for number, part in enumerate(np.split(frames_of_scan(run), 2), 1):
                     name = f"run_{run}_data_{number:06}.h5"
                     master[f"entry/data/data_{number:06}"] = h5py.ExternalLink(name, DATA)
                     if 2 * number <= saved:
-                        support.write_stack(Path("raw", name), part)
+                        support.write_stack(Path("ready", name), part)
+        Path("ready").rename("raw")  # all at once, or a slow disk would be taken for silence
     assert [report["scan"] for report in reports] == [1, 2]
     expect_as_integrate("raw/run_1_master.h5", path="run_1_master.h5", status=3)
     expect_as_integrate("raw/run_2_master.h5", path="run_2_master.h5")
@@ -172,23 +173,28 @@ def test_bliss_frames_come_from_lima_and_wait_for_their_monitor():
     expect_as_integrate(dataset, flags, "--scans", 3, path="3.h5")
 
 
-def test_images_keep_their_rows_though_one_is_slow_and_one_lost():
-    def content(frame):
-        np.save(buffer := io.BytesIO(), frame)
-        return buffer.getvalue()
-
-    frames = frames_of(5)
-    with live("raw", "-o", "o.h5", "--idle", 2, status=3):
+def test_an_image_that_is_slow_keeps_its_row():
+    frames = frames_of(3)
+    np.save(buffer := io.BytesIO(), frames[1])
+    with live("raw", "-o", "o.h5", "--max-frames", 3):
         Path("raw").mkdir()
         np.save("raw/mask.npy", frames[0])
         np.save("raw/Ni_000.npy", frames[0])
         wait_for_rows(1)
         with open("raw/Ni_001.npy", "wb", buffering=0) as file:
-            file.write(content(frames[1])[:-8])
+            file.write(buffer.getvalue()[:-8])
             stall()
-            file.write(content(frames[1])[-8:])
-        for number in (2, 4):
-            np.save(f"raw/Ni_{number:03}.npy", frames[number])
+            file.write(buffer.getvalue()[-8:])
+        np.save("raw/Ni_002.npy", frames[2])
+    expect_as_integrate("raw/Ni_*.npy")
+
+
+def test_an_image_that_never_comes_keeps_its_row():
+    Path("ready").mkdir()
+    with live("raw", "-o", "o.h5", "--idle", 0.5, status=3):
+        for number, frame in zip((0, 1, 2, 4), frames_of(4), strict=True):
+            np.save(f"ready/Ni_{number:03}.npy", frame)
+        Path("ready").rename("raw")
     assert list(support.read_result("o.h5").status) == [0, 0, 0, support.MISSING, 0]
     expect_as_integrate("raw/Ni_*.npy", status=3)
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 import ringsum
 import support
 from python_support import FRAMES, write_inputs
-from stream_support import V2
+from stream_support import V2, zmq_socket
 
 
 @pytest.fixture(autouse=True)
@@ -78,12 +78,12 @@ def test_the_demo_shows_a_phase_change(tmp_path):
 
 
 def test_each_series_of_a_stream_yields_its_rows(ai):
-    with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+    with zmq_socket(zmq.PUSH) as socket:
         socket.bind("ipc://detector")
         with ai.live("ipc://detector", sole_reader=True, stop_after=2, output="{scan}.h5") as live:
-            for series in (V2(series=7), V2(series=8)):
-                for parts in series.whole(FRAMES):
-                    socket.send_multipart(parts)
+            # The run leaves with the last image, and may not be there for that series' end.
+            for parts in V2(series=7).whole(FRAMES) + V2(series=8).whole(FRAMES)[:-1]:
+                socket.send_multipart(parts)
             blocks = list(live)
     assert np.concatenate([block.scan for block in blocks]).tolist() == [7] * 12 + [8] * 12
     found = np.concatenate([block.intensity for block in blocks])

@@ -1,5 +1,6 @@
 """The Python package among threads, processes and signals, and its buffers and progress."""
 
+import contextlib
 import os
 import pickle
 import pty
@@ -85,16 +86,27 @@ def test_threads_share_an_integrator_from_its_first_call(ai):
 
 def test_other_threads_run_during_a_call(ai):
     """No switch can be forced, so this thread sees half a result only if the GIL is released."""
-    stack = np.broadcast_to(FRAMES[0], (20_000, 48, 64))
+    stack = np.broadcast_to(FRAMES[0], (2 * 10**6, 48, 64))
+    ai = ai.replace(bins=1, errors=None, threads=1, device="cpu")
     out = np.zeros(ai.result_shape(len(stack)), "f4")
-    caller = threading.Thread(target=lambda: ai.integrate(stack, out=out))
+    was_half_done = False
+
+    def end_once_seen(done, total):
+        if was_half_done:
+            raise InterruptedError
+
+    def call():
+        with contextlib.suppress(InterruptedError):
+            ai.integrate(stack, out=out, progress=end_once_seen)
+
+    caller = threading.Thread(target=call)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:
         caller.start()
-        while out[0, 0] == 0 and caller.is_alive():
+        while not out[0, 0] > 0 and caller.is_alive():
             time.sleep(0.0001)
-        was_half_done = out[0, 0] != 0 and caller.is_alive()
+        was_half_done = out[0, 0] > 0 and not out[-1, 0] > 0
     finally:
         sys.setswitchinterval(interval)
         caller.join()

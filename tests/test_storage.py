@@ -7,7 +7,6 @@ import signal
 import struct
 import subprocess
 import sys
-import time
 import warnings
 
 import h5py
@@ -15,6 +14,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import faults
 import ringsum
 import support
 from scans import contents, differences, make_scan, read_json
@@ -112,11 +112,10 @@ def paused_run(scan, name, first_file, *flags):
     """Gives a run that is stopped early on, and leaves it finished."""
     words = [support.PROGRAM, "integrate", *[scan.stack] * 50, "--poni", scan.poni, "-qo", name]
     words += ["--kernel", "reference", "--threads", 1, "--bins", 200, *flags]
-    with subprocess.Popen(list(map(str, words)), stderr=subprocess.PIPE, text=True) as process:
-        while not os.path.exists(first_file):
-            assert process.poll() is None
-            time.sleep(0.0005)
-        process.send_signal(signal.SIGSTOP)
+    pausing = faults.faulty("stop", "write") | {"FAULT_AFTER": first_file}
+    pipes = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, words)), env=pausing, **pipes) as process:
+        assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
         try:
             yield process
         finally:
@@ -151,7 +150,8 @@ def test_readers_of_a_running_writer_see_whole_rows(scan, flags):
         process.send_signal(signal.SIGCONT)
         while not seen or process.poll() is None:
             with h5py.File("r.h5") as file:
-                seen.append((file["entry/frames/status"][()] == 0, file["entry/data/I"][()]))
+                done = np.flatnonzero(file["entry/frames/status"][()] == 0)
+                seen.append((done, file["entry/data/I"][: done.max(initial=-1) + 1]))
             result = ringsum_read("r.h5")
             assert np.isnan(result.intensity[result.status != 0]).all()
             seen.append((result.status == 0, result.intensity))

@@ -3,11 +3,13 @@
 // FAULTY_CALL is "object", "attribute", "chunk" (not the first, which set-up looks at), or "write"
 // for a call that is not libhdf5's. FAULTY_FILES lists names, FAULTY_OBJECT may name the one
 // object, and FAULT says what happens. Each file that is opened adds a byte to OPENING_LOG.
+// With FAULT_AFTER, only one write meets the fault: a little after that file has appeared.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hdf5.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -85,7 +87,13 @@ herr_t H5Dread_chunk(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t*
 #endif
 
 ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
-  if (setting("FAULTY_CALL") == "write") fail();
+  constexpr int writes_before = 8;
+  static std::atomic<int> writes = 0;
+  const std::string_view awaited = setting("FAULT_AFTER");
+  if (setting("FAULTY_CALL") == "write" &&
+      (awaited.empty() || (access(awaited.data(), F_OK) == 0 && writes++ == writes_before))) {
+    fail();
+  }
   return REAL(pwrite)(file, bytes, size, offset);
 }
 }

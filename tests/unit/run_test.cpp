@@ -365,8 +365,18 @@ TEST_F(Dispatch, ALostGpuHandsItsFramesToAnother) {
 }
 
 TEST_F(Dispatch, FailsWhenTheSpareIsLostToo) {
-  add_engine("cuda:0").on_batch = failing_after(1);
-  add_engine("cpu", Role::spare).on_batch = failing_after(1);
+  // A run that fails abandons the batches under way, so each failure waits for the good one.
+  std::atomic<int> written = 0;
+  sink.on_write = [&](const Rows&) { ++written; };
+  const auto failing_after_write = [&](int writes) {
+    return [&, writes, calls = std::make_shared<std::atomic<int>>()](const Batch&) {
+      if ((*calls)++ == 0) return;
+      while (written < writes) std::this_thread::yield();
+      throw DeviceError("it fell off the bus");
+    };
+  };
+  add_engine("cuda:0").on_batch = failing_after_write(1);
+  add_engine("cpu", Role::spare).on_batch = failing_after_write(2);
   const Summary summary = run(2);
   EXPECT_EQ(summary.error, "cpu failed: it fell off the bus");
   EXPECT_EQ(summary.frames_not_done(), frames - 32);
