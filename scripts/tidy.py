@@ -1,6 +1,7 @@
-"""Runs clang-tidy on C++ files, a folder at a time.
+"""Runs clang-tidy on C++ files, many at a time.
 
-Nearly all of its time goes into library headers, so each folder's files are joined into one unit.
+Nearly all of its time goes into library headers, so the files of a folder, or of several, are
+joined into one unit.
 Usage: tidy.py BUILD FILE...
 """
 
@@ -20,6 +21,15 @@ ROOT = Path(__file__).resolve().parent.parent
 COMPILE_ERROR = re.compile(r"^(\S+):\d+:\d+: error: .*\[clang-diagnostic-error\]$", re.MULTILINE)
 # These are built only where their toolkit is installed, or only where it is not.
 OPTIONAL = re.compile(r"cuda|absent")
+# Folders of src whose private names do not clash. Any other is a unit by itself.
+JOINED = (
+    "common topology codec plan engine engine/cpu engine/gpu engine/opencl",
+    "geometry geometry_files weights hdf5 energy engine/cuda",
+    "source source/datasets source/files source/growing source/hdf5 source/stream",
+    "schedule export options live image library bench synth",
+    "run cli mpi",
+)
+UNIT_OF = {ROOT / "src" / folder: unit for unit in JOINED for folder in unit.split()}
 
 
 @dataclass(frozen=True)
@@ -41,12 +51,12 @@ def read_sources(build: Path) -> dict[Path, list[Source]]:
 
 def make_units(files: list[Path], sources: dict[Path, list[Source]]) -> list[list[Source]]:
     alone = []
-    folders: dict[Path, list[Source]] = defaultdict(list)
+    folders: dict[Path | str, list[Source]] = defaultdict(list)
     for file in files:
         if len(sources[file]) > 1 or "int main(" in file.read_text():
             alone += [[source] for source in sources[file]]
         else:
-            folders[file.parent] += sources[file]
+            folders[UNIT_OF.get(file.parent, file.parent)] += sources[file]
     units = [*folders.values(), *alone]
     # The largest go first, so that no core idles at the end.
     return sorted(units, key=lambda unit: -sum(source.file.stat().st_size for source in unit))
@@ -78,7 +88,7 @@ def check_apart(unit: list[Source], broken: set[Path]) -> bool:
     rest = [source for source in unit if source.file not in broken]
     clashing = [source for source in unit if source.file in broken]
     names = ", ".join(str(file).removeprefix(f"{ROOT}/") for file in sorted(broken))
-    print(f"{names}: cannot be joined with its folder, which slows this check", flush=True)
+    print(f"{names}: cannot be joined with the rest of its unit, which slows this check", flush=True)
     parts = [rest, clashing] if rest and clashing else [[source] for source in unit]
     return all([check(part) for part in parts])
 
