@@ -39,7 +39,7 @@ class Job {
   RowRange extend(Arrived arrived, const Notify& notify);
   // What to wait beyond.
   int64_t arrived() const { return arrived_; }
-  // No more rows will come.
+  // No more rows will come. While a thread extends the job, only that one may ask.
   bool is_final() const { return is_final_; }
   const Options& options() const { return options_; }
   const Capacity& capacity() const { return capacity_; }

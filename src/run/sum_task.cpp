@@ -38,7 +38,8 @@ bool have_other_floors(const BinSums& one, const BinSums& other) {
 }  // namespace
 
 bool has_pieces(const Job& job, const Plan& plan) {
-  const bool may_grow_longer = !job.is_final() && !job.grouping.is_even();
+  // Not is_final(), which the thread that extends the job sets before it adds the last row.
+  const bool may_grow_longer = !job.capacity().is_promised && !job.grouping.is_even();
   return adds_linearly(plan) &&
          (may_grow_longer || job.grouping.longest_row() > longest_piece(plan));
 }

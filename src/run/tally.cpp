@@ -8,7 +8,8 @@ namespace {
 
 Failure failure_of(const Job& job, int64_t frame, FrameStatus status, const std::string& cause) {
   const FrameOrigin origin = job.source->origin(job.number(frame));
-  const SourcePart& part = job.source->parts()[origin.part];
+  // A checked index would read the list's length, which a growing source may be changing.
+  const SourcePart& part = *(job.source->parts().data() + origin.part);
   Failure failure;
   failure.status = status;
   failure.cause = cause;
