@@ -5,7 +5,8 @@ set -euo pipefail
 # The default status of a finding is 1, which a test may expect for other reasons.
 export ASAN_OPTIONS=exitcode=66:${ASAN_OPTIONS:-}
 export UBSAN_OPTIONS=exitcode=66:print_stacktrace=1:${UBSAN_OPTIONS:-}
-export TSAN_OPTIONS=exitcode=66:halt_on_error=1:${TSAN_OPTIONS:-}
+suppressions=$(realpath "$(dirname "$0")/tsan-suppressions.txt")
+export TSAN_OPTIONS=exitcode=66:halt_on_error=1:suppressions=\"$suppressions\":${TSAN_OPTIONS:-}
 
 # PoCL brings LLVM, which takes over ASan's signal stack, and threads that TSan cannot follow.
 export OCL_ICD_VENDORS=${OCL_ICD_VENDORS:-/nonexistent}

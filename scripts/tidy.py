@@ -88,7 +88,7 @@ def check_apart(unit: list[Source], broken: set[Path]) -> bool:
     rest = [source for source in unit if source.file not in broken]
     clashing = [source for source in unit if source.file in broken]
     names = ", ".join(str(file).removeprefix(f"{ROOT}/") for file in sorted(broken))
-    print(f"{names}: cannot be joined with the rest of its unit, which slows this check", flush=True)
+    print(f"{names}: cannot be joined with its unit, which slows this check", flush=True)
     parts = [rest, clashing] if rest and clashing else [[source] for source in unit]
     return all([check(part) for part in parts])
 

@@ -25,6 +25,7 @@ def forbid_mappings():
     resource.setrlimit(resource.RLIMIT_AS, (1 << 46, 1 << 46))
 
 
+@pytest.mark.skipif("RINGSUM_SANITIZED" in os.environ, reason="TSan refuses any limit on addresses")
 @pytest.mark.parametrize("storage", [{}, {"chunks": None}], ids=["compressed", "raw"])
 def test_mapped_frames_give_the_bits_of_read_ones(tmp_path, flags, storage):
     stack = support.write_stack(tmp_path / "a.h5", FRAMES, **storage)
