@@ -7,6 +7,7 @@
 
 #include "output/nexus_columns.hpp"
 #include "output/nexus_layout.hpp"
+#include "output/nexus_parts.hpp"
 #include "ringsum/error.hpp"
 
 namespace ringsum::nexus {
