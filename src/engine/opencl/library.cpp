@@ -33,10 +33,6 @@ std::string device_text(cl_device_id device, cl_device_info name) {
   return text.data();
 }
 
-bool is_processor(cl_device_id device) {
-  return (device_property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
-}
-
 // Both calls fail where there is nothing to list.
 std::vector<cl_device_id> list_devices() {
   constexpr cl_uint most = 64;
@@ -98,6 +94,10 @@ void check_opencl(cl_int status, const char* doing) {
 const std::vector<cl_device_id>& opencl_devices() {
   static const auto& devices = *new std::vector(list_devices());  // may be needed during exit
   return devices;
+}
+
+bool is_processor(cl_device_id device) {
+  return (device_property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
 }
 
 bool has_extension(cl_device_id device, std::string_view name) {

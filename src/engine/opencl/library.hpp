@@ -52,6 +52,7 @@ void check_opencl(cl_int status, const char* doing);
 
 // GPUs come before processors.
 const std::vector<cl_device_id>& opencl_devices();
+bool is_processor(cl_device_id device);
 bool has_extension(cl_device_id device, std::string_view name);
 
 // Zero if the device does not say.

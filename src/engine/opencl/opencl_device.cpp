@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <chrono>
+#include <mutex>
 #include <thread>
 
 #include "engine/gpu/device.hpp"
@@ -42,10 +43,36 @@ Commands make_commands(cl_context context, cl_device_id device) {
 
 cl_mem buffer_of(const Memory& memory) { return static_cast<cl_mem>(memory.handle.get()); }
 
+// PoCL before 7.0 aborts if a kernel runs on grids of two sizes at once, even in two contexts. So
+// on processors, where a kernel has all the cores anyway, only one queue at a time has kernels.
+class KernelTurn {
+ public:
+  // Waits for the last queue's kernels. No other launches while the lock is held.
+  std::unique_lock<std::mutex> take(cl_command_queue queue) {
+    std::unique_lock lock(mutex_);
+    // A failure is the other queue's to report.
+    if (holder_ != nullptr && holder_ != queue) opencl().clFinish(holder_);
+    holder_ = queue;
+    return lock;
+  }
+
+  // For a queue that is finished.
+  void give_up(cl_command_queue queue) {
+    const std::scoped_lock lock(mutex_);
+    if (holder_ == queue) holder_ = nullptr;
+  }
+
+ private:
+  std::mutex mutex_;
+  cl_command_queue holder_ = nullptr;
+};
+
+constinit KernelTurn processor_turn;
+
 class OpenclQueue final : public Queue {
  public:
-  OpenclQueue(Commands commands, cl_program program, bool driver_spins)
-      : commands_(std::move(commands)), driver_spins_(driver_spins) {
+  OpenclQueue(Commands commands, cl_program program, bool driver_spins, bool takes_turns)
+      : commands_(std::move(commands)), driver_spins_(driver_spins), takes_turns_(takes_turns) {
     // A kernel holds its arguments, so threads cannot share one.
 #define RINGSUM_NAME(name) #name,
     for (const char* name : {RINGSUM_ENTRY_POINTS(RINGSUM_NAME)}) {
@@ -56,7 +83,9 @@ class OpenclQueue final : public Queue {
 
   // The host's bytes may be about to go.
   ~OpenclQueue() override {
-    if (!is_forked()) cl_.clFinish(commands_.get());
+    if (is_forked()) return;
+    cl_.clFinish(commands_.get());
+    if (takes_turns_) processor_turn.give_up(commands_.get());
   }
 
   void write(const Memory& to, size_t offset, std::span<const uint8_t> bytes) override {
@@ -89,6 +118,8 @@ class OpenclQueue final : public Queue {
                  "passing arguments");
     const size_t in_group = size.threads;
     const size_t in_all = in_group * size.groups;
+    std::unique_lock<std::mutex> turn;
+    if (takes_turns_) turn = processor_turn.take(commands_.get());
     check_opencl(cl_.clEnqueueNDRangeKernel(commands_.get(), kernel, 1, nullptr, &in_all, &in_group,
                                             0, nullptr, nullptr),
                  "launching a kernel");
@@ -122,6 +153,7 @@ class OpenclQueue final : public Queue {
   const Opencl& cl_ = opencl();
   Commands commands_;
   bool driver_spins_;
+  bool takes_turns_;
   std::vector<KernelHandle> kernels_;
   std::array<Event, marks> marks_;
 };
@@ -173,7 +205,7 @@ class OpenclDevice final : public Device {
 
   std::unique_ptr<Queue> make_queue() const override {
     return std::make_unique<OpenclQueue>(make_commands(context_.get(), device_), program_.get(),
-                                         is_nvidia_);
+                                         is_nvidia_, is_processor(device_));
   }
 
  private:
@@ -199,11 +231,10 @@ class OpenclDevice final : public Device {
         (device_property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG) &
          CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     // A processor loads ahead by itself, and would only take longer to compile.
-    const bool is_processor =
-        (device_property<cl_device_type>(device_, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+    const int in_flight = is_processor(device_) ? 1 : 4;
     const std::string options = fmt::format(
         "-cl-std=CL1.2 -w -DFLOAT64={:d} -DNVIDIA={:d} -DIN_FLIGHT={}{}", has_float64_, as_nvidia,
-        is_processor ? 1 : 4, divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+        in_flight, divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     const cl_int status =
         cl_.clBuildProgram(program_.get(), 1, &device_, options.c_str(), nullptr, nullptr);
     if (status == CL_BUILD_PROGRAM_FAILURE) {
