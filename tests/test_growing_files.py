@@ -173,6 +173,30 @@ def test_bliss_frames_come_from_lima_and_wait_for_their_monitor():
     expect_as_integrate(dataset, flags, "--scans", 3, path="3.h5")
 
 
+@pytest.mark.parametrize("is_linked", [True, False], ids=["linked", "from Lima's files"])
+def test_a_bliss_scan_that_states_limits_is_resumed_after_live(is_linked):
+    dataset = add_scan(Path("a_0001/a_0001.h5"), 1, cameras=(), running=True)
+    frames = frames_of_scan(1)
+    with h5py.File(dataset, "a") as file:
+        detector = file.require_group("1.1/instrument/eiger")
+        detector.attrs["NX_class"] = "NXdetector"
+        detector.update({"saturation_value": 10**6, "data_offset": 2, "pixel_mask": np.eye(*SHAPE)})
+        detector["acq_parameters/acq_nb_frames"] = 4
+        add_camera(file["1.1"], "eiger", frames, link=is_linked)
+    with live(dataset, "--camera", "eiger", "-o", "o.h5"):
+        pass
+    with h5py.File(dataset, "a") as file:
+        if not is_linked:
+            layout = h5py.VirtualLayout(frames.shape, frames.dtype)
+            layout[:] = h5py.VirtualSource("scan0001/eiger_0000.h5", DATA, frames.shape)
+            data = file.create_virtual_dataset("1.1/instrument/eiger/data", layout)
+            file["1.1/measurement/eiger"] = h5py.SoftLink(data.name)
+        file["1.1/end_time"] = "2024-03-01T09:31:00+01:00"
+    flags = [f"{dataset}::/1.1", "--camera", "eiger"]
+    support.run("integrate", flags, FLAGS, "-o", "o.h5", "--resume")
+    expect_as_integrate(flags)
+
+
 def test_an_image_that_is_slow_keeps_its_row():
     frames = frames_of(3)
     np.save(buffer := io.BytesIO(), frames[1])

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import support
-from bliss_files import SHAPE, add_scan, frames_of_scan
+from bliss_files import SHAPE, add_camera, add_scan, frames_of_scan
 
 NAME = "out/{folder}/{stem}_{scan:04}.h5"
 
@@ -124,6 +124,22 @@ def test_update_sees_what_is_edited_in_a_bliss_file(beamtime, name, first, secon
         assert list(updated) == [output.format(folder="b", stem="b", scan=3)]
     assert update() == {}
     assert updated.items() <= update("--overwrite").items()
+
+
+def test_update_sees_the_model_that_decides_whether_negative_pixels_count(beamtime):
+    frames = np.where(np.eye(*SHAPE), -1, np.full((2, *SHAPE), 7, "i4"))
+    with h5py.File(add_scan(beamtime / "raw/b/b.h5", 5, cameras=(), points=2), "a") as file:
+        add_camera(file["5.1"], "eiger", frames)
+
+    def intensity():
+        return read("out/b/b_0005.h5", "data/I")[0]
+
+    changed("--bins", "1")
+    without_them = intensity()
+    with h5py.File("raw/b/b.h5", "a") as file:
+        file["5.1/instrument/eiger/model"] = "Jungfrau 1M"
+    assert changed("--bins", "1") == {"b_0005.h5": "replace"}
+    assert (intensity() < without_them).all()
 
 
 def test_update_replaces_all_after_a_new_calibration_or_mask(beamtime):

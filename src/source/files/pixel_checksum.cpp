@@ -20,6 +20,7 @@ class PixelChecksum {
       add("saturation", channel.saturation.values);
       const PixelFormat& format = channel.format;
       if (format.bits > 0) add("bits", std::vector{format.bits});
+      if (format.flags_invalid_pixels) add("flags", std::vector{1});
       if (format.dummy) add("dummy", std::vector{format.dummy->value, format.dummy->tolerance});
     }
   }
