@@ -5,7 +5,6 @@ import functools
 import io
 import json
 import subprocess
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import numpy as np
 import zmq
 
 import support
+from support import wait_until
 
 SHAPE = (48, 64)
 TAGS = dict(uint8=64, uint16=69, uint32=70, int8=72, int16=77, int32=78, float32=85)
@@ -126,15 +126,6 @@ def zmq_socket(kind):
     with zmq.Context() as context, context.socket(kind) as socket:
         socket.linger, socket.sndtimeo, socket.rcvtimeo = 0, 60_000, 60_000
         yield socket
-
-
-def wait_until(condition):
-    """Returns its first true value."""
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return value
 
 
 class Live:

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,15 @@ def run(*arguments, status=0, **popen):
     if status is not None:
         assert done.returncode == status, f"{' '.join(words)}\n{done.stderr}"
     return done
+
+
+def wait_until(condition):
+    """Returns its first true value."""
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
 
 
 @functools.cache

@@ -22,7 +22,8 @@ import support
 from faults import faulty
 from ringsum import _result_file
 from scans import Levels
-from stream_support import V2, wait_until
+from stream_support import V2
+from support import wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::ringsum.FrameWarning")
 

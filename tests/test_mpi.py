@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,6 +14,7 @@ import pytest
 import support
 from faults import faulty
 from scans import contents, damage, differences, make_scan, read_json
+from support import wait_until
 
 PROGRAM = support.PROGRAM.with_name("ringsum-mpi")
 pytestmark = pytest.mark.skipif(
@@ -150,14 +151,27 @@ class LongRun:
         self.contents = contents(scan.folder / "long.h5")
 
     @contextlib.contextmanager
-    def under_way(self, folder, *more):
-        """Gives mpirun and the ranks' process ids, once some rows are written."""
+    def signalled(self, folder, rank, number, *more):
+        """Gives mpirun and that rank's process id. Rank 0 stops at each write until the signal."""
         output = folder / "result.h5"
-        flags = ["-o", output, "--report", folder / "report.json", *more]
-        with start(2, *self.arguments, *flags, prelude="echo $$ > pid$RANK", cwd=folder) as process:
-            while process.poll() is None and done_share(output) == 0:
-                time.sleep(0.01)
-            yield process, [int((folder / f"pid{rank}").read_text()) for rank in range(2)]
+        flags = [*self.arguments, "-o", output, "--report", folder / "report.json", *more]
+        settings = faulty("stop", "write") | {"FAULT_UNTIL": "signalled"}
+        preload = f"[ $RANK != 0 ] || export LD_PRELOAD='{settings.pop('LD_PRELOAD')}'"
+        prelude = f"echo $$ > new$RANK; mv new$RANK pid$RANK; {preload}"
+        with start(2, *flags, prelude=prelude, cwd=folder, env=settings) as process:
+            try:
+                files = [folder / "pid0", folder / "pid1"]
+                wait_until(lambda: all(map(Path.exists, files)))
+                ranks = [int(file.read_text()) for file in files]
+                while wait_until(lambda: is_stopped(ranks[0])) and done_share(output) == 0:
+                    os.kill(ranks[0], signal.SIGCONT)
+                os.kill(ranks[rank], number)
+                (folder / "signalled").touch()
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(ranks[0], signal.SIGCONT)
+                yield process, ranks[rank]
+            finally:
+                process.terminate()
 
     def resume(self, folder, ranks):
         output = folder / "result.h5"
@@ -167,6 +181,10 @@ class LongRun:
         else:
             support.run(self.arguments, "-o", output)
         assert differences(contents(output), self.contents) == []
+
+
+def is_stopped(process):
+    return "State:\tT" in Path(f"/proc/{process}/status").read_text()
 
 
 def done_share(output):
@@ -183,16 +201,14 @@ def long_run(scan):
 
 @pytest.mark.parametrize("lost, resuming_ranks", [(1, 3), (0, 0)])
 def test_a_lost_rank_leaves_an_output_to_resume(long_run, tmp_path, lost, resuming_ranks):
-    with long_run.under_way(tmp_path) as (process, ranks):
-        os.kill(ranks[lost], signal.SIGKILL)
+    with long_run.signalled(tmp_path, lost, signal.SIGKILL) as (process, _):
         finish(process, None)
     long_run.resume(tmp_path, resuming_ranks)
 
 
 def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path):
     flags, output = ["--frames", ":1600"], tmp_path / "result.h5"
-    with long_run.under_way(tmp_path, *flags, "--parts", 4) as (process, ranks):
-        os.kill(ranks[1], signal.SIGKILL)
+    with long_run.signalled(tmp_path, 1, signal.SIGKILL, *flags, "--parts", 4) as (process, _):
         finish(process, None)
     found = support.read_result(output)
     whole = np.frombuffer(long_run.contents["entry/data/I"], "f4").reshape(9000, -1)[:1600]
@@ -207,8 +223,7 @@ def test_parts_resume_on_any_number_of_ranks(long_run, tmp_path):
 
 
 def test_a_signal_to_one_rank_stops_them_all(long_run, tmp_path):
-    with long_run.under_way(tmp_path) as (process, ranks):
-        os.kill(ranks[1], signal.SIGTERM)
+    with long_run.signalled(tmp_path, 1, signal.SIGTERM) as (process, _):
         assert "interrupted with" in finish(process, 1)[1][0]
     assert read_json(tmp_path / "report.json")["frames_ok"] == round(
         9000 * done_share(tmp_path / "result.h5")
@@ -224,12 +239,9 @@ def test_a_full_disk_stops_them_all(long_run, tmp_path):
 
 
 def test_a_rank_that_stalls_leaves_the_work_to_the_others(long_run, tmp_path):
-    with long_run.under_way(tmp_path) as (process, ranks):
-        os.kill(ranks[1], signal.SIGSTOP)
-        deadline = time.monotonic() + 30
-        while done_share(tmp_path / "result.h5") < 0.7 and time.monotonic() < deadline:
-            time.sleep(0.02)
-        os.kill(ranks[1], signal.SIGCONT)
+    with long_run.signalled(tmp_path, 1, signal.SIGSTOP) as (process, stalled):
+        wait_until(lambda: done_share(tmp_path / "result.h5") >= 0.7)
+        os.kill(stalled, signal.SIGCONT)
         finish(process)
     first, second = read_json(tmp_path / "report.json")["devices"]
     assert first["frames"] > 1.5 * second["frames"]

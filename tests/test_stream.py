@@ -14,8 +14,8 @@ import zmq
 from numpy.testing import assert_allclose, assert_array_equal
 
 import support
-from stream_support import SHAPE, V1, V2, chunk_of, live, tagged, text, wait_until, zmq_socket
-from support import DAMAGED, MISSING, NOT_YET_DONE
+from stream_support import SHAPE, V1, V2, chunk_of, live, tagged, text, zmq_socket
+from support import DAMAGED, MISSING, NOT_YET_DONE, wait_until
 
 OVERRUN = 6
 PLAIN = ["--bins", "8", "--errors", "poisson", "--device", "cpu", "--threads", "2"]

@@ -3,16 +3,17 @@
 // FAULTY_CALL is "object", "attribute", "chunk" (not the first, which set-up looks at), or "write"
 // for a call that is not libhdf5's. FAULTY_FILES lists names, FAULTY_OBJECT may name the one
 // object, and FAULT says what happens. Each file that is opened adds a byte to OPENING_LOG.
-// With FAULT_AFTER, only one write meets the fault: a little after that file has appeared.
+// With FAULT_AFTER, only one write meets the fault: a little after that file has appeared. With
+// FAULT_UNTIL, none does once that file is there.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <hdf5.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <string_view>
 
 namespace {
@@ -21,6 +22,8 @@ std::string_view setting(const char* name) {
   const char* const value = std::getenv(name);
   return value != nullptr ? value : "";
 }
+
+bool exists(std::string_view file) { return access(file.data(), F_OK) == 0; }
 
 volatile int forever = 1;
 
@@ -88,11 +91,14 @@ herr_t H5Dread_chunk(hid_t dataset, hid_t list, const hsize_t* corner, uint32_t*
 
 ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
   constexpr int writes_before = 8;
-  static std::atomic<int> writes = 0;
+  static int writes = 0;
   const std::string_view awaited = setting("FAULT_AFTER");
-  if (setting("FAULTY_CALL") == "write" &&
-      (awaited.empty() || (access(awaited.data(), F_OK) == 0 && writes++ == writes_before))) {
-    fail();
+  if (setting("FAULTY_CALL") == "write") {
+    // Or a second thread could look before a stop, and stop again after the file has come.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    const bool is_due = awaited.empty() || (exists(awaited) && writes++ == writes_before);
+    if (is_due && !exists(setting("FAULT_UNTIL"))) fail();
   }
   return REAL(pwrite)(file, bytes, size, offset);
 }
