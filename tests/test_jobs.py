@@ -138,6 +138,8 @@ def test_update_sees_the_model_that_decides_whether_negative_pixels_count(beamti
     without_them = intensity()
     with h5py.File("raw/b/b.h5", "a") as file:
         file["5.1/instrument/eiger/model"] = "Jungfrau 1M"
+    refused = support.run(arguments("--bins", "1", "--resume"), status=None)
+    assert refused.returncode != 0 and "kind of detector" in refused.stderr
     assert changed("--bins", "1") == {"b_0005.h5": "replace"}
     assert (intensity() < without_them).all()
 

@@ -96,7 +96,8 @@ std::vector<std::string> fingerprint_of(const Recipe& recipe, const Plan& plan,
 
 void fingerprint_shared_files(const Source& source, std::vector<std::string>& lines) {
   if (const std::optional<uint32_t> checksum = source.shared_files_checksum()) {
-    lines.push_back(fmt::format("the inputs' limits, scaling and masks: CRC-32 {:08x}", *checksum));
+    lines.push_back(fmt::format(
+        "the inputs' limits, scaling, masks and kind of detector: CRC-32 {:08x}", *checksum));
   }
 }
 

@@ -154,7 +154,7 @@ class Source {
   // Those of them that other scans are added to, and that hold none of these pixels. Their size and
   // time say nothing of this series.
   virtual std::vector<std::filesystem::path> shared_files() const { return {}; }
-  // Stands in for those: it changes with the limits, scaling and masks that they state.
+  // Stands in for those: it changes with what they state of the pixels.
   virtual std::optional<uint32_t> shared_files_checksum() const { return std::nullopt; }
 
   // `rules` serve only where the stored values have to be changed, and so judged first.
